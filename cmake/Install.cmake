@@ -1,0 +1,35 @@
+# Installs the libraries, the headers, a CMake package and a pkg-config file. All paths in them are
+# relative, so the installed tree can be moved.
+
+include(CMakePackageConfigHelpers)
+include(GNUInstallDirs)
+
+set(weir_package_dir "${CMAKE_INSTALL_LIBDIR}/cmake/weir")
+set(weir_staging "${PROJECT_BINARY_DIR}/package")
+file(MAKE_DIRECTORY "${weir_staging}")
+
+file(CREATE_LINK "${weir_soname}" "${weir_staging}/libweir.so" SYMBOLIC)
+install(PROGRAMS "${weir_shared_file}" TYPE LIB)
+install(FILES "${weir_staging}/libweir.so" "${weir_static_file}" TYPE LIB)
+install(DIRECTORY "${weir_include_dir}/" TYPE INCLUDE)
+install(FILES "${PROJECT_SOURCE_DIR}/LICENSE" DESTINATION "${CMAKE_INSTALL_DATADIR}/doc/weir")
+
+configure_package_config_file(
+  "${CMAKE_CURRENT_LIST_DIR}/weir-config.cmake.in" "${weir_staging}/weir-config.cmake"
+  INSTALL_DESTINATION "${weir_package_dir}"
+  PATH_VARS CMAKE_INSTALL_LIBDIR CMAKE_INSTALL_INCLUDEDIR
+  NO_SET_AND_CHECK_MACRO)
+# The ABI only grows, so any later release with the same SONAME will do.
+write_basic_package_version_file("${weir_staging}/weir-config-version.cmake"
+  COMPATIBILITY SameMajorVersion)
+install(FILES
+  "${weir_staging}/weir-config.cmake"
+  "${weir_staging}/weir-config-version.cmake"
+  "${CMAKE_CURRENT_LIST_DIR}/Targets.cmake"
+  DESTINATION "${weir_package_dir}")
+
+file(RELATIVE_PATH weir_lib_to_include
+  "${CMAKE_INSTALL_FULL_LIBDIR}" "${CMAKE_INSTALL_FULL_INCLUDEDIR}")
+list(JOIN weir_system_libraries " -l" weir_system_flags)
+configure_file("${CMAKE_CURRENT_LIST_DIR}/weir.pc.in" "${weir_staging}/weir.pc" @ONLY)
+install(FILES "${weir_staging}/weir.pc" DESTINATION "${CMAKE_INSTALL_LIBDIR}/pkgconfig")

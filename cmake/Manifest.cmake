@@ -1,0 +1,10 @@
+# Cargo.toml is the one place that states Weir's version and the oldest Rust that builds it.
+function(weir_read_manifest key result)
+  set(manifest "${CMAKE_CURRENT_FUNCTION_LIST_DIR}/../Cargo.toml")
+  file(STRINGS "${manifest}" line REGEX "^${key} *=" LIMIT_COUNT 1)
+  if(NOT line MATCHES "\"([0-9.]+)")
+    message(FATAL_ERROR "${manifest} has no ${key}")
+  endif()
+  set(${result} "${CMAKE_MATCH_1}" PARENT_SCOPE)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${manifest}")
+endfunction()
