@@ -1,0 +1,24 @@
+# shellcheck shell=bash
+
+# Every verb shares this tree, so nothing is built twice. Programs land in its bin/.
+WEIR_BUILD_DIR=$(realpath -m "${WEIR_BUILD_DIR:-$WEIR_ROOT/build/release}")
+# Set-up scripts append what they have found, as -DNAME=VALUE.
+WEIR_CMAKE_ARGS=()
+
+configure_tree() {
+    ensure_commands cc:gcc c++:g++ objcopy:binutils cmake ninja:ninja-build
+    ensure_cargo
+    cmake -S "$WEIR_ROOT" -B "$WEIR_BUILD_DIR" -G Ninja --log-level=WARNING \
+        -DWEIR_BUILD_TESTS=ON -DWEIR_BUILD_EXAMPLES=ON -DWEIR_BUILD_BENCH=ON \
+        -DWEIR_CARGO="$(command -v cargo)" -DWEIR_CARGO_TARGET_DIR="$WEIR_ROOT/target" \
+        -DWEIR_CARGO_PROFILE="${WEIR_CARGO_PROFILE:-release}" \
+        "${WEIR_CMAKE_ARGS[@]}" >/dev/null
+}
+
+# build_targets TARGET...
+build_targets() {
+    configure_tree || die "could not configure $WEIR_BUILD_DIR"
+    say "Building $*"
+    cmake --build "$WEIR_BUILD_DIR" --parallel "$(nproc)" --target "$@" >&2 ||
+        die "could not build $*"
+}
