@@ -1,0 +1,77 @@
+// A suite is a program that lists its cases and hands them to `run_suite`:
+//
+//   int main(int argc, char** argv) {
+//       return bench::run_suite("queue", argc, argv, {
+//           {.name = "one_to_one", .unit = "ns", .better = bench::Better::lower, .target = 1.2,
+//            .weir = time_weir, .peers = {{"TBB", time_tbb}, {"locked deque", time_deque}}},
+//       });
+//   }
+//
+// Each side of a case is sampled once to warm up. Then the sides take turns, so that a change in
+// the machine's speed falls on all of them alike, and their medians are compared.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "harness/measure.hpp"
+
+namespace bench {
+
+/// How much work the user asked for.
+struct Effort {
+    bool quick = false;
+
+    template <class T>
+    [[nodiscard]] T pick(T if_quick, T if_full) const {
+        return quick ? if_quick : if_full;
+    }
+};
+
+/// Does the work once, checks its result, and returns one positive figure in the case's unit.
+using Sampler = std::function<double(const Effort&)>;
+
+/// A sampler for a side that is slow to set up. It builds `Fixture(args...)` for the warm-up, calls
+/// its `double sample(const Effort&)` for each turn, and destroys it when the case ends.
+template <class Fixture, class... Args>
+Sampler fixture(Args... args) {
+    return [args..., kept = std::shared_ptr<Fixture>()](const Effort& effort) mutable {
+        if (!kept) {
+            kept = std::make_shared<Fixture>(args...);
+        }
+        return kept->sample(effort);
+    };
+}
+
+struct Peer {
+    std::string name;
+    Sampler sample;
+};
+
+enum class Better { lower, higher };
+
+struct Repetitions {
+    int quick = 5;
+    int full = 15;
+};
+
+struct Case {
+    std::string name;
+    std::string unit;
+    Better better;
+    /// The least ratio, against every peer, that counts as met. Above 1, Weir is the better.
+    double target;
+    Sampler weir;
+    std::vector<Peer> peers;
+    Repetitions repetitions = {};
+    /// What a reader must know to judge the figures; printed under the table.
+    std::string note = {};
+};
+
+/// Reads the command line (see `--help`), runs the cases, prints a Markdown table, and returns the
+/// exit status. A missed target is reported; only a wrong result or an exception fails the run.
+int run_suite(const std::string& suite, int argc, char** argv, std::vector<Case> cases);
+
+}  // namespace bench

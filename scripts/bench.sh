@@ -1,0 +1,105 @@
+#!/usr/bin/env bash
+# Measures Weir beside its peers. The report, in Markdown, goes to stdout; the rest to stderr.
+set -euo pipefail
+# shellcheck source=scripts/setup/common.sh
+source "$(dirname "${BASH_SOURCE[0]}")/setup/common.sh"
+
+known_suites=()
+for list in "$WEIR_ROOT"/bench/*/CMakeLists.txt; do
+    known_suites+=("$(basename "$(dirname "$list")")")
+done
+
+usage() {
+    cat <<END
+Usage: ./run bench [--quick] [--json FILE] [--case NAME]... [SUITE...]
+
+  --quick      fewer and shorter repetitions
+  --json FILE  also write the results to FILE, a row for each case and peer
+  --case NAME  run only that case of one SUITE
+  SUITE        ${known_suites[*]} (default: all)
+
+A wrong result fails the run. A missed target is reported, and does not.
+END
+}
+
+read_arguments() {
+    while (($#)); do
+        case $1 in
+        --quick) suite_options+=(--quick) ;;
+        --json | --case)
+            [[ -n ${2:-} ]] || die "$1 needs a value"
+            if [[ $1 == --json ]]; then json=$2; else case_options+=(--case "$2"); fi
+            shift
+            ;;
+        -h | --help) usage && exit ;;
+        -*) die "unknown option '$1'; try ./run bench --help" ;;
+        *)
+            [[ $1 != *" "* && " ${known_suites[*]} " == *" $1 "* ]] ||
+                die "unknown suite '$1'; the suites are: ${known_suites[*]}"
+            [[ " ${suites[*]} " == *" $1 "* ]] || suites+=("$1")
+            ;;
+        esac
+        shift
+    done
+    ((${#case_options[@]} == 0 || ${#suites[@]} == 1)) || die "--case needs exactly one suite"
+    ((${#suites[@]})) || suites=("${known_suites[@]}")
+    # Found out now, and not after minutes of measuring.
+    [[ -z $json ]] || : >>"$json" || die "cannot write $json"
+}
+
+set_up() {
+    ensure_commands jq
+    ensure_packages nlohmann-json3-dev
+    local suite
+    for suite in "${suites[@]}"; do
+        # shellcheck source=/dev/null
+        [[ ! -f $WEIR_ROOT/bench/$suite/setup.sh ]] || source "$WEIR_ROOT/bench/$suite/setup.sh"
+    done
+    build_targets "${suites[@]/#/bench_}"
+}
+
+describe_machine() {
+    local cpu memory
+    cpu=$(LC_ALL=C lscpu | sed -n 's/^Model name: *//p' | head -n 1)
+    memory=$(awk '/^MemTotal:/ { printf "%.0f", $2 / 2^20 }' /proc/meminfo)
+    cat <<END
+Machine: $cpu, $(nproc) cores, $memory GiB, $(uname -s -r -m).
+Compilers: $(c++ --version | head -n 1); $(rustc --version).
+
+A figure is the median of interleaved repetitions, with the middle half of them in brackets.
+A ratio above 1 means that Weir is better.
+END
+}
+
+# A case with several peers is judged by its worst ratio.
+summarise() {
+    jq -r '
+        map({name: "`\(.suite)/\(.case)`", met}) | group_by(.name) as $cases
+        | [$cases[] | select(all(.met) | not) | .[0].name] as $missed
+        | "\(($cases | length) - ($missed | length)) of \($cases | length) targets met."
+          + if $missed == [] then "" else " Missed: \($missed | join(", "))." end' "$1"
+}
+
+suites=() suite_options=() case_options=() json="" failed=()
+read_arguments "$@"
+set_up
+
+results=$(mktemp -d)
+trap 'rm -rf "$results"' EXIT
+touch "$results/lists"
+describe_machine
+for suite in "${suites[@]}"; do
+    echo
+    if "$WEIR_BUILD_DIR/bin/bench_$suite" "${suite_options[@]}" "${case_options[@]}" \
+        --json "$results/suite.json"; then
+        cat "$results/suite.json" >>"$results/lists"
+    else
+        failed+=("$suite")
+    fi
+done
+
+jq --slurp 'add // []' "$results/lists" >"$results/all.json"
+[[ -z $json ]] || cat "$results/all.json" >"$json"
+echo
+summarise "$results/all.json"
+((${#failed[@]} == 0)) || die "these suites failed: ${failed[*]}"
