@@ -1,0 +1,22 @@
+//! The library as a whole
+
+use std::ffi::{c_char, c_void};
+
+use crate::sync::{self, Timeout};
+
+/// Frees the context of a callback. It runs on whichever thread lets go of the context last.
+pub type weir_destroy_fn = Option<unsafe extern "C-unwind" fn(context: *mut c_void)>;
+
+/// Returns the version of the loaded library as "major.minor.patch". The text is static.
+/// WEIR_VERSION is that of the header.
+#[unsafe(no_mangle)]
+pub extern "C" fn weir_version() -> *const c_char {
+    concat!(env!("CARGO_PKG_VERSION"), "\0").as_ptr().cast()
+}
+
+/// Sets how long any wait in this process may spin and yield before it sleeps; 0 turns that off.
+/// The default is 100 microseconds. Weir stops spinning by itself wherever it does not pay.
+#[unsafe(no_mangle)]
+pub extern "C" fn weir_set_spin_limit(limit_ns: i64) {
+    sync::set_spin_limit(Timeout(limit_ns));
+}

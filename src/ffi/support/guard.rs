@@ -1,0 +1,107 @@
+//! The one panic guard, and the message that it leaves for `weir_last_error`.
+
+use std::any::Any;
+use std::cell::Cell;
+use std::ffi::{CString, c_char};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use crate::error::{Error, Message, Result, Status};
+use crate::ffi::status::{WEIR_OK, weir_status};
+
+thread_local! {
+    // Kept apart from the text: without a destructor, clearing it is one store.
+    static MESSAGE: Cell<*const c_char> = const { Cell::new(c"".as_ptr()) };
+    static FORMATTED: Formatted = const { Formatted(Cell::new(None)) };
+}
+
+struct Formatted(Cell<Option<CString>>);
+
+impl Drop for Formatted {
+    fn drop(&mut self) {
+        MESSAGE.set(c"".as_ptr());
+    }
+}
+
+/// Runs the body of a function that returns a status.
+#[inline(always)]
+pub fn guard(body: impl FnOnce() -> Result<()>) -> weir_status {
+    match catch_unwind(AssertUnwindSafe(body)) {
+        Ok(outcome) => status_code(outcome),
+        Err(panic) => fail(describe(panic)),
+    }
+}
+
+/// Runs the body of a function that returns no status, and so leaves the last message alone.
+#[inline(always)]
+pub fn guard_or<T>(fallback: T, body: impl FnOnce() -> Result<T>) -> T {
+    match catch_unwind(AssertUnwindSafe(body)) {
+        Ok(Ok(value)) => value,
+        _ => fallback,
+    }
+}
+
+/// Makes `outcome` this thread's last, for a return value or for a callback that is about to run.
+#[inline(always)]
+pub fn status_code(outcome: Result<()>) -> weir_status {
+    match outcome {
+        Ok(()) => {
+            MESSAGE.set(c"".as_ptr());
+            WEIR_OK
+        }
+        Err(error) => fail(error),
+    }
+}
+
+pub fn last_error() -> *const c_char {
+    MESSAGE.get()
+}
+
+#[inline(never)]
+fn fail(error: Error) -> weir_status {
+    MESSAGE.set(match error.message {
+        Message::Fixed(text) => text.as_ptr(),
+        Message::Formatted(text) => {
+            let text = CString::new(text.replace('\0', "\\0")).unwrap_or_default();
+            let pointer = text.as_ptr();
+            // A thread that is running its destructors has nowhere to keep the text.
+            let kept = FORMATTED.try_with(|slot| slot.0.set(Some(text)));
+            kept.map_or(error.status.name().as_ptr(), |()| pointer)
+        }
+    });
+    error.status as weir_status
+}
+
+#[cold]
+fn describe(panic: Box<dyn Any + Send>) -> Error {
+    let formatted = panic.downcast_ref::<String>().map(String::as_str);
+    let text = formatted.or_else(|| panic.downcast_ref::<&str>().copied()).unwrap_or("unknown");
+    Status::InternalError.with(format!("a bug in Weir stopped the call: {text}"))
+}
+
+/// Keeps Rust from printing a panic. The hook is this library's own, as its copy of `std` is.
+pub(super) fn silence_panics() {
+    static ONCE: std::sync::Once = std::sync::Once::new();
+    if !cfg!(debug_assertions) {
+        ONCE.call_once(|| std::panic::set_hook(Box::new(|_| ())));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn message() -> String {
+        // SAFETY: the message is a C string that lasts until this thread's next guarded call.
+        unsafe { std::ffi::CStr::from_ptr(last_error()) }.to_string_lossy().into_owned()
+    }
+
+    #[test]
+    fn panic_becomes_a_status_and_success_clears_its_message() {
+        assert_eq!(guard(|| panic!("slot {}", 7)), Status::InternalError as weir_status);
+        assert!(message().ends_with("slot 7"));
+        assert_eq!(guard_or(3, || panic!("ignored")), 3);
+        assert!(message().ends_with("slot 7"));
+        assert_eq!(guard(|| Ok(())), WEIR_OK);
+        assert_eq!(message(), "");
+    }
+}

@@ -1,0 +1,13 @@
+//! What every exported function is made of. Nothing here appears in the header.
+
+mod arguments;
+mod context;
+mod guard;
+mod handle;
+mod sized;
+
+pub use arguments::{array, boolean, optional_text, output, required, text, write_optional};
+pub use context::HostContext;
+pub use guard::{guard, guard_or, last_error, status_code};
+pub use handle::{Handle, borrow, create, destroy, into_raw, take};
+pub use sized::{SizedStruct, read, read_array, write};

@@ -1,0 +1,12 @@
+//! Weir is the flow-control core of an inference server: it decides what runs next, what waits,
+//! and for how long. Hosts use it through `include/weir.h`; `docs/architecture.md` is the map.
+//!
+//! Imports point one way: `ffi` → a part → `sync`, `error`.
+
+pub mod error;
+#[allow(unsafe_code)]
+pub mod sync;
+
+#[cfg(not(loom))]
+#[allow(unsafe_code)]
+pub mod ffi;

@@ -1,0 +1,63 @@
+//! Waiting for a change to state that a lock protects.
+//!
+//! Call `listen` under the lock, unlock, and `wait`; whoever changes the state unlocks and rings.
+//! A ring may be for an earlier wait, so check the state again afterwards.
+
+use super::atomic::AtomicU32;
+use super::atomic::Ordering::{Acquire, Release};
+use super::{Arc, Event, Instant};
+
+#[derive(Default)]
+pub struct Bell {
+    rings: AtomicU32,
+    event: Event,
+}
+
+/// How often a bell had rung when somebody began to listen.
+#[derive(Clone, Copy)]
+pub struct Rings(u32);
+
+impl Bell {
+    /// The calling thread's own bell, to leave in a list of waiters so that it alone is woken.
+    /// Only a thread's first call allocates.
+    pub fn of_this_thread() -> Arc<Self> {
+        #[cfg(loom)]
+        use loom::thread_local;
+        thread_local!(static OWN: Arc<Bell> = Arc::default());
+        // A thread that is running its destructors may have lost its own already.
+        OWN.try_with(Arc::clone).unwrap_or_default()
+    }
+
+    #[inline]
+    pub fn listen(&self) -> Rings {
+        // Acquire: pairs with the Release in `ring`.
+        Rings(self.rings.load(Acquire))
+    }
+
+    /// Waits for a ring after `since`. False if the deadline came first.
+    #[inline]
+    pub fn wait(&self, since: Rings, deadline: Instant) -> bool {
+        self.event.wait_until(deadline, || self.listen().0 != since.0)
+    }
+
+    /// The same without spinning, for a wait that is expected to be long.
+    pub fn sleep(&self, since: Rings, deadline: Instant) -> bool {
+        self.event.sleep_until(deadline, &mut || self.listen().0 != since.0)
+    }
+
+    /// Wakes every listener.
+    #[inline]
+    pub fn ring(&self) {
+        // Release: pairs with the Acquire in `listen`.
+        self.rings.fetch_add(1, Release);
+        self.event.notify_all();
+    }
+
+    /// Wakes at least one listener, for a change that any of them can deal with.
+    #[inline]
+    pub fn ring_for_one(&self) {
+        // Release: pairs with the Acquire in `listen`.
+        self.rings.fetch_add(1, Release);
+        self.event.notify_one();
+    }
+}

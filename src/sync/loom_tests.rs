@@ -1,0 +1,81 @@
+//! Every interleaving of the wait protocol. Loom reports a lost wake-up as a deadlock.
+
+use loom::thread;
+
+use super::atomic::AtomicU32;
+use super::atomic::Ordering::Relaxed;
+use super::{Arc, Bell, Event, Instant, Mutex};
+
+/// Permits and the event that announces them. All Relaxed: the event must supply the ordering.
+#[derive(Default)]
+struct Permits(AtomicU32, Event);
+
+impl Permits {
+    fn take(&self, deadline: Instant) -> bool {
+        let take_one = || self.0.fetch_update(Relaxed, Relaxed, |n| n.checked_sub(1)).is_ok();
+        self.1.wait_until(deadline, take_one)
+    }
+
+    fn taker(permits: &Arc<Self>, deadline: Instant) -> thread::JoinHandle<bool> {
+        let permits = permits.clone();
+        thread::spawn(move || permits.take(deadline))
+    }
+
+    fn give(&self) {
+        self.0.fetch_add(1, Relaxed);
+        self.1.notify_one();
+    }
+}
+
+fn model(test: fn()) {
+    let mut model = loom::model::Builder::new();
+    model.preemption_bound = Some(2);
+    model.check(test);
+}
+
+#[test]
+fn each_notify_one_reaches_a_waiter() {
+    model(|| {
+        let permits = Arc::<Permits>::default();
+        let takers = [(); 2].map(|()| Permits::taker(&permits, Instant::NEVER));
+        permits.give();
+        permits.give();
+        assert!(takers.into_iter().all(|taker| taker.join().unwrap()));
+    });
+}
+
+#[test]
+fn waiter_that_times_out_swallows_no_wake_up() {
+    model(|| {
+        let permits = Arc::<Permits>::default();
+        let patient = Permits::taker(&permits, Instant::NEVER);
+        let hasty = Permits::taker(&permits, Instant(1));
+        permits.give();
+        if hasty.join().unwrap() {
+            permits.give();
+        }
+        assert!(patient.join().unwrap());
+    });
+}
+
+#[test]
+fn bell_wakes_every_listener() {
+    model(|| {
+        let shared = Arc::<(Mutex<bool>, Bell)>::default();
+        let listeners = [shared.clone(), shared.clone()].map(|shared| {
+            thread::spawn(move || {
+                let (done, bell) = &*shared;
+                let guard = done.lock();
+                if !*guard {
+                    let rings = bell.listen();
+                    drop(guard);
+                    bell.wait(rings, Instant::NEVER);
+                }
+                *done.lock()
+            })
+        });
+        *shared.0.lock() = true;
+        shared.1.ring();
+        assert!(listeners.into_iter().all(|listener| listener.join().unwrap()));
+    });
+}

@@ -1,0 +1,30 @@
+//! The only way to threads, atomics, clocks and locks.
+//!
+//! Each primitive has two shims built in, so that the parts need neither: under `--cfg loom` it is
+//! loom's, and in a host built with ThreadSanitizer it reports the ordering that it provides.
+
+mod arc;
+pub mod atomic;
+mod bell;
+mod event;
+mod futex;
+mod mutex;
+mod patience;
+mod ring;
+mod thread;
+mod time;
+pub mod timer;
+pub mod tsan;
+
+pub use arc::{Arc, Weak};
+pub use bell::{Bell, Rings};
+pub use event::Event;
+pub use mutex::{Mutex, MutexGuard};
+pub use patience::set_spin_limit;
+pub use ring::ArrayQueue;
+pub use thread::{JoinHandle, ThreadId, spawn};
+pub use time::{Instant, Timeout};
+pub use timer::Alarm;
+
+#[cfg(all(test, loom))]
+mod loom_tests;

@@ -1,0 +1,59 @@
+//! A lock that does not poison: a panic under it must not strand those who wait for it.
+
+use std::ops::{Deref, DerefMut};
+
+#[cfg(loom)]
+use loom::sync as base;
+#[cfg(not(loom))]
+use parking_lot as base;
+
+use super::tsan;
+
+#[derive(Debug, Default)]
+pub struct Mutex<T>(base::Mutex<T>);
+
+pub struct MutexGuard<'a, T>(base::MutexGuard<'a, T>);
+
+impl<T> Mutex<T> {
+    #[cfg(not(loom))]
+    pub const fn new(value: T) -> Self {
+        Self(base::Mutex::new(value))
+    }
+
+    #[cfg(loom)]
+    pub fn new(value: T) -> Self {
+        Self(base::Mutex::new(value))
+    }
+
+    #[inline(always)]
+    pub fn lock(&self) -> MutexGuard<'_, T> {
+        let guard = self.0.lock();
+        #[cfg(loom)]
+        let guard = guard.unwrap();
+        tsan::acquire::<T>(&*guard);
+        MutexGuard(guard)
+    }
+}
+
+impl<T> Drop for MutexGuard<'_, T> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        tsan::release::<T>(&*self.0);
+    }
+}
+
+impl<T> Deref for MutexGuard<'_, T> {
+    type Target = T;
+
+    #[inline(always)]
+    fn deref(&self) -> &T {
+        &self.0
+    }
+}
+
+impl<T> DerefMut for MutexGuard<'_, T> {
+    #[inline(always)]
+    fn deref_mut(&mut self) -> &mut T {
+        &mut self.0
+    }
+}

@@ -1,0 +1,68 @@
+//! The monotonic clock, in nanoseconds. Nothing here overflows: sums stop at "never".
+
+/// A moment on the monotonic clock, or on a test's virtual one. It also serves as a deadline.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Instant(pub u64);
+
+impl Instant {
+    /// A deadline that has always passed.
+    pub const ZERO: Self = Self(0);
+    pub const NEVER: Self = Self(u64::MAX);
+
+    #[inline]
+    pub fn now() -> Self {
+        let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+        // SAFETY: the pointer is to a live timespec.
+        unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC, &mut time) };
+        Self(time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64)
+    }
+
+    #[inline]
+    pub fn after(self, timeout: Timeout) -> Self {
+        match timeout {
+            Timeout::FOREVER => Self::NEVER,
+            _ => Self(self.0.saturating_add(timeout.nanos())),
+        }
+    }
+
+    /// Nanoseconds from `earlier` to this moment, or 0.
+    #[inline]
+    pub fn since(self, earlier: Self) -> u64 {
+        self.0.saturating_sub(earlier.0)
+    }
+
+    /// Reads the clock only for a deadline that is neither `ZERO` nor `NEVER`.
+    #[inline]
+    pub fn has_passed(self) -> bool {
+        self == Self::ZERO || (self != Self::NEVER && self <= Self::now())
+    }
+}
+
+/// A length of time as hosts give it: nanoseconds, where 0 or less does not wait.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Timeout(pub i64);
+
+impl Timeout {
+    pub const NO_WAIT: Self = Self(0);
+    pub const FOREVER: Self = Self(i64::MAX);
+
+    #[inline]
+    pub fn waits(self) -> bool {
+        self.0 > 0
+    }
+
+    #[inline]
+    pub fn nanos(self) -> u64 {
+        self.0.max(0) as u64
+    }
+
+    /// When a wait that starts now ends. Reads the clock only if that matters.
+    #[inline]
+    pub fn deadline(self) -> Instant {
+        match self {
+            Self::FOREVER => Instant::NEVER,
+            _ if self.waits() => Instant::now().after(self),
+            _ => Instant::ZERO,
+        }
+    }
+}

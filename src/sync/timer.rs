@@ -1,0 +1,211 @@
+//! The one timer thread, and the alarms that it rings.
+//!
+//! An alarm keeps only its earliest deadline and cannot be unset. So its owner treats a ring as a
+//! cue to look at the clock, do what is due, and set the alarm again. That makes the usual `set`,
+//! for a later deadline than the pending one, a single load. Under loom no alarm ever rings.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::OnceLock;
+
+use slab::Slab;
+
+use super::atomic::AtomicU64;
+use super::atomic::Ordering::{AcqRel, Acquire, Release};
+use super::{Arc, Bell, Instant, Mutex, spawn, tsan};
+use crate::error::Result;
+
+/// Starts the timer thread if it is not running. Call this, where failure can still be reported,
+/// before taking on anything that will set an alarm.
+#[inline]
+pub fn start() -> Result<()> {
+    if cfg!(loom) || RUNNING.get().is_some() { Ok(()) } else { start_thread() }
+}
+
+/// Runs a function on the timer thread at a deadline. One last run may overlap the alarm's drop.
+pub struct Alarm {
+    target: Arc<Target>,
+    key: usize,
+}
+
+struct Target {
+    /// The pending deadline, or `NEVER`. Written under the timer's lock.
+    deadline: AtomicU64,
+    action: Box<dyn Fn() + Send + Sync>,
+}
+
+impl Alarm {
+    /// `action` should hold its owner by a `Weak`, or neither is ever freed.
+    pub fn new(action: impl Fn() + Send + Sync + 'static) -> Self {
+        let deadline = AtomicU64::new(Instant::NEVER.0);
+        let target = Arc::new(Target { deadline, action: Box::new(action) });
+        let key = if cfg!(loom) { 0 } else { timer().agenda.lock().add(target.clone()) };
+        Self { target, key }
+    }
+
+    /// Makes the action run at `deadline` or earlier. Allocates nothing. Call it under the lock
+    /// that the action takes, or after unlocking, so that a run under way sees the new state.
+    #[inline]
+    pub fn set(&self, deadline: Instant) {
+        if deadline < self.target.pending() && !cfg!(loom) {
+            self.bring_forward(deadline);
+        }
+    }
+
+    fn bring_forward(&self, deadline: Instant) {
+        let timer = timer();
+        if timer.agenda.lock().schedule(self.key, deadline) {
+            timer.bell.ring();
+        }
+    }
+}
+
+impl Drop for Alarm {
+    fn drop(&mut self) {
+        if !cfg!(loom) {
+            timer().agenda.lock().targets.remove(self.key);
+        }
+    }
+}
+
+impl Target {
+    #[inline]
+    fn pending(&self) -> Instant {
+        // Acquire: pairs with the writes in `schedule` and `pop_due`.
+        Instant(self.deadline.load(Acquire))
+    }
+}
+
+#[derive(Default)]
+struct Timer {
+    agenda: Mutex<Agenda>,
+    bell: Bell,
+}
+
+static RUNNING: OnceLock<()> = OnceLock::new();
+
+fn timer() -> &'static Timer {
+    static TIMER: OnceLock<Timer> = OnceLock::new();
+    let timer = TIMER.get_or_init(|| {
+        let timer = Timer::default();
+        tsan::release(&TIMER);
+        timer
+    });
+    tsan::acquire(&TIMER);
+    timer
+}
+
+#[cold]
+fn start_thread() -> Result<()> {
+    let _one_starter = timer().agenda.lock();
+    if RUNNING.get().is_none() {
+        spawn("weir-timer", || timer().run())?;
+        RUNNING.get_or_init(|| ());
+    }
+    Ok(())
+}
+
+impl Timer {
+    fn run(&self) -> ! {
+        loop {
+            let mut agenda = self.agenda.lock();
+            if let Some(target) = agenda.pop_due(Instant::now()) {
+                drop(agenda);
+                // One owner's bug must not stop everybody's timeouts.
+                let _ = catch_unwind(AssertUnwindSafe(move || (target.action)()));
+            } else {
+                let (rings, deadline) = (self.bell.listen(), agenda.next());
+                drop(agenda);
+                self.bell.sleep(rings, deadline);
+            }
+        }
+    }
+}
+
+#[derive(Default)]
+struct Agenda {
+    targets: Slab<Arc<Target>>,
+    /// Deadlines and keys. An entry is stale unless its target has that very deadline pending.
+    entries: BinaryHeap<Reverse<(Instant, usize)>>,
+}
+
+impl Agenda {
+    fn add(&mut self, target: Arc<Target>) -> usize {
+        let key = self.targets.insert(target);
+        self.entries.reserve((2 * self.targets.len() + 8).saturating_sub(self.entries.len()));
+        key
+    }
+
+    /// True if the thread must wake earlier than it planned.
+    fn schedule(&mut self, key: usize, deadline: Instant) -> bool {
+        if deadline >= self.targets[key].pending() {
+            return false;
+        }
+        let is_first = deadline < self.next();
+        if self.entries.len() == self.entries.capacity() {
+            self.forget_stale_entries();
+        }
+        // Release: pairs with the Acquire in `pending`.
+        self.targets[key].deadline.store(deadline.0, Release);
+        self.entries.push(Reverse((deadline, key)));
+        is_first
+    }
+
+    fn forget_stale_entries(&mut self) {
+        self.entries.clear();
+        let all = self.targets.iter().map(|(key, target)| Reverse((target.pending(), key)));
+        self.entries.extend(all.filter(|entry| entry.0.0 != Instant::NEVER));
+    }
+
+    fn next(&self) -> Instant {
+        self.entries.peek().map_or(Instant::NEVER, |entry| entry.0.0)
+    }
+
+    fn pop_due(&mut self, now: Instant) -> Option<Arc<Target>> {
+        while self.next() <= now {
+            let Reverse((deadline, key)) = self.entries.pop()?;
+            if let Some(target) = self.targets.get(key).filter(|it| it.pending() == deadline) {
+                // AcqRel: pairs with the Acquire in `pending`, and stays before the action.
+                target.deadline.swap(Instant::NEVER.0, AcqRel);
+                return Some(target.clone());
+            }
+        }
+        None
+    }
+}
+
+#[cfg(all(test, not(loom)))]
+mod tests {
+    use super::*;
+    use crate::sync::Timeout;
+
+    fn target() -> Arc<Target> {
+        Arc::new(Target { deadline: AtomicU64::new(u64::MAX), action: Box::new(|| ()) })
+    }
+
+    #[test]
+    fn alarm_rings_at_its_earliest_deadline() {
+        start().unwrap();
+        let (sender, rings) = std::sync::mpsc::channel();
+        let alarm = Alarm::new(move || sender.send(Instant::now()).unwrap());
+        let soon = Timeout(2_000_000).deadline();
+        alarm.set(Timeout(i64::MAX - 1).deadline());
+        alarm.set(soon);
+        assert!(rings.recv().unwrap() >= soon);
+    }
+
+    #[test]
+    fn stale_entries_neither_ring_nor_pile_up() {
+        let mut agenda = Agenda::default();
+        let key = agenda.add(target());
+        let capacity = agenda.entries.capacity();
+        for now in (1..1000).map(Instant) {
+            agenda.schedule(key, Instant(5000 + now.0));
+            agenda.schedule(key, now);
+            assert!(agenda.pop_due(now).is_some());
+        }
+        assert_eq!(agenda.entries.capacity(), capacity);
+        assert!(agenda.pop_due(Instant(10_000)).is_none());
+    }
+}

@@ -1,0 +1,122 @@
+//! Writes include/weir.h; with `--check`, fails if the committed one differs.
+//!
+//! cbindgen sorts a crate's items by kind. To read like a manual, the header is instead made one
+//! file at a time, in the order of the `pub mod` lines under src/ffi. A file's `//!` text opens its
+//! section, and a hand-written `macros.h` beside a `mod.rs` closes that module's.
+
+use std::error::Error;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use syn::{Item, Visibility};
+
+type Result<T> = std::result::Result<T, Box<dyn Error>>;
+
+fn main() -> Result<()> {
+    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..");
+    let (header, path) = (header(&root)?, root.join("include/weir.h"));
+    if fs::read_to_string(&path).is_ok_and(|committed| committed == header) {
+        return Ok(());
+    }
+    if std::env::args().any(|argument| argument == "--check") {
+        let fix = "cargo run --manifest-path tools/header/Cargo.toml";
+        return Err(format!("include/weir.h does not match src/ffi; run: {fix}").into());
+    }
+    Ok(fs::write(path, header)?)
+}
+
+fn header(root: &Path) -> Result<String> {
+    let manifest = fs::read_to_string(root.join("Cargo.toml"))?;
+    let version = manifest.lines().find_map(|line| line.strip_prefix("version = "));
+    let version = version.ok_or("Cargo.toml has no version")?;
+    let top = Module::read(root.join("src/ffi/mod.rs"))?;
+    let (introduction, macros, sections) = (top.introduction('='), top.macros(), top.children()?);
+    Ok(format!(
+        "/* SPDX-License-Identifier: Apache-2.0. Generated from src/ffi by tools/header. */\n\n\
+         {introduction}\
+         #ifndef WEIR_H\n#define WEIR_H\n\n#include <stddef.h>\n#include <stdint.h>\n\n\
+         #define WEIR_VERSION {version}\n\n\
+         {macros}\
+         #ifdef __cplusplus\nextern \"C\" {{\n#endif\n\n\
+         {sections}\
+         #ifdef __cplusplus\n}}\n#endif\n\n#endif /* WEIR_H */\n"
+    ))
+}
+
+struct Module {
+    path: PathBuf,
+    source: String,
+    items: Vec<Item>,
+}
+
+impl Module {
+    fn read(path: PathBuf) -> Result<Self> {
+        let named = |error: &dyn Error| format!("{}: {error}", path.display());
+        let source = fs::read_to_string(&path).map_err(|error| named(&error))?;
+        let items = syn::parse_file(&source).map_err(|error| named(&error))?.items;
+        Ok(Self { path, source, items })
+    }
+
+    fn section(&self) -> Result<String> {
+        if self.path.ends_with("mod.rs") {
+            Ok(self.introduction('=') + &self.children()? + &self.macros())
+        } else {
+            Ok(self.introduction('-') + &self.declarations()?)
+        }
+    }
+
+    fn introduction(&self, rule: char) -> String {
+        let lines = self.source.lines().map_while(|line| line.strip_prefix("//!"));
+        let text: String = lines.map(|line| format!(" *{line}\n")).collect();
+        let rule = rule.to_string().repeat(94);
+        format!("/* {rule}\n{text} * {rule} */\n\n")
+    }
+
+    fn macros(&self) -> String {
+        let macros = fs::read_to_string(self.path.with_file_name("macros.h"));
+        macros.map(|text| text + "\n").unwrap_or_default()
+    }
+
+    /// The sections of the public modules. `support` is for the Rust side alone.
+    fn children(&self) -> Result<String> {
+        let mut sections = String::new();
+        for item in &self.items {
+            let Item::Mod(module) = item else { continue };
+            if matches!(module.vis, Visibility::Public(_)) && module.ident != "support" {
+                let base = self.path.with_file_name(module.ident.to_string());
+                let path =
+                    if base.is_dir() { base.join("mod.rs") } else { base.with_extension("rs") };
+                sections += &Self::read(path)?.section()?;
+            }
+        }
+        Ok(sections)
+    }
+
+    fn declarations(&self) -> Result<String> {
+        let mut config = cbindgen::Config::default();
+        config.language = cbindgen::Language::C;
+        config.style = cbindgen::Style::Both;
+        config.documentation_style = cbindgen::DocumentationStyle::Cxx;
+        config.no_includes = true;
+        config.usize_is_size_t = true;
+        config.tab_width = 4;
+        config.export.include = self.type_names();
+        // C needs no unwinding ABI, and cbindgen skips what it does not know.
+        let file = tempfile::Builder::new().suffix(".rs").tempfile()?;
+        fs::write(&file, self.source.replace("\"C-unwind\"", "\"C\""))?;
+        let mut text = Vec::new();
+        cbindgen::Builder::new().with_config(config).with_src(&file).generate()?.write(&mut text);
+        let text = String::from_utf8(text)?;
+        Ok(if text.trim().is_empty() { String::new() } else { format!("{}\n\n", text.trim()) })
+    }
+
+    /// cbindgen would leave out the types that only later files use.
+    fn type_names(&self) -> Vec<String> {
+        let names = self.items.iter().filter_map(|item| match item {
+            Item::Struct(item) => Some(item.ident.to_string()),
+            Item::Type(item) => Some(item.ident.to_string()),
+            _ => None,
+        });
+        names.filter(|name| name.starts_with("weir_")).collect()
+    }
+}
