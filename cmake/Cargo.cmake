@@ -2,9 +2,14 @@
 
 set(WEIR_CARGO_PROFILE release CACHE STRING "Cargo profile: release, checked or dev")
 set(WEIR_CARGO_TARGET_DIR "${PROJECT_BINARY_DIR}/cargo" CACHE PATH "Where cargo builds Weir")
+set(WEIR_RUST_TARGET "$ENV{CARGO_BUILD_TARGET}" CACHE STRING "Rust's target triple, if not native")
 
 if(NOT CMAKE_SYSTEM_NAME STREQUAL "Linux")
   message(FATAL_ERROR "Weir supports Linux only, not ${CMAKE_SYSTEM_NAME}.")
+endif()
+if(CMAKE_CROSSCOMPILING AND NOT WEIR_RUST_TARGET)
+  message(FATAL_ERROR "To cross-compile Weir, name Rust's target, for example "
+    "-DWEIR_RUST_TARGET=${CMAKE_SYSTEM_PROCESSOR}-unknown-linux-gnu.")
 endif()
 
 weir_read_manifest(rust-version weir_oldest_rust)
@@ -36,10 +41,16 @@ function(weir_cargo_rule crate_type artifact output)
   if(folder STREQUAL "dev")
     set(folder debug)
   endif()
+  set(target_options "")
+  if(WEIR_RUST_TARGET)
+    string(PREPEND folder "${WEIR_RUST_TARGET}/")
+    set(target_options --target "${WEIR_RUST_TARGET}" -- "-Clinker=${CMAKE_C_COMPILER}")
+  endif()
   add_custom_command(
     OUTPUT "${output}"
     COMMAND "${WEIR_CARGO}" rustc --package libweir --lib --locked --crate-type ${crate_type}
             --profile "${WEIR_CARGO_PROFILE}" --target-dir "${WEIR_CARGO_TARGET_DIR}"
+            ${target_options}
     COMMAND "${CMAKE_COMMAND}" -E copy "${WEIR_CARGO_TARGET_DIR}/${folder}/${artifact}" "${output}"
     DEPENDS ${sources} Cargo.toml Cargo.lock build.rs
     WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}"

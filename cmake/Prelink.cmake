@@ -6,18 +6,26 @@ function(run)
   set(output "${output}" PARENT_SCOPE)
 endfunction()
 
-cmake_path(REPLACE_FILENAME INPUT weir.o OUTPUT_VARIABLE object)
-
+# list_symbols(<result> <file> <pattern of readelf's columns> <option to put before each name>)
 # Not nm, which hands objects with embedded bitcode to an LLVM plugin older than Rust's.
-run("${READELF}" --syms --wide "${INPUT}")
-string(REGEX MATCHALL "GLOBAL +DEFAULT +[0-9]+ weir_[a-z0-9_]+" roots "${output}")
-list(TRANSFORM roots REPLACE ".* " "-Wl,--undefined=")
+function(list_symbols result file pattern option)
+  run("${READELF}" --syms --wide "${file}")
+  string(REGEX MATCHALL "${pattern}[^ \n]+" symbols "${output}")
+  list(TRANSFORM symbols REPLACE ".* " "${option}")
+  set(${result} ${symbols} PARENT_SCOPE)
+endfunction()
+
+cmake_path(REPLACE_FILENAME INPUT weir.o OUTPUT_VARIABLE object)
 
 # Without --force-group-allocation the final link may keep another library's copy of a COMDAT
 # group and drop the one that our local symbols point into.
+list_symbols(roots "${INPUT}" "GLOBAL +DEFAULT +[0-9]+ weir_" -Wl,--undefined=)
 run("${CC}" -r -nostdlib -fuse-ld=bfd -Wl,--force-group-allocation -Wl,--gc-sections ${roots}
     "${INPUT}" -o "${object}")
-run("${OBJCOPY}" --wildcard --keep-global-symbol=weir_*
+
+# What the collected code used is left behind as undefined, and no longer weak if it was.
+list_symbols(leftovers "${object}" " UND " --strip-unneeded-symbol=)
+run("${OBJCOPY}" --wildcard --keep-global-symbol=weir_* ${leftovers}
     --remove-section=.llvmbc --remove-section=.llvmcmd "${object}")
 file(REMOVE "${OUTPUT}")
 run("${AR}" rcsD "${OUTPUT}" "${object}")
