@@ -13,13 +13,12 @@ else()
   target_sources(test_harness PRIVATE counting_allocator.c)
 endif()
 
-add_custom_target(c_tests)
+set_directory_properties(PROPERTIES LABELS c_tests)
 
 # weir_add_test_program(<name> <weir::weir or weir::static> <source>...)
 function(weir_add_test_program name library)
   add_executable(test_${name} ${ARGN})
   target_link_libraries(test_${name} PRIVATE test_harness ${library})
-  add_dependencies(c_tests test_${name})
   # ctest asks the program for its tests, so that adding one does not configure the tree again.
   set(script "${CMAKE_CURRENT_BINARY_DIR}/test_${name}.cmake")
   file(GENERATE OUTPUT "${script}" CONTENT "

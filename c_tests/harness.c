@@ -63,11 +63,10 @@ void test_check_text(const char* file, int line, const char* source, const char*
     test_passed();
 }
 
-void test_check_status(const char* file, int line, const char* source, int status, int expected,
-                       const char* expected_name) {
+void test_check_status(const char* file, int line, const char* source, int status, int expected) {
     if (status != expected) {
-        test_fail(file, line, "%s should give %s, but gave %d: %s", source, expected_name, status,
-                  weir_last_error());
+        test_fail(file, line, "%s should give %s, but gave %s: %s", source,
+                  weir_status_name(expected), weir_status_name(status), weir_last_error());
     }
     test_passed();
 }

@@ -38,9 +38,8 @@ extern "C" {
 #define CHECK_STR_EQ(a, b) test_check_text(TEST_HERE, #a, (a), (b), true)
 #define CHECK_CONTAINS(text, part) test_check_text(TEST_HERE, #text, (text), (part), false)
 
-#define CHECK_OK(...) test_check_status(TEST_HERE, #__VA_ARGS__, (int)(__VA_ARGS__), 0, "success")
-#define CHECK_STATUS(call, status) \
-    test_check_status(TEST_HERE, #call, (int)(call), (int)(status), #status)
+#define CHECK_OK(...) test_check_status(TEST_HERE, #__VA_ARGS__, (int)(__VA_ARGS__), WEIR_OK)
+#define CHECK_STATUS(call, status) test_check_status(TEST_HERE, #call, (int)(call), (int)(status))
 #define CHECK_ERROR_HAS(part) CHECK_CONTAINS(weir_last_error(), part)
 
 // Polls until the condition holds. Only the watchdog ends it otherwise.
@@ -91,8 +90,7 @@ __attribute__((noreturn, format(printf, 3, 4))) void test_fail(const char* file,
 void test_check_integers(const char* file, int line, const char* source, long long a, long long b);
 void test_check_text(const char* file, int line, const char* source, const char* text,
                      const char* expected, bool whole);
-void test_check_status(const char* file, int line, const char* source, int status, int expected,
-                       const char* expected_name);
+void test_check_status(const char* file, int line, const char* source, int status, int expected);
 void test_pause(const char* file, int line, const char* condition, unsigned polls);
 
 #ifdef __cplusplus
