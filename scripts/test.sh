@@ -1,0 +1,66 @@
+#!/usr/bin/env bash
+# Runs the steps in scripts/test/, each to its end whatever happened before, and counts the results.
+set -uo pipefail
+
+# shellcheck source=scripts/setup/common.sh
+source "$(dirname "$0")/setup/common.sh"
+# shellcheck source=scripts/test/common.sh
+source "$WEIR_ROOT/scripts/test/common.sh"
+# shellcheck source=scripts/test/report.sh
+source "$WEIR_ROOT/scripts/test/report.sh"
+# shellcheck source=scripts/test/lint.sh
+source "$WEIR_ROOT/scripts/test/lint.sh"
+# shellcheck source=scripts/test/suites.sh
+source "$WEIR_ROOT/scripts/test/suites.sh"
+
+all_steps=(format lint header rust loom c examples tsan asan build tidy)
+
+usage() {
+    cat <<'END'
+Usage: ./run test [STEP...] [FILE...]
+
+With no STEP, all of these run:
+
+  format    rustfmt, clang-format, ruff format
+  lint      clippy (also under --cfg loom), shellcheck, ruff, mypy
+  header    include/weir.h is what src/ffi generates
+  rust      the Rust tests
+  loom      the Rust tests that explore thread interleavings
+  c         the C and C++ tests in c_tests/
+  examples  builds the examples and benchmarks, and runs their tests; fetches the model
+  tsan      c_tests/ under ThreadSanitizer
+  asan      c_tests/ under AddressSanitizer and UndefinedBehaviorSanitizer
+  build     build_tests/: exports, headers, the manual's code, host projects, set-up
+  tidy      clang-tidy, on the given C and C++ FILEs or on all
+
+WEIR_CARGO_PROFILE=checked tests a library that has assertions and is quick to rebuild.
+END
+}
+
+steps=()
+tidy_files=()
+for argument in "$@"; do
+    if [[ $argument == -h || $argument == --help ]]; then
+        usage
+        exit
+    elif [[ " ${all_steps[*]} " == *" $argument "* && $argument != *" "* ]]; then
+        steps+=("$argument")
+    elif [[ ${steps[*]} == *tidy* && -f $argument ]]; then
+        tidy_files+=("$(realpath --relative-to "$WEIR_ROOT" "$argument")")
+    else
+        printf "run test: '%s' is neither a step nor a file after 'tidy'\n\n" "$argument" >&2
+        usage >&2
+        exit 2
+    fi
+done
+((${#steps[@]})) || steps=("${all_steps[@]}")
+
+cd "$WEIR_ROOT" || exit
+# One folder for every crate and every CMake tree, so that cargo builds nothing twice.
+export CARGO_TARGET_DIR=$WEIR_ROOT/target
+
+start_report
+for step in "${steps[@]}"; do
+    run_step "$step"
+done
+finish_report

@@ -1,0 +1,72 @@
+# shellcheck shell=bash
+# The steps that read the sources and run nothing of Weir's.
+
+step_format() {
+    ensure_rust_linters
+    ensure_commands clang-format
+    ensure_python_tools
+
+    local manifest sources
+    find_sources sources Cargo.toml
+    for manifest in "${sources[@]}"; do
+        check "rustfmt: $manifest" cargo fmt --check --manifest-path "$manifest"
+    done
+    # Versions disagree on details, and the sources follow version 14. weir.h is generated from src/.
+    find_sources sources '*.c' '*.h' '*.cpp' '*.hpp'
+    mapfile -t sources < <(printf '%s\n' "${sources[@]}" | grep -Ev '^(include/weir.h$|src/)')
+    check clang-format "$(command -v clang-format-14 || echo clang-format)" --dry-run --Werror \
+        "${sources[@]}"
+    check "ruff format" ruff format --diff
+}
+
+step_lint() {
+    ensure_rust_linters
+    ensure_commands cc:gcc c++:g++ shellcheck
+    ensure_python_tools
+
+    local file sources clippy=(cargo clippy --quiet --locked --all-targets)
+    find_sources sources Cargo.toml
+    for file in "${sources[@]}"; do
+        local options=(--manifest-path "$file")
+        # As examples/embedding builds it, so that the two share its many build scripts and macros.
+        [[ $file != */tokenizer_shim/* ]] ||
+            options+=(--release --target-dir "$WEIR_CACHE_DIR/tokenizer-shim")
+        check "clippy: $file" "${clippy[@]}" "${options[@]}" -- -D warnings
+    done
+    check "clippy: --cfg loom" under_loom "${clippy[@]}" --release -- -D warnings
+
+    find_sources sources '*.sh' run
+    check shellcheck shellcheck "${sources[@]}"
+    check ruff ruff check
+    # One at a time, because scripts in different folders may share a name.
+    find_sources sources '*.py'
+    for file in "${sources[@]}"; do
+        [[ $file =~ (^|[/_])tests?[/_.] ]] || check "mypy: $file" mypy "$file"
+    done
+}
+
+step_header() {
+    ensure_commands cc:gcc
+    ensure_cargo
+    check "include/weir.h is up to date" \
+        cargo run --quiet --locked --manifest-path tools/header/Cargo.toml -- --check
+}
+
+# Reads tidy_files, which test.sh sets.
+# shellcheck disable=SC2154
+step_tidy() {
+    ensure_commands clang-tidy
+    set_up_examples_and_benchmarks
+    configure_tree
+    local sources=("${tidy_files[@]}")
+    ((${#sources[@]})) || find_sources sources '*.c' '*.cpp'
+
+    local file
+    for file in "${sources[@]}"; do
+        (($(jobs -pr | wc -l) < $(nproc))) || wait -n
+        # A file that the tree does not build borrows a neighbour's flags, which may lack include/.
+        check "clang-tidy: $file" clang-tidy --quiet -p "$WEIR_BUILD_DIR" \
+            --extra-arg="-I$WEIR_ROOT/include" --extra-arg=-Wno-unknown-warning-option "$file" &
+    done
+    wait
+}
