@@ -66,9 +66,9 @@ fn bell_wakes_every_listener() {
             thread::spawn(move || {
                 let (done, bell) = &*shared;
                 let guard = done.lock();
-                if !*guard {
-                    let rings = bell.listen();
-                    drop(guard);
+                let (was_done, rings) = (*guard, bell.listen());
+                drop(guard);
+                if !was_done {
                     bell.wait(rings, Instant::NEVER);
                 }
                 *done.lock()
