@@ -4,3 +4,4 @@
 #pragma once
 
 #include "weir/core.hpp"
+#include "weir/allocator.hpp"

@@ -35,3 +35,4 @@ pub mod support;
 
 pub mod status;
 pub mod library;
+pub mod allocator;

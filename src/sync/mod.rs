@@ -11,6 +11,7 @@ mod futex;
 mod mutex;
 mod patience;
 mod ring;
+pub mod tally;
 mod thread;
 mod time;
 pub mod timer;

@@ -1,0 +1,372 @@
+//! A request from its first failure to its end: reclaim, take turns, make a last attempt.
+
+use std::cell::Cell;
+use std::cmp::Reverse;
+use std::fmt::{self, Write};
+use std::ops::ControlFlow::{self, Break, Continue};
+
+use arrayvec::ArrayVec;
+
+use super::account::Account;
+use super::failure::Miss;
+use super::line::{Cue, Line, Ticket};
+use super::shell::State;
+use super::{Allocator, Backend, Failure, Need, Outcome, Reason, Report, Request};
+use crate::error::{Result, Status};
+use crate::sync::{Alarm, Arc, Bell, Instant, Timeout};
+
+/// How often reclaim may report bytes without lowering those in use. They may be a cache of the
+/// backend's own, or there may be none.
+const FRUITLESS_RECLAIMS: u32 = 16;
+
+/// How often, and how far apart, a last attempt looks whether others' attempts have ended.
+const SETTLING_LOOKS: u32 = 10_000;
+const SETTLING_PAUSE: Timeout = Timeout(50_000);
+
+const HOLDERS_REPORTED: usize = 3;
+const NAME_REPORTED: usize = 64;
+
+#[derive(Clone)]
+pub(super) enum Waker {
+    Thread(Arc<Bell>),
+    Callback { id: u64, alarm: Arc<Alarm> },
+}
+
+impl Waker {
+    pub fn wake(&self) {
+        match self {
+            Self::Thread(bell) => bell.ring(),
+            Self::Callback { alarm, .. } => alarm.set(Instant::ZERO),
+        }
+    }
+}
+
+/// Loom needs the same steps on every run, so there time stands still.
+pub(super) fn now() -> Instant {
+    if cfg!(loom) { Instant(1) } else { Instant::now() }
+}
+
+/// The kind of host code that this thread is running for an allocator.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Inside {
+    Nothing,
+    /// A retry or a completion. Others wait for it, so its own requests must not wait.
+    Callback,
+    /// Nor do they reclaim.
+    Reclaim,
+}
+
+#[cfg(not(loom))]
+thread_local!(static INSIDE: Cell<Inside> = const { Cell::new(Inside::Nothing) });
+#[cfg(loom)]
+loom::thread_local!(static INSIDE: Cell<Inside> = Cell::new(Inside::Nothing));
+
+impl Inside {
+    fn current() -> Self {
+        INSIDE.with(Cell::get)
+    }
+
+    pub fn run<R>(self, body: impl FnOnce() -> R) -> R {
+        struct Restore(Inside);
+        impl Drop for Restore {
+            fn drop(&mut self) {
+                INSIDE.with(|inside| inside.set(self.0));
+            }
+        }
+        let _restore = Restore(INSIDE.with(|inside| inside.replace(inside.get().max(self))));
+        body()
+    }
+}
+
+/// The blocking form, after the first attempt.
+#[cold]
+#[inline(never)]
+pub(super) fn block<B: Backend>(
+    allocator: &Allocator<B>,
+    request: Request,
+    miss: Option<Miss>,
+    reason: &Reason,
+    timeout: Option<Timeout>,
+) -> Outcome {
+    let may_wait = Inside::current() == Inside::Nothing;
+    let timeout = if may_wait { timeout } else { Some(Timeout::NO_WAIT) };
+    let mut wait = Wait::new(allocator, request, miss, reason, timeout);
+    if let Break(outcome) = wait.begin() {
+        return outcome;
+    }
+    let bell = wait.allocator.0.spare_bells.pop().unwrap_or_default();
+    let outcome = wait.join(Waker::Thread(bell.clone())).map_err(Failure::from).and_then(|()| {
+        loop {
+            let rings = bell.listen();
+            match wait.step() {
+                Break(outcome) => break outcome,
+                // Without ticks, loom reports every lost wake-up.
+                Continue(until) if cfg!(loom) && until != Instant::ZERO => {
+                    bell.wait(rings, Instant::NEVER)
+                }
+                Continue(until) => bell.wait(rings, until),
+            };
+        }
+    });
+    let _ = wait.allocator.0.spare_bells.push(bell);
+    outcome
+}
+
+/// Owns all that it uses, so the host may destroy its handles meanwhile. Leaves the line if dropped.
+pub(super) struct Wait<B: Backend> {
+    pub allocator: Allocator<B>,
+    need: Need,
+    priority: i32,
+    owner: Option<Arc<Account>>,
+    started: Instant,
+    deadline: Instant,
+    may_reclaim: bool,
+    /// Of the latest attempt.
+    miss: Option<Miss>,
+    reason: Reason,
+    ticket: Option<Ticket>,
+}
+
+impl<B: Backend> Wait<B> {
+    pub fn new(
+        allocator: &Allocator<B>,
+        request: Request,
+        miss: Option<Miss>,
+        reason: &Reason,
+        timeout: Option<Timeout>,
+    ) -> Self {
+        let started = now();
+        Self {
+            allocator: allocator.clone(),
+            need: request.need,
+            priority: request.priority,
+            owner: request.owner.cloned(),
+            started,
+            deadline: started.after(timeout.unwrap_or(allocator.0.timeout)),
+            may_reclaim: allocator.0.backend.can_reclaim() && Inside::current() != Inside::Reclaim,
+            miss,
+            reason: *reason,
+            ticket: None,
+        }
+    }
+
+    fn request(&self) -> Request<'_> {
+        Request { need: self.need, priority: self.priority, owner: self.owner.as_ref() }
+    }
+
+    /// All that comes before the line. It continues only if the request is to wait.
+    pub fn begin(&mut self) -> ControlFlow<Outcome> {
+        self.end_if_fatal()?;
+        self.admit()?;
+        self.allocator.0.ledger.share();
+        if self.deadline == self.started {
+            // The gate is for those who can wait.
+            if self.miss.is_none() {
+                self.attempt()?;
+            }
+            return self.give_up();
+        }
+        if self.miss.is_some() {
+            self.reclaim()?;
+        }
+        Continue(())
+    }
+
+    pub fn join(&mut self, waker: Waker) -> Result<()> {
+        self.ticket = Some(self.allocator.0.join(self.request(), self.miss, waker)?);
+        Ok(())
+    }
+
+    /// Takes at most one turn. Unless that ends the request, returns when to call again at the
+    /// latest; the waker says if it is earlier.
+    pub fn step(&mut self) -> ControlFlow<Outcome, Instant> {
+        let ticket = self.ticket.expect("a wait steps only in the line");
+        self.admit()?;
+        if now() >= self.deadline {
+            self.step_aside(ticket);
+            self.attempt()?;
+            self.give_up()?;
+        }
+        match self.cue(ticket, |line| line.woke(ticket)) {
+            Cue::SleepUntil(tick) => return Continue(tick.min(self.deadline)),
+            Cue::RollBack => self.fail(Status::RollBack)?,
+            Cue::Split => self.fail(Status::Split)?,
+            Cue::Try => self.attempt()?,
+        }
+        if self.may_reclaim {
+            self.step_aside(ticket);
+            self.reclaim()?;
+        }
+        let miss = self.miss.expect("an attempt has just failed");
+        match self.cue(ticket, |line| line.missed(ticket, miss, now())) {
+            Cue::SleepUntil(tick) => Continue(tick.min(self.deadline)),
+            _ => Continue(Instant::ZERO),
+        }
+    }
+
+    fn cue(&self, ticket: Ticket, change: impl FnOnce(&mut Line<Waker>)) -> Cue {
+        let cue = self.allocator.0.update(Some(ticket), |state| change(&mut state.line));
+        cue.expect("a waiter always has a cue")
+    }
+
+    fn step_aside(&self, ticket: Ticket) {
+        self.allocator.0.update(None, |state| state.line.step_aside(ticket));
+    }
+
+    fn admit(&mut self) -> ControlFlow<Outcome> {
+        match self.allocator.0.admit(self.request()) {
+            Ok(()) => Continue(()),
+            Err(error) => self.end(Err(error.into())),
+        }
+    }
+
+    fn attempt(&mut self) -> ControlFlow<Outcome> {
+        let mut reason = Reason::new();
+        match Inside::Callback.run(|| self.allocator.0.attempt(self.request(), &mut reason)) {
+            Ok(block) => return self.end(Ok(block)),
+            Err(miss) => (self.miss, self.reason) = (Some(miss), reason),
+        }
+        self.end_if_fatal()
+    }
+
+    fn end_if_fatal(&mut self) -> ControlFlow<Outcome> {
+        match self.miss {
+            Some(Miss::Fatal(status)) => self.fail(status),
+            _ => Continue(()),
+        }
+    }
+
+    /// Once for a request: asks for memory and tries again, for as long as that gets anywhere.
+    fn reclaim(&mut self) -> ControlFlow<Outcome> {
+        let mut fruitless = 0;
+        while self.may_reclaim {
+            let shared = &*self.allocator.0;
+            let before = shared.ledger.in_use();
+            let excess = (before + self.need.bytes()).saturating_sub(shared.ledger.limit());
+            let wanted = if excess > 0 { excess as usize } else { self.need.size };
+            let freed = Inside::Reclaim.run(|| shared.backend.reclaim(wanted)) as u64;
+            fruitless += u32::from(shared.ledger.in_use() >= before);
+            self.may_reclaim = freed > 0 && fruitless < FRUITLESS_RECLAIMS && now() < self.deadline;
+            if freed > 0 {
+                // The bytes may have gone straight to the backend, and there may be some to spare.
+                shared.ledger.signal();
+                shared.update(None, |State { stats, .. }| {
+                    stats.reclaimed_bytes = stats.reclaimed_bytes.saturating_add(freed);
+                });
+                self.admit()?;
+                self.attempt()?;
+            }
+        }
+        Continue(())
+    }
+
+    /// After the last attempt. It never continues.
+    fn give_up(&mut self) -> ControlFlow<Outcome> {
+        self.reclaim()?;
+        // Another's attempt counts against the limit while the backend decides. If only that is in
+        // the way, it may be a doomed one, which must not make this request fail.
+        for look in 0..SETTLING_LOOKS {
+            let ledger = &self.allocator.0.ledger;
+            if self.miss != Some(Miss::Limit)
+                || ledger.confirmed() + self.need.bytes() > ledger.limit()
+            {
+                break;
+            }
+            if look > 0 {
+                let silent = Bell::default();
+                silent.sleep(silent.listen(), now().after(SETTLING_PAUSE));
+            }
+            self.admit()?;
+            self.attempt()?;
+        }
+        self.fail(Status::OutOfMemory)
+    }
+
+    fn fail(&mut self, status: Status) -> ControlFlow<Outcome> {
+        let mut report = Report::new();
+        let mut state = self.allocator.0.state.lock();
+        // A report is sized for the longest of each part.
+        let _ = self.describe(status, &state, &mut report);
+        match status {
+            Status::OutOfMemory => state.stats.out_of_memory += 1,
+            Status::RollBack => state.stats.roll_backs += 1,
+            Status::Split => state.stats.splits += 1,
+            _ => {}
+        }
+        drop(state);
+        self.end(Err(Failure::Reported(status, report)))
+    }
+
+    fn describe(&self, status: Status, state: &State, out: &mut Report) -> fmt::Result {
+        out.write_str(match (status, self.miss) {
+            (Status::RollBack, _) => "all holders are blocked, so free yours and retry",
+            (Status::Split, _) => "nobody else will free memory, so retry with less",
+            (Status::HostError, _) => "the backend failed",
+            (_, Some(Miss::Limit)) => "out of memory: the limit is reached",
+            _ => "out of memory",
+        })?;
+        if !self.reason.is_empty() {
+            write!(out, ": {}", self.reason)?;
+        }
+        let shared = &*self.allocator.0;
+        let (size, waited_ms) = (self.need.size, now().since(self.started) as f64 / 1e6);
+        let (in_use, _) = shared.ledger.in_use_and_peak();
+        write!(out, " (asked for {size} bytes, waited {waited_ms:.1} ms, {in_use} bytes in use, ")?;
+        match shared.limit() {
+            Some(limit) => write!(out, "limit {limit}")?,
+            None => write!(out, "no limit")?,
+        }
+        let others = state.line.waiters().len() - usize::from(self.ticket.is_some());
+        write!(out, ", other waiters {others}")?;
+        for (at, (bytes, owner)) in largest_holders(state).into_iter().enumerate() {
+            out.write_str(if at == 0 { ", largest holders: " } else { ", " })?;
+            match shorten(&owner.name) {
+                "" => write!(out, "owner {} has {bytes}", owner.id)?,
+                name => write!(out, "\"{name}\" has {bytes}")?,
+            }
+        }
+        out.write_str(")")
+    }
+
+    fn end(&mut self, outcome: Outcome) -> ControlFlow<Outcome> {
+        self.leave();
+        Break(outcome)
+    }
+
+    pub fn leave(&mut self) {
+        let Some(ticket) = self.ticket.take() else { return };
+        let waited = now().since(self.started);
+        self.allocator.0.update(None, |State { line, stats, .. }| {
+            line.leave(ticket);
+            stats.waited_ns = stats.waited_ns.saturating_add(waited);
+        });
+    }
+
+    /// Undoes a success that came too late.
+    pub fn give_back(&self, block: super::Block) {
+        let owner = self.owner.as_deref().filter(|owner| !owner.is_retired());
+        // It fails only if the host has released bytes that it did not have.
+        let _ = self.allocator.0.release(block, self.need, owner);
+    }
+}
+
+impl<B: Backend> Drop for Wait<B> {
+    fn drop(&mut self) {
+        self.leave();
+    }
+}
+
+fn largest_holders(state: &State) -> ArrayVec<(u64, &Account), { HOLDERS_REPORTED + 1 }> {
+    let mut largest = ArrayVec::new();
+    let holders = state.owners.iter().map(|(_, owner)| (owner.bytes(), &**owner));
+    for holder in holders.filter(|(bytes, _)| *bytes > 0) {
+        largest.push(holder);
+        largest.sort_unstable_by_key(|(bytes, owner)| (Reverse(*bytes), owner.id));
+        largest.truncate(HOLDERS_REPORTED);
+    }
+    largest
+}
+
+fn shorten(name: &str) -> &str {
+    (0..=NAME_REPORTED).rev().find_map(|length| name.get(..length)).unwrap_or_default()
+}

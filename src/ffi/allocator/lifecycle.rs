@@ -1,0 +1,196 @@
+//! Allocators
+
+use std::ffi::c_void;
+
+use super::backend::{Host, weir_allocate_fn, weir_free_fn, weir_reclaim_fn};
+use crate::allocator::{Allocator, Options};
+use crate::error::{Result, Status};
+use crate::ffi::library::weir_destroy_fn;
+use crate::ffi::status::weir_status;
+use crate::ffi::support::{self, HostContext, borrow, guard};
+use crate::sync::Timeout;
+use crate::{bail, handle, sized_struct};
+
+/// A source of memory, with its limit and its waiters.
+pub struct weir_allocator;
+handle!(weir_allocator, Allocator<Host>, "allocator");
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct weir_allocator_options {
+    pub struct_size: u32,
+    /// The most bytes in use at once, blocks and reservations together. Default: no limit.
+    pub limit: u64,
+    /// What WEIR_DEFAULT_TIMEOUT stands for. Default: 10 s. Below 0: no waiting.
+    pub timeout_ns: i64,
+    /// The longest that a request which fits is held back for a waiter ahead. Default: 500 ms.
+    pub max_hold_ns: i64,
+    /// How often waiters retry though nothing was freed, for memory that another process shares.
+    /// Default: never.
+    pub poll_interval_ns: i64,
+    /// Give both or neither. Default: the system's allocator.
+    pub allocate: weir_allocate_fn,
+    pub free: weir_free_fn,
+    /// Runs before a request waits.
+    pub reclaim: weir_reclaim_fn,
+    /// For the three callbacks.
+    pub context: *mut c_void,
+    pub destroy_context: weir_destroy_fn,
+}
+sized_struct!(weir_allocator_options, destroy_context);
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct weir_allocator_stats {
+    pub struct_size: u32,
+    /// Blocks and reservations.
+    pub bytes_in_use: u64,
+    /// Exact once there is a limit, even UINT64_MAX. Before that it may be only the most that
+    /// these statistics have shown.
+    pub peak_bytes: u64,
+    pub reserved_bytes: u64,
+    /// 0 if there is none.
+    pub limit: u64,
+    /// The requests that wait now, and the sum of their sizes.
+    pub waiters: u64,
+    pub waiting_bytes: u64,
+    pub owners: u64,
+    /// The rest are totals since creation. Requests that had to wait, and for how long in all.
+    pub waits: u64,
+    pub waited_ns: u64,
+    /// Requests that ended with WEIR_OUT_OF_MEMORY, WEIR_ROLL_BACK and WEIR_SPLIT.
+    pub out_of_memory: u64,
+    pub roll_backs: u64,
+    pub splits: u64,
+    /// What the reclaim callback has reported.
+    pub reclaimed_bytes: u64,
+}
+sized_struct!(weir_allocator_stats, reclaimed_bytes);
+
+/// Creates an allocator, which the caller owns.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn weir_allocator_create(
+    options: *const weir_allocator_options,
+    allocator: *mut *mut weir_allocator,
+) -> weir_status {
+    let make = || {
+        // SAFETY: the host's options, and the destructor that it gave for their context.
+        let (given, context) = unsafe {
+            let given = support::read(options)?;
+            (given, HostContext::new(given.context, given.destroy_context))
+        };
+        let weir_allocator_options { allocate, free, reclaim, .. } = given;
+        if allocate.is_some() != free.is_some() {
+            bail!(InvalidArgument, "allocate and free must be given together");
+        }
+        let default = Options::default();
+        let options = Options {
+            limit: (given.limit != 0).then_some(given.limit),
+            timeout: if given.timeout_ns == 0 {
+                default.timeout
+            } else {
+                Timeout(given.timeout_ns)
+            },
+            max_hold: length(given.max_hold_ns, default.max_hold, "max_hold_ns")?,
+            poll_interval: length(
+                given.poll_interval_ns,
+                default.poll_interval,
+                "poll_interval_ns",
+            )?,
+        };
+        Ok(Allocator::new(Host { allocate, free, reclaim, context }, &options))
+    };
+    // SAFETY: the header's contract.
+    unsafe { support::create(allocator, make, Allocator::close) }
+}
+
+fn length(ns: i64, default: Timeout, name: &str) -> Result<Timeout> {
+    match ns {
+        ..0 => bail!(InvalidArgument, "{name} is {ns}, but must not be negative"),
+        0 => Ok(default),
+        _ => Ok(Timeout(ns)),
+    }
+}
+
+/// Ends every waiting and later request with WEIR_CLOSED. Frees and releases still work.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn weir_allocator_close(allocator: *mut weir_allocator) -> weir_status {
+    // SAFETY: the header's contract.
+    guard(|| unsafe { borrow(allocator) }.map(|allocator| allocator.close()))
+}
+
+/// Closes the allocator and gives up the handle. It frees no block. Its owners can still free
+/// theirs, and the backend is in use until they are destroyed and blocked calls have returned.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn weir_allocator_destroy(allocator: *mut weir_allocator) {
+    // SAFETY: the header's contract.
+    unsafe { support::destroy(allocator, Allocator::close) }
+}
+
+/// Changes the limit; 0 removes it. A limit below the bytes in use takes nothing away, and waiters
+/// that are now above it get WEIR_TOO_LARGE.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn weir_allocator_set_limit(
+    allocator: *mut weir_allocator,
+    limit: u64,
+) -> weir_status {
+    let limit = (limit != 0).then_some(limit);
+    // SAFETY: the header's contract.
+    guard(|| unsafe { borrow(allocator) }.map(|allocator| allocator.set_limit(limit)))
+}
+
+/// Says that the backend got memory back by another route, so that waiters try again.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn weir_allocator_notify(allocator: *mut weir_allocator) -> weir_status {
+    // SAFETY: the header's contract.
+    guard(|| unsafe { borrow(allocator) }.map(|allocator| allocator.notify()))
+}
+
+/// For testing a host: lets `skip` attempts through, then fails the next `fail` with `status`,
+/// without asking the backend. WEIR_OUT_OF_MEMORY is retried a millisecond later; WEIR_HOST_ERROR,
+/// WEIR_ROLL_BACK and WEIR_SPLIT end the request. A call replaces the faults of the one before.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn weir_allocator_inject_faults(
+    allocator: *mut weir_allocator,
+    skip: u64,
+    fail: u64,
+    status: weir_status,
+) -> weir_status {
+    guard(|| {
+        let Some(status) = Status::from_code(status) else {
+            bail!(InvalidArgument, "status is {status}, which cannot be injected");
+        };
+        // SAFETY: the header's contract.
+        unsafe { borrow(allocator) }?.inject_faults(skip, fail, status)
+    })
+}
+
+/// Fills `stats`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn weir_allocator_get_stats(
+    allocator: *const weir_allocator,
+    stats: *mut weir_allocator_stats,
+) -> weir_status {
+    guard(|| {
+        // SAFETY: the header's contract.
+        let now = unsafe { borrow(allocator) }?.stats();
+        let filled = weir_allocator_stats {
+            struct_size: 0,
+            bytes_in_use: now.in_use,
+            peak_bytes: now.peak,
+            reserved_bytes: now.reserved,
+            limit: now.limit.unwrap_or(0),
+            waiters: now.waiters,
+            waiting_bytes: now.waiting_bytes,
+            owners: now.owners,
+            waits: now.waits,
+            waited_ns: now.waited_ns,
+            out_of_memory: now.out_of_memory,
+            roll_backs: now.roll_backs,
+            splits: now.splits,
+            reclaimed_bytes: now.reclaimed_bytes,
+        };
+        // SAFETY: the header's contract.
+        unsafe { support::write(stats, filled) }
+    })
+}

@@ -1,0 +1,62 @@
+// How timeouts come in and outcomes go out, for all the calls that ask for memory.
+
+use std::cell::UnsafeCell;
+use std::ffi::{CStr, c_void};
+use std::ptr::null_mut;
+
+use super::backend::to_pointer;
+use super::blocks::WEIR_DEFAULT_TIMEOUT;
+use crate::allocator::{Failure, Outcome};
+use crate::error::{Error, Result};
+use crate::ffi::status::weir_status;
+use crate::ffi::support::{guard, output};
+use crate::sync::Timeout;
+
+#[inline(always)]
+pub fn timeout(timeout_ns: i64) -> Option<Timeout> {
+    (timeout_ns != WEIR_DEFAULT_TIMEOUT).then_some(Timeout(timeout_ns))
+}
+
+/// The whole body of a function that gives a block. `*block` is NULL on failure.
+///
+/// # Safety
+/// `block` is null or writable.
+#[inline(always)]
+pub unsafe fn give_block(
+    block: *mut *mut c_void,
+    acquire: impl FnOnce() -> Result<*mut c_void>,
+) -> weir_status {
+    guard(|| {
+        // SAFETY: the caller's promise.
+        let block = unsafe { output(block, "block") }?.write(null_mut());
+        *block = acquire()?;
+        Ok(())
+    })
+}
+
+/// The error must become this thread's last before the thread calls this again.
+#[inline(always)]
+pub fn pointer(outcome: Outcome) -> Result<*mut c_void> {
+    match outcome {
+        Ok(block) => Ok(to_pointer(block)),
+        Err(ref failure) => Err(error(failure)),
+    }
+}
+
+/// Keeps a report for `weir_last_error` without the heap, which may be what has run out.
+#[cold]
+#[inline(never)]
+pub fn error(failure: &Failure) -> Error {
+    thread_local!(static TEXT: UnsafeCell<[u8; 768]> = const { UnsafeCell::new([0; 768]) });
+    match failure {
+        Failure::Plain(error) => error.clone(),
+        // SAFETY: the text has no destructor, so it lasts as long as this thread, which alone uses
+        // it. The last message is only a pointer to it, and may change with each call.
+        Failure::Reported(status, report) => unsafe {
+            let text = &mut *TEXT.with(UnsafeCell::get);
+            text[..report.len()].copy_from_slice(report.as_bytes());
+            text[report.len()] = 0;
+            status.because(CStr::from_ptr(text.as_ptr().cast()))
+        },
+    }
+}

@@ -1,0 +1,164 @@
+//! Owners
+//!
+//! An owner stands for one request or batch. Once it holds memory it is not queued behind others.
+//! It counts as blocked while a request of its own waits. When blocked and idle owners hold all
+//! that is in use, nobody waits out the timeout. The youngest blocked holder gets WEIR_ROLL_BACK:
+//! it should free everything and start again, as the same owner so that it keeps its age. An owner
+//! with no other to wait for gets WEIR_SPLIT: it should free everything and try with less.
+//!
+//! Memory without an owner might be freed at any moment, so it prevents both. Put what stays, such
+//! as weights, under an idle owner.
+
+use std::ffi::{c_char, c_void};
+
+use super::backend::{Host, to_block};
+use super::lifecycle::weir_allocator;
+use super::outcome::{give_block, pointer, timeout};
+use crate::allocator::{Block, Need, Owner};
+use crate::ffi::status::weir_status;
+use crate::ffi::support::{self, boolean, borrow, guard, optional_text};
+use crate::sync::Arc;
+use crate::{handle, sized_struct};
+
+/// The request or batch that memory is held for.
+pub struct weir_owner;
+handle!(weir_owner, Arc<Owner<Host>>, "owner");
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct weir_owner_options {
+    pub struct_size: u32,
+    /// Of its requests: higher is served first. It may be negative.
+    pub priority: i32,
+    /// For the list of largest holders in a failure's message.
+    pub name: *const c_char,
+}
+sized_struct!(weir_owner_options, name);
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct weir_owner_stats {
+    pub struct_size: u32,
+    /// Blocks and reservations.
+    pub bytes_in_use: u64,
+    pub peak_bytes: u64,
+    pub reserved_bytes: u64,
+    /// Its requests that wait now.
+    pub waiters: u64,
+}
+sized_struct!(weir_owner_stats, waiters);
+
+/// Creates an owner, younger than all before it, which the caller owns.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn weir_owner_create(
+    allocator: *mut weir_allocator,
+    options: *const weir_owner_options,
+    owner: *mut *mut weir_owner,
+) -> weir_status {
+    // SAFETY: the header's contract.
+    unsafe {
+        let make = || {
+            let options = support::read(options)?;
+            let name = optional_text(options.name, "name")?.unwrap_or_default();
+            Owner::new(&*borrow(allocator)?, name, options.priority).map(Arc::new)
+        };
+        support::create(owner, make, |_| ())
+    }
+}
+
+/// Ends its waiting and later requests with WEIR_CANCELLED. Frees and releases still work.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn weir_owner_cancel(owner: *mut weir_owner) -> weir_status {
+    // SAFETY: the header's contract.
+    guard(|| unsafe { borrow(owner) }.map(|owner| owner.cancel()))
+}
+
+/// Cancels the owner and gives up the handle. It frees nothing: what the owner still holds has no
+/// owner from then on, and goes back through weir_allocator_free and weir_allocator_release.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn weir_owner_destroy(owner: *mut weir_owner) {
+    // SAFETY: the header's contract.
+    unsafe { support::destroy(owner, |owner| owner.cancel()) }
+}
+
+/// As weir_allocator_allocate, for this owner.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn weir_owner_allocate(
+    owner: *mut weir_owner,
+    size: usize,
+    alignment: usize,
+    timeout_ns: i64,
+    block: *mut *mut c_void,
+) -> weir_status {
+    // SAFETY: the header's contract.
+    unsafe {
+        give_block(block, || {
+            pointer(borrow(owner)?.acquire(Need::block(size, alignment)?, timeout(timeout_ns)))
+        })
+    }
+}
+
+/// As weir_allocator_free, for a block of this owner's.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn weir_owner_free(
+    owner: *mut weir_owner,
+    block: *mut c_void,
+    size: usize,
+    alignment: usize,
+) -> weir_status {
+    // SAFETY: the header's contract.
+    guard(|| unsafe { borrow(owner) }?.release(to_block(block), Need::block(size, alignment)?))
+}
+
+/// As weir_allocator_reserve, for this owner.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn weir_owner_reserve(
+    owner: *mut weir_owner,
+    size: usize,
+    timeout_ns: i64,
+) -> weir_status {
+    guard(|| {
+        let need = Need::reservation(size)?;
+        // SAFETY: the header's contract.
+        pointer(unsafe { borrow(owner) }?.acquire(need, timeout(timeout_ns))).map(drop)
+    })
+}
+
+/// As weir_allocator_release, for bytes that this owner reserved.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn weir_owner_release(owner: *mut weir_owner, size: usize) -> weir_status {
+    // SAFETY: the header's contract.
+    guard(|| unsafe { borrow(owner) }?.release(Block::NONE, Need { size, alignment: 0 }))
+}
+
+/// Says whether the owner is idle: it will free nothing soon, so nobody should wait for it. Being
+/// idle does not make it a victim.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn weir_owner_set_idle(owner: *mut weir_owner, idle: u32) -> weir_status {
+    guard(|| {
+        // SAFETY: the header's contract.
+        unsafe { borrow(owner) }?.set_idle(boolean(idle, "idle")?);
+        Ok(())
+    })
+}
+
+/// Fills `stats`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn weir_owner_get_stats(
+    owner: *const weir_owner,
+    stats: *mut weir_owner_stats,
+) -> weir_status {
+    guard(|| {
+        // SAFETY: the header's contract.
+        let now = unsafe { borrow(owner) }?.stats();
+        let filled = weir_owner_stats {
+            struct_size: 0,
+            bytes_in_use: now.bytes,
+            peak_bytes: now.peak,
+            reserved_bytes: now.reserved,
+            waiters: now.waiters,
+        };
+        // SAFETY: the header's contract.
+        unsafe { support::write(stats, filled) }
+    })
+}

@@ -1,0 +1,132 @@
+//! Counters that many threads add to without an atomic read-modify-write, and the lopsided fence
+//! that lets a rare reader catch up with them.
+
+use std::sync::atomic::compiler_fence;
+
+use super::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use super::atomic::{AtomicU64, AtomicUsize, fence};
+
+/// Loom needs the same steps on every run, so there all threads use the common row.
+const ROWS: usize = if cfg!(loom) { 0 } else { 64 };
+const PROBES: usize = 4;
+
+/// `COLUMNS` wrapping sums. A thread claims a row, which it alone writes. Rows are never given
+/// back, but a new thread that reuses the stack of a dead one inherits its row.
+pub struct Tally<const COLUMNS: usize> {
+    rows: [Row<COLUMNS>; ROWS],
+    /// For threads that found no free row.
+    common: Row<COLUMNS>,
+}
+
+#[repr(align(64))]
+struct Row<const COLUMNS: usize> {
+    thread: AtomicUsize,
+    cells: [AtomicU64; COLUMNS],
+}
+
+impl<const COLUMNS: usize> Default for Tally<COLUMNS> {
+    fn default() -> Self {
+        let row = |_| Row {
+            thread: AtomicUsize::new(0),
+            cells: std::array::from_fn(|_| AtomicU64::new(0)),
+        };
+        Self { rows: std::array::from_fn(row), common: row(0) }
+    }
+}
+
+impl<const COLUMNS: usize> Tally<COLUMNS> {
+    #[inline(always)]
+    pub fn add(&self, column: usize, amount: u64) {
+        let (thread, home) = this_thread();
+        // Relaxed: only this thread stores its own key.
+        match self.rows.get(home) {
+            Some(row) if row.thread.load(Relaxed) == thread => row.add(column, amount),
+            _ => self.add_away_from_home(column, amount),
+        }
+    }
+
+    #[inline(never)]
+    fn add_away_from_home(&self, column: usize, amount: u64) {
+        let (thread, home) = this_thread();
+        // Relaxed: a row that was never claimed holds nothing to see.
+        let claim = |row: &&Row<COLUMNS>| match row.thread.load(Relaxed) {
+            0 => row.thread.compare_exchange(0, thread, Relaxed, Relaxed).is_ok(),
+            key => key == thread,
+        };
+        match self.rows.iter().skip(home).take(PROBES).find(claim) {
+            Some(row) => row.add(column, amount),
+            // Release: pairs with the Acquire in `sum`.
+            None => _ = self.common.cells[column].fetch_add(amount, Release),
+        }
+    }
+
+    pub fn sum(&self, column: usize) -> u64 {
+        let rows = self.rows.iter().chain([&self.common]);
+        // Acquire: pairs with the Release of each addition.
+        rows.fold(0, |sum, row| sum.wrapping_add(row.cells[column].load(Acquire)))
+    }
+}
+
+impl<const COLUMNS: usize> Row<COLUMNS> {
+    #[inline(always)]
+    fn add(&self, column: usize, amount: u64) {
+        let cell = &self.cells[column];
+        // Relaxed: this thread is the only writer. Release: pairs with the Acquire in `sum`.
+        cell.store(cell.load(Relaxed).wrapping_add(amount), Release);
+    }
+}
+
+/// A key that no other live thread has, and the row to try first. Unlike `ThreadId`, it costs no
+/// call of its own in a function that uses thread-local storage anyway.
+#[inline(always)]
+fn this_thread() -> (usize, usize) {
+    thread_local!(static MARK: u8 = const { 0 });
+    let key = MARK.with(|mark| std::ptr::from_ref(mark).addr());
+    (key, ((key as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 58) as usize)
+}
+
+/// Whether this process may use the two fences below. The first call can take milliseconds.
+pub fn has_lopsided_fence() -> bool {
+    cfg!(loom) || membarrier(libc::MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED)
+}
+
+/// Free of cost, and as good as a `SeqCst` fence towards a thread that calls [`heavy_fence`].
+#[inline(always)]
+pub fn light_fence() {
+    if cfg!(loom) { fence(SeqCst) } else { compiler_fence(SeqCst) }
+}
+
+/// Makes every running thread of the process execute a fence.
+pub fn heavy_fence() {
+    fence(SeqCst);
+    if !cfg!(loom) && !membarrier(libc::MEMBARRIER_CMD_PRIVATE_EXPEDITED) {
+        // A sandbox has since forbidden the call. No processor buffers a store for this long.
+        std::thread::sleep(std::time::Duration::from_millis(10));
+    }
+}
+
+fn membarrier(command: libc::c_int) -> bool {
+    // SAFETY: the call takes no pointer.
+    unsafe { libc::syscall(libc::SYS_membarrier, command, 0, 0) == 0 }
+}
+
+#[cfg(all(test, not(loom)))]
+mod tests {
+    use super::{ROWS, Tally};
+
+    #[test]
+    fn more_threads_than_rows_lose_nothing() {
+        let (tally, threads) = (Tally::<2>::default(), 2 * ROWS);
+        let all_alive = std::sync::Barrier::new(threads);
+        std::thread::scope(|scope| {
+            for _ in 0..threads {
+                scope.spawn(|| {
+                    all_alive.wait();
+                    (0..1000).for_each(|_| tally.add(1, 3));
+                    all_alive.wait();
+                });
+            }
+        });
+        assert_eq!((tally.sum(0), tally.sum(1)), (0, 3000 * threads as u64));
+    }
+}
