@@ -422,6 +422,672 @@ weir_status weir_allocator_request_async(weir_allocator *allocator,
 /// means that its outcome was settled already.
 weir_status weir_allocator_cancel(weir_allocator *allocator, uint64_t ticket);
 
+/* ==============================================================================================
+ * Barriers: keeping workers in step while some leave, repeat themselves or die.
+ *
+ * The barrier, the coordinator and the monitor share these rules.
+ *
+ * Members. The host chooses their ids. An unknown id is WEIR_NOT_FOUND, and harms no round. An
+ * object has at most 65,536 members and 1,048,576 waits at a time; the next is WEIR_FULL.
+ *
+ * Rounds. They are numbered from 1. An arrival that gives WEIR_THIS_ROUND counts in the running
+ * round, where a second one is WEIR_INVALID_STATE. An arrival that names its round can be repeated
+ * safely, as after a lost reply: it counts once, and gets that round's result.
+ *
+ * Waits. Each ends with WEIR_OK, WEIR_TIMEOUT (the caller's own), WEIR_CLOSED, or a status that
+ * its function lists. A wait on behalf of a member ends with WEIR_REMOVED if that member leaves.
+ * `result` may be NULL, and is filled whatever the status.
+ *
+ * Callback forms. A function named `_async` starts the same wait and holds no thread. If it
+ * returns WEIR_OK, `done` runs exactly once: on the thread whose call ended the wait, on the timer
+ * thread, or before the function returns. Callbacks run one after another, so keep them brief;
+ * those that a callback causes run once it returns or blocks. `*wait`, unless NULL, is written
+ * before `done` can run. The object's `cancel` ends that wait with WEIR_CANCELLED, or returns
+ * WEIR_NOT_FOUND if `done` has run or is about to. Neither `cancel` nor `destroy` waits for a
+ * callback on another thread. Neither a timeout nor `cancel` withdraws a recorded arrival.
+ * ============================================================================================== */
+
+/* ----------------------------------------------------------------------------------------------
+ * Members and rounds
+ * ---------------------------------------------------------------------------------------------- */
+
+/// In place of a round's number: whichever is running.
+#define WEIR_THIS_ROUND 0
+
+/// Any number but WEIR_NO_MEMBER.
+typedef uint64_t weir_member_id;
+
+/// Names a callback wait to the object that issued it. Never 0, and never used again.
+typedef uint64_t weir_wait_id;
+
+/// What a wait learns about its round.
+typedef struct weir_round {
+    uint32_t struct_size;
+    /// Whether members joined or left since the last round that all completed.
+    uint32_t membership_changed;
+    /// 0 if the call was refused, or ended for a reason that concerns no round.
+    uint64_t number;
+    /// How many members count in the round.
+    size_t member_count;
+    /// With WEIR_TIMEOUT and WEIR_MEMBERS_MISSING: who had not arrived, in ascending order. Weir
+    /// owns the array. It lasts until the callback returns, or until this thread's next call
+    /// that fills a weir_round.
+    const weir_member_id *missing;
+    size_t missing_count;
+} weir_round;
+
+/// Completes a wait with what its blocking form would give; weir_last_error() has the message.
+/// `round` is never NULL, and lasts for the call.
+typedef void (*weir_round_fn)(void *context, weir_status status, const struct weir_round *round);
+
+/// For a wait or a request on nobody's behalf.
+#define WEIR_NO_MEMBER UINT64_MAX
+
+/* ----------------------------------------------------------------------------------------------
+ * The barrier
+ *
+ * A round ends when every member has arrived, or when it passes its time limit. All who wait for
+ * it get the same verdict, and the next round starts. A round in which all have arrived is a
+ * success even if the barrier is closed at once, so the first thread back may destroy it.
+ * ---------------------------------------------------------------------------------------------- */
+
+typedef struct weir_barrier weir_barrier;
+
+/// Runs once for each round in which all arrived, before anybody is released, on the thread whose
+/// call completed the round. It sees what members wrote before arriving, and they see what it
+/// writes. Two never run at once. It must not wait for its own barrier.
+typedef void (*weir_step_fn)(void *context, const weir_round *round);
+
+/// How to make a barrier.
+typedef struct weir_barrier_options {
+    uint32_t struct_size;
+    /// Whether those who miss the time limit are made to leave.
+    uint32_t evict_missing;
+    /// How many members there are at first. More can join.
+    size_t member_count;
+    /// Their ids. NULL means 0 to member_count - 1.
+    const weir_member_id *members;
+    /// How long a round may last, from its first arrival. 0 means no limit.
+    int64_t round_limit_ns;
+    /// The completion step, or NULL.
+    weir_step_fn on_complete;
+    void *context;
+    weir_destroy_fn destroy_context;
+} weir_barrier_options;
+
+/// A barrier at one moment.
+typedef struct weir_barrier_info {
+    uint32_t struct_size;
+    /// Of those who count in the running round.
+    uint32_t arrived_count;
+    /// The running round.
+    uint64_t round;
+    /// Those who count in it.
+    uint32_t member_count;
+    /// Those who count from the next.
+    uint32_t joiner_count;
+} weir_barrier_info;
+
+/// Makes a barrier, which the caller owns.
+weir_status weir_barrier_create(const struct weir_barrier_options *options,
+                                struct weir_barrier **barrier);
+
+/// Ends every wait with WEIR_CLOSED, and refuses arrivals. Those whose round is in its completion
+/// step get WEIR_OK once that returns.
+weir_status weir_barrier_close(struct weir_barrier *barrier);
+
+/// Closes the barrier and frees it.
+void weir_barrier_destroy(struct weir_barrier *barrier);
+
+/// Adds a member. It counts from `*first_round`: the running round if nobody has arrived in it,
+/// else the next. It may arrive at once either way. `first_round` may be NULL. WEIR_ALREADY_EXISTS
+/// if the id is taken.
+weir_status weir_barrier_join(struct weir_barrier *barrier,
+                              weir_member_id member,
+                              uint64_t *first_round);
+
+/// Removes a member, and withdraws its arrival. This may complete the round. Any thread may do it,
+/// so it also evicts. Leaving twice is WEIR_NOT_FOUND, and changes nothing.
+weir_status weir_barrier_leave(struct weir_barrier *barrier, weir_member_id member);
+
+/// Records an arrival without waiting. `*arrived_in`, unless NULL, is the round to wait for.
+/// WEIR_INVALID_STATE if the member has arrived already, or `round` is neither finished nor the one
+/// that it is due in.
+weir_status weir_barrier_arrive(struct weir_barrier *barrier,
+                                weir_member_id member,
+                                uint64_t round,
+                                uint64_t *arrived_in);
+
+/// Blocks until `round` has ended. A member names the round in which it arrived. WEIR_NO_MEMBER may
+/// wait for any round, or WEIR_THIS_ROUND.
+///
+/// WEIR_MEMBERS_MISSING if the round passed its limit, and WEIR_NO_MEMBERS if all have left. A
+/// finished round answers at once. It is forgotten, which is WEIR_EXPIRED, after 256 later rounds
+/// that failed or changed members.
+weir_status weir_barrier_wait(struct weir_barrier *barrier,
+                              weir_member_id member,
+                              uint64_t round,
+                              int64_t timeout_ns,
+                              weir_round *result);
+
+/// The callback form of weir_barrier_wait.
+weir_status weir_barrier_wait_async(struct weir_barrier *barrier,
+                                    weir_member_id member,
+                                    uint64_t round,
+                                    int64_t timeout_ns,
+                                    weir_round_fn done,
+                                    void *context,
+                                    weir_wait_id *wait);
+
+/// weir_barrier_arrive and weir_barrier_wait in one. After WEIR_TIMEOUT the arrival stands; to wait
+/// on, call again with `result->number` as the round.
+weir_status weir_barrier_arrive_and_wait(struct weir_barrier *barrier,
+                                         weir_member_id member,
+                                         uint64_t round,
+                                         int64_t timeout_ns,
+                                         weir_round *result);
+
+/// Ends a callback wait with WEIR_CANCELLED. WEIR_NOT_FOUND if it has ended already.
+weir_status weir_barrier_cancel(struct weir_barrier *barrier, weir_wait_id wait);
+
+/// Fills `info`.
+weir_status weir_barrier_get_info(const struct weir_barrier *barrier,
+                                  struct weir_barrier_info *info);
+
+/* ----------------------------------------------------------------------------------------------
+ * The coordinator: phases
+ *
+ * The server's side of a parameter server, with no transport. Every registered kind of request is
+ * a phase of the same name, and at most one phase is open. An unknown name is WEIR_NOT_FOUND.
+ *
+ * The server's loop: open "send", wait for its arrivals, update, open "get", wait for its
+ * arrivals, reset. A client's round: dispatch "send", arrive in it, dispatch "get", arrive in it.
+ * ---------------------------------------------------------------------------------------------- */
+
+typedef struct weir_coordinator weir_coordinator;
+
+/// How to make a coordinator.
+typedef struct weir_coordinator_options {
+    uint32_t struct_size;
+    /// How many clients there are at first. More can join.
+    uint32_t client_count;
+    /// Their ids. NULL means 0 to client_count - 1.
+    const weir_member_id *clients;
+} weir_coordinator_options;
+
+/// A coordinator at one moment.
+typedef struct weir_coordinator_info {
+    uint32_t struct_size;
+    /// In the open phase.
+    uint32_t arrived_count;
+    /// The running round.
+    uint64_t round;
+    /// Those who count in it.
+    uint32_t client_count;
+    /// Those who count from the next.
+    uint32_t joiner_count;
+    /// Waits of every sort that have not ended.
+    uint64_t waiting_count;
+} weir_coordinator_info;
+
+/// Makes a coordinator, which the caller owns. No phase is open.
+weir_status weir_coordinator_create(const struct weir_coordinator_options *options,
+                                    struct weir_coordinator **coordinator);
+
+/// Ends every wait with WEIR_CLOSED, and refuses new calls. Requests that hold a slot still run.
+weir_status weir_coordinator_close(struct weir_coordinator *coordinator);
+
+/// Closes the coordinator and frees it.
+void weir_coordinator_destroy(struct weir_coordinator *coordinator);
+
+/// Adds a client. It counts from `*first_round`: the running round if nobody has arrived in it and
+/// none of its phases has closed, else the next. Until then its arrivals and gated requests wait.
+/// `first_round` may be NULL. WEIR_ALREADY_EXISTS if the id is taken.
+weir_status weir_coordinator_join(struct weir_coordinator *coordinator,
+                                  weir_member_id client,
+                                  uint64_t *first_round);
+
+/// Removes a client, and withdraws its arrivals. Any thread may do it, so it also evicts. The id
+/// may join again. Leaving twice is WEIR_NOT_FOUND, and changes nothing.
+weir_status weir_coordinator_leave(struct weir_coordinator *coordinator, weir_member_id client);
+
+/// Gives how many clients have left since this was last called. A reset does not clear it.
+weir_status weir_coordinator_take_departures(struct weir_coordinator *coordinator, uint64_t *count);
+
+/// Closes the open phase and opens `phase`, or none if it is NULL. Whoever waits for it now gets
+/// through, however briefly it is open; their callbacks, and the handlers of their callback
+/// requests, run on this thread. To wait for the closed phase's handlers, see
+/// weir_coordinator_wait_idle.
+weir_status weir_coordinator_open(struct weir_coordinator *coordinator, const char *phase);
+
+/// Clears the arrivals in all phases, and starts the next round, whose number goes to `*round`
+/// unless that is NULL. The open phase stays open.
+weir_status weir_coordinator_reset(struct weir_coordinator *coordinator, uint64_t *round);
+
+/// Blocks until `phase` is open.
+weir_status weir_coordinator_wait_open(struct weir_coordinator *coordinator,
+                                       const char *phase,
+                                       int64_t timeout_ns,
+                                       weir_round *result);
+
+/// The callback form of weir_coordinator_wait_open.
+weir_status weir_coordinator_wait_open_async(struct weir_coordinator *coordinator,
+                                             const char *phase,
+                                             int64_t timeout_ns,
+                                             weir_round_fn done,
+                                             void *context,
+                                             weir_wait_id *wait);
+
+/// Blocks until `phase` is open and records the client's arrival, in one step. It does not wait for
+/// the other clients. If it fails, no arrival is recorded.
+///
+/// Naming the next round waits for that round too. Repeating a recorded arrival of this round or
+/// the last is WEIR_OK at once; any other for a finished round is WEIR_EXPIRED.
+weir_status weir_coordinator_arrive(struct weir_coordinator *coordinator,
+                                    const char *phase,
+                                    weir_member_id client,
+                                    uint64_t round,
+                                    int64_t timeout_ns,
+                                    weir_round *result);
+
+/// The callback form of weir_coordinator_arrive.
+weir_status weir_coordinator_arrive_async(struct weir_coordinator *coordinator,
+                                          const char *phase,
+                                          weir_member_id client,
+                                          uint64_t round,
+                                          int64_t timeout_ns,
+                                          weir_round_fn done,
+                                          void *context,
+                                          weir_wait_id *wait);
+
+/// Blocks until every client has arrived in `phase`. WEIR_TIMEOUT names the missing.
+/// WEIR_NO_MEMBERS if no client counts in this round; a reset lets joiners in.
+weir_status weir_coordinator_wait_arrivals(struct weir_coordinator *coordinator,
+                                           const char *phase,
+                                           int64_t timeout_ns,
+                                           weir_round *result);
+
+/// The callback form of weir_coordinator_wait_arrivals.
+weir_status weir_coordinator_wait_arrivals_async(struct weir_coordinator *coordinator,
+                                                 const char *phase,
+                                                 int64_t timeout_ns,
+                                                 weir_round_fn done,
+                                                 void *context,
+                                                 weir_wait_id *wait);
+
+/// Blocks until there are at least `count` clients, joiners included.
+weir_status weir_coordinator_wait_clients(struct weir_coordinator *coordinator,
+                                          size_t count,
+                                          int64_t timeout_ns,
+                                          weir_round *result);
+
+/// The callback form of weir_coordinator_wait_clients.
+weir_status weir_coordinator_wait_clients_async(struct weir_coordinator *coordinator,
+                                                size_t count,
+                                                int64_t timeout_ns,
+                                                weir_round_fn done,
+                                                void *context,
+                                                weir_wait_id *wait);
+
+/// Ends a callback wait with WEIR_CANCELLED. WEIR_NOT_FOUND if it has ended already.
+weir_status weir_coordinator_cancel(struct weir_coordinator *coordinator, weir_wait_id wait);
+
+/// Fills `info`.
+weir_status weir_coordinator_get_info(const struct weir_coordinator *coordinator,
+                                      struct weir_coordinator_info *info);
+
+/* ----------------------------------------------------------------------------------------------
+ * The coordinator: requests
+ * ---------------------------------------------------------------------------------------------- */
+
+/// Handles a request. It returns WEIR_OK; anything else makes the dispatch WEIR_HOST_ERROR.
+typedef weir_status (*weir_request_fn)(void *context, weir_member_id client, void *request);
+
+/// A kind of request, which is also a phase.
+typedef struct weir_request_kind {
+    uint32_t struct_size;
+    /// Whether its requests wait until its phase is open.
+    uint32_t gated;
+    /// Required.
+    const char *name;
+    /// How many of its handlers may run at once. 0 means no limit.
+    size_t max_running;
+    /// NULL for a phase that takes no requests.
+    weir_request_fn handler;
+    void *context;
+    weir_destroy_fn destroy_context;
+} weir_request_kind;
+
+/// Registers a kind, for as long as the coordinator lasts. WEIR_ALREADY_EXISTS if the name is
+/// taken, and WEIR_FULL past 1,024 kinds.
+weir_status weir_coordinator_register(weir_coordinator *coordinator,
+                                      const struct weir_request_kind *kind);
+
+/// Blocks until the kind's gate is open and a slot is free, then runs its handler with `request` on
+/// this thread. Slots go to the oldest request first. The timeout covers only the wait. The handler
+/// has run if, and only if, the status is WEIR_OK or WEIR_HOST_ERROR. `request` stays the caller's.
+///
+/// `client` may be WEIR_NO_MEMBER. A request that names a finished round is WEIR_EXPIRED; a gated
+/// one that names the next waits for it. Requests are not arrivals: one that is sent twice runs
+/// twice.
+weir_status weir_coordinator_dispatch(weir_coordinator *coordinator,
+                                      const char *kind,
+                                      weir_member_id client,
+                                      uint64_t round,
+                                      void *request,
+                                      int64_t timeout_ns,
+                                      weir_round *result);
+
+/// The callback form of weir_coordinator_dispatch. The handler runs just before `done`, on the
+/// thread that lets the request through: this one, the one that opens the phase, or one whose
+/// handler frees a slot. `request` must last until `done`.
+weir_status weir_coordinator_dispatch_async(weir_coordinator *coordinator,
+                                            const char *kind,
+                                            weir_member_id client,
+                                            uint64_t round,
+                                            void *request,
+                                            int64_t timeout_ns,
+                                            weir_round_fn done,
+                                            void *context,
+                                            weir_wait_id *wait);
+
+/// Blocks until no handler of `kind` is running, and no request that passed its gate is left.
+weir_status weir_coordinator_wait_idle(weir_coordinator *coordinator,
+                                       const char *kind,
+                                       int64_t timeout_ns,
+                                       weir_round *result);
+
+/// The callback form of weir_coordinator_wait_idle.
+weir_status weir_coordinator_wait_idle_async(weir_coordinator *coordinator,
+                                             const char *kind,
+                                             int64_t timeout_ns,
+                                             weir_round_fn done,
+                                             void *context,
+                                             weir_wait_id *wait);
+
+/* ----------------------------------------------------------------------------------------------
+ * The coordinator: variables
+ *
+ * The owner publishes a value and waits for its readers; each client waits for it, reads it and
+ * marks it read; the owner withdraws it. Weir never reads through the host's pointers.
+ * ---------------------------------------------------------------------------------------------- */
+
+/// What to publish.
+typedef struct weir_variable_options {
+    uint32_t struct_size;
+    /// Must be 0.
+    uint32_t reserved;
+    /// Required.
+    const char *name;
+    /// The registered kind of request that serves it, or NULL.
+    const char *kind;
+    void *data;
+    size_t size;
+    void *context;
+    /// Runs once the variable is withdrawn, or the coordinator destroyed, and no weir_variable_fn
+    /// is still looking at it.
+    weir_destroy_fn destroy_context;
+} weir_variable_options;
+
+/// A published variable. All zero if the call failed. The host's pointers are good for as long as
+/// the host keeps them so, which is usually until it has waited for the readers.
+typedef struct weir_variable {
+    uint32_t struct_size;
+    uint32_t reserved;
+    /// Rises with each publication on this coordinator, from 1.
+    uint64_t version;
+    /// NULL if it has none. It lasts as long as the coordinator.
+    const char *kind;
+    void *data;
+    size_t size;
+    void *context;
+} weir_variable;
+
+/// Completes a wait for a variable. `variable` is never NULL, and lasts for the call; until that
+/// returns, the variable's `destroy_context` does not run.
+typedef void (*weir_variable_fn)(void *context,
+                                 weir_status status,
+                                 const struct weir_variable *variable);
+
+/// Publishes a variable, and ends the waits for it. `version` may be NULL. WEIR_ALREADY_EXISTS if
+/// the name is published, and WEIR_FULL past 65,536 variables.
+weir_status weir_coordinator_publish(weir_coordinator *coordinator,
+                                     const struct weir_variable_options *options,
+                                     uint64_t *version);
+
+/// Fills `variable`. WEIR_NOT_FOUND if the name is not published.
+weir_status weir_coordinator_lookup(weir_coordinator *coordinator,
+                                    const char *name,
+                                    struct weir_variable *variable);
+
+/// Blocks until `name` is published with a version above `after_version`, and fills `variable`.
+/// Pass the version last read, or 0. WEIR_REMOVED if it was withdrawn before this thread woke.
+weir_status weir_coordinator_wait_variable(weir_coordinator *coordinator,
+                                           const char *name,
+                                           uint64_t after_version,
+                                           int64_t timeout_ns,
+                                           struct weir_variable *variable);
+
+/// The callback form of weir_coordinator_wait_variable.
+weir_status weir_coordinator_wait_variable_async(weir_coordinator *coordinator,
+                                                 const char *name,
+                                                 uint64_t after_version,
+                                                 int64_t timeout_ns,
+                                                 weir_variable_fn done,
+                                                 void *context,
+                                                 weir_wait_id *wait);
+
+/// Records that a client has read a variable. With `version` 0 a second mark is WEIR_INVALID_STATE.
+/// With the version that was read it can be repeated, and never counts for a later one. An absent
+/// name is WEIR_NOT_FOUND, and creates nothing.
+weir_status weir_coordinator_mark_read(weir_coordinator *coordinator,
+                                       const char *name,
+                                       weir_member_id client,
+                                       uint64_t version);
+
+/// Blocks until every client that counts in this round has marked `name` read. WEIR_TIMEOUT names
+/// the missing. WEIR_NOT_FOUND if it is not published, WEIR_REMOVED if it is withdrawn meanwhile,
+/// and WEIR_NO_MEMBERS if no client counts.
+weir_status weir_coordinator_wait_readers(weir_coordinator *coordinator,
+                                          const char *name,
+                                          int64_t timeout_ns,
+                                          weir_round *result);
+
+/// The callback form of weir_coordinator_wait_readers.
+weir_status weir_coordinator_wait_readers_async(weir_coordinator *coordinator,
+                                                const char *name,
+                                                int64_t timeout_ns,
+                                                weir_round_fn done,
+                                                void *context,
+                                                weir_wait_id *wait);
+
+/// Withdraws a variable; the name can be published again. Waits for its readers end with
+/// WEIR_REMOVED. Waits for a later version go on.
+weir_status weir_coordinator_withdraw(weir_coordinator *coordinator, const char *name);
+
+/// Withdraws every variable.
+weir_status weir_coordinator_withdraw_all(weir_coordinator *coordinator);
+
+/* ----------------------------------------------------------------------------------------------
+ * The monitor
+ *
+ * Rounds alternate between two kinds. A receive round ends when all workers have arrived. A send
+ * round then waits for the server, which updates and signals. A round that passes its time limit
+ * is WEIR_MEMBERS_MISSING for all; no update is due, and the next round is of the same kind.
+ * ---------------------------------------------------------------------------------------------- */
+
+typedef struct weir_monitor weir_monitor;
+
+/// The kind of a monitor's round.
+typedef uint32_t weir_round_kind;
+
+/// How to make a monitor.
+typedef struct weir_monitor_options {
+    uint32_t struct_size;
+    /// At least 1.
+    uint32_t worker_count;
+    /// Their ids. NULL means 0 to worker_count - 1.
+    const weir_member_id *workers;
+    /// How long a round may last, from its first arrival to its last. 0 means 120 seconds, and
+    /// WEIR_FOREVER no limit.
+    int64_t round_limit_ns;
+    /// Whether those who miss the time limit are made to leave.
+    uint32_t evict_missing;
+    weir_round_kind first_kind;
+} weir_monitor_options;
+
+/// A monitor at one moment.
+typedef struct weir_monitor_info {
+    uint32_t struct_size;
+    /// Of the running round.
+    weir_round_kind kind;
+    uint64_t round;
+    /// Those who count in it.
+    uint32_t worker_count;
+    /// Those who count from a later one.
+    uint32_t joiner_count;
+    uint32_t arrived_count;
+    /// Whether an update is due: all have sent, and the server has not signalled.
+    uint32_t ready;
+    /// The workers' and the server's waits that have not ended.
+    uint64_t waiting_count;
+} weir_monitor_info;
+
+/// Workers read what the server has.
+#define WEIR_ROUND_RECEIVE 0
+
+/// Workers have sent, and the server updates.
+#define WEIR_ROUND_SEND 1
+
+/// Makes a monitor, which the caller owns.
+weir_status weir_monitor_create(const struct weir_monitor_options *options,
+                                struct weir_monitor **monitor);
+
+/// Ends every wait with WEIR_CLOSED, also those of workers whose update is under way.
+weir_status weir_monitor_close(struct weir_monitor *monitor);
+
+/// Closes the monitor and frees it.
+void weir_monitor_destroy(struct weir_monitor *monitor);
+
+/// Adds a worker. It counts from the next round of the first kind that nobody has arrived in, so it
+/// starts its loop as every worker does. That round is `*first_round` or later, and its first
+/// arrival may name `*first_round` either way. `first_round` may be NULL. WEIR_ALREADY_EXISTS if
+/// the id is taken.
+weir_status weir_monitor_join(struct weir_monitor *monitor,
+                              weir_member_id worker,
+                              uint64_t *first_round);
+
+/// Removes a worker, and withdraws its arrival unless an update is due. Leaving twice is
+/// WEIR_NOT_FOUND, and changes nothing.
+weir_status weir_monitor_leave(struct weir_monitor *monitor, weir_member_id worker);
+
+/// Starts a new round with these workers, given as in the options. Workers who are waiting get
+/// WEIR_CANCELLED; a server that is waiting goes on.
+weir_status weir_monitor_reset(struct weir_monitor *monitor,
+                               const weir_member_id *workers,
+                               size_t worker_count,
+                               weir_round_kind first_kind);
+
+/// Arrives, and blocks until the round has ended. An arrival of the other kind first waits for its
+/// turn. WEIR_OK if the round was valid, and WEIR_MEMBERS_MISSING if not.
+///
+/// After WEIR_TIMEOUT an arrival that had its turn stands; to wait on, call again with
+/// `result->number` as the round. Finished rounds are remembered as a barrier's are.
+weir_status weir_monitor_arrive(struct weir_monitor *monitor,
+                                weir_member_id worker,
+                                weir_round_kind kind,
+                                uint64_t round,
+                                int64_t timeout_ns,
+                                weir_round *result);
+
+/// The callback form of weir_monitor_arrive.
+weir_status weir_monitor_arrive_async(struct weir_monitor *monitor,
+                                      weir_member_id worker,
+                                      weir_round_kind kind,
+                                      uint64_t round,
+                                      int64_t timeout_ns,
+                                      weir_round_fn done,
+                                      void *context,
+                                      weir_wait_id *wait);
+
+/// Blocks until an update is due, which it stays until weir_monitor_signal. Also ends with
+/// WEIR_MEMBERS_MISSING if a round passes its limit meanwhile, and with WEIR_NO_MEMBERS.
+weir_status weir_monitor_wait_ready(struct weir_monitor *monitor,
+                                    int64_t timeout_ns,
+                                    weir_round *result);
+
+/// The callback form of weir_monitor_wait_ready.
+weir_status weir_monitor_wait_ready_async(struct weir_monitor *monitor,
+                                          int64_t timeout_ns,
+                                          weir_round_fn done,
+                                          void *context,
+                                          weir_wait_id *wait);
+
+/// Says that the update for `round` is done, and releases its workers. WEIR_INVALID_STATE if none
+/// is due for that round.
+weir_status weir_monitor_signal(struct weir_monitor *monitor, uint64_t round);
+
+/// Ends a callback wait with WEIR_CANCELLED. WEIR_NOT_FOUND if it has ended already.
+weir_status weir_monitor_cancel(struct weir_monitor *monitor, weir_wait_id wait);
+
+/// Fills `info`.
+weir_status weir_monitor_get_info(const struct weir_monitor *monitor,
+                                  struct weir_monitor_info *info);
+
+/* ----------------------------------------------------------------------------------------------
+ * The blocking queue
+ *
+ * Bounded, first in first out, for any number of producers and consumers. An item is any pointer-
+ * sized value, NULL too. An accepted item ends exactly once: popped, or given to `on_drop`. No
+ * order is promised among blocked callers. Whoever has popped the last item may destroy the queue
+ * before that item's push has returned.
+ * ---------------------------------------------------------------------------------------------- */
+
+typedef struct weir_queue weir_queue;
+
+/// Takes an item that will never be popped. It runs on the thread that clears the queue, or on the
+/// last to leave a destroyed one.
+typedef void (*weir_queue_drop_fn)(void *context, void *item);
+
+/// How to make a queue.
+typedef struct weir_queue_options {
+    uint32_t struct_size;
+    /// From 1 to 16,777,216. The queue takes 16 bytes for each, at once.
+    uint32_t capacity;
+    /// May be NULL.
+    weir_queue_drop_fn on_drop;
+    void *context;
+    weir_destroy_fn destroy_context;
+} weir_queue_options;
+
+/// Makes a queue, which the caller owns.
+weir_status weir_queue_create(const struct weir_queue_options *options, struct weir_queue **queue);
+
+/// Refuses further pushes, blocked ones too. What is queued can still be popped; after that, pops
+/// get WEIR_CLOSED.
+weir_status weir_queue_close(struct weir_queue *queue);
+
+/// Closes the queue, gives what is left in it to `on_drop`, and frees it.
+void weir_queue_destroy(struct weir_queue *queue);
+
+/// Adds an item, blocking while the queue is full. WEIR_FULL if the timeout is 0 or less, else
+/// WEIR_TIMEOUT; or WEIR_CLOSED. An item that is refused stays the caller's.
+weir_status weir_queue_push(struct weir_queue *queue, void *item, int64_t timeout_ns);
+
+/// Takes the oldest item, blocking while the queue is empty. WEIR_TIMEOUT, or WEIR_CLOSED once it
+/// is both closed and empty.
+weir_status weir_queue_pop(struct weir_queue *queue, int64_t timeout_ns, void **item);
+
+/// Gives the oldest items to `on_drop`, as many as were queued when it began, and wakes blocked
+/// pushers. `*count`, unless NULL, is how many.
+weir_status weir_queue_clear(struct weir_queue *queue, size_t *count);
+
+/// Returns how many items are queued; 0 for NULL.
+size_t weir_queue_size(const struct weir_queue *queue);
+
+/// Returns the capacity; 0 for NULL.
+size_t weir_queue_capacity(const struct weir_queue *queue);
+
 #ifdef __cplusplus
 }
 #endif

@@ -3,5 +3,9 @@
 // Each part can also be included by itself.
 #pragma once
 
-#include "weir/core.hpp"
 #include "weir/allocator.hpp"
+#include "weir/barrier.hpp"
+#include "weir/coordinator.hpp"
+#include "weir/core.hpp"
+#include "weir/monitor.hpp"
+#include "weir/queue.hpp"

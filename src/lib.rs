@@ -7,6 +7,8 @@ pub mod allocator;
 pub mod error;
 #[allow(unsafe_code)]
 pub mod sync;
+pub mod barrier;
+pub mod queue;
 
 #[cfg(not(loom))]
 #[allow(unsafe_code)]

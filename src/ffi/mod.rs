@@ -36,3 +36,5 @@ pub mod support;
 pub mod status;
 pub mod library;
 pub mod allocator;
+pub mod barrier;
+pub mod queue;

@@ -1,0 +1,235 @@
+//! The barrier
+//!
+//! A round ends when every member has arrived, or when it passes its time limit. All who wait for
+//! it get the same verdict, and the next round starts. A round in which all have arrived is a
+//! success even if the barrier is closed at once, so the first thread back may destroy it.
+
+use std::ffi::c_void;
+
+use super::convert::{self, Completion, call, call_for_number, named, somebody, wait_async};
+use super::round::{weir_member_id, weir_round, weir_round_fn, weir_wait_id};
+use crate::barrier::{Barrier, Round, Step};
+use crate::ffi::library::weir_destroy_fn;
+use crate::ffi::status::weir_status;
+use crate::ffi::support::{HostContext, create, destroy, read, write};
+use crate::sync::Timeout;
+use crate::{handle, sized_struct};
+
+pub struct weir_barrier;
+handle!(weir_barrier, Barrier, "barrier");
+
+/// Runs once for each round in which all arrived, before anybody is released, on the thread whose
+/// call completed the round. It sees what members wrote before arriving, and they see what it
+/// writes. Two never run at once. It must not wait for its own barrier.
+pub type weir_step_fn =
+    Option<unsafe extern "C-unwind" fn(context: *mut c_void, round: *const weir_round)>;
+
+/// How to make a barrier.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct weir_barrier_options {
+    pub struct_size: u32,
+    /// Whether those who miss the time limit are made to leave.
+    pub evict_missing: u32,
+    /// How many members there are at first. More can join.
+    pub member_count: usize,
+    /// Their ids. NULL means 0 to member_count - 1.
+    pub members: *const weir_member_id,
+    /// How long a round may last, from its first arrival. 0 means no limit.
+    pub round_limit_ns: i64,
+    /// The completion step, or NULL.
+    pub on_complete: weir_step_fn,
+    pub context: *mut c_void,
+    pub destroy_context: weir_destroy_fn,
+}
+sized_struct!(weir_barrier_options, destroy_context);
+
+/// A barrier at one moment.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct weir_barrier_info {
+    pub struct_size: u32,
+    /// Of those who count in the running round.
+    pub arrived_count: u32,
+    /// The running round.
+    pub round: u64,
+    /// Those who count in it.
+    pub member_count: u32,
+    /// Those who count from the next.
+    pub joiner_count: u32,
+}
+sized_struct!(weir_barrier_info, joiner_count);
+
+/// Makes a barrier, which the caller owns.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn weir_barrier_create(
+    options: *const weir_barrier_options,
+    barrier: *mut *mut weir_barrier,
+) -> weir_status {
+    // SAFETY: the header's contract.
+    unsafe {
+        let make = || {
+            let options = read(options)?;
+            let context = HostContext::new(options.context, options.destroy_context);
+            let members = convert::members(options.members, options.member_count, "member")?;
+            let limit =
+                convert::limit(options.round_limit_ns, Timeout::FOREVER, options.evict_missing)?;
+            let step = options.on_complete.map(|step| -> Step {
+                Box::new(move |round: &Round| step(context.pointer(), &convert::view(round)))
+            });
+            Barrier::new(&members, limit, step)
+        };
+        create(barrier, make, Barrier::close)
+    }
+}
+
+/// Ends every wait with WEIR_CLOSED, and refuses arrivals. Those whose round is in its completion
+/// step get WEIR_OK once that returns.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn weir_barrier_close(barrier: *mut weir_barrier) -> weir_status {
+    // SAFETY: the header's contract.
+    unsafe {
+        call(barrier, |it| {
+            it.close();
+            Ok(())
+        })
+    }
+}
+
+/// Closes the barrier and frees it.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn weir_barrier_destroy(barrier: *mut weir_barrier) {
+    // SAFETY: the header's contract.
+    unsafe { destroy(barrier, Barrier::close) }
+}
+
+/// Adds a member. It counts from `*first_round`: the running round if nobody has arrived in it,
+/// else the next. It may arrive at once either way. `first_round` may be NULL. WEIR_ALREADY_EXISTS
+/// if the id is taken.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn weir_barrier_join(
+    barrier: *mut weir_barrier,
+    member: weir_member_id,
+    first_round: *mut u64,
+) -> weir_status {
+    // SAFETY: the header's contract.
+    unsafe { call_for_number(barrier, first_round, |it| it.join(member)) }
+}
+
+/// Removes a member, and withdraws its arrival. This may complete the round. Any thread may do it,
+/// so it also evicts. Leaving twice is WEIR_NOT_FOUND, and changes nothing.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn weir_barrier_leave(
+    barrier: *mut weir_barrier,
+    member: weir_member_id,
+) -> weir_status {
+    // SAFETY: the header's contract.
+    unsafe { call(barrier, |it| it.leave(member)) }
+}
+
+/// Records an arrival without waiting. `*arrived_in`, unless NULL, is the round to wait for.
+/// WEIR_INVALID_STATE if the member has arrived already, or `round` is neither finished nor the one
+/// that it is due in.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn weir_barrier_arrive(
+    barrier: *mut weir_barrier,
+    member: weir_member_id,
+    round: u64,
+    arrived_in: *mut u64,
+) -> weir_status {
+    // SAFETY: the header's contract.
+    unsafe { call_for_number(barrier, arrived_in, |it| it.arrive(member, named(round))) }
+}
+
+/// Blocks until `round` has ended. A member names the round in which it arrived. WEIR_NO_MEMBER may
+/// wait for any round, or WEIR_THIS_ROUND.
+///
+/// WEIR_MEMBERS_MISSING if the round passed its limit, and WEIR_NO_MEMBERS if all have left. A
+/// finished round answers at once. It is forgotten, which is WEIR_EXPIRED, after 256 later rounds
+/// that failed or changed members.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn weir_barrier_wait(
+    barrier: *mut weir_barrier,
+    member: weir_member_id,
+    round: u64,
+    timeout_ns: i64,
+    result: *mut weir_round,
+) -> weir_status {
+    // SAFETY: the header's contract.
+    unsafe {
+        convert::wait(barrier, result, |it| {
+            Ok(it.wait(somebody(member), named(round), Timeout(timeout_ns)))
+        })
+    }
+}
+
+/// The callback form of weir_barrier_wait.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn weir_barrier_wait_async(
+    barrier: *mut weir_barrier,
+    member: weir_member_id,
+    round: u64,
+    timeout_ns: i64,
+    done: weir_round_fn,
+    context: *mut c_void,
+    wait: *mut weir_wait_id,
+) -> weir_status {
+    // SAFETY: the header's contract.
+    unsafe {
+        wait_async(barrier, Completion(timeout_ns, done, context, wait), |it, callback| {
+            it.wait_async(somebody(member), named(round), callback)
+        })
+    }
+}
+
+/// weir_barrier_arrive and weir_barrier_wait in one. After WEIR_TIMEOUT the arrival stands; to wait
+/// on, call again with `result->number` as the round.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn weir_barrier_arrive_and_wait(
+    barrier: *mut weir_barrier,
+    member: weir_member_id,
+    round: u64,
+    timeout_ns: i64,
+    result: *mut weir_round,
+) -> weir_status {
+    // SAFETY: the header's contract.
+    unsafe {
+        convert::wait(barrier, result, |it| {
+            Ok(it.arrive_and_wait(member, named(round), Timeout(timeout_ns)))
+        })
+    }
+}
+
+/// Ends a callback wait with WEIR_CANCELLED. WEIR_NOT_FOUND if it has ended already.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn weir_barrier_cancel(
+    barrier: *mut weir_barrier,
+    wait: weir_wait_id,
+) -> weir_status {
+    // SAFETY: the header's contract.
+    unsafe { call(barrier, |it| it.cancel(wait)) }
+}
+
+/// Fills `info`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn weir_barrier_get_info(
+    barrier: *const weir_barrier,
+    info: *mut weir_barrier_info,
+) -> weir_status {
+    // SAFETY: the header's contract.
+    unsafe {
+        call(barrier, |it| {
+            let census = it.census();
+            write(
+                info,
+                weir_barrier_info {
+                    struct_size: 0,
+                    arrived_count: census.arrived as u32,
+                    round: census.round,
+                    member_count: census.members as u32,
+                    joiner_count: census.joiners as u32,
+                },
+            )
+        })
+    }
+}
