@@ -9,3 +9,4 @@
 #include "weir/core.hpp"
 #include "weir/monitor.hpp"
 #include "weir/queue.hpp"
+#include "weir/scheduler.hpp"

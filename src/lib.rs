@@ -3,6 +3,7 @@
 //!
 //! Imports point one way: `ffi` → a part → `sync`, `error`.
 
+pub mod scheduler;
 pub mod allocator;
 pub mod error;
 #[allow(unsafe_code)]

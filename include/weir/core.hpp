@@ -44,28 +44,32 @@ enum class Status : weir_status {
     internal_error = WEIR_INTERNAL_ERROR,
 };
 
-inline const char *name(Status status) noexcept {
+inline const char* name(Status status) noexcept {
     return weir_status_name(static_cast<weir_status>(status));
 }
 
 /// The message of this thread's latest call that gave a status.
-inline const char *last_error() noexcept { return weir_last_error(); }
+inline const char* last_error() noexcept {
+    return weir_last_error();
+}
 
-inline const char *version() noexcept { return weir_version(); }
+inline const char* version() noexcept {
+    return weir_version();
+}
 
 class Error : public std::runtime_error {
-  public:
-    Error(Status status, const std::string &message)
+public:
+    Error(Status status, const std::string& message)
         : std::runtime_error(message), status_(status) {}
     Status status() const noexcept { return status_; }
 
-  private:
+private:
     Status status_;
 };
 
 /// Any std::chrono duration. One that is too long for 64-bit nanoseconds has no end.
 class Timeout {
-  public:
+public:
     constexpr Timeout() noexcept = default;
 
     template <class Rep, class Period>
@@ -81,18 +85,23 @@ class Timeout {
 
     constexpr std::int64_t ns() const noexcept { return ns_; }
 
-  private:
+private:
     std::int64_t ns_ = WEIR_NO_WAIT;
 };
+
+/// What closing does with work that was accepted: lets it run, or drops what has not started.
+enum class CloseMode : weir_close_mode { drain = WEIR_DRAIN, abort = WEIR_ABORT };
 
 inline constexpr Timeout no_wait{};
 inline constexpr Timeout forever{std::chrono::nanoseconds::max()};
 
-inline void set_spin_limit(Timeout limit) noexcept { weir_set_spin_limit(limit.ns()); }
+inline void set_spin_limit(Timeout limit) noexcept {
+    weir_set_spin_limit(limit.ns());
+}
 
 namespace detail {
 
-[[noreturn]] inline void fail(Status status, const char *message) {
+[[noreturn]] inline void fail(Status status, const char* message) {
 #if defined(__cpp_exceptions)
     throw Error(status, message);
 #else
@@ -116,23 +125,29 @@ inline Status check(weir_status code) {
     return static_cast<Status>(code);
 }
 
-template <auto Destroy> struct Destroyer {
-    template <class Handle> void operator()(Handle *handle) const noexcept { Destroy(handle); }
+template <auto Destroy>
+struct Destroyer {
+    template <class Handle>
+    void operator()(Handle* handle) const noexcept {
+        Destroy(handle);
+    }
 };
 
 /// The base of every move-only owner of a C handle.
-template <class Handle, auto Destroy> class Owner {
-  public:
+template <class Handle, auto Destroy>
+class Owner {
+public:
     /// The C handle, which stays this object's. Null once moved from.
-    Handle *handle() const noexcept { return handle_.get(); }
+    Handle* handle() const noexcept { return handle_.get(); }
 
-  protected:
+protected:
     Owner() noexcept = default;
-    explicit Owner(Handle *handle) noexcept : handle_(handle) {}
+    explicit Owner(Handle* handle) noexcept : handle_(handle) {}
 
     /// Calls a C `create` function with `arguments` and a place for the handle.
-    template <class Create, class... Arguments> void create(Create call, Arguments... arguments) {
-        Handle *created = nullptr;
+    template <class Create, class... Arguments>
+    void create(Create call, Arguments... arguments) {
+        Handle* created = nullptr;
         require(call(arguments..., &created));
         handle_.reset(created);
     }
@@ -141,18 +156,19 @@ template <class Handle, auto Destroy> class Owner {
 };
 
 /// The `destroy_context` of a context that was made with `new`.
-template <class Context> void delete_context(void *context) noexcept {
-    delete static_cast<Context *>(context);
+template <class Context>
+void delete_context(void* context) noexcept {
+    delete static_cast<Context*>(context);
 }
 
 /// Runs a host's callback so that no exception reaches Weir. If one is thrown, the result is that
 /// of `on_exception`, which gets its message.
 template <class Body, class OnException>
-auto shield(Body &&body, [[maybe_unused]] OnException &&on_exception) noexcept -> decltype(body()) {
+auto shield(Body&& body, [[maybe_unused]] OnException&& on_exception) noexcept -> decltype(body()) {
 #if defined(__cpp_exceptions)
     try {
         return body();
-    } catch (const std::exception &exception) {
+    } catch (const std::exception& exception) {
         return on_exception(exception.what());
     } catch (...) {
         return on_exception("an exception that is no std::exception");
@@ -163,31 +179,34 @@ auto shield(Body &&body, [[maybe_unused]] OnException &&on_exception) noexcept -
 }
 
 /// The same for a callback that has nobody to report to: its exception is discarded.
-template <class Body> void shield(Body &&body) noexcept {
-    shield([&] { body(); }, [](const char *) {});
+template <class Body>
+void shield(Body&& body) noexcept {
+    shield([&] { body(); }, [](const char*) {});
 }
 
-} // namespace detail
+}  // namespace detail
 
 /// A value, or the routine outcome that prevented it. True if there is a value.
-template <class T> class [[nodiscard]] Result {
-  public:
-    Result(T &&value) : value_(std::move(value)) {}
-    Result(const T &value) : value_(value) {}
+template <class T>
+class [[nodiscard]] Result {
+public:
+    Result(T&& value) : value_(std::move(value)) {}
+    Result(const T& value) : value_(value) {}
     Result(Status status) noexcept : status_(status) {}
 
     explicit operator bool() const noexcept { return value_.has_value(); }
     Status status() const noexcept { return status_; }
 
     /// Using a value that is not there is misuse.
-    T &operator*() & { return value(*this); }
-    const T &operator*() const & { return value(*this); }
+    T& operator*() & { return value(*this); }
+    const T& operator*() const& { return value(*this); }
     T operator*() && { return std::move(value(*this)); }
-    T *operator->() { return std::addressof(value(*this)); }
-    const T *operator->() const { return std::addressof(value(*this)); }
+    T* operator->() { return std::addressof(value(*this)); }
+    const T* operator->() const { return std::addressof(value(*this)); }
 
-  private:
-    template <class Self> static auto &value(Self &self) {
+private:
+    template <class Self>
+    static auto& value(Self& self) {
         if (!self.value_) {
             detail::fail(self.status_, name(self.status_));
         }
@@ -198,4 +217,19 @@ template <class T> class [[nodiscard]] Result {
     Status status_ = Status::ok;
 };
 
-} // namespace weir
+namespace detail {
+
+/// `value` if the call succeeded.
+template <class T>
+Result<T> result(weir_status code, T value) {
+    const Status status = check(code);
+    return status == Status::ok ? Result<T>(std::move(value)) : Result<T>(status);
+}
+
+template <class Close, class Handle>
+Status close(Close call, Handle* handle, CloseMode mode, Timeout timeout) {
+    return check(call(handle, static_cast<weir_close_mode>(mode), timeout.ns()));
+}
+
+}  // namespace detail
+}  // namespace weir

@@ -4,6 +4,13 @@ use std::ffi::{c_char, c_void};
 
 use crate::sync::{self, Timeout};
 
+/// What closing does with work that was accepted.
+pub type weir_close_mode = u32;
+/// Let it run.
+pub const WEIR_DRAIN: weir_close_mode = 0;
+/// Drop whatever has not started.
+pub const WEIR_ABORT: weir_close_mode = 1;
+
 /// Frees the context of a callback. It runs on whichever thread lets go of the context last.
 pub type weir_destroy_fn = Option<unsafe extern "C-unwind" fn(context: *mut c_void)>;
 

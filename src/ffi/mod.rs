@@ -35,6 +35,7 @@ pub mod support;
 
 pub mod status;
 pub mod library;
+pub mod scheduler;
 pub mod allocator;
 pub mod barrier;
 pub mod queue;

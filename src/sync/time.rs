@@ -56,6 +56,12 @@ impl Timeout {
         self.0.max(0) as u64
     }
 
+    /// For an option, where 0 or less means the default.
+    #[inline]
+    pub fn or(self, default: Self) -> Self {
+        if self.waits() { self } else { default }
+    }
+
     /// When a wait that starts now ends. Reads the clock only if that matters.
     #[inline]
     pub fn deadline(self) -> Instant {

@@ -36,6 +36,12 @@ pub fn into_raw<H: Handle>(object: H::Object) -> *mut H {
     unsafe { transmute_copy(&ManuallyDrop::new(object)) }
 }
 
+/// The handle that the host already has for `object`.
+pub fn as_raw<H: Handle>(object: &H::Object) -> *mut H {
+    // SAFETY: by `Handle`, the object is a pointer.
+    unsafe { transmute_copy(object) }
+}
+
 /// Takes ownership back from the host.
 ///
 /// # Safety

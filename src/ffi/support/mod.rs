@@ -9,5 +9,5 @@ mod sized;
 pub use arguments::{array, boolean, optional_text, output, required, text, write_optional};
 pub use context::HostContext;
 pub use guard::{guard, guard_or, last_error, status_code};
-pub use handle::{Handle, borrow, create, destroy, into_raw, take};
+pub use handle::{Handle, as_raw, borrow, create, destroy, into_raw, take};
 pub use sized::{SizedStruct, read, read_array, write};

@@ -93,13 +93,15 @@ impl Module {
     }
 
     fn declarations(&self) -> Result<String> {
-        let mut config = cbindgen::Config::default();
-        config.language = cbindgen::Language::C;
-        config.style = cbindgen::Style::Both;
-        config.documentation_style = cbindgen::DocumentationStyle::Cxx;
-        config.no_includes = true;
-        config.usize_is_size_t = true;
-        config.tab_width = 4;
+        let mut config = cbindgen::Config {
+            language: cbindgen::Language::C,
+            style: cbindgen::Style::Both,
+            documentation_style: cbindgen::DocumentationStyle::Cxx,
+            no_includes: true,
+            usize_is_size_t: true,
+            tab_width: 4,
+            ..Default::default()
+        };
         config.export.include = self.type_names();
         // C needs no unwinding ABI, and cbindgen skips what it does not know.
         let file = tempfile::Builder::new().suffix(".rs").tempfile()?;

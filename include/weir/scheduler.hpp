@@ -1,0 +1,201 @@
+// SPDX-License-Identifier: Apache-2.0
+// The scheduler, with typed payloads. A Model<T> owns each unique_ptr<T> that it accepts, and
+// deletes it with its batch, unless a callback takes it. weir.h has the rules of every call.
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <memory>
+#include <utility>
+#include <vector>
+
+#include "core.hpp"
+#include "scheduler/batch.hpp"
+#include "scheduler/options.hpp"
+
+namespace weir {
+
+class Scheduler : public detail::Owner<weir_scheduler, weir_scheduler_destroy> {
+public:
+    explicit Scheduler(const SchedulerOptions& options = {}) {
+        const auto limits = detail::to_c(options.limits);
+        const auto raw = detail::to_c(options, limits);
+        create(weir_scheduler_create, &raw);
+    }
+
+    /// 0 takes the limit away. too_large if an instance needs more.
+    [[nodiscard]] Status set_pool_limit(const std::string& pool, std::int32_t device,
+                                        std::uint64_t limit) {
+        return detail::check(weir_scheduler_set_pool_limit(handle(), pool.c_str(), device, limit));
+    }
+
+    Result<weir_pool_stats> pool_stats(const std::string& pool, std::int32_t device = 0) const {
+        auto stats = WEIR_INIT(weir_pool_stats);
+        const auto code = weir_scheduler_get_pool_stats(handle(), pool.c_str(), device, &stats);
+        return detail::result(code, stats);
+    }
+
+    /// Closes every model, and waits for them to finish.
+    Status close(CloseMode mode = CloseMode::drain, Timeout timeout = forever) {
+        return detail::close(weir_scheduler_close, handle(), mode, timeout);
+    }
+};
+
+template <class T>
+class Model : public detail::Owner<weir_model, weir_model_destroy> {
+public:
+    /// Gets a payload that will never run, and why. Without it the payload is deleted.
+    using OnDrop = std::function<void(std::unique_ptr<T>, Status)>;
+    /// Gets each released payload, in arrival order.
+    using OnComplete = std::function<void(std::unique_ptr<T>)>;
+
+    /// An exception from a callback is discarded.
+    explicit Model(Scheduler& scheduler, const ModelOptions& options = {}, OnDrop on_drop = {},
+                   OnComplete on_complete = {}) {
+        const auto levels = detail::to_c(options.levels);
+        auto raw = detail::to_c(options, levels);
+        raw.on_drop = dropped;
+        raw.on_complete = on_complete ? completed : nullptr;
+        raw.context = new Callbacks{std::move(on_drop), std::move(on_complete)};
+        raw.destroy_context = detail::delete_context<Callbacks>;
+        create(weir_model_create, scheduler.handle(), &raw);
+    }
+
+    /// Moves from `payload` only if it is accepted. Else: full, too_large or closed.
+    Result<Ticket> enqueue(std::unique_ptr<T>&& payload, const PayloadOptions& options = {},
+                           Timeout timeout = no_wait) {
+        auto raw = detail::to_c(options);
+        raw.data = payload.release();
+        Ticket ticket = 0;
+        const weir_status code = weir_model_enqueue(handle(), &raw, timeout.ns(), &ticket);
+        if (code != WEIR_OK) {
+            payload.reset(static_cast<T*>(raw.data));
+        }
+        return detail::result(code, ticket);
+    }
+
+    /// not_found if the payload has ended; invalid_state if a worker has it in hand.
+    Status cancel(Ticket ticket) { return detail::check(weir_model_cancel(handle(), ticket)); }
+
+    Result<weir_room> room(const PayloadOptions& options = {}) const {
+        const auto payload = detail::to_c(options);
+        auto room = WEIR_INIT(weir_room);
+        const weir_status code = weir_model_get_room(handle(), &payload, &room);
+        return detail::result(code, room);
+    }
+
+    weir_model_stats stats() const {
+        auto stats = WEIR_INIT(weir_model_stats);
+        detail::require(weir_model_get_stats(handle(), &stats));
+        return stats;
+    }
+
+    void set_batch_size(std::uint32_t max, const std::vector<std::uint32_t>& preferred = {}) {
+        detail::require(
+            weir_model_set_batch_size(handle(), max, preferred.data(), preferred.size()));
+    }
+
+    void set_max_batch_cost(std::uint64_t cost) {
+        detail::require(weir_model_set_max_batch_cost(handle(), cost));
+    }
+
+    void set_max_delay(Timeout delay) {
+        detail::require(weir_model_set_max_delay(handle(), delay.ns()));
+    }
+
+    /// Level 0 is the whole model.
+    void set_queue_limit(std::uint32_t level, std::uint64_t size, std::uint64_t cost = 0) {
+        detail::require(weir_model_set_queue_limit(handle(), level, size, cost));
+    }
+
+    /// Refuses new payloads, and waits until every accepted one has ended.
+    Status close(CloseMode mode = CloseMode::drain, Timeout timeout = forever) {
+        return detail::close(weir_model_close, handle(), mode, timeout);
+    }
+
+private:
+    struct Callbacks {
+        OnDrop on_drop;
+        OnComplete on_complete;
+    };
+
+    static void dropped(void* context, void* data, weir_status reason) noexcept {
+        std::unique_ptr<T> payload(static_cast<T*>(data));
+        if (const auto& on_drop = static_cast<Callbacks*>(context)->on_drop) {
+            detail::shield([&] { on_drop(std::move(payload), static_cast<Status>(reason)); });
+        }
+    }
+
+    static void completed(void* context, void* data) noexcept {
+        std::unique_ptr<T> payload(static_cast<T*>(data));
+        detail::shield([&] { static_cast<Callbacks*>(context)->on_complete(std::move(payload)); });
+    }
+};
+
+/// Instances of any Model<T> that share their workers.
+template <class T>
+class InstanceSet : public detail::Owner<weir_instance_set, weir_instance_set_destroy> {
+public:
+    /// `on_ready` tells an event loop to dequeue until it gets a timeout.
+    explicit InstanceSet(Scheduler& scheduler, std::function<void()> on_ready = {}) {
+        using OnReady = std::function<void()>;
+        auto raw = WEIR_INIT(weir_instance_set_options);
+        if (on_ready) {
+            raw.on_ready = [](void* context) { detail::shield(*static_cast<OnReady*>(context)); };
+            raw.context = new OnReady(std::move(on_ready));
+            raw.destroy_context = detail::delete_context<OnReady>;
+        }
+        create(weir_instance_set_create, scheduler.handle(), &raw);
+    }
+
+    /// Else: timeout or closed.
+    Result<Batch<T>> dequeue(Timeout timeout = forever) {
+        return Batch<T>::from(weir_instance_set_dequeue, handle(), timeout);
+    }
+
+    /// Ends every dequeue, and closes the members.
+    void close() { detail::require(weir_instance_set_close(handle())); }
+};
+
+template <class T>
+class Instance : public detail::Owner<weir_instance, weir_instance_destroy> {
+public:
+    explicit Instance(Model<T>& model, const InstanceOptions& options = {}) {
+        join(model, nullptr, options);
+    }
+
+    /// A member of `set`, from which its batches come.
+    Instance(Model<T>& model, InstanceSet<T>& set, const InstanceOptions& options = {}) {
+        join(model, set.handle(), options);
+    }
+
+    /// Else: timeout or closed.
+    Result<Batch<T>> dequeue(Timeout timeout = forever) {
+        return Batch<T>::from(weir_instance_dequeue, handle(), timeout);
+    }
+
+    void set_ready(bool ready = true) {
+        detail::require(weir_instance_set_ready(handle(), ready ? 1 : 0));
+    }
+
+    InstanceState state() const {
+        weir_instance_state state = 0;
+        detail::require(weir_instance_get_state(handle(), &state));
+        return static_cast<InstanceState>(state);
+    }
+
+    /// Takes no more unpinned payloads, and waits until its own have ended.
+    Status close(CloseMode mode = CloseMode::drain, Timeout timeout = forever) {
+        return detail::close(weir_instance_close, handle(), mode, timeout);
+    }
+
+private:
+    void join(Model<T>& model, weir_instance_set* set, const InstanceOptions& options) {
+        const auto needs = detail::to_c(options.needs);
+        auto raw = detail::to_c(options, needs);
+        raw.set = set;
+        create(weir_instance_create, model.handle(), &raw);
+    }
+};
+
+}  // namespace weir

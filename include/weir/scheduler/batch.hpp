@@ -1,0 +1,129 @@
+// SPDX-License-Identifier: Apache-2.0
+// A batch of typed payloads, which releases itself.
+#pragma once
+
+#include <cstddef>
+#include <iterator>
+#include <utility>
+#include <vector>
+
+#include "../core.hpp"
+#include "options.hpp"
+
+namespace weir {
+
+/// A range of T&. Releasing it deletes the payloads, unless the model has an on_complete.
+template <class T>
+class Batch {
+public:
+    class iterator {
+    public:
+        using iterator_category = std::forward_iterator_tag;
+        using value_type = T;
+        using difference_type = std::ptrdiff_t;
+        using pointer = T*;
+        using reference = T&;
+
+        explicit iterator(void* const* data = nullptr) noexcept : data_(data) {}
+        T& operator*() const noexcept { return *operator->(); }
+        T* operator->() const noexcept { return static_cast<T*>(*data_); }
+        iterator& operator++() noexcept { return *this = iterator(data_ + 1); }
+        iterator operator++(int) noexcept { return std::exchange(*this, iterator(data_ + 1)); }
+        bool operator==(iterator other) const noexcept { return data_ == other.data_; }
+        bool operator!=(iterator other) const noexcept { return data_ != other.data_; }
+
+    private:
+        void* const* data_;
+    };
+
+    Batch(Batch&& other) noexcept : handle_(std::exchange(other.handle_, nullptr)) {}
+    Batch& operator=(Batch&& other) noexcept {
+        Batch taken(std::move(other));
+        std::swap(handle_, taken.handle_);
+        return *this;
+    }
+    Batch(const Batch&) = delete;
+    Batch& operator=(const Batch&) = delete;
+    ~Batch() { release(); }
+
+    /// The C handle, which stays this object's. Null once released.
+    weir_batch* handle() const noexcept { return handle_; }
+
+    std::size_t size() const noexcept { return handle_ ? weir_batch_count(handle_) : 0; }
+    bool empty() const noexcept { return size() == 0; }
+    iterator begin() const noexcept { return iterator(data()); }
+    iterator end() const noexcept { return iterator(data() + size()); }
+    T& operator[](std::size_t index) const noexcept { return *iterator(data() + index); }
+
+    weir_batch_info info() const {
+        auto info = WEIR_INIT(weir_batch_info);
+        detail::require(weir_batch_get_info(handle_, &info));
+        return info;
+    }
+
+    Operation operation() const { return static_cast<Operation>(info().operation); }
+
+    /// How the payload at `index` was enqueued, with its defaults filled in.
+    weir_payload payload(std::size_t index, Ticket* ticket = nullptr) const {
+        auto payload = WEIR_INIT(weir_payload);
+        detail::require(weir_batch_get_payload(handle_, index, &payload, ticket));
+        return payload;
+    }
+
+    /// Returns the payloads at the rising `indices` to the head of their queue. `costs` is empty,
+    /// or has a new cost for each; too_large if one of them could never fit.
+    Status hand_back(const std::vector<std::size_t>& indices,
+                     const std::vector<std::uint64_t>& costs = {}) {
+        if (!costs.empty() && costs.size() != indices.size()) {
+            detail::fail(Status::invalid_argument, "costs and indices differ in size");
+        }
+        const std::uint64_t* new_costs = costs.empty() ? nullptr : costs.data();
+        return detail::check(
+            weir_batch_hand_back(handle_, indices.data(), new_costs, indices.size()));
+    }
+
+    /// Frees the instance and its pools now. It leaves this batch empty.
+    void release() noexcept {
+        if (handle_) {
+            weir_batch_release(delete_payloads());
+        }
+    }
+
+    /// Releases this batch, and becomes the next of its instance or set. Else: timeout or closed.
+    Status release_and_dequeue(Timeout timeout = forever) {
+        return detail::check(
+            weir_batch_release_and_dequeue(delete_payloads(), timeout.ns(), &handle_));
+    }
+
+private:
+    template <class>
+    friend class Instance;
+    template <class>
+    friend class InstanceSet;
+
+    explicit Batch(weir_batch* handle) noexcept : handle_(handle) {}
+
+    template <class Dequeue, class Source>
+    static Result<Batch> from(Dequeue dequeue, Source* source, Timeout timeout) {
+        weir_batch* handle = nullptr;
+        const weir_status code = dequeue(source, timeout.ns(), &handle);
+        return detail::result(code, Batch(handle));
+    }
+
+    void* const* data() const noexcept { return handle_ ? weir_batch_data(handle_) : nullptr; }
+
+    /// Gives up the handle.
+    weir_batch* delete_payloads() noexcept {
+        auto info = WEIR_INIT(weir_batch_info);
+        if (weir_batch_get_info(handle_, &info) == WEIR_OK && info.completes_in_order == 0) {
+            for (auto payload = begin(), last = end(); payload != last; ++payload) {
+                delete payload.operator->();
+            }
+        }
+        return std::exchange(handle_, nullptr);
+    }
+
+    weir_batch* handle_;
+};
+
+}  // namespace weir

@@ -1,0 +1,208 @@
+// SPDX-License-Identifier: Apache-2.0
+// The scheduler's options. Each field is the one of the same name in weir.h, which explains it.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "../core.hpp"
+
+namespace weir {
+
+using Ticket = weir_ticket;
+
+inline constexpr std::int32_t global = WEIR_GLOBAL;
+inline constexpr std::int32_t every_device = WEIR_EVERY_DEVICE;
+
+enum class Operation : weir_operation {
+    infer = WEIR_INFER,
+    initialize = WEIR_INITIALIZE,
+    warm_up = WEIR_WARM_UP,
+    exit = WEIR_EXIT,
+};
+
+enum class Expiry : weir_expiry {
+    by_default = 0,
+    drop = WEIR_EXPIRY_DROP,
+    demote = WEIR_EXPIRY_DEMOTE
+};
+
+enum class InstanceState : weir_instance_state {
+    available = WEIR_INSTANCE_AVAILABLE,
+    staged = WEIR_INSTANCE_STAGED,
+    allocated = WEIR_INSTANCE_ALLOCATED,
+    removed = WEIR_INSTANCE_REMOVED,
+};
+
+struct PoolLimit {
+    std::string pool;
+    std::int32_t device = 0;
+    std::uint64_t limit = 0;
+};
+
+struct SchedulerOptions {
+    bool ignore_resources_and_priority = false;
+    bool share_time = false;
+    std::vector<PoolLimit> limits{};
+    Timeout turn_timeout{};
+};
+
+struct LevelOptions {
+    std::uint64_t max_queue_size = 0;
+    std::uint64_t max_queue_cost = 0;
+    Timeout timeout{};
+    Expiry on_expiry = Expiry::by_default;
+};
+
+struct ModelOptions {
+    std::string name = "model";
+    std::uint32_t max_batch_size = 0;
+    Timeout max_delay{};
+    std::uint64_t max_batch_cost = 0;
+    std::vector<std::uint32_t> preferred_sizes{};
+    bool unbatched = false;
+    bool padded_cost = false;
+    bool earliest_deadline_first = false;
+    std::uint64_t max_queue_size = 0;
+    std::uint64_t max_queue_cost = 0;
+    Timeout timeout{};
+    Expiry on_expiry = Expiry::by_default;
+    /// One for each priority level, from level 1 on.
+    std::vector<LevelOptions> levels{};
+    std::uint32_t default_level = 0;
+};
+
+struct Need {
+    std::string pool;
+    std::uint64_t count = 0;
+    std::uint64_t count_per_cost = 0;
+    bool global = false;
+};
+
+struct InstanceOptions {
+    std::uint32_t priority = 1;
+    std::vector<Need> needs{};
+    std::int32_t device = 0;
+    bool not_ready = false;
+    void* data = nullptr;
+};
+
+struct PayloadOptions {
+    std::uint32_t rows = 1;
+    std::uint64_t cost = 0;
+    std::uint64_t key = 0;
+    Timeout timeout{};
+    std::uint32_t level = 0;
+    /// The handle() of an instance.
+    weir_instance* instance = nullptr;
+    Operation operation = Operation::infer;
+    bool nested = false;
+};
+
+// The C structs point into the C++ ones, and into the arrays that they are given.
+namespace detail {
+
+/// A count that does not fit must still be refused as too large.
+template <class Item>
+std::uint32_t count_of(const std::vector<Item>& items) {
+    return static_cast<std::uint32_t>(std::min<std::size_t>(items.size(), UINT32_MAX));
+}
+
+inline weir_pool_limit to_c(const PoolLimit& limit) {
+    auto raw = WEIR_INIT(weir_pool_limit);
+    raw.pool = limit.pool.c_str();
+    raw.device = limit.device;
+    raw.limit = limit.limit;
+    return raw;
+}
+
+inline weir_level_options to_c(const LevelOptions& options) {
+    auto raw = WEIR_INIT(weir_level_options);
+    raw.max_queue_size = options.max_queue_size;
+    raw.max_queue_cost = options.max_queue_cost;
+    raw.timeout_ns = options.timeout.ns();
+    raw.on_expiry = static_cast<weir_expiry>(options.on_expiry);
+    return raw;
+}
+
+inline weir_need to_c(const Need& need) {
+    auto raw = WEIR_INIT(weir_need);
+    raw.pool = need.pool.c_str();
+    raw.count = need.count;
+    raw.count_per_cost = need.count_per_cost;
+    raw.global = need.global ? 1 : 0;
+    return raw;
+}
+
+template <class Item>
+auto to_c(const std::vector<Item>& items) {
+    std::vector<decltype(to_c(items.front()))> raw;
+    raw.reserve(items.size());
+    for (const Item& item : items) {
+        raw.push_back(to_c(item));
+    }
+    return raw;
+}
+
+inline weir_scheduler_options to_c(const SchedulerOptions& options,
+                                   const std::vector<weir_pool_limit>& limits) {
+    auto raw = WEIR_INIT(weir_scheduler_options);
+    raw.ignore_resources_and_priority = options.ignore_resources_and_priority ? 1 : 0;
+    raw.share_time = options.share_time ? 1 : 0;
+    raw.limits = limits.data();
+    raw.limit_count = count_of(limits);
+    raw.turn_timeout_ns = options.turn_timeout.ns();
+    return raw;
+}
+
+inline weir_model_options to_c(const ModelOptions& options,
+                               const std::vector<weir_level_options>& levels) {
+    auto raw = WEIR_INIT(weir_model_options);
+    raw.name = options.name.c_str();
+    raw.max_batch_size = options.max_batch_size;
+    raw.max_delay_ns = options.max_delay.ns();
+    raw.max_batch_cost = options.max_batch_cost;
+    raw.preferred_sizes = options.preferred_sizes.data();
+    raw.preferred_size_count = count_of(options.preferred_sizes);
+    raw.unbatched = options.unbatched ? 1 : 0;
+    raw.padded_cost = options.padded_cost ? 1 : 0;
+    raw.earliest_deadline_first = options.earliest_deadline_first ? 1 : 0;
+    raw.max_queue_size = options.max_queue_size;
+    raw.max_queue_cost = options.max_queue_cost;
+    raw.timeout_ns = options.timeout.ns();
+    raw.on_expiry = static_cast<weir_expiry>(options.on_expiry);
+    raw.levels = levels.data();
+    raw.level_count = count_of(levels);
+    raw.default_level = options.default_level;
+    return raw;
+}
+
+inline weir_instance_options to_c(const InstanceOptions& options,
+                                  const std::vector<weir_need>& needs) {
+    auto raw = WEIR_INIT(weir_instance_options);
+    raw.priority = options.priority;
+    raw.device = options.device;
+    raw.not_ready = options.not_ready ? 1 : 0;
+    raw.needs = needs.data();
+    raw.need_count = needs.size();
+    raw.data = options.data;
+    return raw;
+}
+
+inline weir_payload to_c(const PayloadOptions& options) {
+    auto raw = WEIR_INIT(weir_payload);
+    raw.rows = options.rows;
+    raw.cost = options.cost;
+    raw.key = options.key;
+    raw.timeout_ns = options.timeout.ns();
+    raw.level = options.level;
+    raw.instance = options.instance;
+    raw.operation = static_cast<weir_operation>(options.operation);
+    raw.nested = options.nested ? 1 : 0;
+    return raw;
+}
+
+}  // namespace detail
+}  // namespace weir

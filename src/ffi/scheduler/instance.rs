@@ -1,0 +1,172 @@
+//! Instances
+
+use std::ffi::{c_char, c_void};
+
+use super::close_mode;
+use super::handles::{weir_batch, weir_instance, weir_instance_set, weir_model};
+use super::pools::{WEIR_GLOBAL, pool_name};
+use crate::error::Result;
+use crate::ffi::library::weir_close_mode;
+use crate::ffi::status::weir_status;
+use crate::ffi::support::{self, boolean, borrow, guard};
+use crate::scheduler::options::{InstanceOptions, MAX_NEEDS, Need};
+use crate::scheduler::{Batch, Instance};
+use crate::sync::Timeout;
+use crate::{bail, sized_struct};
+
+pub type weir_instance_state = u32;
+/// It has no work that it could start.
+pub const WEIR_INSTANCE_AVAILABLE: weir_instance_state = 0;
+/// It competes for work that is ready, and waits for its pools or its worker.
+pub const WEIR_INSTANCE_STAGED: weir_instance_state = 1;
+/// It has a batch.
+pub const WEIR_INSTANCE_ALLOCATED: weir_instance_state = 2;
+/// It is closed and has finished.
+pub const WEIR_INSTANCE_REMOVED: weir_instance_state = 3;
+
+/// What each batch of an instance holds of one pool: count + count_per_cost * the batch's cost.
+/// A batch is cut to what fits.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct weir_need {
+    pub struct_size: u32,
+    /// Boolean: the pool is global, and not that of the instance's device.
+    pub global: u32,
+    pub pool: *const c_char,
+    pub count: u64,
+    pub count_per_cost: u64,
+}
+sized_struct!(weir_need, count_per_cost);
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct weir_instance_options {
+    pub struct_size: u32,
+    /// Where instances compete, priority 2 gets half the turns of priority 1. The default is 1.
+    pub priority: u32,
+    /// Whose pools it needs. Not negative.
+    pub device: i32,
+    /// Boolean: it gets only control operations until weir_instance_set_ready.
+    pub not_ready: u32,
+    pub needs: *const weir_need,
+    /// At most 64.
+    pub need_count: usize,
+    /// Makes it a member of this set for life. Its batches then come from the set alone.
+    pub set: *mut weir_instance_set,
+    /// The host's pointer for it, which each of its batches carries.
+    pub data: *mut c_void,
+}
+sized_struct!(weir_instance_options, data);
+
+/// Creates an instance, which the caller owns. A model can have 4,096.
+/// Returns WEIR_TOO_LARGE if it needs more than a pool's limit, or WEIR_CLOSED.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn weir_instance_create(
+    model: *mut weir_model,
+    options: *const weir_instance_options,
+    instance: *mut *mut weir_instance,
+) -> weir_status {
+    // SAFETY: the header's rules for handles, structs and outputs.
+    unsafe {
+        let make = || {
+            let it = support::read(options)?;
+            let set = (!it.set.is_null()).then(|| borrow(it.set)).transpose()?;
+            let data = it.data.expose_provenance();
+            Instance::new(&*borrow(model)?, convert(&it)?, set.as_deref(), data)
+        };
+        support::create(instance, make, Instance::abort)
+    }
+}
+
+/// Waits up to `timeout_ns` until a batch can start, and gives it to the caller, who must release
+/// it. The instance competes for pools from its first dequeue until one returns empty-handed.
+/// Returns WEIR_TIMEOUT or WEIR_CLOSED, and then `*batch` is NULL.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn weir_instance_dequeue(
+    instance: *mut weir_instance,
+    timeout_ns: i64,
+    batch: *mut *mut weir_batch,
+) -> weir_status {
+    // SAFETY: the header's rules for handles and outputs.
+    unsafe { give_batch(batch, || borrow(instance)?.dequeue(Timeout(timeout_ns))) }
+}
+
+/// Says whether the instance gets inference payloads. `ready` is a boolean.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn weir_instance_set_ready(
+    instance: *mut weir_instance,
+    ready: u32,
+) -> weir_status {
+    guard(|| {
+        // SAFETY: the header's rules for handles.
+        unsafe { borrow(instance) }?.set_ready(boolean(ready, "ready")?);
+        Ok(())
+    })
+}
+
+/// Writes the instance's state.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn weir_instance_get_state(
+    instance: *const weir_instance,
+    state: *mut weir_instance_state,
+) -> weir_status {
+    // SAFETY: the header's rules for handles and outputs.
+    guard(|| unsafe {
+        support::output(state, "state")?.write(borrow(instance)?.state() as weir_instance_state);
+        Ok(())
+    })
+}
+
+/// Takes no more unpinned payloads; those stay for the model's other instances, or its next one.
+/// Its pinned ones run (WEIR_DRAIN) or are dropped with WEIR_REMOVED (WEIR_ABORT). Then its
+/// workers wake with WEIR_CLOSED. Waits up to `timeout_ns` until its last batch is released.
+/// Returns WEIR_TIMEOUT if it is not yet; the closing goes on.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn weir_instance_close(
+    instance: *mut weir_instance,
+    mode: weir_close_mode,
+    timeout_ns: i64,
+) -> weir_status {
+    // SAFETY: the header's rules for handles.
+    guard(|| unsafe { borrow(instance) }?.close(close_mode(mode)?, Timeout(timeout_ns)))
+}
+
+/// Closes with WEIR_ABORT, without waiting, and frees the handle. Its batch stays valid.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn weir_instance_destroy(instance: *mut weir_instance) {
+    // SAFETY: the header's rules for handles.
+    unsafe { support::destroy(instance, Instance::abort) }
+}
+
+/// The whole body of a dequeue.
+#[inline(always)]
+pub(super) unsafe fn give_batch(
+    out: *mut *mut weir_batch,
+    dequeue: impl FnOnce() -> Result<Batch>,
+) -> weir_status {
+    guard(|| {
+        // SAFETY: the header's rules for outputs.
+        let out = unsafe { support::output(out, "batch") }?.write(std::ptr::null_mut());
+        *out = support::into_raw(dequeue()?);
+        Ok(())
+    })
+}
+
+unsafe fn convert(it: &weir_instance_options) -> Result<InstanceOptions> {
+    if it.device < 0 {
+        bail!(InvalidArgument, "device is {}, but must not be negative", it.device);
+    }
+    // SAFETY: the header's rules for arrays.
+    let needs = unsafe { support::read_array(it.needs, it.need_count, MAX_NEEDS, "needs") }?;
+    let needs = needs.iter().map(|need| {
+        let device = if boolean(need.global, "global")? { WEIR_GLOBAL } else { it.device };
+        // SAFETY: the header's rules for strings.
+        let pool = unsafe { pool_name(need.pool, device) }?;
+        if need.count == 0 && need.count_per_cost == 0 {
+            bail!(InvalidArgument, "the need for the {pool} has neither count nor count_per_cost");
+        }
+        Ok(Need { pool, count: need.count, count_per_cost: need.count_per_cost })
+    });
+    let not_ready = boolean(it.not_ready, "not_ready")?;
+    Ok(InstanceOptions { priority: it.priority, needs: needs.collect::<Result<_>>()?, not_ready })
+}

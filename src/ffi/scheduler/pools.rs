@@ -1,0 +1,162 @@
+//! The scheduler and its pools
+//!
+//! A pool is a named count: either one global one, or one for each device. A pool without a limit
+//! has the largest need of any one instance.
+
+use std::ffi::c_char;
+
+use super::close_mode;
+use super::handles::weir_scheduler;
+use crate::error::Result;
+use crate::ffi::library::weir_close_mode;
+use crate::ffi::status::weir_status;
+use crate::ffi::support::{self, boolean, borrow, guard};
+use crate::scheduler::options::{MAX_POOL_LIMITS, Place, PoolName, SchedulerOptions};
+use crate::scheduler::{PoolStats, Scheduler};
+use crate::sync::Timeout;
+use crate::{bail, sized_struct};
+
+/// In place of a device: the pool is global.
+pub const WEIR_GLOBAL: i32 = -1;
+/// In place of a device: each device that has no limit of its own.
+pub const WEIR_EVERY_DEVICE: i32 = -2;
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct weir_pool_limit {
+    pub struct_size: u32,
+    /// A device, WEIR_EVERY_DEVICE or WEIR_GLOBAL.
+    pub device: i32,
+    pub pool: *const c_char,
+    pub limit: u64,
+}
+sized_struct!(weir_pool_limit, limit);
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct weir_scheduler_options {
+    pub struct_size: u32,
+    /// Boolean: pools and instance priorities do not apply, and models share no lock.
+    pub ignore_resources_and_priority: u32,
+    /// Boolean: instances share the time that they hold a batch, and not the number of batches.
+    pub share_time: u32,
+    /// The count of `limits`, at most 65,536.
+    pub limit_count: u32,
+    pub limits: *const weir_pool_limit,
+    /// A released instance with work waiting gets its next turn even before its worker is back.
+    /// If the worker stays away while rivals wait, it loses that turn after between once and twice
+    /// this time. The default is 100 ms.
+    pub turn_timeout_ns: i64,
+}
+sized_struct!(weir_scheduler_options, turn_timeout_ns);
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct weir_pool_stats {
+    pub struct_size: u32,
+    /// Instances that wait for the pool.
+    pub waiters: u32,
+    pub limit: u64,
+    /// Held by batches, or granted to instances that are about to start one.
+    pub used: u64,
+}
+sized_struct!(weir_pool_stats, used);
+
+/// Creates a scheduler, which the caller owns.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn weir_scheduler_create(
+    options: *const weir_scheduler_options,
+    scheduler: *mut *mut weir_scheduler,
+) -> weir_status {
+    // SAFETY: the header's rules for structs and outputs.
+    unsafe {
+        support::create(scheduler, || Scheduler::new(read_options(options)?), Scheduler::abort)
+    }
+}
+
+/// Sets a pool's limit; 0 takes it away. Holders are left alone. A waiting payload that can now
+/// never fit is dropped with WEIR_TOO_LARGE.
+/// Returns WEIR_TOO_LARGE if an instance needs more than `limit`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn weir_scheduler_set_pool_limit(
+    scheduler: *mut weir_scheduler,
+    pool: *const c_char,
+    device: i32,
+    limit: u64,
+) -> weir_status {
+    // SAFETY: the header's rules for handles and strings.
+    guard(|| unsafe { borrow(scheduler)?.set_limit(&pool_name(pool, device)?, explicit(limit)) })
+}
+
+/// Fills `stats`. Returns WEIR_NOT_FOUND if the pool has no limit and no instance needs it.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn weir_scheduler_get_pool_stats(
+    scheduler: *const weir_scheduler,
+    pool: *const c_char,
+    device: i32,
+    stats: *mut weir_pool_stats,
+) -> weir_status {
+    // SAFETY: the header's rules for handles, strings and structs.
+    guard(|| unsafe {
+        let PoolStats { limit, used, waiters } =
+            borrow(scheduler)?.pool_stats(&pool_name(pool, device)?)?;
+        let waiters = waiters as u32;
+        support::write(stats, weir_pool_stats { struct_size: 0, waiters, limit, used })
+    })
+}
+
+/// Closes every model, as weir_model_close does; what is dropped gets WEIR_CLOSED. A set closes
+/// with the last of its instances. Waits up to `timeout_ns` for all to finish.
+/// Returns WEIR_TIMEOUT if they have not; the closing goes on.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn weir_scheduler_close(
+    scheduler: *mut weir_scheduler,
+    mode: weir_close_mode,
+    timeout_ns: i64,
+) -> weir_status {
+    // SAFETY: the header's rules for handles.
+    guard(|| unsafe { borrow(scheduler) }?.close(close_mode(mode)?, Timeout(timeout_ns)))
+}
+
+/// Closes with WEIR_ABORT, without waiting, and frees the handle.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn weir_scheduler_destroy(scheduler: *mut weir_scheduler) {
+    // SAFETY: the header's rules for handles.
+    unsafe { support::destroy(scheduler, Scheduler::abort) }
+}
+
+fn explicit(limit: u64) -> Option<u64> {
+    (limit > 0).then_some(limit)
+}
+
+unsafe fn read_options(options: *const weir_scheduler_options) -> Result<SchedulerOptions> {
+    // SAFETY: the header's rules for structs, arrays and strings.
+    unsafe {
+        let it = support::read(options)?;
+        let limits =
+            support::read_array(it.limits, it.limit_count as usize, MAX_POOL_LIMITS, "limits")?;
+        let limits =
+            limits.iter().map(|it| Ok((pool_name(it.pool, it.device)?, explicit(it.limit))));
+        let default_turn = SchedulerOptions::default().turn_timeout;
+        Ok(SchedulerOptions {
+            ignore_resources_and_priority: boolean(
+                it.ignore_resources_and_priority,
+                "ignore_resources_and_priority",
+            )?,
+            share_time: boolean(it.share_time, "share_time")?,
+            turn_timeout: Timeout(it.turn_timeout_ns).or(default_turn),
+            limits: limits.collect::<Result<_>>()?,
+        })
+    }
+}
+
+pub(super) unsafe fn pool_name(pool: *const c_char, device: i32) -> Result<PoolName> {
+    let place = match device {
+        WEIR_GLOBAL => Place::Global,
+        WEIR_EVERY_DEVICE => Place::EveryDevice,
+        0.. => Place::Device(device),
+        _ => bail!(InvalidArgument, "device is {device}, below WEIR_EVERY_DEVICE"),
+    };
+    // SAFETY: the header's rules for strings.
+    Ok(PoolName { name: unsafe { support::text(pool, "pool") }?.into(), place })
+}

@@ -1,0 +1,211 @@
+//! What a host can set, and the limits on it. Defaults are already filled in here.
+
+use crate::bail;
+use crate::error::{Result, check_limit};
+use crate::sync::Timeout;
+
+pub const MAX_LEVELS: usize = 4096;
+pub const MAX_PREFERRED_SIZES: usize = 1024;
+pub const MAX_INSTANCES: usize = 4096;
+pub const MAX_NEEDS: usize = 64;
+pub const MAX_POOL_LIMITS: usize = 65_536;
+/// Waiting, running or not yet completed, in one model. A ticket has 24 bits for the slot.
+pub const MAX_PAYLOADS: usize = 1 << 24;
+/// Small enough that the costs of all payloads add up without overflow.
+pub const MAX_COST: u64 = (1 << 40) - 1;
+pub const UNLIMITED: u64 = u64::MAX;
+
+/// Names an accepted payload. Never 0.
+pub type Ticket = u64;
+
+#[derive(Clone, Debug)]
+pub struct SchedulerOptions {
+    pub ignore_resources_and_priority: bool,
+    /// Scores rise with the time held, and not with each batch.
+    pub share_time: bool,
+    /// How long pools are kept for an instance whose worker does not come for its turn.
+    pub turn_timeout: Timeout,
+    pub limits: Vec<(PoolName, Option<u64>)>,
+}
+
+impl Default for SchedulerOptions {
+    fn default() -> Self {
+        Self {
+            ignore_resources_and_priority: false,
+            share_time: false,
+            turn_timeout: Timeout(100_000_000),
+            limits: Vec::new(),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct PoolName {
+    pub name: String,
+    pub place: Place,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Place {
+    Global,
+    /// Only for a limit: each device that has none of its own.
+    EveryDevice,
+    Device(i32),
+}
+
+impl std::fmt::Display for PoolName {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self.place {
+            Place::Global => write!(out, "global pool {:?}", self.name),
+            Place::EveryDevice => write!(out, "pool {:?} of every device", self.name),
+            Place::Device(device) => write!(out, "pool {:?} of device {device}", self.name),
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Need {
+    pub pool: PoolName,
+    pub count: u64,
+    pub count_per_cost: u64,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct InstanceOptions {
+    /// 0 counts as 1.
+    pub priority: u32,
+    pub needs: Vec<Need>,
+    pub not_ready: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct BatchOptions {
+    /// In rows. 0 means that payloads of any size run alone.
+    pub max_size: u32,
+    /// Payloads run alone, and `max_size` only limits their rows.
+    pub unbatched: bool,
+    pub preferred_sizes: Vec<u32>,
+    pub max_delay: Timeout,
+    pub max_cost: u64,
+    /// A batch costs its largest cost times its rows, and not the sum of its costs.
+    pub padded: bool,
+}
+
+impl Default for BatchOptions {
+    fn default() -> Self {
+        Self {
+            max_size: 0,
+            unbatched: false,
+            preferred_sizes: Vec::new(),
+            max_delay: Timeout::NO_WAIT,
+            max_cost: UNLIMITED,
+            padded: false,
+        }
+    }
+}
+
+impl BatchOptions {
+    pub fn check(&self) -> Result<()> {
+        let max = self.max_size;
+        if let Some(size) = self.preferred_sizes.iter().find(|&&size| size == 0 || size > max) {
+            bail!(InvalidArgument, "preferred size {size} is not within 1 to max_batch_size {max}");
+        }
+        if self.max_delay.waits() && (max == 0 || self.unbatched) {
+            let delay = self.max_delay.0;
+            bail!(InvalidArgument, "max_delay_ns is {delay}, but the model does not batch");
+        }
+        Ok(())
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct QueueLimit {
+    pub size: u64,
+    pub cost: u64,
+}
+
+impl Default for QueueLimit {
+    fn default() -> Self {
+        Self { size: UNLIMITED, cost: UNLIMITED }
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct LevelOptions {
+    pub limit: QueueLimit,
+    pub timeout: Timeout,
+    /// An expired payload goes behind the live ones of its level, and is not dropped.
+    pub demote: bool,
+}
+
+impl Default for LevelOptions {
+    fn default() -> Self {
+        Self { limit: QueueLimit::default(), timeout: Timeout::FOREVER, demote: false }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct ModelOptions {
+    pub name: String,
+    pub batch: BatchOptions,
+    /// On all levels together.
+    pub limit: QueueLimit,
+    /// Level 1, the most urgent, comes first. Never empty.
+    pub levels: Vec<LevelOptions>,
+    pub default_level: u32,
+    pub earliest_deadline_first: bool,
+    pub ordered_completion: bool,
+}
+
+impl Default for ModelOptions {
+    fn default() -> Self {
+        Self {
+            name: "model".into(),
+            batch: BatchOptions::default(),
+            limit: QueueLimit::default(),
+            levels: vec![LevelOptions::default()],
+            default_level: 1,
+            earliest_deadline_first: false,
+            ordered_completion: false,
+        }
+    }
+}
+
+impl ModelOptions {
+    pub fn check(&self) -> Result<()> {
+        check_limit("level_count", self.levels.len(), MAX_LEVELS)?;
+        check_limit("default_level", self.default_level as usize, self.levels.len())?;
+        self.batch.check()
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum Operation {
+    #[default]
+    Infer,
+    Init,
+    WarmUp,
+    Exit,
+}
+
+/// One unit of work. Zero means the default for each number.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Payload {
+    /// The host's pointer.
+    pub data: usize,
+    pub rows: u32,
+    pub cost: u64,
+    pub key: u64,
+    pub level: u32,
+    pub timeout: Timeout,
+    pub operation: Operation,
+    pub nested: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum CloseMode {
+    /// Run what was accepted.
+    Drain,
+    /// Drop what no worker has in hand.
+    Abort,
+}

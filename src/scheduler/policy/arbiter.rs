@@ -1,0 +1,327 @@
+//! Whose turn it is, among the instances that need pools.
+//!
+//! Start-time fair queueing. Each instance has a *claim*, whose score rises with what it is served,
+//! and the waiting claim with the lowest goes first. A claim never starts to wait with less than
+//! the score of the latest grant on its pools, so being new or idle earns no credit. A grant is all
+//! or nothing. A claim that does not fit holds back those behind it that need one of its pools, and
+//! no others: large needs never starve, and unrelated work never waits.
+
+use super::arena::{Arena, Slot};
+use super::list::{Links, List, order};
+use super::pools::{Pools, Share};
+use crate::error::Result;
+use crate::scheduler::options::{Need, PoolName, UNLIMITED};
+
+pub type ClaimId = Slot;
+
+/// What an instance wants its pools for.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub struct Demand {
+    /// Of the smallest batch that it can form.
+    pub cost: u64,
+    /// A running batch may be waiting for this one, so waiters do not hold it back.
+    pub is_nested: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Stage {
+    Idle,
+    Waiting,
+    /// Has its pools, and its worker has not come yet.
+    Granted,
+    /// The same, and a sweep has seen it so.
+    Overdue,
+    /// Lost its grant to a sweep. Its model has not been told.
+    Lapsed,
+    Holding,
+}
+
+pub struct Claim {
+    shares: Vec<Share>,
+    waker: usize,
+    full_cost: u64,
+    score: u128,
+    serial: u64,
+    stage: Stage,
+    demand: Demand,
+    wakes: bool,
+    links: Links,
+}
+
+order!(ByScore for Claim: links, (u128, u64) = |claim| (claim.score, claim.serial));
+
+/// `W` says whom to wake for a claim.
+pub struct Arbiter<W> {
+    pub pools: Pools,
+    /// For the shell to wake, once it has unlocked.
+    pub woken: Vec<W>,
+    claims: Arena<Claim>,
+    wakers: slab::Slab<W>,
+    waiting: List<Claim, ByScore>,
+    nested_waiters: usize,
+    pools_with_waiters: usize,
+    unclaimed_grants: usize,
+    /// Whether a waiter may have become able to go since the last `settle`.
+    is_unsettled: bool,
+    serial: u64,
+}
+
+impl<W> Default for Arbiter<W> {
+    fn default() -> Self {
+        Self {
+            pools: Pools::default(),
+            woken: Vec::new(),
+            claims: Arena::default(),
+            wakers: slab::Slab::new(),
+            waiting: List::default(),
+            nested_waiters: 0,
+            pools_with_waiters: 0,
+            unclaimed_grants: 0,
+            is_unsettled: false,
+            serial: 0,
+        }
+    }
+}
+
+impl<W: Clone> Arbiter<W> {
+    pub fn register(&mut self, needs: &[Need], full_cost: u64, waker: W) -> Result<ClaimId> {
+        self.pools.check(needs)?;
+        self.claims.make_room()?;
+        let id = self.claims.insert(Claim {
+            shares: Vec::new(),
+            waker: self.wakers.insert(waker),
+            full_cost,
+            score: 0,
+            serial: 0,
+            stage: Stage::Idle,
+            demand: Demand::default(),
+            wakes: false,
+            links: Links::default(),
+        });
+        self.claims[id].shares =
+            needs.iter().map(|need| self.pools.add_user(id, need, full_cost)).collect();
+        self.is_unsettled = true;
+        Ok(id)
+    }
+
+    pub fn unregister(&mut self, id: ClaimId) {
+        self.withdraw(id);
+        let claim = &mut self.claims[id];
+        for share in std::mem::take(&mut claim.shares) {
+            self.pools.remove_user(id, share, claim.full_cost);
+        }
+        self.wakers.remove(claim.waker);
+        self.claims.free(id);
+    }
+
+    pub fn set_limit(&mut self, pool: &PoolName, limit: Option<u64>) -> Result<()> {
+        self.is_unsettled = true;
+        self.pools.set_limit(pool, limit)
+    }
+
+    /// The largest batch cost that the claim's pools can ever hold. If a full batch now costs more
+    /// than before, derived limits rise with it; they never fall under payloads already accepted.
+    pub fn cost_limit(&mut self, id: ClaimId, full_cost: u64) -> u64 {
+        let claim = &mut self.claims[id];
+        if full_cost > claim.full_cost {
+            for &share in &claim.shares {
+                self.pools.move_full_need(id, share, claim.full_cost, full_cost);
+            }
+            (claim.full_cost, self.is_unsettled) = (full_cost, true);
+        }
+        let limits = claim.shares.iter().map(|&it| self.pools.cost_limit(it, claim.full_cost));
+        limits.min().unwrap_or(UNLIMITED)
+    }
+
+    /// Makes the claim wait for `demand`, unless it already waits or is granted for just that.
+    /// `wakes` says whether a grant should be announced.
+    #[inline]
+    pub fn stake(&mut self, id: ClaimId, demand: Demand, wakes: bool) {
+        let claim = &mut self.claims[id];
+        claim.wakes = wakes;
+        match claim.stage {
+            Stage::Idle | Stage::Lapsed => self.join_the_line(id),
+            Stage::Waiting if claim.demand == demand => return,
+            Stage::Granted | Stage::Overdue if claim.demand.cost == demand.cost => return,
+            // It keeps its place.
+            _ => self.withdraw(id),
+        }
+        let claim = &mut self.claims[id];
+        (claim.stage, claim.demand) = (Stage::Waiting, demand);
+        self.nested_waiters += usize::from(demand.is_nested);
+        for share in &claim.shares {
+            self.pools_with_waiters += usize::from(self.pools[share.pool].waiters == 0);
+            self.pools[share.pool].waiters += 1;
+        }
+        self.waiting.insert(&mut self.claims, id);
+        self.is_unsettled = true;
+    }
+
+    #[inline]
+    fn join_the_line(&mut self, id: ClaimId) {
+        let claim = &mut self.claims[id];
+        let clock = claim.shares.iter().map(|it| self.pools[it.pool].clock).max().unwrap_or(0);
+        // A claim links its pools. Were one's clock left behind, that one's users would starve it.
+        claim.shares.iter().for_each(|share| self.pools[share.pool].clock = clock);
+        self.serial += 1;
+        (claim.score, claim.serial) = (claim.score.max(clock), self.serial);
+    }
+
+    /// Ends whatever the claim waits for or holds.
+    #[inline]
+    pub fn withdraw(&mut self, id: ClaimId) {
+        let claim = &mut self.claims[id];
+        match std::mem::replace(&mut claim.stage, Stage::Idle) {
+            Stage::Idle | Stage::Lapsed => return,
+            Stage::Waiting => self.stop_waiting(id),
+            stage => {
+                self.unclaimed_grants -= usize::from(stage != Stage::Holding);
+                for share in &claim.shares {
+                    self.pools[share.pool].used -= share.at(claim.demand.cost);
+                }
+            }
+        }
+        self.is_unsettled = true;
+    }
+
+    /// Grants until nothing more fits. Call it after a series of changes.
+    #[inline]
+    pub fn settle(&mut self) {
+        if std::mem::take(&mut self.is_unsettled) {
+            while let Some(id) = self.next_to_go() {
+                self.grant(id);
+            }
+        }
+    }
+
+    /// Settles for a claim whose worker is here: there is no need to wake it.
+    #[inline]
+    pub fn settle_for(&mut self, id: ClaimId) {
+        self.claims[id].wakes = false;
+        self.settle();
+        self.claims[id].wakes = true;
+    }
+
+    #[inline]
+    pub fn is_granted(&self, id: ClaimId) -> bool {
+        matches!(self.claims[id].stage, Stage::Granted | Stage::Overdue)
+    }
+
+    #[inline]
+    pub fn has_lapsed(&self, id: ClaimId) -> bool {
+        self.claims[id].stage == Stage::Lapsed
+    }
+
+    /// Whether an idle claim would be granted at once, and ahead of nobody.
+    pub fn is_free_for(&self, id: ClaimId, demand: Demand) -> bool {
+        self.claims[id].shares.iter().all(|share| {
+            let pool = &self.pools[share.pool];
+            share.at(demand.cost) <= pool.free() && (pool.waiters == 0 || demand.is_nested)
+        })
+    }
+
+    /// The largest batch cost that a granted claim can have, with what else is free.
+    #[inline]
+    pub fn affordable(&self, id: ClaimId) -> u64 {
+        let claim = &self.claims[id];
+        let costs = claim.shares.iter().map(|share| {
+            share.cost_within(share.at(claim.demand.cost) + self.pools[share.pool].free())
+        });
+        costs.min().unwrap_or(UNLIMITED)
+    }
+
+    /// Turns a grant into a running batch of an affordable cost.
+    #[inline]
+    pub fn hold(&mut self, id: ClaimId, cost: u64) {
+        let claim = &mut self.claims[id];
+        for share in &claim.shares {
+            self.pools[share.pool].used += share.at(cost) - share.at(claim.demand.cost);
+        }
+        (claim.stage, claim.demand.cost) = (Stage::Holding, cost);
+        self.unclaimed_grants -= 1;
+    }
+
+    #[inline]
+    pub fn release(&mut self, id: ClaimId, charge: u64) {
+        self.withdraw(id);
+        self.claims[id].score += u128::from(charge);
+    }
+
+    /// True while somebody waits and a grant has not been collected.
+    #[inline]
+    pub fn needs_sweeping(&self) -> bool {
+        self.unclaimed_grants > 0 && self.waiting.len() > 0
+    }
+
+    /// Takes back each grant that the last sweep also saw, if others wait for its pools. Without
+    /// this, a worker that never came back to dequeue would hang its rivals.
+    pub fn sweep(&mut self) {
+        for id in self.claims.slots() {
+            let claim = &mut self.claims[id];
+            let is_wanted = claim.shares.iter().any(|share| self.pools[share.pool].waiters > 0);
+            match claim.stage {
+                Stage::Granted => claim.stage = Stage::Overdue,
+                Stage::Overdue if is_wanted => {
+                    self.withdraw(id);
+                    self.claims[id].stage = Stage::Lapsed;
+                }
+                _ => {}
+            }
+        }
+    }
+
+    #[inline]
+    fn next_to_go(&mut self) -> Option<ClaimId> {
+        self.serial += 1;
+        let (search, mut blocked_pools) = (self.serial, 0);
+        for id in self.waiting.iter(&self.claims) {
+            let Claim { shares, demand, .. } = &self.claims[id];
+            if shares.iter().all(|it| it.at(demand.cost) <= self.pools[it.pool].free()) {
+                let is_held_back = shares.iter().any(|it| self.pools[it.pool].blocked_in == search);
+                if !is_held_back || demand.is_nested {
+                    return Some(id);
+                }
+                continue;
+            }
+            let mut blocks_all = false;
+            for share in shares {
+                let pool = &mut self.pools[share.pool];
+                blocked_pools += usize::from(pool.blocked_in != search);
+                blocks_all |= pool.waiters == self.waiting.len();
+                pool.blocked_in = search;
+            }
+            blocks_all |= blocked_pools == self.pools_with_waiters;
+            if blocks_all && self.nested_waiters == 0 {
+                break;
+            }
+        }
+        None
+    }
+
+    #[inline]
+    fn grant(&mut self, id: ClaimId) {
+        self.stop_waiting(id);
+        let claim = &mut self.claims[id];
+        claim.stage = Stage::Granted;
+        self.unclaimed_grants += 1;
+        for share in &claim.shares {
+            let pool = &mut self.pools[share.pool];
+            pool.used += share.at(claim.demand.cost);
+            pool.clock = pool.clock.max(claim.score);
+        }
+        if claim.wakes {
+            self.woken.push(self.wakers[claim.waker].clone());
+        }
+    }
+
+    #[inline]
+    fn stop_waiting(&mut self, id: ClaimId) {
+        self.waiting.remove(&mut self.claims, id);
+        let claim = &self.claims[id];
+        self.nested_waiters -= usize::from(claim.demand.is_nested);
+        for share in &claim.shares {
+            self.pools[share.pool].waiters -= 1;
+            self.pools_with_waiters -= usize::from(self.pools[share.pool].waiters == 0);
+        }
+    }
+}

@@ -1,0 +1,152 @@
+//! How many payloads from the front of a queue make a batch, or how long to wait for more.
+//!
+//! Take the longest prefix that fits the maximum size and the cost budget, then the first that
+//! applies of:
+//!
+//! 1. There is a delay, and the prefix's oldest payload has waited it out: the whole prefix.
+//! 2. Some prefixes add up to a preferred size: the longest of them.
+//! 3. The next payload would pass the largest preferred size: the part before it.
+//! 4. The prefix can grow no more, or there is no delay: the whole prefix.
+//! 5. Wait until 1 applies.
+
+use crate::scheduler::options::{BatchOptions, UNLIMITED};
+use crate::sync::Instant;
+
+pub struct Rules {
+    pub options: BatchOptions,
+    /// The largest preferred size, which by default is the maximum.
+    target: u64,
+}
+
+impl Rules {
+    pub fn new(mut options: BatchOptions) -> Self {
+        options.preferred_sizes.sort_unstable();
+        options.unbatched |= options.max_size == 0;
+        let target = options.preferred_sizes.last().copied().unwrap_or(options.max_size);
+        Self { options, target: target.into() }
+    }
+
+    /// What a payload costs in a batch of its own.
+    #[inline]
+    pub fn weight(&self, rows: u32, cost: u64) -> u64 {
+        if self.options.padded { cost.saturating_mul(rows.into()) } else { cost }
+    }
+
+    /// The rows and the cost of a batch, from those of its payloads.
+    #[inline(always)]
+    pub fn totals(&self, payloads: impl Iterator<Item = (u32, u64)>) -> (u64, u64) {
+        let (rows, sum, largest) = payloads.fold((0, 0, 0), |(rows, sum, largest), payload| {
+            (rows + u64::from(payload.0), sum + payload.1, payload.1.max(largest))
+        });
+        (rows, if self.options.padded { largest.saturating_mul(rows) } else { sum })
+    }
+
+    /// What a full batch costs: the budget, or without one its rows.
+    pub fn full_cost(&self) -> u64 {
+        match self.options.max_cost {
+            UNLIMITED => self.options.max_size.max(1).into(),
+            budget => budget,
+        }
+    }
+
+    /// True if a queue of so many rows gives a batch at once, whatever is in it.
+    #[inline]
+    pub fn surely_ready(&self, rows: u64) -> bool {
+        !self.options.max_delay.waits() || rows >= self.target
+    }
+
+    /// About how many batches so many payloads make.
+    #[inline]
+    pub fn batches_in(&self, payloads: usize) -> usize {
+        match self.options.unbatched {
+            true => payloads,
+            false => payloads.div_ceil(self.target as usize),
+        }
+    }
+
+    #[inline]
+    fn prefers(&self, rows: u64) -> bool {
+        let sizes = &self.options.preferred_sizes;
+        rows == self.target || sizes.binary_search_by(|&size| u64::from(size).cmp(&rows)).is_ok()
+    }
+}
+
+/// The front of a queue, read one payload at a time.
+#[derive(Clone, Copy)]
+pub struct Prefix {
+    count: u32,
+    rows: u64,
+    cost: u64,
+    largest_cost: u64,
+    oldest: Instant,
+    /// The payloads in the longest prefix of a preferred size, or 0.
+    preferred: u32,
+    /// The payloads before the one that passes the largest preferred size, or 0.
+    before_target: u32,
+    is_full: bool,
+}
+
+impl Prefix {
+    pub const EMPTY: Self = Self {
+        count: 0,
+        rows: 0,
+        cost: 0,
+        largest_cost: 0,
+        oldest: Instant::NEVER,
+        preferred: 0,
+        before_target: 0,
+        is_full: false,
+    };
+
+    /// Adds the next payload; false if no more can follow. The first always fits, so that a payload
+    /// which was accepted before the limits were lowered still runs, alone.
+    #[inline(always)]
+    pub fn push(&mut self, rules: &Rules, budget: u64, rows: u32, cost: u64, at: Instant) -> bool {
+        let (rows, largest_cost) = (self.rows + u64::from(rows), self.largest_cost.max(cost));
+        let total = match rules.options.padded {
+            true => largest_cost.saturating_mul(rows),
+            false => self.cost + cost,
+        };
+        if self.count > 0 {
+            if rows > rules.target && self.before_target == 0 {
+                self.before_target = self.count;
+            }
+            if rows > rules.options.max_size.into() || total > budget {
+                self.is_full = true;
+                return false;
+            }
+        }
+        self.count += 1;
+        (self.rows, self.cost, self.largest_cost) = (rows, total, largest_cost);
+        self.oldest = self.oldest.min(at);
+        if rules.prefers(rows) {
+            self.preferred = self.count;
+        }
+        self.is_full = rules.options.unbatched;
+        !self.is_full
+    }
+
+    /// When this prefix, being the whole queue or full, gives a batch.
+    pub fn due(&self, rules: &Rules) -> Instant {
+        let can_grow = !self.is_full && self.cost < rules.options.max_cost;
+        match can_grow && self.preferred == 0 && !rules.surely_ready(self.rows) {
+            true => self.oldest.after(rules.options.max_delay),
+            false => Instant::ZERO,
+        }
+    }
+
+    /// How many payloads that batch has.
+    #[inline]
+    pub fn batch_count(&self, rules: &Rules, now: Instant) -> u32 {
+        let delay = rules.options.max_delay;
+        if delay.waits() && self.oldest.after(delay) <= now {
+            self.count
+        } else if self.preferred > 0 {
+            self.preferred
+        } else if self.before_target > 0 {
+            self.before_target
+        } else {
+            self.count
+        }
+    }
+}

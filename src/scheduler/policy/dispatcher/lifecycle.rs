@@ -1,0 +1,216 @@
+//! Adding, changing and closing instances and the model, all of it valid under load.
+
+use super::{ANYONE, ArbiterAccess, Dispatcher, Instance, InstanceId, Life, Offer, audience};
+use crate::error::{Result, Status, check_limit};
+use crate::scheduler::options::*;
+use crate::scheduler::policy::batching::Rules;
+
+impl<W: Clone> Dispatcher<W> {
+    pub fn add_instance(
+        &mut self,
+        options: &InstanceOptions,
+        is_in_set: bool,
+        waker: W,
+        access: &mut impl ArbiterAccess<W>,
+    ) -> Result<InstanceId> {
+        if self.life != Life::Open {
+            return Err(Status::Closed.because(c"the model is closed"));
+        }
+        check_limit("the count of the model's instances", self.instances.len() + 1, MAX_INSTANCES)?;
+        let full_cost = self.backlog.lanes.rules.full_cost();
+        let register = || access.arbiter().register(&options.needs, full_cost, waker.clone());
+        let claim = (!options.needs.is_empty()).then(register).transpose()?;
+        let id = self.instances.insert(Instance {
+            waker,
+            claim,
+            priority: options.priority.max(1).into(),
+            score: self.clock,
+            cost_limit: UNLIMITED,
+            life: Life::Open,
+            is_ready: !options.not_ready,
+            is_in_set,
+            competes: false,
+            workers: 0,
+            offer: Offer::None,
+            running_since: None,
+        });
+        self.slots = self.slots.max(id + 1);
+        self.backlog.lanes.open_audience(audience(id));
+        self.refit(access);
+        Ok(id)
+    }
+
+    /// Frees the id of an instance that is closed and has no batch.
+    pub fn forget_instance(&mut self, id: InstanceId) {
+        self.instances.remove(id);
+    }
+
+    pub fn set_ready(
+        &mut self,
+        id: InstanceId,
+        is_ready: bool,
+        access: &mut impl ArbiterAccess<W>,
+    ) {
+        self.instances[id].is_ready = is_ready;
+        self.make_offers(access);
+    }
+
+    pub fn batch_options(&self) -> &BatchOptions {
+        &self.backlog.lanes.rules.options
+    }
+
+    pub fn set_batch_options(
+        &mut self,
+        options: BatchOptions,
+        access: &mut impl ArbiterAccess<W>,
+    ) -> Result<()> {
+        options.check()?;
+        self.backlog.lanes.rules = Rules::new(options);
+        self.backlog.lanes.review_all(&self.backlog.entries);
+        self.backlog.made_room = true;
+        self.refit(access);
+        Ok(())
+    }
+
+    /// Level 0 is the whole model. What is already waiting stays.
+    pub fn set_queue_limit(&mut self, level: u32, limit: QueueLimit) -> Result<()> {
+        self.backlog.made_room = true;
+        self.backlog.levels.set_limit(level, limit)
+    }
+
+    /// After a change to the instances or to a pool's limit: drops what can now never fit.
+    pub fn refit(&mut self, access: &mut impl ArbiterAccess<W>) {
+        let full_cost = self.backlog.lanes.rules.full_cost();
+        let mut has_shrunk = false;
+        for (_, instance) in &mut self.instances {
+            if let Some(claim) = instance.claim {
+                let limit = access.arbiter().cost_limit(claim, full_cost);
+                has_shrunk |= limit < std::mem::replace(&mut instance.cost_limit, limit);
+            }
+        }
+        let open = self.instances.iter().filter(|(_, instance)| instance.life == Life::Open);
+        let limit = open.map(|(_, instance)| instance.cost_limit).max().unwrap_or(UNLIMITED);
+        has_shrunk |= limit < std::mem::replace(&mut self.cost_limit, limit);
+        if has_shrunk {
+            let instances = &self.instances;
+            self.backlog.drop_where(Status::TooLarge, |audience, weight| {
+                let pinned_to = audience.checked_sub(1).map(|id| &instances[id as usize]);
+                weight > pinned_to.map_or(limit, |instance| instance.cost_limit)
+            });
+        }
+        self.make_offers(access);
+        self.finish_draining(access);
+    }
+
+    /// The instance takes no more unpinned work. Its pinned work is run or dropped.
+    pub fn close_instance(
+        &mut self,
+        id: InstanceId,
+        mode: CloseMode,
+        access: &mut impl ArbiterAccess<W>,
+    ) {
+        if self.instances[id].life == Life::Closed {
+            return;
+        }
+        match mode {
+            CloseMode::Drain => {
+                (self.instances[id].life, self.is_draining) = (Life::Draining, true);
+                self.backlog.lanes.flush(&self.backlog.entries, audience(id));
+            }
+            CloseMode::Abort => self.shut(id, access),
+        }
+        self.backlog.made_room = true;
+        self.refit(access);
+    }
+
+    /// Refuses new payloads. Those that it drops from now on get `reason`.
+    pub fn close(&mut self, mode: CloseMode, reason: Status, access: &mut impl ArbiterAccess<W>) {
+        if self.life == Life::Closed {
+            return;
+        }
+        (self.close_reason, self.backlog.made_room) = (reason, true);
+        match mode {
+            CloseMode::Drain => {
+                (self.life, self.is_draining) = (Life::Draining, true);
+                for audience in self.instances.iter().map(|it| audience(it.0)).chain([ANYONE]) {
+                    self.backlog.lanes.flush(&self.backlog.entries, audience);
+                }
+                self.make_offers(access);
+                self.finish_draining(access);
+            }
+            CloseMode::Abort => self.shut_all(access),
+        }
+    }
+
+    pub fn is_finished(&self) -> bool {
+        self.life == Life::Closed && self.running == 0
+    }
+
+    pub fn is_instance_finished(&self, id: InstanceId) -> bool {
+        self.instances[id].life == Life::Closed && self.instances[id].running_since.is_none()
+    }
+
+    #[inline(always)]
+    pub(super) fn finish_draining(&mut self, access: &mut impl ArbiterAccess<W>) {
+        if self.is_draining {
+            self.close_what_has_drained(access);
+        }
+    }
+
+    /// A running batch keeps its instance and model open, since it may hand payloads back.
+    #[cold]
+    fn close_what_has_drained(&mut self, access: &mut impl ArbiterAccess<W>) {
+        for id in 0..self.slots {
+            let is_idle =
+                |it: &Instance<W>| it.life == Life::Draining && it.running_since.is_none();
+            if self.instances.get(id).is_some_and(is_idle)
+                && self.backlog.lanes.waiting(audience(id)) == 0
+            {
+                self.shut(id, access);
+            }
+        }
+        let any_is = |life| self.instances.iter().any(|(_, instance)| instance.life == life);
+        self.is_draining = self.life == Life::Draining || any_is(Life::Draining);
+        if self.life == Life::Draining {
+            // No instance can be added now, so nobody would ever take these.
+            if !any_is(Life::Open) && self.backlog.lanes.waiting(ANYONE) > 0 {
+                self.backlog.drop_where(self.close_reason, |audience, _| audience == ANYONE);
+            }
+            if self.backlog.counts.waiting == 0 && self.running == 0 {
+                self.shut_all(access);
+            }
+        }
+    }
+
+    fn shut_all(&mut self, access: &mut impl ArbiterAccess<W>) {
+        (self.life, self.is_draining, self.backlog.made_room) = (Life::Closed, false, true);
+        self.backlog.drop_where(self.close_reason, |_, _| true);
+        for id in 0..self.slots {
+            if self.instances.get(id).is_some_and(|instance| instance.life != Life::Closed) {
+                self.shut(id, access);
+            }
+        }
+    }
+
+    fn shut(&mut self, id: InstanceId, access: &mut impl ArbiterAccess<W>) {
+        if self.backlog.lanes.waiting(audience(id)) > 0 {
+            self.backlog.drop_where(self.close_reason, |of, _| of == audience(id));
+        }
+        self.retract(id, access);
+        let instance = &mut self.instances[id];
+        instance.life = Life::Closed;
+        self.woken.push(instance.waker.clone());
+        if instance.running_since.is_none() {
+            self.retire(id, access);
+        }
+    }
+
+    /// For an instance that is closed and has no batch.
+    #[cold]
+    pub(super) fn retire(&mut self, id: InstanceId, access: &mut impl ArbiterAccess<W>) {
+        if let Some(claim) = self.instances[id].claim.take() {
+            access.arbiter().unregister(claim);
+        }
+        self.backlog.made_room = true;
+    }
+}

@@ -1,0 +1,86 @@
+//! A payload as Weir stores it, and the orders in which it is listed.
+
+use super::arena::Slot;
+use super::batching::{Prefix, Rules};
+use super::list::{Links, order};
+use crate::scheduler::options::{MAX_PAYLOADS, Operation, Ticket};
+use crate::sync::Instant;
+
+const SLOT_BITS: u32 = MAX_PAYLOADS.ilog2();
+
+pub struct Entry {
+    pub data: usize,
+    /// Rises with each arrival.
+    pub serial: u64,
+    pub arrival: Instant,
+    pub deadline: Instant,
+    pub cost: u64,
+    pub rows: u32,
+    pub lane: Slot,
+    /// 0 for a control operation, which so goes before every level and is under no limit.
+    pub level: u16,
+    pub stage: Stage,
+    pub operation: Operation,
+    pub is_nested: bool,
+    pub is_demoted: bool,
+    pub ranks_by_deadline: bool,
+    pub in_lane: Links,
+    pub in_expiry: Links,
+    pub in_arrivals: Links,
+}
+
+// With the arena's slack and free list, this keeps a waiting payload under 128 bytes.
+const _: () = assert!(size_of::<Entry>() <= 80);
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Stage {
+    Waiting,
+    Running,
+    /// Cancelled too late. It is dropped if it is handed back.
+    RunningCancelled,
+    /// Released, and waiting for earlier arrivals to complete.
+    Released,
+    Ended,
+}
+
+/// Queue order: level, live before demoted, deadline if that is asked for, then arrival.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Rank(u32, Instant, u64);
+
+order!(ByRank for Entry: in_lane, Rank = |entry| entry.rank());
+order!(ByDeadline for Entry: in_expiry, (Instant, u64) = |entry| (entry.deadline, entry.serial));
+order!(ByArrival for Entry: in_arrivals, u64 = |entry| entry.serial);
+
+impl Entry {
+    #[inline(always)]
+    pub fn rank(&self) -> Rank {
+        let deadline = if self.ranks_by_deadline { self.deadline } else { Instant::ZERO };
+        Rank(2 * u32::from(self.level) + u32::from(self.is_demoted), deadline, self.serial)
+    }
+
+    #[inline(always)]
+    pub fn can_expire(&self) -> bool {
+        self.deadline != Instant::NEVER && !self.is_demoted
+    }
+
+    #[inline(always)]
+    pub fn weight(&self, rules: &Rules) -> u64 {
+        rules.weight(self.rows, self.cost)
+    }
+
+    /// False if no payload can follow this one in the batch.
+    #[inline(always)]
+    pub fn extend(&self, prefix: &mut Prefix, rules: &Rules, budget: u64) -> bool {
+        prefix.push(rules, budget, self.rows, self.cost, self.arrival) && self.level > 0
+    }
+
+    /// The slot, under as much of the serial as fits, with the top bit set so that it is not 0.
+    #[inline]
+    pub fn ticket(&self, slot: Slot) -> Ticket {
+        1 << 63 | self.serial << SLOT_BITS | u64::from(slot)
+    }
+
+    pub fn slot_of(ticket: Ticket) -> Slot {
+        (ticket % MAX_PAYLOADS as u64) as Slot
+    }
+}

@@ -1,0 +1,292 @@
+//! The waiting payloads of a model, sorted into *lanes* of those that may share a batch.
+//!
+//! A lane with payloads is either ready, and listed by its head's rank for whoever may take it, or
+//! filling, and listed by the time at which it will be ready.
+
+use foldhash::HashMap;
+
+use super::arena::{Arena, Slot};
+use super::batching::{Prefix, Rules};
+use super::entry::{ByRank, Entry, Rank};
+use super::list::{Links, List, order};
+use crate::error::Result;
+use crate::sync::Instant;
+
+/// Who may take a lane: any instance, or the one that it is pinned to.
+pub type Audience = u32;
+pub const ANYONE: Audience = 0;
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct LaneName {
+    pub key: u64,
+    pub audience: Audience,
+    pub is_control: bool,
+}
+
+pub struct Lane {
+    pub name: LaneName,
+    pub queue: List<Entry, ByRank>,
+    rows: u64,
+    /// Payloads in the queue, or in a batch from which they may come back.
+    users: u32,
+    phase: Phase,
+    links: Links,
+    /// Of the head, when the lane was listed.
+    pub rank: Rank,
+    /// While filling: all of the queue, and when it is due.
+    prefix: Prefix,
+    due: Instant,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Phase {
+    Empty,
+    Filling,
+    Ready,
+}
+
+order!(ByHead for Lane: links, Rank = |lane| lane.rank);
+order!(ByDue for Lane: links, (Instant, Rank) = |lane| (lane.due, lane.rank));
+
+#[derive(Default)]
+struct Takers {
+    ready: List<Lane, ByHead>,
+    /// Payloads in their lanes, ready or not.
+    waiting: usize,
+    /// Nothing more will arrive, so there is no point in a delay.
+    is_flushing: bool,
+}
+
+pub struct Lanes {
+    pub rules: Rules,
+    pub now: Instant,
+    /// Whether the first ready lane of any audience, or its head, may have changed.
+    pub front_changed: bool,
+    lanes: Arena<Lane>,
+    by_name: HashMap<LaneName, Slot>,
+    last_used: Option<(LaneName, Slot)>,
+    sweep_at: usize,
+    takers: Vec<Takers>,
+    filling: List<Lane, ByDue>,
+}
+
+impl Lanes {
+    pub fn new(rules: Rules) -> Self {
+        Self {
+            rules,
+            now: Instant::ZERO,
+            front_changed: false,
+            lanes: Arena::default(),
+            by_name: HashMap::default(),
+            last_used: None,
+            sweep_at: 0,
+            takers: vec![Takers::default()],
+            filling: List::default(),
+        }
+    }
+
+    pub fn open_audience(&mut self, audience: Audience) {
+        let count = self.takers.len().max(audience as usize + 1);
+        self.takers.resize_with(count, Takers::default);
+        self.takers[audience as usize].is_flushing = false;
+    }
+
+    #[inline]
+    pub fn get(&self, lane: Slot) -> &Lane {
+        &self.lanes[lane]
+    }
+
+    #[inline]
+    pub fn first_ready(&self, audience: Audience) -> Option<Slot> {
+        self.takers[audience as usize].ready.first()
+    }
+
+    #[inline]
+    pub fn waiting(&self, audience: Audience) -> usize {
+        self.takers[audience as usize].waiting
+    }
+
+    /// About how many batches of unpinned payloads are ready.
+    #[inline]
+    pub fn batches_ready(&self) -> usize {
+        let ready = &self.takers[ANYONE as usize].ready;
+        let in_first = |lane| self.rules.batches_in(self.lanes[lane].queue.len());
+        ready.first().map_or(0, |lane| in_first(lane) + ready.len() - 1)
+    }
+
+    #[inline]
+    pub fn next_due(&self) -> Instant {
+        self.filling.first().map_or(Instant::NEVER, |lane| self.lanes[lane].due)
+    }
+
+    /// The lane of that name, with one more user.
+    #[inline]
+    pub fn join(&mut self, name: LaneName) -> Result<Slot> {
+        let lane = match self.last_used {
+            Some((last, lane)) if last == name => lane,
+            _ => self.find_or_make(name)?,
+        };
+        self.lanes[lane].users += 1;
+        Ok(lane)
+    }
+
+    #[inline]
+    pub fn leave(&mut self, lane: Slot, users: usize) {
+        self.lanes[lane].users -= users as u32;
+    }
+
+    fn find_or_make(&mut self, name: LaneName) -> Result<Slot> {
+        let lane = match self.by_name.get(&name) {
+            Some(&lane) => lane,
+            None => self.make(name)?,
+        };
+        self.last_used = Some((name, lane));
+        Ok(lane)
+    }
+
+    fn make(&mut self, name: LaneName) -> Result<Slot> {
+        // Unused lanes are kept for a while, because their keys usually come back.
+        if self.by_name.len() >= self.sweep_at {
+            self.last_used = None;
+            self.by_name.retain(|_, &mut lane| {
+                let is_used = self.lanes[lane].users > 0;
+                if !is_used {
+                    self.lanes.free(lane);
+                }
+                is_used
+            });
+            self.sweep_at = (2 * self.by_name.len() + 256).max(self.lanes.slots().len());
+        }
+        self.by_name.try_reserve(1)?;
+        self.lanes.make_room()?;
+        let lane = self.lanes.insert(Lane {
+            name,
+            queue: List::default(),
+            rows: 0,
+            users: 0,
+            phase: Phase::Empty,
+            links: Links::default(),
+            rank: Rank::default(),
+            prefix: Prefix::EMPTY,
+            due: Instant::ZERO,
+        });
+        self.by_name.insert(name, lane);
+        Ok(lane)
+    }
+
+    #[inline(always)]
+    pub fn insert(&mut self, entries: &mut Arena<Entry>, slot: Slot) {
+        let id = entries[slot].lane;
+        let lane = &mut self.lanes[id];
+        let is_last = lane.queue.insert(entries, slot);
+        let entry = &entries[slot];
+        lane.rows += u64::from(entry.rows);
+        self.takers[lane.name.audience as usize].waiting += 1;
+        match lane.phase {
+            Phase::Ready if is_last => {}
+            Phase::Filling if is_last => {
+                entry.extend(&mut lane.prefix, &self.rules, self.rules.options.max_cost);
+                let due = lane.prefix.due(&self.rules);
+                if due != lane.due {
+                    self.unlist(id);
+                    self.list(id, due);
+                }
+            }
+            _ => self.review(entries, id),
+        }
+    }
+
+    /// Follow one or more of these with `review`.
+    #[inline(always)]
+    pub fn remove(&mut self, entries: &mut Arena<Entry>, slot: Slot) {
+        let lane = &mut self.lanes[entries[slot].lane];
+        lane.queue.remove(entries, slot);
+        lane.rows -= u64::from(entries[slot].rows);
+        self.takers[lane.name.audience as usize].waiting -= 1;
+    }
+
+    /// Lists a lane afresh after any change to it.
+    #[inline]
+    pub fn review(&mut self, entries: &Arena<Entry>, id: Slot) {
+        self.unlist(id);
+        let lane = &self.lanes[id];
+        let Some(head) = lane.queue.first() else { return };
+        let mut due = Instant::ZERO;
+        if !self.rules.surely_ready(lane.rows) && !self.skips_delay(lane.name) {
+            let prefix = self.prefix(entries, id, self.rules.options.max_cost);
+            (self.lanes[id].prefix, due) = (prefix, prefix.due(&self.rules));
+        }
+        self.lanes[id].rank = entries[head].rank();
+        self.list(id, due);
+    }
+
+    /// After a change to the rules.
+    pub fn review_all(&mut self, entries: &Arena<Entry>) {
+        self.lanes.slots().for_each(|lane| self.review(entries, lane));
+    }
+
+    pub fn flush(&mut self, entries: &Arena<Entry>, audience: Audience) {
+        self.takers[audience as usize].is_flushing = true;
+        if self.waiting(audience) > 0 {
+            self.review_all(entries);
+        }
+    }
+
+    /// Makes the lanes whose delay is over ready.
+    #[inline]
+    pub fn ripen(&mut self) {
+        while let Some(lane) = self.filling.first().filter(|&it| self.lanes[it].due <= self.now) {
+            self.unlist(lane);
+            self.list(lane, Instant::ZERO);
+        }
+    }
+
+    #[inline(always)]
+    pub fn prefix(&self, entries: &Arena<Entry>, lane: Slot, budget: u64) -> Prefix {
+        let mut prefix = Prefix::EMPTY;
+        let mut queue = self.lanes[lane].queue.iter(entries);
+        queue.all(|slot| entries[slot].extend(&mut prefix, &self.rules, budget));
+        prefix
+    }
+
+    /// Whether one more payload would leave its lane ready.
+    pub fn would_be_ready(&self, name: LaneName, entry: &Entry) -> bool {
+        let lane = self.by_name.get(&name).map(|&lane| &self.lanes[lane]);
+        let mut prefix = match lane {
+            Some(lane) if lane.phase == Phase::Filling => lane.prefix,
+            _ => Prefix::EMPTY,
+        };
+        entry.extend(&mut prefix, &self.rules, self.rules.options.max_cost);
+        self.skips_delay(name) || prefix.due(&self.rules) <= self.now
+    }
+
+    fn skips_delay(&self, name: LaneName) -> bool {
+        name.is_control || self.takers[name.audience as usize].is_flushing
+    }
+
+    #[inline(always)]
+    fn list(&mut self, id: Slot, due: Instant) {
+        let lane = &mut self.lanes[id];
+        if due <= self.now {
+            lane.phase = Phase::Ready;
+            self.takers[lane.name.audience as usize].ready.insert(&mut self.lanes, id);
+            self.front_changed = true;
+        } else {
+            (lane.phase, lane.due) = (Phase::Filling, due);
+            self.filling.insert(&mut self.lanes, id);
+        }
+    }
+
+    #[inline(always)]
+    fn unlist(&mut self, id: Slot) {
+        let lane = &mut self.lanes[id];
+        match std::mem::replace(&mut lane.phase, Phase::Empty) {
+            Phase::Empty => {}
+            Phase::Filling => self.filling.remove(&mut self.lanes, id),
+            Phase::Ready => {
+                self.takers[lane.name.audience as usize].ready.remove(&mut self.lanes, id);
+                self.front_changed = true;
+            }
+        }
+    }
+}

@@ -1,0 +1,158 @@
+//! The one way to touch a model's policy.
+//!
+//! Lock, let the policy decide, set the alarm, unlock, and only then wake workers and run the
+//! host's callbacks. After unlocking, the model is used only through a clone made under the lock:
+//! the host may by then have seen the outcome and destroyed its handle.
+
+use std::mem;
+
+use smallvec::SmallVec;
+
+use super::instance::Port;
+use super::model::{Model, State};
+use super::policy::{Arbiter, ArbiterAccess};
+use super::registry::{Referee, Shared};
+use crate::sync::{Arc, Instant, MutexGuard, ThreadId};
+
+type Wakes = SmallVec<[Arc<Port>; 16]>;
+
+/// Locks the arbiter when it is first asked for.
+pub(super) struct Pools<'a> {
+    scheduler: &'a Shared,
+    guard: Option<MutexGuard<'a, Referee>>,
+}
+
+impl ArbiterAccess<Arc<Port>> for Pools<'_> {
+    #[inline]
+    fn arbiter(&mut self) -> &mut Arbiter<Arc<Port>> {
+        &mut self.guard.get_or_insert_with(|| self.scheduler.referee.lock()).arbiter
+    }
+}
+
+impl Shared {
+    /// A transaction on the arbiter alone.
+    pub(super) fn arbitrate<R>(&self, action: impl FnOnce(&mut Referee) -> R) -> R {
+        let (mut referee, mut wakes) = (self.referee.lock(), Wakes::new());
+        let result = action(&mut referee);
+        self.conclude(&mut referee, &mut wakes);
+        drop(referee);
+        wakes.into_iter().for_each(|port| port.wake());
+        result
+    }
+
+    #[inline]
+    fn conclude(&self, referee: &mut Referee, wakes: &mut Wakes) {
+        referee.arbiter.settle();
+        wakes.extend(referee.arbiter.woken.drain(..));
+        if referee.arbiter.needs_sweeping() && !mem::replace(&mut referee.is_sweep_due, true) {
+            self.sweeper.set(self.options.turn_timeout.deadline());
+        }
+    }
+}
+
+impl Model {
+    #[inline(always)]
+    pub(super) fn transact<R>(&self, action: impl FnOnce(&mut State, &mut Pools<'_>) -> R) -> R {
+        let mut guard = self.0.state.lock();
+        let mut pools = Pools { scheduler: &self.0.scheduler, guard: None };
+        let state = &mut *guard;
+        let result = action(state, &mut pools);
+        if state.is_timed {
+            self.0.alarm.set(state.policy.next_deadline());
+        }
+        let has_news = state.policy.take_progress() && state.blocked_callers > 0;
+        let is_quiet = pools.guard.is_none() && state.policy.woken.is_empty();
+        if has_news || !is_quiet || state.has_outcomes() {
+            self.publish(guard, pools.guard, has_news);
+        }
+        result
+    }
+
+    #[inline(never)]
+    fn publish(
+        &self,
+        mut state: MutexGuard<'_, State>,
+        referee: Option<MutexGuard<'_, Referee>>,
+        has_news: bool,
+    ) {
+        let mut wakes = Wakes::new();
+        if let Some(mut referee) = referee {
+            self.0.scheduler.conclude(&mut referee, &mut wakes);
+        }
+        wakes.extend(state.policy.woken.drain(..));
+        let outcomes = state.has_outcomes().then(|| Outcomes::claim(&mut state));
+        let model = (has_news || outcomes.is_some()).then(|| self.clone());
+        drop(state);
+        wakes.into_iter().for_each(|port| port.wake());
+        let Some(model) = model else { return };
+        if has_news {
+            model.0.progress.ring();
+        }
+        if let Some(outcomes) = outcomes {
+            outcomes.report(&model);
+        }
+    }
+}
+
+impl State {
+    /// Tells the policy the time, if it has any use for it.
+    #[inline(always)]
+    pub(super) fn read_clock(&mut self, pools: &mut Pools<'_>) {
+        if self.is_timed {
+            self.policy.advance(Instant::now(), pools);
+        }
+    }
+
+    #[inline(always)]
+    fn has_outcomes(&mut self) -> bool {
+        let ended = self.policy.ended();
+        !ended.dropped.is_empty() || (!ended.completed.is_empty() && !self.is_completing)
+    }
+}
+
+/// The callbacks that one thread has undertaken to run.
+struct Outcomes {
+    dropped: Vec<(usize, crate::error::Status)>,
+    /// One thread at a time runs completions, which keeps them in order.
+    completes: bool,
+}
+
+impl Outcomes {
+    fn claim(state: &mut State) -> Self {
+        let ended = state.policy.ended();
+        let completes = !ended.completed.is_empty() && !state.is_completing;
+        let dropped = mem::take(&mut ended.dropped);
+        state.is_completing |= completes;
+        state.reporters.push(ThreadId::current());
+        Self { dropped, completes }
+    }
+
+    fn report(mut self, model: &Model) {
+        let callbacks = &model.0.callbacks;
+        self.dropped.drain(..).for_each(|(data, reason)| callbacks.dropped(data, reason));
+        let mut state = model.0.state.lock();
+        if self.completes {
+            let mut completed = mem::take(&mut state.spare_completions);
+            while !state.policy.ended().completed.is_empty() {
+                mem::swap(&mut completed, &mut state.policy.ended().completed);
+                drop(state);
+                completed.drain(..).for_each(|data| callbacks.completed(data));
+                state = model.0.state.lock();
+            }
+            (state.spare_completions, state.is_completing) = (completed, false);
+        }
+        // The list goes back, so that the next drop allocates nothing.
+        if state.policy.ended().dropped.capacity() == 0 {
+            state.policy.ended().dropped = self.dropped;
+        }
+        let this_thread = ThreadId::current();
+        if let Some(index) = state.reporters.iter().position(|&it| it == this_thread) {
+            state.reporters.swap_remove(index);
+        }
+        let is_awaited = state.blocked_callers > 0;
+        drop(state);
+        if is_awaited {
+            model.0.progress.ring();
+        }
+    }
+}
