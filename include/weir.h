@@ -144,8 +144,17 @@ const char *weir_last_error(void);
  * The library as a whole
  * ---------------------------------------------------------------------------------------------- */
 
+/// What closing does with work that was accepted.
+typedef uint32_t weir_close_mode;
+
 /// Frees the context of a callback. It runs on whichever thread lets go of the context last.
 typedef void (*weir_destroy_fn)(void *context);
+
+/// Let it run.
+#define WEIR_DRAIN 0
+
+/// Drop whatever has not started.
+#define WEIR_ABORT 1
 
 /// Returns the version of the loaded library as "major.minor.patch". The text is static.
 /// WEIR_VERSION is that of the header.
@@ -154,6 +163,478 @@ const char *weir_version(void);
 /// Sets how long any wait in this process may spin and yield before it sleeps; 0 turns that off.
 /// The default is 100 microseconds. Weir stops spinning by itself wherever it does not pay.
 void weir_set_spin_limit(int64_t limit_ns);
+
+/* ==============================================================================================
+ * The scheduler
+ *
+ * Request threads enqueue payloads on a model. Workers dequeue batches for one of the model's
+ * instances, run them, and release them. The threads are the host's. Instances that need the same
+ * pool take turns, by priority.
+ *
+ * A refused payload stays the caller's. An accepted one ends exactly once: in a batch that is
+ * released, or in the model's on_drop. Until a worker has it in hand, it can expire, can be
+ * cancelled, and counts against the queue limits.
+ * ============================================================================================== */
+
+/* ----------------------------------------------------------------------------------------------
+ * Handles
+ * ---------------------------------------------------------------------------------------------- */
+
+/// Payloads leased to an instance. It holds the instance and its pools until it is released.
+typedef struct weir_batch weir_batch;
+
+/// One runnable copy of a model, with a priority and needs. It runs one batch at a time.
+typedef struct weir_instance weir_instance;
+
+/// Instances, of one model or several, that share their workers.
+typedef struct weir_instance_set weir_instance_set;
+
+/// A queue of payloads, with its batching and queue settings.
+typedef struct weir_model weir_model;
+
+/// The pools that models share.
+typedef struct weir_scheduler weir_scheduler;
+
+/* ----------------------------------------------------------------------------------------------
+ * The scheduler and its pools
+ *
+ * A pool is a named count: either one global one, or one for each device. A pool without a limit
+ * has the largest need of any one instance.
+ * ---------------------------------------------------------------------------------------------- */
+
+/// In place of a device: the pool is global.
+#define WEIR_GLOBAL -1
+
+/// In place of a device: each device that has no limit of its own.
+#define WEIR_EVERY_DEVICE -2
+
+typedef struct weir_pool_limit {
+    uint32_t struct_size;
+    /// A device, WEIR_EVERY_DEVICE or WEIR_GLOBAL.
+    int32_t device;
+    const char *pool;
+    uint64_t limit;
+} weir_pool_limit;
+
+typedef struct weir_scheduler_options {
+    uint32_t struct_size;
+    /// Boolean: pools and instance priorities do not apply, and models share no lock.
+    uint32_t ignore_resources_and_priority;
+    /// Boolean: instances share the time that they hold a batch, and not the number of batches.
+    uint32_t share_time;
+    /// The count of `limits`, at most 65,536.
+    uint32_t limit_count;
+    const struct weir_pool_limit *limits;
+    /// A released instance with work waiting gets its next turn even before its worker is back.
+    /// If the worker stays away while rivals wait, it loses that turn after between once and twice
+    /// this time. The default is 100 ms.
+    int64_t turn_timeout_ns;
+} weir_scheduler_options;
+
+typedef struct weir_pool_stats {
+    uint32_t struct_size;
+    /// Instances that wait for the pool.
+    uint32_t waiters;
+    uint64_t limit;
+    /// Held by batches, or granted to instances that are about to start one.
+    uint64_t used;
+} weir_pool_stats;
+
+/// Creates a scheduler, which the caller owns.
+weir_status weir_scheduler_create(const struct weir_scheduler_options *options,
+                                  weir_scheduler **scheduler);
+
+/// Sets a pool's limit; 0 takes it away. Holders are left alone. A waiting payload that can now
+/// never fit is dropped with WEIR_TOO_LARGE.
+/// Returns WEIR_TOO_LARGE if an instance needs more than `limit`.
+weir_status weir_scheduler_set_pool_limit(weir_scheduler *scheduler,
+                                          const char *pool,
+                                          int32_t device,
+                                          uint64_t limit);
+
+/// Fills `stats`. Returns WEIR_NOT_FOUND if the pool has no limit and no instance needs it.
+weir_status weir_scheduler_get_pool_stats(const weir_scheduler *scheduler,
+                                          const char *pool,
+                                          int32_t device,
+                                          struct weir_pool_stats *stats);
+
+/// Closes every model, as weir_model_close does; what is dropped gets WEIR_CLOSED. A set closes
+/// with the last of its instances. Waits up to `timeout_ns` for all to finish.
+/// Returns WEIR_TIMEOUT if they have not; the closing goes on.
+weir_status weir_scheduler_close(weir_scheduler *scheduler,
+                                 weir_close_mode mode,
+                                 int64_t timeout_ns);
+
+/// Closes with WEIR_ABORT, without waiting, and frees the handle.
+void weir_scheduler_destroy(weir_scheduler *scheduler);
+
+/* ----------------------------------------------------------------------------------------------
+ * Payloads
+ * ---------------------------------------------------------------------------------------------- */
+
+/// What a payload asks for. All but WEIR_INFER are control operations: they are pinned, run alone,
+/// go before inference in their own order, and are under no queue limit or default timeout.
+typedef uint32_t weir_operation;
+
+/// Names an accepted payload, for cancelling. It is never 0, and harmless once the payload ends.
+typedef uint64_t weir_ticket;
+
+/// One unit of work.
+typedef struct weir_payload {
+    uint32_t struct_size;
+    /// Its share of max_batch_size. The default is 1.
+    uint32_t rows;
+    /// The host's request. Weir never reads it.
+    void *data;
+    /// In the host's unit, such as tokens; below 2^40. The default is `rows`. With padded_cost it
+    /// is the cost of each row, and the default is 1.
+    uint64_t cost;
+    /// Only payloads with the same key share a batch.
+    uint64_t key;
+    /// How long it may wait in the queue. It can only shorten the model's timeout.
+    int64_t timeout_ns;
+    /// Pins it to one instance of the model.
+    weir_instance *instance;
+    /// 1 is the most urgent. The default is the model's default_level.
+    uint32_t level;
+    weir_operation operation;
+    /// Boolean: a running batch waits for this payload, so waiters for pools do not hold it back.
+    uint32_t nested;
+    /// Must be 0.
+    uint32_t reserved;
+} weir_payload;
+
+#define WEIR_INFER 0
+
+#define WEIR_INITIALIZE 1
+
+#define WEIR_WARM_UP 2
+
+/// Needs no pools. Once it is released, the instance stops competing until its next dequeue.
+#define WEIR_EXIT 3
+
+/* ----------------------------------------------------------------------------------------------
+ * A model's options
+ * ---------------------------------------------------------------------------------------------- */
+
+/// What becomes of a payload that has waited past its timeout. 0 is the default.
+typedef uint32_t weir_expiry;
+
+/// Gives back a payload that will never run. `reason` is WEIR_EXPIRED, WEIR_CANCELLED,
+/// WEIR_REMOVED (its instance or model was closed), WEIR_CLOSED (the scheduler was) or
+/// WEIR_TOO_LARGE (its pools shrank). It runs inside whichever call on the model or its scheduler
+/// dropped the payload, or on the timer thread, so several may run at once.
+typedef void (*weir_drop_fn)(void *context, void *data, weir_status reason);
+
+/// Reports a released payload, once every earlier arrival has been released or dropped. These run
+/// one at a time, on the same threads as a weir_drop_fn.
+typedef void (*weir_complete_fn)(void *context, void *data);
+
+/// The queue policy of one priority level. Its limits apply as well as the model's.
+typedef struct weir_level_options {
+    uint32_t struct_size;
+    /// The default is the model's.
+    weir_expiry on_expiry;
+    uint64_t max_queue_size;
+    uint64_t max_queue_cost;
+    /// The default is the model's. WEIR_FOREVER is none.
+    int64_t timeout_ns;
+} weir_level_options;
+
+typedef struct weir_model_options {
+    uint32_t struct_size;
+    /// The most rows in a batch. By default payloads of any size run alone.
+    uint32_t max_batch_size;
+    const char *name;
+    /// How long a payload may wait for its batch to fill. By default a batch is what is there.
+    int64_t max_delay_ns;
+    /// The most that a batch may cost. The default is no limit.
+    uint64_t max_batch_cost;
+    /// Batch sizes that go without delay. The default is max_batch_size alone.
+    const uint32_t *preferred_sizes;
+    /// At most 1,024.
+    uint32_t preferred_size_count;
+    /// Boolean: payloads run alone, and max_batch_size only limits their rows.
+    uint32_t unbatched;
+    /// Boolean: a batch costs its largest cost times its rows, and not the sum of its costs.
+    uint32_t padded_cost;
+    /// Boolean: within a level, the earliest deadline goes first, and not the oldest.
+    uint32_t earliest_deadline_first;
+    /// The most payloads that may wait, on all levels together. The default is no limit.
+    uint64_t max_queue_size;
+    /// The most cost that may wait, likewise.
+    uint64_t max_queue_cost;
+    /// How long a payload may wait. The default is for ever.
+    int64_t timeout_ns;
+    /// The default is WEIR_EXPIRY_DROP.
+    weir_expiry on_expiry;
+    /// Priority levels, at most 4,096. The default is 1.
+    uint32_t level_count;
+    /// NULL, or a policy for each level, from level 1 on.
+    const struct weir_level_options *levels;
+    /// The default is the least urgent.
+    uint32_t default_level;
+    /// Must be 0.
+    uint32_t reserved;
+    /// Without it, a dropped payload is forgotten: set it if `data` needs a reply or a free.
+    weir_drop_fn on_drop;
+    /// Setting it turns on completion in arrival order.
+    weir_complete_fn on_complete;
+    void *context;
+    weir_destroy_fn destroy_context;
+} weir_model_options;
+
+/// It is dropped with WEIR_EXPIRED.
+#define WEIR_EXPIRY_DROP 1
+
+/// It goes behind the live payloads of its level.
+#define WEIR_EXPIRY_DEMOTE 2
+
+/* ----------------------------------------------------------------------------------------------
+ * Models
+ * ---------------------------------------------------------------------------------------------- */
+
+/// How much more a model accepts now. UINT64_MAX means no limit.
+typedef struct weir_room {
+    uint32_t struct_size;
+    /// Boolean: the payload would be accepted, and an instance would start on it at once.
+    uint32_t would_start;
+    uint64_t payloads;
+    uint64_t cost;
+} weir_room;
+
+/// Payloads are counted so that accepted = waiting + running + completed + dropped.
+typedef struct weir_model_stats {
+    uint32_t struct_size;
+    /// Threads that wait in weir_instance_dequeue.
+    uint32_t idle_workers;
+    /// Threads that wait in an enqueue or a close.
+    uint64_t blocked_callers;
+    uint64_t accepted;
+    uint64_t waiting;
+    uint64_t running;
+    uint64_t completed;
+    uint64_t dropped;
+} weir_model_stats;
+
+/// Creates a model, which the caller owns. It accepts payloads before it has an instance.
+/// Returns WEIR_CLOSED if the scheduler is closed.
+weir_status weir_model_create(weir_scheduler *scheduler,
+                              const weir_model_options *options,
+                              weir_model **model);
+
+/// Queues a payload, waiting up to `timeout_ns` for room. `ticket` may be NULL. Once accepted, the
+/// payload may run or be dropped even before this returns.
+/// Returns WEIR_FULL if there was no room in time, WEIR_TOO_LARGE if it could never fit a batch,
+/// the queue or a pool, or WEIR_CLOSED.
+weir_status weir_model_enqueue(weir_model *model,
+                               const weir_payload *payload,
+                               int64_t timeout_ns,
+                               weir_ticket *ticket);
+
+/// Drops a waiting payload: on_drop gets it, with WEIR_CANCELLED, before this returns.
+/// Returns WEIR_NOT_FOUND if it has ended, or WEIR_INVALID_STATE if a worker has it in hand; it
+/// is then dropped only if the worker hands it back.
+weir_status weir_model_cancel(weir_model *model, weir_ticket ticket);
+
+/// Fills `room` for a payload like this one, or like the default if it is NULL.
+/// Returns WEIR_TOO_LARGE or WEIR_CLOSED as an enqueue would.
+weir_status weir_model_get_room(const weir_model *model,
+                                const weir_payload *payload,
+                                struct weir_room *room);
+
+/// Fills `stats`.
+weir_status weir_model_get_stats(const weir_model *model, struct weir_model_stats *stats);
+
+/// Changes these options under load. A waiting payload with more rows still runs, alone.
+weir_status weir_model_set_batch_size(weir_model *model,
+                                      uint32_t max_batch_size,
+                                      const uint32_t *preferred_sizes,
+                                      size_t preferred_size_count);
+
+/// Changes this option under load. A waiting payload that costs more still runs, alone.
+weir_status weir_model_set_max_batch_cost(weir_model *model, uint64_t max_batch_cost);
+
+/// Changes this option under load, also for the payloads that are waiting.
+weir_status weir_model_set_max_delay(weir_model *model, int64_t max_delay_ns);
+
+/// Changes the limits of a level, or of the model if `level` is 0. What is waiting stays.
+weir_status weir_model_set_queue_limit(weir_model *model,
+                                       uint32_t level,
+                                       uint64_t max_queue_size,
+                                       uint64_t max_queue_cost);
+
+/// Refuses new payloads. Those that wait run without delay (WEIR_DRAIN), or are dropped with
+/// WEIR_REMOVED (WEIR_ABORT, or no instance is left). Then the instances close. Waits up to
+/// `timeout_ns` until every batch is released and every callback has returned.
+/// Returns WEIR_TIMEOUT if that is not so yet; the closing goes on, and may be changed to an abort.
+weir_status weir_model_close(weir_model *model, weir_close_mode mode, int64_t timeout_ns);
+
+/// Closes with WEIR_ABORT, without waiting, and frees the handle. Batches stay valid. The context
+/// is destroyed when the model's last instance and batch are gone too.
+void weir_model_destroy(weir_model *model);
+
+/* ----------------------------------------------------------------------------------------------
+ * Instances
+ * ---------------------------------------------------------------------------------------------- */
+
+/// What each batch of an instance holds of one pool: count + count_per_cost * the batch's cost.
+/// A batch is cut to what fits.
+typedef struct weir_need {
+    uint32_t struct_size;
+    /// Boolean: the pool is global, and not that of the instance's device.
+    uint32_t global;
+    const char *pool;
+    uint64_t count;
+    uint64_t count_per_cost;
+} weir_need;
+
+typedef struct weir_instance_options {
+    uint32_t struct_size;
+    /// Where instances compete, priority 2 gets half the turns of priority 1. The default is 1.
+    uint32_t priority;
+    /// Whose pools it needs. Not negative.
+    int32_t device;
+    /// Boolean: it gets only control operations until weir_instance_set_ready.
+    uint32_t not_ready;
+    const struct weir_need *needs;
+    /// At most 64.
+    size_t need_count;
+    /// Makes it a member of this set for life. Its batches then come from the set alone.
+    weir_instance_set *set;
+    /// The host's pointer for it, which each of its batches carries.
+    void *data;
+} weir_instance_options;
+
+typedef uint32_t weir_instance_state;
+
+/// It has no work that it could start.
+#define WEIR_INSTANCE_AVAILABLE 0
+
+/// It competes for work that is ready, and waits for its pools or its worker.
+#define WEIR_INSTANCE_STAGED 1
+
+/// It has a batch.
+#define WEIR_INSTANCE_ALLOCATED 2
+
+/// It is closed and has finished.
+#define WEIR_INSTANCE_REMOVED 3
+
+/// Creates an instance, which the caller owns. A model can have 4,096.
+/// Returns WEIR_TOO_LARGE if it needs more than a pool's limit, or WEIR_CLOSED.
+weir_status weir_instance_create(weir_model *model,
+                                 const struct weir_instance_options *options,
+                                 weir_instance **instance);
+
+/// Waits up to `timeout_ns` until a batch can start, and gives it to the caller, who must release
+/// it. The instance competes for pools from its first dequeue until one returns empty-handed.
+/// Returns WEIR_TIMEOUT or WEIR_CLOSED, and then `*batch` is NULL.
+weir_status weir_instance_dequeue(weir_instance *instance, int64_t timeout_ns, weir_batch **batch);
+
+/// Says whether the instance gets inference payloads. `ready` is a boolean.
+weir_status weir_instance_set_ready(weir_instance *instance, uint32_t ready);
+
+/// Writes the instance's state.
+weir_status weir_instance_get_state(const weir_instance *instance, weir_instance_state *state);
+
+/// Takes no more unpinned payloads; those stay for the model's other instances, or its next one.
+/// Its pinned ones run (WEIR_DRAIN) or are dropped with WEIR_REMOVED (WEIR_ABORT). Then its
+/// workers wake with WEIR_CLOSED. Waits up to `timeout_ns` until its last batch is released.
+/// Returns WEIR_TIMEOUT if it is not yet; the closing goes on.
+weir_status weir_instance_close(weir_instance *instance, weir_close_mode mode, int64_t timeout_ns);
+
+/// Closes with WEIR_ABORT, without waiting, and frees the handle. Its batch stays valid.
+void weir_instance_destroy(weir_instance *instance);
+
+/* ----------------------------------------------------------------------------------------------
+ * Sets of instances
+ *
+ * For a worker that serves several instances, and for an event loop. An instance joins a set when
+ * it is created. The members share the workers by priority, as they would a pool.
+ * ---------------------------------------------------------------------------------------------- */
+
+/// Tells an event loop to dequeue until it gets WEIR_TIMEOUT; only then can this run again. It
+/// runs inside any call on the scheduler or its children, or on the timer thread.
+typedef void (*weir_ready_fn)(void *context);
+
+typedef struct weir_instance_set_options {
+    uint32_t struct_size;
+    /// Must be 0.
+    uint32_t reserved;
+    /// With it, the members compete for pools even while nobody is in dequeue.
+    weir_ready_fn on_ready;
+    void *context;
+    weir_destroy_fn destroy_context;
+} weir_instance_set_options;
+
+/// Creates an empty set, which the caller owns. Returns WEIR_CLOSED if the scheduler is closed.
+weir_status weir_instance_set_create(weir_scheduler *scheduler,
+                                     const struct weir_instance_set_options *options,
+                                     weir_instance_set **set);
+
+/// As weir_instance_dequeue, for whichever member can start. weir_batch_get_info says which.
+weir_status weir_instance_set_dequeue(weir_instance_set *set,
+                                      int64_t timeout_ns,
+                                      weir_batch **batch);
+
+/// Ends every dequeue with WEIR_CLOSED, and closes the members with WEIR_ABORT. Does not wait.
+weir_status weir_instance_set_close(weir_instance_set *set);
+
+/// Closes, and frees the handle. The context is destroyed when the last member is gone too.
+void weir_instance_set_destroy(weir_instance_set *set);
+
+/* ----------------------------------------------------------------------------------------------
+ * Batches
+ *
+ * A batch may move between threads, but only one at a time may use it.
+ * ---------------------------------------------------------------------------------------------- */
+
+typedef struct weir_batch_info {
+    uint32_t struct_size;
+    weir_operation operation;
+    uint64_t rows;
+    uint64_t cost;
+    uint64_t key;
+    /// The `data` in the options of its instance.
+    void *instance_data;
+    /// Boolean: its model has an on_complete, which will get these payloads.
+    uint32_t completes_in_order;
+    uint32_t reserved;
+} weir_batch_info;
+
+/// Returns the number of payloads; 0 for NULL.
+size_t weir_batch_count(const weir_batch *batch);
+
+/// Returns each payload's `data`, in queue order; NULL for NULL. The batch owns the array, which
+/// lasts until a hand-back or the release.
+void *const *weir_batch_data(const weir_batch *batch);
+
+/// Fills `info`.
+weir_status weir_batch_get_info(const weir_batch *batch, struct weir_batch_info *info);
+
+/// Fills `payload` with the one at `index`, its defaults filled in. `ticket` may be NULL.
+weir_status weir_batch_get_payload(const weir_batch *batch,
+                                   size_t index,
+                                   weir_payload *payload,
+                                   weir_ticket *ticket);
+
+/// Returns the payloads at `indices`, which must rise, to the head of their queue, with their age,
+/// deadline and ticket. No queue limit refuses them. The batch keeps the rest, and must still be
+/// released. `costs` is NULL, or has a new cost for each, where 0 keeps the old.
+/// Returns WEIR_TOO_LARGE if a new cost could never fit.
+weir_status weir_batch_hand_back(weir_batch *batch,
+                                 const size_t *indices,
+                                 const uint64_t *costs,
+                                 size_t count);
+
+/// Ends the batch's payloads, frees its instance and pools, and frees the handle. Takes NULL.
+void weir_batch_release(weir_batch *batch);
+
+/// Releases `batch` and dequeues from its instance or set, in one step that costs less than two.
+/// Returns what that dequeue would. Only after WEIR_INVALID_ARGUMENT is `batch` still held.
+weir_status weir_batch_release_and_dequeue(weir_batch *batch,
+                                           int64_t timeout_ns,
+                                           weir_batch **next);
 
 /* ==============================================================================================
  * Allocator
