@@ -27,18 +27,18 @@ impl Handle {
         Ok(Self { tokenizer, max_tokens })
     }
 
-    /// The library tokenises a whole text before it truncates. No token spans a space, so a
-    /// prefix that ends at one and fills the limit gives the same ids for a fraction of the work.
+    /// The library tokenises a whole text before it truncates, so this tries ever longer prefixes.
+    /// A cut can change only the word it falls in: once a further `max_tokens` lie between that
+    /// and the tokens that are kept, those are the same as the whole text's.
     fn encode(&self, text: &str) -> Result<Vec<u32>> {
-        let mut at_least = self.max_tokens * 8;
+        let mut at_least = self.max_tokens * 16;
         loop {
-            let space = text.bytes().skip(at_least).position(|byte| byte == b' ');
-            let end = space.map_or(text.len(), |offset| at_least + offset);
-            let encoding = self.tokenizer.encode_fast(&text[..end], true)?;
-            if end == text.len() || encoding.len() == self.max_tokens {
+            let end = (at_least..text.len()).find(|&end| text.is_char_boundary(end));
+            let encoding = self.tokenizer.encode_fast(&text[..end.unwrap_or(text.len())], true)?;
+            if end.is_none() || encoding.get_overflowing().len() > 1 {
                 return Ok(encoding.get_ids().to_vec());
             }
-            at_least = end * 4;
+            at_least *= 4;
         }
     }
 }
