@@ -1,0 +1,151 @@
+#include "deployment.hpp"
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+namespace server {
+namespace {
+
+/// Only texts in the same bucket share a batch, so past the first at most a third is padding.
+/// Finer buckets would pad less, but split short texts, which gain most from a large batch.
+std::uint64_t length_bucket(std::size_t tokens) {
+    constexpr std::array<std::size_t, 9> longest{16, 24, 32, 48, 64, 96, 128, 192, 256};
+    static_assert(longest.back() == embedding::max_tokens);
+    return *std::lower_bound(longest.begin(), longest.end(), tokens);
+}
+
+weir::ModelOptions model_options(const Options& options, const Tier& tier) {
+    weir::ModelOptions model;
+    model.name = tier.name;
+    model.max_batch_size = options.max_batch;
+    model.max_batch_cost = options.max_batch_tokens;
+    model.padded_cost = true;
+    model.max_delay = std::chrono::milliseconds(options.max_delay_ms);
+    model.max_queue_size = options.queue_limit;
+    model.timeout = tier.timeout;
+    return model;
+}
+
+/// Counts a request for as long as it is open.
+class OpenRequest {
+public:
+    explicit OpenRequest(std::atomic<std::size_t>& open) : open_(open), place_(++open) {}
+    OpenRequest(const OpenRequest&) = delete;
+    OpenRequest& operator=(const OpenRequest&) = delete;
+    ~OpenRequest() { --open_; }
+
+    [[nodiscard]] std::size_t place() const { return place_; }
+
+private:
+    std::atomic<std::size_t>& open_;
+    std::size_t place_;
+};
+
+}  // namespace
+
+Deployment::Deployment(weir::Scheduler& scheduler, const Engine& engine, const Options& options,
+                       Tier tier)
+    : engine_(engine),
+      options_(options),
+      tier_(std::move(tier)),
+      model_(scheduler, model_options(options, tier_),
+             [this](std::unique_ptr<Text> text, weir::Status reason) { dropped(*text, reason); }) {
+    weir::InstanceOptions instance;
+    instance.priority = tier_.priority;
+    instance.needs = {{compute_pool, 1}};
+    while (workers_.size() < options.instances) {
+        workers_.emplace_back(model_, instance, engine, tally_);
+    }
+}
+
+Deployment::~Deployment() {
+    // Returns after the last drop callback, which uses this object.
+    model_.close();
+}
+
+Embedded Deployment::embed(const std::vector<std::string>& texts) {
+    // Refusals come first: they matter most when there is no time for tokenising.
+    require_room(texts.size());
+    const OpenRequest request(open_requests_);
+    if (request.place() > options_.max_requests) {
+        throw ApiError(failure::too_many_requests, name() + " has " +
+                                                       std::to_string(options_.max_requests) +
+                                                       " open requests already; try again soon");
+    }
+
+    Embedded result;
+    const auto job = std::make_shared<Job>(texts.size());
+    std::vector<std::unique_ptr<Text>> payloads;
+    for (const std::string& text : texts) {
+        payloads.push_back(
+            std::make_unique<Text>(Text{job, payloads.size(), engine_.tokenizer.encode(text)}));
+        result.tokens += payloads.back()->tokens.size();
+    }
+    const auto tickets = enqueue(std::move(payloads), *job);
+    try {
+        result.embeddings = job->wait();
+    } catch (const ApiError&) {
+        // Cancelling a text that is running or has ended does nothing.
+        for (const weir::Ticket ticket : tickets) {
+            model_.cancel(ticket);
+        }
+        throw;
+    }
+    return result;
+}
+
+void Deployment::require_room(std::size_t texts) const {
+    if (texts > options_.queue_limit) {
+        throw ApiError(failure::invalid_request,
+                       "input has " + std::to_string(texts) + " texts, but the whole queue holds " +
+                           std::to_string(options_.queue_limit),
+                       "input");
+    }
+    if (model_.room()->payloads < texts) {
+        throw queue_full();
+    }
+}
+
+std::vector<weir::Ticket> Deployment::enqueue(std::vector<std::unique_ptr<Text>> texts, Job& job) {
+    const std::lock_guard lock(enqueueing_);
+    require_room(texts.size());
+    std::vector<weir::Ticket> tickets;
+    for (auto& text : texts) {
+        weir::PayloadOptions payload;
+        payload.cost = text->tokens.size();
+        payload.key = options_.length_buckets ? length_bucket(text->tokens.size()) : 0;
+        const auto ticket = model_.enqueue(std::move(text), payload);
+        if (!ticket) {
+            // Texts that a worker handed back have taken the room.
+            job.fail(queue_full());
+            break;
+        }
+        tickets.push_back(*ticket);
+    }
+    return tickets;
+}
+
+void Deployment::dropped(const Text& text, weir::Status reason) {
+    if (reason == weir::Status::expired) {
+        tally_.count(&DeploymentStats::expired);
+        text.job->fail({failure::expired, name() + " was busy for the whole timeout of " +
+                                              std::to_string(tier_.timeout.count()) + " ms"});
+    } else {
+        tally_.count(&DeploymentStats::cancelled);
+        text.job->fail(
+            {failure::internal, std::string("a text was dropped: ") + weir::name(reason)});
+    }
+}
+
+ApiError Deployment::queue_full() const {
+    return {failure::queue_full, "the queue of " + name() + " is full; try again soon"};
+}
+
+DeploymentStats Deployment::stats() const {
+    DeploymentStats stats = tally_.read();
+    stats.accepted = model_.stats().accepted;
+    return stats;
+}
+
+}  // namespace server

@@ -1,0 +1,70 @@
+// A name that clients ask for: one Weir model, with its queue and its workers.
+#pragma once
+
+#include <atomic>
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <list>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <vector>
+#include <weir/scheduler.hpp>
+
+#include "engine.hpp"
+#include "job.hpp"
+#include "options.hpp"
+#include "stats.hpp"
+#include "worker.hpp"
+
+namespace server {
+
+/// Each running batch holds one of this pool, whichever deployment it is from.
+constexpr const char* compute_pool = "compute";
+
+/// How deployments differ.
+struct Tier {
+    std::string name;
+    /// When both have work, priority 4 gets a quarter of the turns of priority 1.
+    std::uint32_t priority;
+    std::chrono::milliseconds timeout;
+};
+
+struct Embedded {
+    std::vector<embedding::Embedding> embeddings;
+    std::size_t tokens = 0;
+};
+
+class Deployment {
+public:
+    Deployment(weir::Scheduler& scheduler, const Engine& engine, const Options& options, Tier tier);
+    Deployment(const Deployment&) = delete;
+    Deployment& operator=(const Deployment&) = delete;
+    ~Deployment();
+
+    /// Blocks until every text has its embedding. If one fails, it cancels the others and throws
+    /// an ApiError. Any number of threads may call it.
+    Embedded embed(const std::vector<std::string>& texts);
+
+    [[nodiscard]] const std::string& name() const { return tier_.name; }
+    [[nodiscard]] DeploymentStats stats() const;
+
+private:
+    void require_room(std::size_t texts) const;
+    std::vector<weir::Ticket> enqueue(std::vector<std::unique_ptr<Text>> texts, Job& job);
+    void dropped(const Text& text, weir::Status reason);
+    [[nodiscard]] ApiError queue_full() const;
+
+    const Engine& engine_;
+    const Options options_;
+    const Tier tier_;
+    Tally tally_;
+    std::atomic<std::size_t> open_requests_{0};
+    /// Keeps two requests from each filling half of the queue's room, and both being refused.
+    std::mutex enqueueing_;
+    weir::Model<Text> model_;
+    std::list<Worker> workers_;
+};
+
+}  // namespace server

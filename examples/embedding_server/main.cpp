@@ -1,0 +1,50 @@
+// An embedding server on Weir. docs/embedding-server.md is its manual.
+#include <csignal>
+#include <exception>
+#include <iostream>
+#include <stdexcept>
+
+#include "http_server.hpp"
+#include "options.hpp"
+#include "service.hpp"
+
+namespace {
+
+void serve(const server::Options& options) {
+    // Blocked before any thread starts, so that only the sigwait below receives them.
+    sigset_t stop_signals;
+    sigemptyset(&stop_signals);
+    sigaddset(&stop_signals, SIGTERM);
+    sigaddset(&stop_signals, SIGINT);
+    pthread_sigmask(SIG_BLOCK, &stop_signals, nullptr);
+
+    // Destroyed in reverse: the workers run until the last open request has its answer.
+    server::Service service(options);
+    const server::HttpServer http(service, options);
+    std::cout << "listening on " << http.url() << std::endl;
+
+    int received = 0;
+    sigwait(&stop_signals, &received);
+    std::cout << "finishing open requests; signal again to quit at once" << std::endl;
+    pthread_sigmask(SIG_UNBLOCK, &stop_signals, nullptr);
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+    try {
+        const auto options = server::parse_options(argc, argv);
+        if (options.help) {
+            std::cout << server::usage();
+        } else {
+            serve(options);
+        }
+        return 0;
+    } catch (const std::invalid_argument& error) {
+        std::cerr << "embedding_server: " << error.what() << "\n--help lists the flags.\n";
+        return 2;
+    } catch (const std::exception& error) {
+        std::cerr << "embedding_server: " << error.what() << '\n';
+        return 1;
+    }
+}

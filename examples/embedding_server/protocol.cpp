@@ -1,0 +1,185 @@
+#include "protocol.hpp"
+
+#include <algorithm>
+#include <cstdint>
+#include <nlohmann/json.hpp>
+#include <string_view>
+
+namespace server {
+namespace {
+
+/// With `float` numbers, which print in half the digits of the same value as a double.
+using Json = nlohmann::basic_json<std::map, std::vector, std::string, bool, std::int64_t,
+                                  std::uint64_t, float>;
+
+std::string to_text(const Json& json) {
+    // An error message may quote the bad UTF-8 that it is about.
+    return json.dump(-1, ' ', false, Json::error_handler_t::replace);
+}
+
+[[noreturn]] void reject(const char* field, const std::string& problem) {
+    throw ApiError(failure::invalid_request, problem, field);
+}
+
+Json parse_object(const std::string& body) {
+    // Nothing valid nests deeply, and a body of brackets would take a hundred times its size.
+    const auto limit_depth = [](int depth, Json::parse_event_t /*event*/, Json& /*value*/) {
+        if (depth > 16) {
+            throw ApiError(failure::invalid_json, "the body nests more than 16 levels deep");
+        }
+        return true;
+    };
+    try {
+        Json json = Json::parse(body, limit_depth);
+        if (!json.is_object()) {
+            reject(nullptr, std::string("the body must be a JSON object, not ") + json.type_name());
+        }
+        return json;
+    } catch (const Json::exception& error) {
+        std::string cause = error.what();
+        cause = cause.substr(0, cause.find("; last read")).substr(cause.find("] ") + 2, 300);
+        throw ApiError(failure::invalid_json, "the body is not valid JSON: " + cause);
+    }
+}
+
+std::string take_text(Json& value, const std::string& name) {
+    if (value.is_number() || value.is_array()) {
+        reject("input", name + " must be a string, not " + value.type_name() +
+                            "; token ids are not accepted, as this model has its own vocabulary");
+    }
+    if (!value.is_string()) {
+        reject("input", name + " must be a string, not " + value.type_name());
+    }
+    auto& text = value.get_ref<std::string&>();
+    if (text.empty()) {
+        reject("input", name + " is an empty string");
+    }
+    return std::move(text);
+}
+
+std::vector<std::string> take_texts(Json& input) {
+    if (input.is_null()) {
+        reject("input", "input is required: a string or a list of strings");
+    }
+    if (!input.is_array()) {
+        return {take_text(input, "input")};
+    }
+    if (input.empty() || input.size() > max_texts_per_request) {
+        reject("input", "input has " + std::to_string(input.size()) +
+                            " texts; a request takes 1 to " +
+                            std::to_string(max_texts_per_request));
+    }
+    std::vector<std::string> texts;
+    for (Json& item : input) {
+        texts.push_back(take_text(item, "input[" + std::to_string(texts.size()) + "]"));
+    }
+    return texts;
+}
+
+/// The floats' own bytes: clients expect little-endian, which x86 and Arm are.
+std::string to_base64(const embedding::Embedding& embedding) {
+    constexpr std::string_view digits =
+        "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+    const auto* bytes = reinterpret_cast<const unsigned char*>(embedding.data());
+    const std::size_t size = embedding.size() * sizeof(float);
+    std::string text;
+    for (std::size_t start = 0; start < size; start += 3) {
+        const std::size_t count = std::min<std::size_t>(3, size - start);
+        std::uint32_t group = 0;
+        for (std::size_t i = 0; i < 3; ++i) {
+            group = group << 8U | (i < count ? bytes[start + i] : 0U);
+        }
+        for (std::size_t i = 0; i < 4; ++i) {
+            text += i <= count ? digits[group >> (18 - 6 * i) & 63U] : '=';
+        }
+    }
+    return text;
+}
+
+Json model_object(const std::string& name, std::time_t created) {
+    return {{"id", name}, {"object", "model"}, {"created", created}, {"owned_by", "weir"}};
+}
+
+const char* error_type(int status) {
+    if (status == failure::queue_full.status) {
+        return "rate_limit_error";
+    }
+    return status < failure::internal.status ? "invalid_request_error" : "server_error";
+}
+
+}  // namespace
+
+EmbeddingRequest parse_embedding_request(const std::string& body, std::size_t dimensions) {
+    Json json = parse_object(body);
+    if (!json["model"].is_string()) {
+        reject("model", "model is required, as a string; GET /v1/models lists the choices");
+    }
+    const Json& format = json["encoding_format"];
+    if (!format.is_null() && format != "float" && format != "base64") {
+        reject("encoding_format", R"(encoding_format must be "float" or "base64")");
+    }
+    if (const Json& wanted = json["dimensions"]; !wanted.is_null() && wanted != dimensions) {
+        reject("dimensions", "dimensions must be " + std::to_string(dimensions) +
+                                 ": this model cannot shorten its embeddings");
+    }
+    return {json["model"].get<std::string>(), take_texts(json["input"]), format == "base64"};
+}
+
+std::string embeddings_json(const EmbeddingRequest& request,
+                            const std::vector<embedding::Embedding>& embeddings,
+                            std::size_t tokens) {
+    Json data = Json::array();
+    for (const auto& embedding : embeddings) {
+        data.push_back(
+            {{"object", "embedding"},
+             {"index", data.size()},
+             {"embedding", request.base64 ? Json(to_base64(embedding)) : Json(embedding)}});
+    }
+    return to_text({{"object", "list"},
+                    {"model", request.model},
+                    {"data", std::move(data)},
+                    {"usage", {{"prompt_tokens", tokens}, {"total_tokens", tokens}}}});
+}
+
+std::string model_json(const std::string& name, std::time_t created) {
+    return to_text(model_object(name, created));
+}
+
+std::string model_list_json(const std::vector<std::string>& names, std::time_t created) {
+    Json data = Json::array();
+    for (const auto& name : names) {
+        data.push_back(model_object(name, created));
+    }
+    return to_text({{"object", "list"}, {"data", std::move(data)}});
+}
+
+std::string error_json(const ApiError& error) {
+    return to_text({{"error",
+                     {{"message", error.what()},
+                      {"type", error_type(error.kind().status)},
+                      {"param", error.param() != nullptr ? Json(error.param()) : Json()},
+                      {"code", error.kind().code}}}});
+}
+
+std::string stats_json(const Stats& stats) {
+    Json json;
+    for (const auto& [name, counts] : stats.deployments) {
+        Json sizes = Json::object();
+        for (const auto& [size, batches] : counts.batch_sizes) {
+            sizes[std::to_string(size)] = batches;
+        }
+        json["deployments"][name] = {
+            {"accepted", counts.accepted}, {"embedded", counts.embedded},
+            {"expired", counts.expired},   {"cancelled", counts.cancelled},
+            {"failed", counts.failed},     {"batch_sizes", std::move(sizes)}};
+    }
+    if (const auto& memory = stats.memory) {
+        json["memory"] = {
+            {"limit_bytes", memory->limit_bytes}, {"bytes_in_use", memory->bytes_in_use},
+            {"peak_bytes", memory->peak_bytes},   {"waits", memory->waits},
+            {"roll_backs", memory->roll_backs},   {"splits", memory->splits}};
+    }
+    return to_text(json);
+}
+
+}  // namespace server

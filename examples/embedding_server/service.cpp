@@ -1,0 +1,57 @@
+#include "service.hpp"
+
+#include <chrono>
+
+namespace server {
+namespace {
+
+weir::SchedulerOptions scheduler_options(const Options& options) {
+    weir::SchedulerOptions scheduler;
+    scheduler.limits = {{compute_pool, weir::every_device, options.instances}};
+    return scheduler;
+}
+
+}  // namespace
+
+Service::Service(const Options& options)
+    : engine_(options), scheduler_(scheduler_options(options)) {
+    using std::chrono::milliseconds;
+    for (const Tier& tier : {Tier{"minilm", 1, milliseconds(options.timeout_ms)},
+                             Tier{"minilm-bulk", 4, milliseconds(options.bulk_timeout_ms)}}) {
+        deployments_.emplace_back(scheduler_, engine_, options, tier);
+    }
+}
+
+Deployment& Service::deployment(const std::string& name) {
+    std::string known;
+    for (Deployment& deployment : deployments_) {
+        if (deployment.name() == name) {
+            return deployment;
+        }
+        known += (known.empty() ? "" : ", ") + deployment.name();
+    }
+    throw ApiError(failure::model_not_found,
+                   "there is no model '" + name.substr(0, 200) + "'; the models are " + known,
+                   "model");
+}
+
+std::vector<std::string> Service::names() const {
+    std::vector<std::string> names;
+    for (const Deployment& deployment : deployments_) {
+        names.push_back(deployment.name());
+    }
+    return names;
+}
+
+Stats Service::stats() const {
+    Stats stats;
+    for (const Deployment& deployment : deployments_) {
+        stats.deployments[deployment.name()] = deployment.stats();
+    }
+    if (engine_.memory) {
+        stats.memory = engine_.memory->stats();
+    }
+    return stats;
+}
+
+}  // namespace server
