@@ -28,6 +28,13 @@ add_library(bench_harness STATIC harness/measure.cpp harness/report.cpp harness/
 target_include_directories(bench_harness PUBLIC "${CMAKE_CURRENT_SOURCE_DIR}")
 target_link_libraries(bench_harness PUBLIC Threads::Threads PRIVATE nlohmann_json::nlohmann_json)
 
+if(WEIR_BUILD_TESTS)
+  add_executable(test_bench_harness harness/suite_test.cpp)
+  target_link_libraries(test_bench_harness PRIVATE bench_harness nlohmann_json::nlohmann_json)
+  add_test(NAME bench.harness COMMAND test_bench_harness)
+  set_tests_properties(bench.harness PROPERTIES TIMEOUT 120)
+endif()
+
 file(GLOB suites CONFIGURE_DEPENDS */CMakeLists.txt)
 foreach(suite IN LISTS suites)
   cmake_path(GET suite PARENT_PATH suite_folder)

@@ -29,15 +29,14 @@ double median(std::vector<double> samples) {
     return quantile(std::move(samples), 0.5);
 }
 
-void fail(std::string_view why, std::source_location where) {
+void fail(std::string_view why, Location where) {
     std::cout.flush();
-    std::cerr << where.file_name() << ':' << where.line() << ": check failed: " << why << '\n';
+    std::cerr << where.file << ':' << where.line << ": check failed: " << why << '\n';
     // Other threads are still running, so no destructor may.
     std::_Exit(1);
 }
 
-void check_equal(std::uint64_t actual, std::uint64_t expected, const char* what,
-                 std::source_location where) {
+void check_equal(std::uint64_t actual, std::uint64_t expected, const char* what, Location where) {
     if (actual != expected) {
         fail(std::string(what) + " is " + std::to_string(actual) + ", not " +
                  std::to_string(expected),

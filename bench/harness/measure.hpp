@@ -3,7 +3,6 @@
 
 #include <chrono>
 #include <cstdint>
-#include <source_location>
 #include <string_view>
 #include <vector>
 
@@ -49,13 +48,21 @@ double ns_per_step(std::chrono::nanoseconds length, Step step) {
     return watch.ns() / steps;
 }
 
+/// A caller's place in the source. Clang 14 has no std::source_location.
+struct Location {
+    const char* file;
+    int line;
+
+    static Location current(const char* file = __builtin_FILE(), int line = __builtin_LINE()) {
+        return {file, line};
+    }
+};
+
 /// Ends the process with status 1. Any thread may call it, also from a C callback.
-[[noreturn]] void fail(std::string_view why,
-                       std::source_location where = std::source_location::current());
+[[noreturn]] void fail(std::string_view why, Location where = Location::current());
 
 /// Fails unless `holds`. `expected` says what should have been so.
-inline void check(bool holds, const char* expected,
-                  std::source_location where = std::source_location::current()) {
+inline void check(bool holds, const char* expected, Location where = Location::current()) {
     if (!holds) [[unlikely]] {
         fail(expected, where);
     }
@@ -63,6 +70,6 @@ inline void check(bool holds, const char* expected,
 
 /// Fails unless a count or a sum, named by `what`, is as expected.
 void check_equal(std::uint64_t actual, std::uint64_t expected, const char* what,
-                 std::source_location where = std::source_location::current());
+                 Location where = Location::current());
 
 }  // namespace bench

@@ -5,7 +5,6 @@
 
 #include <cstdint>
 #include <memory>
-#include <source_location>
 #include <string>
 
 #include "harness/measure.hpp"
@@ -22,7 +21,7 @@ struct Destroy {
 template <class Handle>
 using Owned = std::unique_ptr<Handle, Destroy>;
 
-inline void ok(weir_status status, std::source_location where = std::source_location::current()) {
+inline void ok(weir_status status, Location where = Location::current()) {
     if (status != WEIR_OK) [[unlikely]] {
         fail(std::string(weir_status_name(status)) + ": " + weir_last_error(), where);
     }

@@ -18,6 +18,10 @@ class Replies {
 public:
     /// A place for each caller, so the ring never fills.
     explicit Replies(Caller callers) : ring_(std::bit_ceil(callers)) {}
+    Replies(const Replies&) = delete;
+    Replies& operator=(const Replies&) = delete;
+    /// A reply sent twice can pass for that of the caller's next request, and leaves one over.
+    ~Replies() { check_equal(posted_, taken_, "the count of replies"); }
 
     /// Says that these callers' requests are done. For any thread.
     void post(std::span<const Caller> callers) {
@@ -52,9 +56,12 @@ private:
 
     static void await(const std::atomic<Caller>& next) {
         constexpr std::chrono::microseconds spin{2};
+        constexpr std::chrono::minutes patience{2};
         const Stopwatch watch;
         while (next.load(std::memory_order_acquire) == nobody) {
-            if (watch.elapsed() > spin) {
+            const auto waited = watch.elapsed();
+            check(waited < patience, "every request gets a reply");
+            if (waited > spin) {
                 std::this_thread::yield();
             }
         }

@@ -150,6 +150,7 @@ double time_one_model(const Effort& effort) {
         ++steps;
     });
     check_equal(stats_of(model).completed, steps, "the count of completed payloads");
+    check_equal(stats_of(model).waiting, 0, "the count of payloads left over");
     return ns;
 }
 

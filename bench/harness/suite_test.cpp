@@ -1,0 +1,67 @@
+// Runs the harness on made-up samples, since a slip in its arithmetic would misreport every suite.
+
+#include "harness/suite.hpp"
+
+#include <fstream>
+#include <nlohmann/json.hpp>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace {
+
+using bench::Better;
+using bench::check;
+
+/// The first letter of each side, in the order in which they were sampled.
+std::string turns;
+
+bench::Sampler replay(char letter, std::vector<double> samples) {
+    return [letter, samples = std::move(samples), next = 0U](const bench::Effort&) mutable {
+        turns += letter;
+        return samples.at(next++);
+    };
+}
+
+/// After a warm-up that must not count, Weir's median is 2 and the peer's is 6.
+bench::Case two_against_six(const char* name, Better better) {
+    return {.name = name,
+            .unit = "ns",
+            .better = better,
+            .target = 3,
+            .weir = replay('w', {1000, 9, 1, 2}),
+            .peers = {{"peer", replay('p', {1000, 6, 7, 5})}},
+            .repetitions = {.quick = 3, .full = 4}};
+}
+
+int run(std::vector<std::string> words, std::vector<bench::Case> cases) {
+    turns.clear();
+    words.insert(words.begin(), "test");
+    std::vector<char*> argv;
+    for (std::string& word : words) {
+        argv.push_back(word.data());
+    }
+    return bench::run_suite("test", static_cast<int>(argv.size()), argv.data(), std::move(cases));
+}
+
+}  // namespace
+
+int main() {
+    const std::vector cases{two_against_six("time", Better::lower),
+                            two_against_six("rate", Better::higher)};
+
+    check(run({"--quick", "--json", "harness.json"}, cases) == 0, "a missed target is no failure");
+    const auto rows = nlohmann::json::parse(std::ifstream("harness.json"));
+    check(rows.size() == 2 && rows[0]["weir"] == 2 && rows[0]["peer"] == 6, "figures are medians");
+    check(rows[0]["weir_quartiles"] == nlohmann::json{1.5, 5.5}, "the spread is the middle half");
+    check(rows[0]["ratio"] == 3 && rows[0]["met"] == true, "less time is better");
+    check(rows[1]["ratio"] == 2.0 / 6 && rows[1]["met"] == false, "a lower rate is worse");
+
+    check(run({"--quick", "--case", "rate"}, cases) == 0, "one case can be chosen");
+    check(turns == "wpwpwpwp", "the sides of that case alone take turns");
+    check(run({"--quick", "--case", "absent"}, cases) == 1, "an unknown case is refused");
+
+    bench::Case empty = cases.front();
+    empty.weir = replay('w', {1, 1, 0, 1});
+    check(run({"--quick"}, {empty}) == 1, "a sample of nothing fails the run");
+}
