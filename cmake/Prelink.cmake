@@ -15,7 +15,8 @@ function(list_symbols result file pattern option)
   set(${result} ${symbols} PARENT_SCOPE)
 endfunction()
 
-cmake_path(REPLACE_FILENAME INPUT weir.o OUTPUT_VARIABLE object)
+cmake_path(GET INPUT PARENT_PATH folder)
+set(object "${folder}/weir.o")
 
 # Without --force-group-allocation the final link may keep another library's copy of a COMDAT
 # group and drop the one that our local symbols point into.
