@@ -3,14 +3,12 @@
 # The tests are many and short, so they spend their time in the compiler.
 add_compile_options(-O0 -g1)
 
-add_library(test_harness OBJECT harness.c)
+add_library(test_harness OBJECT harness.c counting_allocator.c)
 target_include_directories(test_harness PUBLIC . "${weir_include_dir}")
 target_compile_definitions(test_harness PUBLIC _GNU_SOURCE)
 target_link_libraries(test_harness PUBLIC Threads::Threads ${CMAKE_DL_LIBS})
 if(WEIR_SANITIZE)
   target_compile_definitions(test_harness PUBLIC TEST_UNDER_SANITIZER)
-else()
-  target_sources(test_harness PRIVATE counting_allocator.c)
 endif()
 
 set_directory_properties(PROPERTIES LABELS c_tests)

@@ -6,27 +6,36 @@
 
 #include "harness.h"
 
+static int64_t calls;
+static __thread int64_t calls_on_this_thread;
+static int64_t live_bytes;
+
+static int64_t read_counter(const int64_t* counter) {
+#ifdef TEST_UNDER_SANITIZER
+    test_fail(TEST_HERE, "nothing is counted under a sanitizer; make this a COUNTING_TEST");
+#endif
+    return __atomic_load_n(counter, __ATOMIC_RELAXED);
+}
+
+int64_t test_heap_calls(void) {
+    return read_counter(&calls);
+}
+
+int64_t test_heap_calls_on_this_thread(void) {
+    return read_counter(&calls_on_this_thread);
+}
+
+int64_t test_heap_live_bytes(void) {
+    return read_counter(&live_bytes);
+}
+
+#ifndef TEST_UNDER_SANITIZER
+
 void* glibc_malloc(size_t size) __asm__("__libc_malloc");
 void* glibc_calloc(size_t count, size_t size) __asm__("__libc_calloc");
 void* glibc_realloc(void* block, size_t size) __asm__("__libc_realloc");
 void* glibc_memalign(size_t alignment, size_t size) __asm__("__libc_memalign");
 void glibc_free(void* block) __asm__("__libc_free");
-
-static int64_t calls;
-static __thread int64_t calls_on_this_thread;
-static int64_t live_bytes;
-
-int64_t test_heap_calls(void) {
-    return __atomic_load_n(&calls, __ATOMIC_RELAXED);
-}
-
-int64_t test_heap_calls_on_this_thread(void) {
-    return calls_on_this_thread;
-}
-
-int64_t test_heap_live_bytes(void) {
-    return __atomic_load_n(&live_bytes, __ATOMIC_RELAXED);
-}
 
 static void* counted(void* block) {
     calls_on_this_thread++;
@@ -76,3 +85,5 @@ void free(void* block) {
     __atomic_fetch_sub(&live_bytes, malloc_usable_size(block), __ATOMIC_RELAXED);
     glibc_free(block);
 }
+
+#endif
