@@ -145,7 +145,7 @@ def test_what_cannot_be_installed_is_named(tmp_path, programs, extra):
 
 
 def test_a_rust_that_is_too_old_is_replaced_by_one_in_the_cache(tmp_path):
-    env = machine(tmp_path, cargo="echo cargo 1.63.0")
+    env = machine(tmp_path, cc="", cargo="echo cargo 1.63.0")
     env["RUSTUP_UPDATE_ROOT"] = f"file://{tmp_path}"
     assert "install Rust 1.85 or later" in shell(tmp_path, "ensure_cargo", env, fails=True)
 

@@ -6,8 +6,8 @@ WEIR_BUILD_DIR=$(realpath -m "${WEIR_BUILD_DIR:-$WEIR_ROOT/build/release}")
 WEIR_CMAKE_ARGS=()
 
 configure_tree() {
-    ensure_commands cc:gcc c++:g++ objcopy:binutils cmake ninja:ninja-build
     ensure_cargo
+    ensure_commands c++:g++ cmake ninja:ninja-build
     cmake -S "$WEIR_ROOT" -B "$WEIR_BUILD_DIR" -G Ninja --log-level=WARNING \
         -DWEIR_BUILD_TESTS=ON -DWEIR_BUILD_EXAMPLES=ON -DWEIR_BUILD_BENCH=ON \
         -DWEIR_CARGO="$(command -v cargo)" -DWEIR_CARGO_TARGET_DIR="$WEIR_ROOT/target" \

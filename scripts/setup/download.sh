@@ -6,7 +6,7 @@
 download() {
     local url=$1 file=$2 sha256=${3:-}
     [[ ! -f $file ]] || return 0
-    ensure_commands curl
+    have curl || install_packages curl ca-certificates
     mkdir -p "$(dirname "$file")" || die "cannot create the folder of $file"
     (
         flock 9

@@ -2,6 +2,7 @@
 
 # Puts a cargo that is new enough on PATH: the user's, or else one installed in the cache.
 ensure_cargo() {
+    ensure_commands cc:build-essential
     local oldest
     oldest=$(sed -n 's/^rust-version *= *"\(.*\)"/\1/p' "$WEIR_ROOT/Cargo.toml")
     have cargo || PATH=${CARGO_HOME:-$HOME/.cargo}/bin:$PATH

@@ -21,7 +21,7 @@ step_format() {
 
 step_lint() {
     ensure_rust_linters
-    ensure_commands cc:gcc c++:g++ shellcheck
+    ensure_commands shellcheck
     ensure_python_tools
 
     local file sources clippy=(cargo clippy --quiet --locked --all-targets)
@@ -46,7 +46,6 @@ step_lint() {
 }
 
 step_header() {
-    ensure_commands cc:gcc
     ensure_cargo
     check "include/weir.h is up to date" \
         cargo run --quiet --locked --manifest-path tools/header/Cargo.toml -- --check

@@ -11,7 +11,6 @@ cargo_suite() {
 }
 
 step_rust() {
-    ensure_commands cc:gcc
     ensure_cargo
     cargo_suite rust --profile checked
 
@@ -25,7 +24,6 @@ step_rust() {
 }
 
 step_loom() {
-    ensure_commands cc:gcc
     ensure_cargo
     under_loom cargo_suite loom --release --lib loom
 }
