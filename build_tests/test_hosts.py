@@ -34,9 +34,10 @@ def assert_both_programs_work(host):
     assert not needs_shared_weir(host.tree / "on_static")
 
 
-def test_add_subdirectory_gives_both_libraries(tmp_path):
+@pytest.mark.parametrize("compiler", ["gcc", "clang"])
+def test_add_subdirectory_gives_both_libraries(tmp_path, compiler):
     host = HostProject(tmp_path, FROM_SOURCE + BOTH_PROGRAMS)
-    host.configure(REUSE_CARGO_BUILD)
+    host.configure(REUSE_CARGO_BUILD, f"-DCMAKE_C_COMPILER={compiler}")
     host.build()
     assert_both_programs_work(host)
     assert "no work to do" in host.build()

@@ -7,6 +7,7 @@ import pytest
 from support import (
     BUILD,
     HOSTS,
+    LINK_SHARED,
     ROOT,
     SHARED,
     SONAME,
@@ -41,8 +42,9 @@ def test_the_static_library_exports_the_headers_functions_and_nothing_else():
 
 def test_every_exported_function_is_called_by_a_c_test():
     # Read from the programs and not the sources, so that a name in a comment does not count.
-    called = symbols("--undefined-only", *(BUILD / "c_tests").rglob("*/*/*.o"))
-    assert sorted(declared_functions() - called) == []
+    called = symbols("--undefined-only", *BUILD.glob("bin/test_*"))
+    uncalled = " ".join(sorted(declared_functions() - called))
+    assert not uncalled, uncalled
 
 
 def test_the_shared_library_has_its_soname_and_survives_dlclose():
@@ -109,3 +111,14 @@ def test_the_static_library_links_into_a_hosts_shared_library(tmp_path):
     # The plugin brings main.
     run("gcc", plugin, "-o", tmp_path / "host")
     assert_host_works(tmp_path / "host")
+
+
+@pytest.mark.parametrize("library", ["shared", "static"])
+def test_thread_sanitizer_reports_a_hosts_own_race_and_no_other(tmp_path, library):
+    link = LINK_SHARED if library == "shared" else [STATIC, *SYSTEM_LIBRARIES]
+    program = tmp_path / "race"
+    run("gcc", *STRICT, "-g", "-fsanitize=thread", HOSTS / "race.c", *link, "-o", program)
+    assert run(program, "write-before-enqueue") == ""
+    report = run(program, "write-after-enqueue", fails=True)
+    assert report.count("WARNING: ThreadSanitizer: data race") == 1
+    assert "global 'request'" in report
