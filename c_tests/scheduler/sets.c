@@ -1,0 +1,106 @@
+// One worker for several instances, and event loops.
+#include "fixture.h"
+
+static weir_instance_set* new_set(const weir_instance_set_options* options) {
+    weir_instance_set* set = NULL;
+    CHECK_OK(weir_instance_set_create(shared_scheduler(), options, &set));
+    return set;
+}
+
+// Its data is its priority.
+static deployment* member(weir_instance_set* set, uint32_t priority, size_t need_count) {
+    const weir_need r1 = need("r1", 1);
+    weir_instance_options options = needing(&r1, need_count);
+    options.set = set;
+    options.priority = priority;
+    options.data = (void*)(intptr_t)priority;
+    return deploy(batching(0, 0), &options);
+}
+
+TEST(set_shares_its_worker_by_priority) {
+    for (size_t need_count = 0; need_count < 2; need_count++) {
+        weir_instance_set* set = new_set(NULL);
+        fill(member(set, 1, need_count)->model, 300);
+        fill(member(set, 2, need_count)->model, 300);
+        int turns[3] = {0};
+        weir_batch* batch = NULL;
+        CHECK_OK(weir_instance_set_dequeue(set, WEIR_NO_WAIT, &batch));
+        for (int i = 0; i < 300; i++) {
+            weir_batch_info info = WEIR_INIT(weir_batch_info);
+            CHECK_OK(weir_batch_get_info(batch, &info));
+            turns[(intptr_t)info.instance_data]++;
+            CHECK_OK(weir_batch_release_and_dequeue(batch, WEIR_NO_WAIT, &batch));
+        }
+        CHECK(turns[1] == 200 && turns[2] == 100);
+        weir_instance_set_destroy(set);
+        weir_batch_release(batch);
+    }
+}
+
+static void* serve(void* set) {
+    weir_batch* batch = NULL;
+    weir_status status = WEIR_OK;
+    while ((status = weir_instance_set_dequeue(set, WEIR_FOREVER, &batch)) == WEIR_OK) {
+        weir_batch_release(batch);
+    }
+    CHECK_STATUS(status, WEIR_CLOSED);
+    return NULL;
+}
+
+TEST(set_closes_once_its_scheduler_has_drained) {
+    weir_instance_set* set = new_set(NULL);
+    deployment* members[] = {member(set, 1, 0), member(set, 1, 1), member(set, 1, 1)};
+    pthread_t workers[3];
+    for (int i = 0; i < 3; i++) {
+        CHECK_EQ(pthread_create(&workers[i], NULL, serve, set), 0);
+        fill(members[i]->model, 1000);
+    }
+    CHECK_OK(weir_scheduler_close(shared_scheduler(), WEIR_DRAIN, WEIR_FOREVER));
+    for (int i = 0; i < 3; i++) {
+        pthread_join(workers[i], NULL);
+        CHECK_EQ(stats_of(members[i]->model).completed, 1000);
+    }
+    weir_instance_set_destroy(set);
+}
+
+TEST(closing_a_set_closes_its_members) {
+    weir_instance_set* set = new_set(NULL);
+    deployment* it = member(set, 1, 1);
+    weir_batch* batch = NULL;
+    CHECK_STATUS(weir_instance_dequeue(it->instance, WEIR_NO_WAIT, &batch), WEIR_INVALID_ARGUMENT);
+    CHECK_STATUS(weir_instance_set_dequeue(set, WEIR_MS(1), &batch), WEIR_TIMEOUT);
+    pthread_t worker;
+    CHECK_EQ(pthread_create(&worker, NULL, serve, set), 0);
+    CHECK_OK(weir_instance_set_close(set));
+    pthread_join(worker, NULL);
+    CHECK_EQ(state_of(it->instance), WEIR_INSTANCE_REMOVED);
+    weir_instance_set_destroy(set);
+}
+
+static void count_call(void* count) {
+    ++*(int*)count;
+}
+
+TEST(event_loop_is_told_once_when_to_dequeue) {
+    static int calls;
+    weir_instance_set_options options = WEIR_INIT(weir_instance_set_options);
+    options.on_ready = count_call;
+    options.context = &calls;
+    weir_instance_set* set = new_set(&options);
+    deployment* it = member(set, 1, 1);
+    deployment* holder = deploy_rival(1, 1);
+    weir_batch* batch = NULL;
+    CHECK_STATUS(weir_instance_set_dequeue(set, WEIR_NO_WAIT, &batch), WEIR_TIMEOUT);
+    calls = 0;
+    fill(holder->model, 1);
+    weir_batch* held = take(holder->instance);
+    fill(it->model, 2);
+    CHECK_EQ(calls, 0);
+    weir_batch_release(held);
+    for (int i = 0; i < 2; i++) {
+        CHECK_OK(weir_instance_set_dequeue(set, WEIR_NO_WAIT, &batch));
+        weir_batch_release(batch);
+    }
+    CHECK_EQ(calls, 1);
+    weir_instance_set_destroy(set);
+}

@@ -1,0 +1,130 @@
+// The C++ wrapper: who owns a payload at each step, and which outcomes throw.
+#include <weir/scheduler.hpp>
+
+#include "harness.h"
+
+using namespace std::chrono_literals;
+
+namespace {
+
+struct Request {
+    explicit Request(int number) : id(number) { alive++; }
+    Request(const Request&) = delete;
+    Request& operator=(const Request&) = delete;
+    ~Request() { alive--; }
+
+    int id;
+    static inline int alive = 0;
+};
+
+using Owned = std::unique_ptr<Request>;
+
+void fill(weir::Model<Request>& model, int count) {
+    for (int id = 0; id < count; id++) {
+        CHECK(model.enqueue(std::make_unique<Request>(id)));
+    }
+}
+
+weir::ModelOptions batches_of(std::uint32_t size) {
+    weir::ModelOptions options;
+    options.max_batch_size = size;
+    return options;
+}
+
+}  // namespace
+
+TEST(cpp_batch_owns_its_payloads) {
+    weir::Scheduler scheduler;
+    weir::Model<Request> model(scheduler, batches_of(3));
+    weir::Instance<Request> instance(model);
+    fill(model, 5);
+    {
+        auto batch = instance.dequeue(1s);
+        int sum = 0;
+        for (const Request& request : *batch) {
+            sum += request.id;
+        }
+        CHECK(sum == 3 && (*batch)[2].id == 2 && batch->operation() == weir::Operation::infer);
+        CHECK_EQ(instance.state(), weir::InstanceState::allocated);
+        CHECK_OK(batch->hand_back({2}, {7}));
+        CHECK_OK(batch->release_and_dequeue());
+        CHECK(Request::alive == 3 && batch->payload(0).cost == 7 && batch->info().cost == 9);
+    }
+    CHECK_EQ(Request::alive, 0);
+    CHECK_EQ(instance.dequeue(weir::no_wait).status(), weir::Status::timeout);
+    CHECK_OK(instance.close());
+    fill(model, 2);
+    CHECK_OK(scheduler.close(weir::CloseMode::abort));
+    CHECK(Request::alive == 0 && model.stats().dropped == 2);
+}
+
+TEST(cpp_refused_payload_stays_the_callers) {
+    weir::Scheduler scheduler;
+    weir::Model<Request> model(scheduler);
+    model.set_queue_limit(0, 1);
+    fill(model, 1);
+    CHECK_EQ(model.room()->payloads, 0);
+    auto request = std::make_unique<Request>(7);
+    const auto offer = [&](const weir::PayloadOptions& options) {
+        return model.enqueue(std::move(request), options, 1ms).status();
+    };
+    CHECK_EQ(offer({}), weir::Status::full);
+    weir::PayloadOptions misuse;
+    misuse.level = 5;
+    try {
+        offer(misuse);
+        CHECK(false);
+    } catch (const weir::Error& error) {
+        CHECK_CONTAINS(error.what(), "level is 5");
+    }
+    CHECK(request && request->id == 7);
+}
+
+TEST(cpp_callbacks_take_payloads_and_may_throw) {
+    std::vector<Owned> kept;
+    weir::Scheduler scheduler;
+    const auto on_drop = [](Owned, weir::Status reason) {
+        CHECK_EQ(reason, weir::Status::cancelled);
+        throw std::runtime_error("must not reach the library");
+    };
+    const auto on_complete = [&](Owned request) { kept.push_back(std::move(request)); };
+    weir::Model<Request> model(scheduler, batches_of(1), on_drop, on_complete);
+    model.set_batch_size(4, {2});
+    model.set_max_delay(weir::forever);
+    model.set_max_batch_cost(100);
+    CHECK_OK(model.cancel(*model.enqueue(std::make_unique<Request>(9))));
+    fill(model, 2);
+    weir::Instance<Request> instance(model);
+    instance.dequeue()->release();
+    CHECK(kept.size() == 2 && kept[1]->id == 1 && Request::alive == 2);
+    CHECK_OK(model.close());
+}
+
+TEST(cpp_set_serves_models_that_share_a_pool) {
+    weir::SchedulerOptions options;
+    options.limits = {{"gpu", weir::every_device, 1}};
+    weir::Scheduler scheduler(options);
+    int signals = 0;
+    weir::InstanceSet<Request> set(scheduler, [&] { signals++; });
+    weir::Model<Request> first(scheduler);
+    weir::Model<Request> second(scheduler);
+    const weir::InstanceOptions on_gpu{1, {{"gpu", 1}}};
+    weir::Instance<Request> a(first, set, on_gpu);
+    const weir::Instance<Request> b(second, set, on_gpu);
+    a.set_ready();
+    fill(first, 1);
+    fill(second, 1);
+    const auto running = set.dequeue();
+    CHECK(running && !set.dequeue(weir::no_wait) && scheduler.pool_stats("gpu")->waiters == 1);
+    signals = 0;
+    CHECK_OK(scheduler.set_pool_limit("gpu", 0, 2));
+    CHECK(signals == 1 && set.dequeue(weir::no_wait));
+    set.close();
+    CHECK_EQ(set.dequeue().status(), weir::Status::closed);
+}
+
+TEST(cpp_timeout_takes_any_duration) {
+    CHECK_EQ(weir::Timeout(std::chrono::hours::max()).ns(), WEIR_FOREVER);
+    CHECK_EQ(weir::Timeout(std::chrono::hours::min()).ns(), WEIR_NO_WAIT);
+    CHECK_EQ(weir::Timeout(1.5ms).ns(), 1500000);
+}

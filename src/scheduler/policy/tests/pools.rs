@@ -1,0 +1,229 @@
+//! Pools, and who goes next.
+
+use super::simulation::{Simulation, WorkerId, ms, need, pool};
+use crate::error::{Result, Status};
+use crate::scheduler::options::*;
+
+impl Simulation {
+    fn limited(name: &str, limit: u64) -> Self {
+        let mut simulation = Self::default();
+        simulation.arbiter.set_limit(&pool(name), Some(limit)).unwrap();
+        simulation
+    }
+
+    /// A model of its own, whose number is the worker's, that runs one payload at a time.
+    fn deploy(&mut self, priority: u32, needs: &[Need], batch_ms: u64) -> Result<WorkerId> {
+        let model = self.add_model(&ModelOptions::default());
+        let options = InstanceOptions { priority, needs: needs.to_vec(), not_ready: false };
+        self.add_worker(model, &options, ms(batch_ms)).inspect_err(|_| drop(self.models.pop()))
+    }
+
+    fn backlogged(
+        &mut self,
+        priority: u32,
+        needs: &[Need],
+        batch_ms: u64,
+        count: usize,
+    ) -> WorkerId {
+        let worker = self.deploy(priority, needs, batch_ms).unwrap();
+        self.fill(worker, count);
+        worker
+    }
+
+    fn limit(&self, name: &str) -> u64 {
+        self.arbiter.pools.stats(&pool(name)).unwrap().limit
+    }
+
+    fn most_at_once(&self) -> usize {
+        self.started.iter().map(|batch| batch.running).max().unwrap()
+    }
+
+    /// The most batches that others started between two of this worker's, or before its first.
+    fn longest_wait(&self, worker: WorkerId) -> usize {
+        self.started.split(|batch| batch.worker == worker).map(<[_]>::len).max().unwrap()
+    }
+}
+
+fn global(name: &str, count: u64) -> Need {
+    Need { pool: PoolName { name: name.into(), place: Place::Global }, ..need(name, count) }
+}
+
+fn two_rivals(mut simulation: Simulation) -> (usize, usize, usize) {
+    let a = simulation.backlogged(1, &[need("r1", 4)], 1, 1000);
+    let b = simulation.backlogged(2, &[need("r1", 2), global("r2", 2)], 1, 1000);
+    simulation.run_to(299);
+    (simulation.turns(a), simulation.turns(b), simulation.most_at_once())
+}
+
+#[test]
+fn derived_limit_is_largest_need() {
+    let mut simulation = Simulation::default();
+    simulation.deploy(1, &[need("X", 4), need("Y", 4)], 0).unwrap();
+    simulation.deploy(1, &[need("Y", 5), need("Z", 10)], 0).unwrap();
+    simulation.deploy(1, &[need("X", 1), need("Z", 7)], 0).unwrap();
+    assert_eq!(["X", "Y", "Z"].map(|name| simulation.limit(name)), [4, 5, 10]);
+    simulation.with(1, |model, pools| model.close_instance(0, CloseMode::Abort, pools));
+    assert_eq!(["X", "Y", "Z"].map(|name| simulation.limit(name)), [4, 4, 7]);
+}
+
+#[test]
+fn limit_below_need_is_refused() {
+    let mut simulation = Simulation::limited("r1", 3);
+    let error = simulation.deploy(1, &[need("other", 1), need("r1", 4)], 0).unwrap_err();
+    assert_eq!(
+        error.text(),
+        "the pool \"r1\" of device 0 has a limit of 3, but an instance needs 4"
+    );
+    assert!(simulation.arbiter.pools.stats(&pool("other")).is_err());
+    simulation.deploy(1, &[need("r1", 2)], 0).unwrap();
+}
+
+#[test]
+fn scope_conflict_is_refused() {
+    let mut simulation = Simulation::default();
+    simulation.deploy(1, &[global("r2", 1)], 0).unwrap();
+    assert!(simulation.deploy(1, &[need("r2", 1)], 0).unwrap_err().text().contains("\"r2\""));
+}
+
+#[test]
+fn priority_shares_turns() {
+    assert_eq!(two_rivals(Simulation::default()), (200, 100, 1));
+}
+
+#[test]
+fn priority_is_idle_without_contention() {
+    assert_eq!(two_rivals(Simulation::limited("r1", 6)), (300, 300, 2));
+}
+
+#[test]
+fn time_fairness_shares_time() {
+    let mut simulation = Simulation { shares_time: true, ..Simulation::default() };
+    let quick = simulation.backlogged(1, &[need("r1", 1)], 1, 10_000);
+    let slow = simulation.backlogged(1, &[need("r1", 1)], 100, 10_000);
+    simulation.run_to(9999);
+    assert_eq!((simulation.turns(quick), simulation.turns(slow)), (5000, 50));
+}
+
+#[test]
+fn newcomer_has_no_credit() {
+    let mut simulation = Simulation::default();
+    let a = simulation.backlogged(1, &[need("r1", 1)], 1, 11_000);
+    simulation.run_to(10_000);
+    simulation.started.clear();
+    let b = simulation.backlogged(1, &[need("r1", 1)], 1, 1000);
+    simulation.run_to(10_500);
+    assert!(simulation.longest_wait(a) <= 2 && simulation.longest_wait(b) <= 2);
+}
+
+#[test]
+fn blocked_waiter_holds_back_only_rivals() {
+    let mut simulation = Simulation::default();
+    let [b, c] = [(); 2].map(|()| simulation.backlogged(1, &[need("r1", 1)], 500, 1));
+    simulation.run_to(10);
+    let [a, other_pool] =
+        [&[][..], &[need("r2", 1)]].map(|needs| simulation.backlogged(1, needs, 1, 1));
+    simulation.run_to(1000);
+    let starts: Vec<_> = simulation.started.iter().map(|it| (it.worker, it.ms)).collect();
+    assert_eq!(starts, [(b, 0), (a, 10), (other_pool, 10), (c, 500)]);
+}
+
+#[test]
+fn release_grants_all_that_fit() {
+    let mut simulation = Simulation::limited("r1", 4);
+    for count in [4, 1, 1, 1, 1] {
+        simulation.backlogged(1, &[need("r1", count)], 10, 1);
+    }
+    simulation.run_to(100);
+    assert_eq!(simulation.batches(), [(1, 0), (1, 10), (1, 10), (1, 10), (1, 10)]);
+}
+
+#[test]
+fn large_need_does_not_starve() {
+    let mut simulation = Simulation::limited("r1", 10);
+    let large = simulation.backlogged(1, &[need("r1", 10)], 1, 10_000);
+    simulation.run_to(10_000);
+    for batch_ms in [3, 5, 7] {
+        simulation.backlogged(1, &[need("r1", 4)], batch_ms, 1000);
+    }
+    simulation.run_to(10_100);
+    simulation.started.clear();
+    simulation.fill(large, 1000);
+    simulation.run_to(11_000);
+    assert!(simulation.longest_wait(large) <= 4);
+}
+
+#[test]
+fn need_scales_with_cost() {
+    let mut simulation = Simulation::limited("r1", 10);
+    let batch = BatchOptions { max_size: 32, ..BatchOptions::default() };
+    let needs = vec![Need { count_per_cost: 1, ..need("r1", 0) }];
+    for waiting in [2, 12] {
+        let model =
+            simulation.add_model(&ModelOptions { batch: batch.clone(), ..Default::default() });
+        let options = InstanceOptions { needs: needs.clone(), ..InstanceOptions::default() };
+        simulation.add_worker(model, &options, ms(100)).unwrap();
+        simulation.fill(model, waiting);
+    }
+    simulation.run_to(0);
+    assert_eq!(simulation.batches(), [(2, 0), (8, 0)]);
+}
+
+#[test]
+fn cancelled_payload_never_runs() {
+    let mut simulation = Simulation::default();
+    simulation.backlogged(1, &[need("r1", 1)], 10, 1);
+    let waiter = simulation.deploy(1, &[need("r1", 1)], 10).unwrap();
+    let ticket = simulation.enqueue(waiter, Payload { data: 7, ..Payload::default() }).unwrap();
+    simulation.run_to(5);
+    simulation.with(waiter, |model, pools| model.cancel(ticket, pools)).unwrap();
+    simulation.run_to(100);
+    assert_eq!(
+        (simulation.turns(waiter), &simulation.dropped[..]),
+        (0, &[(7, Status::Cancelled, 5)][..])
+    );
+    assert_eq!(simulation.arbiter.pools.stats(&pool("r1")).unwrap().used, 0);
+}
+
+#[test]
+fn nested_payload_passes_waiters() {
+    for (nested, start) in [(true, 10), (false, 200)] {
+        let mut simulation = Simulation::limited("r1", 2);
+        simulation.backlogged(1, &[need("r1", 1)], 100, 1);
+        simulation.backlogged(1, &[need("r1", 2)], 100, 1);
+        let inner = simulation.deploy(1, &[need("r1", 1)], 1).unwrap();
+        simulation.run_to(10);
+        simulation.enqueue(inner, Payload { nested, ..Payload::default() }).unwrap();
+        simulation.run_to(1000);
+        assert_eq!(simulation.started.iter().find(|it| it.worker == inner).unwrap().ms, start);
+    }
+}
+
+#[test]
+fn busy_pool_elsewhere_neither_erases_priority_nor_starves() {
+    let mut simulation = Simulation::default();
+    let [a, b] =
+        [1, 2].map(|priority| simulation.backlogged(priority, &[need("slow", 1)], 100, 100));
+    simulation.backlogged(1, &[need("quick", 1)], 1, 5000);
+    simulation.run_to(2999);
+    assert_eq!((simulation.turns(a), simulation.turns(b)), (20, 10));
+    let both = simulation.backlogged(1, &[need("slow", 1), need("quick", 1)], 1, 1);
+    simulation.run_to(3300);
+    assert_eq!(simulation.turns(both), 1);
+}
+
+#[test]
+fn turn_of_an_absent_worker_lapses() {
+    let mut simulation = Simulation::default();
+    let [absent, rival] = [(); 2].map(|()| simulation.backlogged(1, &[need("r1", 1)], 1, 2));
+    assert!(simulation.dequeue(absent, true));
+    simulation.release(absent);
+    assert!(!simulation.dequeue(rival, true));
+    for woken in [&[][..], &[rival]] {
+        assert!(simulation.arbiter.needs_sweeping());
+        simulation.arbiter.sweep();
+        simulation.settle();
+        assert_eq!(simulation.woken, woken);
+    }
+    simulation.run_to(10);
+    assert_eq!((simulation.turns(absent), simulation.turns(rival)), (2, 2));
+}

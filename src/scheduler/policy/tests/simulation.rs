@@ -1,0 +1,233 @@
+//! Plays the shell and the host's workers. A waiting worker looks again only when it is woken, so
+//! a lost wake-up shows as work left waiting.
+
+use std::collections::VecDeque;
+
+use crate::error::{Result, Status};
+use crate::scheduler::options::*;
+use crate::scheduler::policy::{Arbiter, ArbiterAccess, Dispatcher, InstanceId, Taken};
+use crate::sync::{Instant, Timeout};
+
+pub type WorkerId = usize;
+
+impl ArbiterAccess<WorkerId> for Arbiter<WorkerId> {
+    fn arbiter(&mut self) -> &mut Self {
+        self
+    }
+}
+
+pub fn ms(count: u64) -> Timeout {
+    Timeout(count as i64 * 1_000_000)
+}
+
+pub fn pool(name: &str) -> PoolName {
+    PoolName { name: name.into(), place: Place::Device(0) }
+}
+
+pub fn need(name: &str, count: u64) -> Need {
+    Need { pool: pool(name), count, count_per_cost: 0 }
+}
+
+#[derive(Clone, Copy, PartialEq, Debug)]
+pub enum Doing {
+    Away,
+    Waiting,
+    RunningUntil(Instant),
+    Done,
+}
+
+pub struct Worker {
+    pub model: usize,
+    pub id: InstanceId,
+    pub doing: Doing,
+    pub taken: Taken,
+    pub batch_time: Timeout,
+}
+
+#[derive(Debug, PartialEq)]
+pub struct Started {
+    pub worker: WorkerId,
+    pub ms: u64,
+    pub rows: u64,
+    pub data: Vec<usize>,
+    /// How many batches were running, this one included.
+    pub running: usize,
+}
+
+#[derive(Default)]
+pub struct Simulation {
+    pub arbiter: Arbiter<WorkerId>,
+    pub models: Vec<Dispatcher<WorkerId>>,
+    pub workers: Vec<Worker>,
+    pub now: Instant,
+    pub shares_time: bool,
+    pub woken: VecDeque<WorkerId>,
+    pub started: Vec<Started>,
+    /// Data, reason and time in ms.
+    pub dropped: Vec<(usize, Status, u64)>,
+    pub completed: Vec<usize>,
+}
+
+impl Simulation {
+    pub fn add_model(&mut self, options: &ModelOptions) -> usize {
+        options.check().unwrap();
+        self.models.push(Dispatcher::new(options, self.shares_time, 0));
+        self.models.len() - 1
+    }
+
+    pub fn add_worker(
+        &mut self,
+        model: usize,
+        options: &InstanceOptions,
+        batch_time: Timeout,
+    ) -> Result<WorkerId> {
+        let worker = self.workers.len();
+        let id = self.with(model, |it, pools| it.add_instance(options, false, worker, pools))?;
+        self.workers.push(Worker {
+            model,
+            id,
+            doing: Doing::Away,
+            taken: Taken::default(),
+            batch_time,
+        });
+        Ok(worker)
+    }
+
+    /// One transaction of the shell.
+    pub fn with<R>(
+        &mut self,
+        model: usize,
+        action: impl FnOnce(&mut Dispatcher<WorkerId>, &mut Arbiter<WorkerId>) -> R,
+    ) -> R {
+        let (ms, model) = (self.ms(), &mut self.models[model]);
+        model.advance(self.now, &mut self.arbiter);
+        let result = action(model, &mut self.arbiter);
+        self.woken.extend(model.woken.drain(..));
+        self.dropped.extend(model.ended().dropped.drain(..).map(|(data, why)| (data, why, ms)));
+        self.completed.append(&mut model.ended().completed);
+        self.settle();
+        result
+    }
+
+    pub fn settle(&mut self) {
+        self.arbiter.settle();
+        self.woken.extend(self.arbiter.woken.drain(..));
+    }
+
+    pub fn ms(&self) -> u64 {
+        self.now.0 / 1_000_000
+    }
+
+    pub fn enqueue(&mut self, model: usize, payload: Payload) -> Result<Ticket> {
+        self.with(model, |model, pools| model.enqueue(&payload, None, pools))
+    }
+
+    pub fn fill(&mut self, model: usize, count: usize) {
+        for data in 0..count {
+            self.enqueue(model, Payload { data, ..Payload::default() }).unwrap();
+        }
+    }
+
+    /// Acts on a worker's model, with its instance and its batch.
+    pub fn with_batch<R>(
+        &mut self,
+        worker: WorkerId,
+        action: impl FnOnce(
+            &mut Dispatcher<WorkerId>,
+            InstanceId,
+            &mut Taken,
+            &mut Arbiter<WorkerId>,
+        ) -> R,
+    ) -> R {
+        let Worker { model, id, .. } = self.workers[worker];
+        let mut taken = std::mem::take(&mut self.workers[worker].taken);
+        let result = self.with(model, |model, pools| action(model, id, &mut taken, pools));
+        self.workers[worker].taken = taken;
+        result
+    }
+
+    /// One attempt, after which the worker runs, waits or goes away. True if it got a batch.
+    pub fn dequeue(&mut self, worker: WorkerId, may_wait: bool) -> bool {
+        let was_waiting = self.workers[worker].doing == Doing::Waiting;
+        let until = self.now.after(self.workers[worker].batch_time);
+        self.workers[worker].doing = self.with_batch(worker, |model, id, taken, pools| {
+            if was_waiting {
+                model.remove_worker(id);
+            }
+            match model.take(id, taken, pools) {
+                Ok(true) => return Doing::RunningUntil(until),
+                Ok(false) if may_wait => model.add_worker(id),
+                Ok(false) => model.set_competing(id, false, pools),
+                Err(_) => return Doing::Done,
+            }
+            if may_wait { Doing::Waiting } else { Doing::Away }
+        });
+        let has_batch = self.is_running(worker);
+        if has_batch {
+            let running = (0..self.workers.len()).filter(|&it| self.is_running(it)).count();
+            let Taken { rows, data, .. } = &self.workers[worker].taken;
+            self.started.push(Started {
+                worker,
+                ms: self.ms(),
+                rows: *rows,
+                data: data.clone(),
+                running,
+            });
+        }
+        has_batch
+    }
+
+    pub fn is_running(&self, worker: WorkerId) -> bool {
+        matches!(self.workers[worker].doing, Doing::RunningUntil(_))
+    }
+
+    pub fn release(&mut self, worker: WorkerId) {
+        self.with_batch(worker, |model, id, taken, pools| model.release(id, taken, pools));
+        self.workers[worker].doing = Doing::Away;
+    }
+
+    /// The next worker to call dequeue. Those that were woken get there before one that has just
+    /// released, which is the order least kind to priorities.
+    pub fn next_to_dequeue(&mut self) -> Option<WorkerId> {
+        while let Some(worker) = self.woken.pop_front() {
+            if self.workers[worker].doing == Doing::Waiting {
+                return Some(worker);
+            }
+        }
+        self.workers.iter().position(|worker| worker.doing == Doing::Away)
+    }
+
+    /// Lets every worker loop, up to and including the given time.
+    pub fn run_to(&mut self, end_ms: u64) {
+        let end = Instant::ZERO.after(ms(end_ms));
+        loop {
+            while let Some(worker) = self.next_to_dequeue() {
+                self.dequeue(worker, true);
+            }
+            let finishes =
+                self.workers.iter().enumerate().filter_map(|(index, it)| match it.doing {
+                    Doing::RunningUntil(until) => Some((until, false, index)),
+                    _ => None,
+                });
+            let alarms =
+                self.models.iter().enumerate().map(|(index, it)| (it.next_deadline(), true, index));
+            let Some((time, is_alarm, index)) =
+                finishes.chain(alarms).min().filter(|it| it.0 <= end)
+            else {
+                self.now = end;
+                return;
+            };
+            self.now = self.now.max(time);
+            if is_alarm { self.with(index, |_, _| ()) } else { self.release(index) }
+        }
+    }
+
+    /// The rows of each batch, and when it started.
+    pub fn batches(&self) -> Vec<(u64, u64)> {
+        self.started.iter().map(|it| (it.rows, it.ms)).collect()
+    }
+
+    pub fn turns(&self, worker: WorkerId) -> usize {
+        self.started.iter().filter(|it| it.worker == worker).count()
+    }
+}
