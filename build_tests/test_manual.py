@@ -8,6 +8,7 @@ import pytest
 from support import REUSE_CARGO_BUILD, ROOT, STRICT, HostProject, assert_host_works, run
 
 FENCE = re.compile(r"^( *)```(\S+)\n(.*?)^\1```$", re.M | re.S)
+ADAPTERS = [f"-I{folder}" for folder in ROOT.glob("adapters/*/include")]
 
 
 def blocks(language):
@@ -24,7 +25,7 @@ def blocks(language):
 
 
 def compile_block(code, *compiler):
-    run(*compiler, *STRICT, "-Wno-unused-function", "-fsyntax-only", "-", input=code)
+    run(*compiler, *STRICT, *ADAPTERS, "-Wno-unused-function", "-fsyntax-only", "-", input=code)
 
 
 @pytest.mark.parametrize("code", blocks("c"))

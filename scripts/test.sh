@@ -13,7 +13,7 @@ source "$WEIR_ROOT/scripts/test/lint.sh"
 # shellcheck source=scripts/test/suites.sh
 source "$WEIR_ROOT/scripts/test/suites.sh"
 
-all_steps=(format lint header rust loom c examples tsan asan build tidy)
+all_steps=(format lint header rust loom c adapters examples tsan asan build tidy)
 
 usage() {
     cat <<'END'
@@ -27,6 +27,7 @@ With no STEP, all of these run:
   rust      the Rust tests
   loom      the Rust tests that explore thread interleavings
   c         the C and C++ tests in c_tests/
+  adapters  the tests in adapters/, with real processes on loopback; installs MPI and gRPC
   examples  builds the examples and benchmarks, and runs their tests; fetches the model
   tsan      c_tests/ under ThreadSanitizer
   asan      c_tests/ under AddressSanitizer and UndefinedBehaviorSanitizer

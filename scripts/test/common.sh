@@ -28,6 +28,14 @@ under_loom() {
         CARGO_PROFILE_RELEASE_OPT_LEVEL=2 CARGO_PROFILE_RELEASE_DEBUG_ASSERTIONS=true "$@"
 }
 
+set_up_adapters() {
+    local setup
+    for setup in adapters/*/setup.sh; do
+        # shellcheck source=/dev/null
+        [[ ! -f $setup ]] || source "$setup"
+    done
+}
+
 # A program whose libraries are missing is left out of the tree, and would go unchecked.
 set_up_examples_and_benchmarks() {
     # shellcheck source=scripts/setup/model.sh
@@ -35,6 +43,7 @@ set_up_examples_and_benchmarks() {
     ensure_server_libraries
     ensure_model
     ensure_server_test_tools
+    set_up_adapters
 
     local setup
     for setup in bench/*/setup.sh; do

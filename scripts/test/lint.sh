@@ -56,7 +56,8 @@ step_header() {
 step_tidy() {
     ensure_commands clang-tidy
     set_up_examples_and_benchmarks
-    configure_tree
+    # An adapter may include headers that its build generates.
+    build_targets weir_adapters
     local sources=("${tidy_files[@]}")
     ((${#sources[@]})) || find_sources sources '*.c' '*.cpp'
 

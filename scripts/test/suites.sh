@@ -58,17 +58,24 @@ step_tsan() { sanitized_suite tsan thread; }
 
 step_asan() { sanitized_suite asan address; }
 
+step_adapters() {
+    set_up_adapters
+    build_targets adapters/all
+    suite adapters run_ctest --label-regex adapters
+}
+
 step_examples() {
     set_up_examples_and_benchmarks
     build_targets all
     record ok "examples and benchmarks build"
-    suite examples run_ctest --label-exclude c_tests
+    suite examples run_ctest --label-exclude 'c_tests|adapters'
 }
 
 step_build() {
     ensure_commands gcc g++ clang clang++:clang git make pkg-config
     ensure_python_tools
-    build_targets weir_shared weir_static c_tests/all
+    set_up_adapters
+    build_targets weir_shared weir_static weir_adapters c_tests/all
     export WEIR_BUILD_DIR
     suite build at_fixed_addresses pytest --verbose --tb=short -p no:cacheprovider build_tests
 }
