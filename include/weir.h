@@ -711,7 +711,7 @@ typedef struct weir_allocator_stats {
     uint32_t struct_size;
     /// Blocks and reservations.
     uint64_t bytes_in_use;
-    /// Exact once there is a limit, even UINT64_MAX. Before that it may be only the most that
+    /// Tracked once there is a limit, even UINT64_MAX. Before that it may be only the most that
     /// these statistics have shown.
     uint64_t peak_bytes;
     uint64_t reserved_bytes;

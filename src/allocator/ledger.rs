@@ -186,7 +186,9 @@ impl Ledger {
     /// The bytes in use, and the most that have been. Rows have no total, so until the move the
     /// second is the most that this function has seen.
     pub fn in_use_and_peak(&self) -> (u64, u64) {
-        let held = if self.is_per_thread() { self.in_use_by_rows() } else { self.confirmed() };
+        // Acquire: pairs with `fold`.
+        let is_shared = self.mode.load(Acquire) == SHARED;
+        let held = if is_shared { self.confirmed() } else { self.in_use_by_rows() };
         // Relaxed: a statistic.
         (held, self.peak.fetch_max(held, Relaxed).max(held))
     }
@@ -194,8 +196,7 @@ impl Ledger {
     /// False only if it is sure that fewer than `size` bytes are in use.
     #[inline(always)]
     pub fn may_hold(&self, size: u64) -> bool {
-        // Acquire: pairs with `fold`.
-        self.mode.load(Acquire) != SHARED || size <= self.in_use()
+        self.is_per_thread() || size <= self.in_use()
     }
 
     #[inline(always)]

@@ -1,1 +1,146 @@
+//! Every interleaving of a waiter with what should wake it. No wait here has a timeout or a tick,
+//! so loom reports a lost wake-up as a deadlock.
 
+use loom::thread::{self, JoinHandle};
+
+use super::{Allocator, Backend, Block, Need, Options, Owner, Reason, Refusal};
+use crate::error::Status;
+use crate::sync::atomic::AtomicUsize;
+use crate::sync::atomic::Ordering::Relaxed;
+use crate::sync::{Arc, Timeout};
+
+/// The bytes that are left. All Relaxed: the allocator must supply the ordering.
+struct Pool(Arc<AtomicUsize>);
+
+impl Backend for Pool {
+    fn allocate(&self, need: Need, _: &mut Reason) -> Result<Block, Refusal> {
+        let taken = self.0.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(need.size));
+        taken.map(|_| BLOCK).map_err(|_| Refusal::OutOfMemory)
+    }
+
+    fn free(&self, _: Block, need: Need) {
+        self.0.fetch_add(need.size, Relaxed);
+    }
+}
+
+const BLOCK: Block = Block(16);
+
+fn need(size: usize) -> Need {
+    Need::block(size, 0).unwrap()
+}
+
+fn allocator(capacity: usize, limit: Option<u64>) -> Allocator<Pool> {
+    let options = Options { limit, timeout: Timeout::FOREVER, ..Options::default() };
+    Allocator::new(Pool(Arc::new(AtomicUsize::new(capacity))), &options)
+}
+
+fn spawn<R: Send + 'static>(body: impl FnOnce() -> R + Send + 'static) -> JoinHandle<R> {
+    thread::Builder::new().stack_size(1 << 16).spawn(body).unwrap()
+}
+
+/// A thread that allocates and frees.
+fn user(allocator: &Allocator<Pool>, size: usize) -> JoinHandle<Result<(), Status>> {
+    let allocator = allocator.clone();
+    spawn(move || {
+        let block = allocator.allocate(need(size), None).map_err(|failure| failure.status())?;
+        allocator.release(block, need(size)).map_err(|error| error.status)
+    })
+}
+
+fn model(preemptions: usize, test: impl Fn() + Send + Sync + Copy + 'static) {
+    let mut model = loom::model::Builder::new();
+    (model.preemption_bound, model.max_branches) = (Some(preemptions), 10_000);
+    // The model's first thread has a small stack.
+    model.check(move || spawn(test).join().unwrap());
+}
+
+#[test]
+fn free_reaches_a_waiter_that_is_going_to_sleep() {
+    // Short of the backend's memory with bytes counted in rows, then shared; then of the limit.
+    for (capacity, limit) in [(10, None), (10, Some(100)), (100, Some(10))] {
+        model(3, move || {
+            let allocator = allocator(capacity, limit);
+            allocator.allocate(need(10), None).unwrap();
+            let waiter = user(&allocator, 10);
+            allocator.release(BLOCK, need(10)).unwrap();
+            assert_eq!(waiter.join().unwrap(), Ok(()));
+            assert_eq!(allocator.stats().in_use, 0);
+        });
+    }
+}
+
+#[test]
+fn turn_passes_from_waiter_to_waiter() {
+    model(1, || {
+        let allocator = allocator(10, Some(100));
+        allocator.allocate(need(10), None).unwrap();
+        let waiters = [user(&allocator, 10), user(&allocator, 10)];
+        allocator.release(BLOCK, need(10)).unwrap();
+        assert_eq!(waiters.map(|waiter| waiter.join().unwrap()), [Ok(()), Ok(())]);
+    });
+}
+
+#[test]
+fn doomed_attempt_wakes_the_waiter_that_it_blocked() {
+    model(3, || {
+        let allocator = allocator(5, Some(10));
+        let waiter = user(&allocator, 5);
+        assert!(allocator.allocate(need(10), Some(Timeout::NO_WAIT)).is_err());
+        assert_eq!(waiter.join().unwrap(), Ok(()));
+    });
+}
+
+#[test]
+fn notify_close_and_a_new_limit_reach_a_waiter() {
+    model(3, || {
+        let allocator = allocator(0, None);
+        let waiter = user(&allocator, 10);
+        allocator.0.backend.free(BLOCK, need(10));
+        allocator.notify();
+        assert_eq!(waiter.join().unwrap(), Ok(()));
+    });
+    model(3, || {
+        let allocator = allocator(0, None);
+        let waiter = user(&allocator, 10);
+        allocator.close();
+        assert_eq!(waiter.join().unwrap(), Err(Status::Closed));
+    });
+    model(3, || {
+        let allocator = allocator(0, None);
+        let waiter = user(&allocator, 10);
+        allocator.set_limit(Some(5));
+        assert_eq!(waiter.join().unwrap(), Err(Status::TooLarge));
+    });
+}
+
+#[test]
+fn cancel_reaches_a_waiting_owner() {
+    model(3, || {
+        let allocator = allocator(10, Some(10));
+        allocator.allocate(need(10), None).unwrap();
+        let owner = Arc::new(Owner::new(&allocator, "", 0).unwrap());
+        let waiting = owner.clone();
+        let waiter = spawn(move || waiting.acquire(need(1), None).unwrap_err().status());
+        owner.cancel();
+        assert_eq!(waiter.join().unwrap(), Status::Cancelled);
+    });
+}
+
+#[test]
+fn deadlock_has_one_victim() {
+    for (capacity, limit) in [(10, None), (100, Some(10))] {
+        model(2, move || {
+            let allocator = allocator(capacity, limit);
+            let [older, younger] = [(); 2].map(|()| Owner::new(&allocator, "", 0).unwrap());
+            older.acquire(need(5), None).unwrap();
+            younger.acquire(need(5), None).unwrap();
+            let victim = spawn(move || {
+                let status = younger.acquire(need(1), None).unwrap_err().status();
+                younger.release(BLOCK, need(5)).unwrap();
+                status
+            });
+            older.acquire(need(1), None).unwrap();
+            assert_eq!(victim.join().unwrap(), Status::RollBack);
+        });
+    }
+}

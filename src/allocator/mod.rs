@@ -10,10 +10,12 @@
 #![allow(clippy::result_large_err, reason = "a failure keeps its text off the heap")]
 
 mod account;
+mod api;
 mod deadlock;
 mod failure;
 mod faults;
 mod gate;
+mod inside;
 mod ledger;
 mod line;
 mod owner;
@@ -22,10 +24,10 @@ mod request;
 mod shell;
 mod wait;
 
+pub use api::{Allocator, Options, Stats};
 pub use failure::{Failure, Outcome, Reason, Report};
 pub use owner::{Owner, OwnerStats};
 pub use request::{Block, Need, Request};
-pub use shell::{Allocator, Options, Stats};
 
 /// Where the memory comes from. No method is called under a lock.
 pub trait Backend: Send + Sync + 'static {

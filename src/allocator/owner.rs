@@ -57,9 +57,12 @@ impl<B: Backend> Owner<B> {
     /// Fails its waiters and its later requests. Releases still work.
     pub fn cancel(&self) {
         let id = self.account.id;
+        let state = self.allocator.0.state.lock();
         self.account.cancel();
-        // A request that joins after this look sees the cancellation at its first step.
-        if self.account.waiters() > 0 {
+        // A request that joins after this sees the cancellation at its first step.
+        let has_waiters = self.account.waiters() > 0;
+        drop(state);
+        if has_waiters {
             self.allocator.interrupt(|_, owner| owner.is_some_and(|owner| owner.id == id));
         }
     }

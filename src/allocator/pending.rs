@@ -3,9 +3,10 @@
 //! Whoever takes a request out of the allocator's table decides how it ends: its driver, with the
 //! outcome of the wait, or `cancel`.
 
-use std::ops::ControlFlow::{Break, Continue};
+use std::ops::ControlFlow::{self, Break, Continue};
 
-use super::wait::{Inside, Wait, Waker, now};
+use super::inside::Inside;
+use super::wait::{Wait, Waker, now};
 use super::{Allocator, Backend, Failure, Outcome, Reason, Request};
 use crate::bail;
 use crate::error::{Result, Status};
@@ -50,9 +51,12 @@ impl<B: Backend> Allocator<B> {
             Ok(block) => block,
             Err(miss) => {
                 let mut wait = Wait::new(self, request, miss, &reason, timeout);
-                match wait.begin() {
+                match Pending::enqueue(id, &mut wait) {
                     Break(outcome) => outcome?,
-                    Continue(()) => return Ok(Pending::start(id, wait, Box::new(done))?),
+                    Continue(pending) => {
+                        pending.run(Work { wait, done: Box::new(done) });
+                        return Ok(());
+                    }
                 }
             }
         };
@@ -76,18 +80,20 @@ impl<B: Backend> Allocator<B> {
 }
 
 impl<B: Backend> Pending<B> {
-    fn start(id: u64, mut wait: Wait<B>, done: Box<dyn FnOnce(Outcome) + Send>) -> Result<()> {
-        timer::start()?;
+    /// The caller must `run` the result, which makes up for any wake-up before that.
+    fn enqueue(id: u64, wait: &mut Wait<B>) -> ControlFlow<Outcome, Arc<Self>> {
+        wait.begin()?;
+        if let Err(error) = timer::start() {
+            wait.cannot_wait(error)?;
+        }
         let pending = Arc::<Self>::new_cyclic(|weak| {
             let alarm = Alarm::new(move || _ = weak.upgrade().inspect(|pending| pending.drive()));
             let slot = Mutex::new(Slot { work: None, is_stale: false });
             Self { id, alarm: Arc::new(alarm), slot }
         });
-        // A wake-up before the work is in its slot is not lost: the work is driven once it is.
         wait.join(Waker::Callback { id, alarm: pending.alarm.clone() })?;
         wait.allocator.0.pending.lock().insert(id, pending.clone());
-        pending.run(Work { wait, done });
-        Ok(())
+        Continue(pending)
     }
 
     fn drive(&self) {

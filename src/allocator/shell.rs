@@ -1,4 +1,4 @@
-//! The allocator itself: attempts and frees without a lock, and the lock around the line.
+//! The shell around the line: attempts and frees without a lock, and the lock for everything else.
 
 use foldhash::HashMap;
 use slab::Slab;
@@ -10,7 +10,7 @@ use super::ledger::{Charge, Ledger, NO_LIMIT};
 use super::line::{Cue, Facts, Line, Rules, Ticket};
 use super::pending::Pending;
 use super::wait::{self, Waker};
-use super::{Backend, Block, Need, Outcome, Reason, Refusal, Request};
+use super::{Backend, Block, Need, Options, Reason, Refusal, Request, Stats};
 use crate::bail;
 use crate::error::{Result, Status};
 use crate::sync::atomic::Ordering::Relaxed;
@@ -25,49 +25,8 @@ const CLOSED: u8 = 1;
 const GATE_SHUT: u8 = 2;
 const FAULTS: u8 = 4;
 
-pub struct Options {
-    pub limit: Option<u64>,
-    /// For calls that bring none.
-    pub timeout: Timeout,
-    /// The longest that a request which fits is held back for others.
-    pub max_hold: Timeout,
-    /// `FOREVER` for none.
-    pub poll_interval: Timeout,
-}
-
-impl Default for Options {
-    fn default() -> Self {
-        Self {
-            limit: None,
-            timeout: Timeout(10_000_000_000),
-            max_hold: Timeout(500_000_000),
-            poll_interval: Timeout::FOREVER,
-        }
-    }
-}
-
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Stats {
-    pub in_use: u64,
-    pub peak: u64,
-    pub reserved: u64,
-    pub limit: Option<u64>,
-    pub waiters: u64,
-    pub waiting_bytes: u64,
-    pub owners: u64,
-    // Totals since the start.
-    pub waits: u64,
-    pub waited_ns: u64,
-    pub out_of_memory: u64,
-    pub roll_backs: u64,
-    pub splits: u64,
-    pub reclaimed_bytes: u64,
-}
-
-pub struct Allocator<B: Backend>(pub(super) Arc<Shared<B>>);
-
 pub(super) struct Shared<B: Backend> {
-    /// Written under the lock. Relaxed: a waiter reads them again after it has taken the lock.
+    /// Relaxed: whoever sets one takes the lock, after which every waiter reads them again.
     flags: AtomicU8,
     /// Written under the lock. Relaxed: `Ledger::watch` orders it with frees.
     has_waiters: AtomicBool,
@@ -76,6 +35,7 @@ pub(super) struct Shared<B: Backend> {
     /// Reservations that have no owner.
     pub reserved: Balance,
     pub timeout: Timeout,
+    pub max_hold: Timeout,
     pub spare_bells: ArrayQueue<Arc<Bell>>,
     pub last_id: AtomicU64,
     pub state: Mutex<State>,
@@ -91,13 +51,7 @@ pub(super) struct State {
     faults: Faults,
 }
 
-impl<B: Backend> Clone for Allocator<B> {
-    fn clone(&self) -> Self {
-        Self(self.0.clone())
-    }
-}
-
-impl<B: Backend> Allocator<B> {
+impl<B: Backend> Shared<B> {
     pub fn new(backend: B, options: &Options) -> Self {
         let Options { limit, timeout, max_hold, poll_interval } = *options;
         let rules = Rules { max_hold, poll_interval, can_reclaim: backend.can_reclaim() };
@@ -107,13 +61,14 @@ impl<B: Backend> Allocator<B> {
         if limit.is_some() {
             ledger.share();
         }
-        Self(Arc::new(Shared {
+        Self {
             flags: AtomicU8::new(0),
             has_waiters: AtomicBool::new(false),
             backend,
             ledger,
             reserved: Balance::default(),
             timeout,
+            max_hold,
             spare_bells,
             last_id: AtomicU64::new(0),
             state: Mutex::new(State {
@@ -123,104 +78,27 @@ impl<B: Backend> Allocator<B> {
                 faults: Faults::NONE,
             }),
             pending: Mutex::default(),
-        }))
-    }
-
-    /// Gets a block or a reservation. Without a `timeout`, the allocator's own applies.
-    #[inline(always)]
-    pub fn acquire(&self, request: Request, timeout: Option<Timeout>) -> Outcome {
-        let mut reason = Reason::new();
-        match self.0.first_attempt(request, &mut reason) {
-            Ok(block) => Ok(block),
-            Err(miss) => wait::block(self, request, miss, &reason, timeout),
         }
     }
 
-    /// Gives back what `acquire` gave to a request without an owner.
-    #[inline(always)]
-    pub fn release(&self, block: Block, need: Need) -> Result<()> {
-        self.0.release(block, need, None)
-    }
-
-    /// Memory has come back by another route.
-    pub fn notify(&self) {
-        self.0.ledger.signal();
-        self.0.changed();
-    }
-
-    /// A limit below the bytes in use takes nothing away. Waiters above it fail.
-    pub fn set_limit(&self, limit: Option<u64>) {
-        let limit = limit.map_or(NO_LIMIT, |limit| limit.min(NO_LIMIT));
-        self.0.ledger.set_limit(limit);
-        self.interrupt(|need, _| need.bytes() > limit);
-    }
-
-    /// Lets `skip` attempts through, then fails `fail` with `status`. It replaces earlier faults.
-    pub fn inject_faults(&self, skip: u64, fail: u64, status: Status) -> Result<()> {
-        let faults = Faults::new(skip, fail, status)?;
-        let mut state = self.0.state.lock();
-        self.0.set_flag(FAULTS, faults.remain());
-        state.faults = faults;
-        Ok(())
-    }
-
-    /// Fails every waiter and every later request. Releases still work.
     pub fn close(&self) {
-        self.0.set_flag(CLOSED, true);
-        self.interrupt(|_, _| true);
+        self.set_flag(CLOSED, true);
     }
 
-    pub fn stats(&self) -> Stats {
-        let state = self.0.state.lock();
-        let (in_use, peak) = self.0.ledger.in_use_and_peak();
-        let owned: u64 = state.owners.iter().map(|(_, owner)| owner.reserved.get()).sum();
-        Stats {
-            in_use,
-            peak,
-            reserved: self.0.reserved.get() + owned,
-            limit: self.0.limit(),
-            waiters: state.line.waiters().len() as u64,
-            waiting_bytes: state.line.waiting_bytes(),
-            owners: state.owners.len() as u64,
-            ..state.stats
-        }
+    pub fn set_faults(&self, faults: Faults) {
+        let mut state = self.state.lock();
+        self.set_flag(FAULTS, faults.remain());
+        state.faults = faults;
     }
 
-    /// Has the waiters that `admit` now refuses find that out. Callbacks run on this thread.
-    pub(super) fn interrupt(&self, is_refused: impl Fn(Need, Option<&Arc<Account>>) -> bool) {
-        // A waiter or a callback may destroy the handle.
-        let this = self.clone();
-        let mut callbacks = Vec::new();
-        this.0.update(None, |state| {
-            let waiters = state.line.waiters().iter();
-            for waiter in waiters.filter(|it| is_refused(it.need, it.owner.as_ref())) {
-                match waiter.waker {
-                    Waker::Callback { id, .. } => callbacks.push(id),
-                    Waker::Thread(_) => waiter.waker.wake(),
-                }
-            }
-        });
-        callbacks.into_iter().for_each(|id| this.drive(id));
-    }
-}
-
-impl<B: Backend> Shared<B> {
-    /// `Err(None)` if the request was not tried, since it is refused or the gate is shut.
+    /// False if a plain request can go straight to `take`.
     #[inline(always)]
-    pub fn first_attempt(
-        &self,
-        request: Request,
-        reason: &mut Reason,
-    ) -> Result<Block, Option<Miss>> {
-        let is_plain = request.need.size != 0 && request.owner.is_none();
-        if self.flags.load(Relaxed) == 0 && is_plain {
-            return self.take(request, reason).map_err(Some);
-        }
-        self.first_attempt_with_care(request, reason)
+    pub fn needs_care(&self) -> bool {
+        self.flags.load(Relaxed) != 0
     }
 
-    #[inline(never)]
-    fn first_attempt_with_care(
+    /// `Err(None)` if the request was not tried, since it is refused or the gate is shut.
+    pub fn first_attempt(
         &self,
         request: Request,
         reason: &mut Reason,
@@ -252,12 +130,25 @@ impl<B: Backend> Shared<B> {
 
     pub fn attempt(&self, request: Request, reason: &mut Reason) -> Result<Block, Miss> {
         reason.clear();
-        let Some(status) = self.next_fault() else { return self.take(request, reason) };
-        reason.push_str("an injected fault");
-        match status {
-            Status::OutOfMemory => Err(Miss::Injected { stamp: self.ledger.stamp() }),
-            _ => Err(Miss::Fatal(status)),
+        if let Some(status) = self.next_fault() {
+            reason.push_str("an injected fault");
+            return Err(match status {
+                Status::OutOfMemory => Miss::Injected { stamp: self.ledger.stamp() },
+                _ => Miss::Fatal(status),
+            });
         }
+        let need = request.need;
+        if !need.is_block() {
+            // Rows could overflow, with no backend to say no.
+            self.ledger.share();
+        }
+        let block = self.take(need, reason)?;
+        match request.owner {
+            Some(owner) => self.give_to(owner, need),
+            None if need.is_block() => {}
+            None => self.reserved.add(need.bytes()),
+        }
+        Ok(block)
     }
 
     fn next_fault(&self) -> Option<Status> {
@@ -269,25 +160,17 @@ impl<B: Backend> Shared<B> {
 
     /// The limit is charged first, so that the backend never holds more than it allows.
     #[inline(always)]
-    fn take(&self, request: Request, reason: &mut Reason) -> Result<Block, Miss> {
-        let need = request.need;
-        if !need.is_block() {
-            // Rows could overflow, with no backend to say no.
-            self.ledger.share();
-        }
+    pub fn take(&self, need: Need, reason: &mut Reason) -> Result<Block, Miss> {
         let charge = self.ledger.charge(need.bytes()).ok_or(Miss::Limit)?;
-        let block = match need.is_block().then(|| self.backend.allocate(need, reason)) {
-            Some(Ok(block)) => block,
-            Some(Err(refusal)) => return Err(self.refund(charge, refusal)),
-            None => Block::NONE,
-        };
-        self.ledger.confirm(charge);
-        match request.owner {
-            Some(owner) => self.give_to(owner, need),
-            None if need.is_block() => {}
-            None => self.reserved.add(need.bytes()),
+        let given =
+            if need.is_block() { self.backend.allocate(need, reason) } else { Ok(Block::NONE) };
+        match given {
+            Ok(block) => {
+                self.ledger.confirm(charge);
+                Ok(block)
+            }
+            Err(refusal) => Err(self.refund(charge, refusal)),
         }
-        Ok(block)
     }
 
     #[cold]
@@ -350,7 +233,7 @@ impl<B: Backend> Shared<B> {
     }
 
     #[inline(never)]
-    fn changed(&self) {
+    pub fn changed(&self) {
         self.update(None, |_| ());
     }
 

@@ -1,18 +1,15 @@
 //! A request from its first failure to its end: reclaim, take turns, make a last attempt.
 
-use std::cell::Cell;
-use std::cmp::Reverse;
-use std::fmt::{self, Write};
+use std::convert::Infallible;
 use std::ops::ControlFlow::{self, Break, Continue};
 
-use arrayvec::ArrayVec;
-
 use super::account::Account;
-use super::failure::Miss;
+use super::failure::{Miss, Shortage};
+use super::inside::Inside;
 use super::line::{Cue, Line, Ticket};
 use super::shell::State;
-use super::{Allocator, Backend, Failure, Need, Outcome, Reason, Report, Request};
-use crate::error::{Result, Status};
+use super::{Allocator, Backend, Block, Need, Outcome, Reason, Request};
+use crate::error::{Error, Status};
 use crate::sync::{Alarm, Arc, Bell, Instant, Timeout};
 
 /// How often reclaim may report bytes without lowering those in use. They may be a cache of the
@@ -22,9 +19,6 @@ const FRUITLESS_RECLAIMS: u32 = 16;
 /// How often, and how far apart, a last attempt looks whether others' attempts have ended.
 const SETTLING_LOOKS: u32 = 10_000;
 const SETTLING_PAUSE: Timeout = Timeout(50_000);
-
-const HOLDERS_REPORTED: usize = 3;
-const NAME_REPORTED: usize = 64;
 
 #[derive(Clone)]
 pub(super) enum Waker {
@@ -46,38 +40,6 @@ pub(super) fn now() -> Instant {
     if cfg!(loom) { Instant(1) } else { Instant::now() }
 }
 
-/// The kind of host code that this thread is running for an allocator.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Inside {
-    Nothing,
-    /// A retry or a completion. Others wait for it, so its own requests must not wait.
-    Callback,
-    /// Nor do they reclaim.
-    Reclaim,
-}
-
-#[cfg(not(loom))]
-thread_local!(static INSIDE: Cell<Inside> = const { Cell::new(Inside::Nothing) });
-#[cfg(loom)]
-loom::thread_local!(static INSIDE: Cell<Inside> = Cell::new(Inside::Nothing));
-
-impl Inside {
-    fn current() -> Self {
-        INSIDE.with(Cell::get)
-    }
-
-    pub fn run<R>(self, body: impl FnOnce() -> R) -> R {
-        struct Restore(Inside);
-        impl Drop for Restore {
-            fn drop(&mut self) {
-                INSIDE.with(|inside| inside.set(self.0));
-            }
-        }
-        let _restore = Restore(INSIDE.with(|inside| inside.replace(inside.get().max(self))));
-        body()
-    }
-}
-
 /// The blocking form, after the first attempt.
 #[cold]
 #[inline(never)]
@@ -95,19 +57,7 @@ pub(super) fn block<B: Backend>(
         return outcome;
     }
     let bell = wait.allocator.0.spare_bells.pop().unwrap_or_default();
-    let outcome = wait.join(Waker::Thread(bell.clone())).map_err(Failure::from).and_then(|()| {
-        loop {
-            let rings = bell.listen();
-            match wait.step() {
-                Break(outcome) => break outcome,
-                // Without ticks, loom reports every lost wake-up.
-                Continue(until) if cfg!(loom) && until != Instant::ZERO => {
-                    bell.wait(rings, Instant::NEVER)
-                }
-                Continue(until) => bell.wait(rings, until),
-            };
-        }
-    });
+    let Break(outcome) = wait.sleep_in_line(&bell);
     let _ = wait.allocator.0.spare_bells.push(bell);
     outcome
 }
@@ -172,9 +122,31 @@ impl<B: Backend> Wait<B> {
         Continue(())
     }
 
-    pub fn join(&mut self, waker: Waker) -> Result<()> {
-        self.ticket = Some(self.allocator.0.join(self.request(), self.miss, waker)?);
-        Ok(())
+    pub fn join(&mut self, waker: Waker) -> ControlFlow<Outcome> {
+        match self.allocator.0.join(self.request(), self.miss, waker) {
+            Ok(ticket) => self.ticket = Some(ticket),
+            Err(error) => self.cannot_wait(error)?,
+        }
+        Continue(())
+    }
+
+    /// Ends the request. One that was only held back is tried, or fairness would have failed it.
+    pub fn cannot_wait(&mut self, error: Error) -> ControlFlow<Outcome> {
+        if self.miss.is_none() {
+            self.attempt()?;
+        }
+        self.end(Err(error.into()))
+    }
+
+    fn sleep_in_line(&mut self, bell: &Arc<Bell>) -> ControlFlow<Outcome, Infallible> {
+        self.join(Waker::Thread(bell.clone()))?;
+        loop {
+            let rings = bell.listen();
+            let until = self.step()?;
+            // Without ticks, loom reports every lost wake-up.
+            let has_ticks = !cfg!(loom) || until == Instant::ZERO;
+            bell.wait(rings, if has_ticks { until } else { Instant::NEVER });
+        }
     }
 
     /// Takes at most one turn. Unless that ends the request, returns when to call again at the
@@ -182,16 +154,20 @@ impl<B: Backend> Wait<B> {
     pub fn step(&mut self) -> ControlFlow<Outcome, Instant> {
         let ticket = self.ticket.expect("a wait steps only in the line");
         self.admit()?;
-        if now() >= self.deadline {
+        if now() >= self.acts_alone_at() {
             self.step_aside(ticket);
+            let is_last = now() >= self.deadline;
             self.attempt()?;
-            self.give_up()?;
-        }
-        match self.cue(ticket, |line| line.woke(ticket)) {
-            Cue::SleepUntil(tick) => return Continue(tick.min(self.deadline)),
-            Cue::RollBack => self.fail(Status::RollBack)?,
-            Cue::Split => self.fail(Status::Split)?,
-            Cue::Try => self.attempt()?,
+            if is_last {
+                self.give_up()?;
+            }
+        } else {
+            match self.cue(ticket, |line| line.woke(ticket)) {
+                Cue::SleepUntil(tick) => return Continue(tick.min(self.acts_alone_at())),
+                Cue::RollBack => self.fail(Status::RollBack)?,
+                Cue::Split => self.fail(Status::Split)?,
+                Cue::Try => self.attempt()?,
+            }
         }
         if self.may_reclaim {
             self.step_aside(ticket);
@@ -201,6 +177,15 @@ impl<B: Backend> Wait<B> {
         match self.cue(ticket, |line| line.missed(ticket, miss, now())) {
             Cue::SleepUntil(tick) => Continue(tick.min(self.deadline)),
             _ => Continue(Instant::ZERO),
+        }
+    }
+
+    /// When to try without a turn. For a request that was held back, the bound on that holds even
+    /// if whoever has the turn never takes it.
+    fn acts_alone_at(&self) -> Instant {
+        match self.miss {
+            None => self.deadline.min(self.started.after(self.allocator.0.max_hold)),
+            Some(_) => self.deadline,
         }
     }
 
@@ -283,10 +268,20 @@ impl<B: Backend> Wait<B> {
     }
 
     fn fail(&mut self, status: Status) -> ControlFlow<Outcome> {
-        let mut report = Report::new();
-        let mut state = self.allocator.0.state.lock();
-        // A report is sized for the longest of each part.
-        let _ = self.describe(status, &state, &mut report);
+        let shared = &*self.allocator.0;
+        let mut state = shared.state.lock();
+        let failure = Shortage {
+            status,
+            is_at_limit: self.miss == Some(Miss::Limit),
+            reason: &self.reason,
+            size: self.need.size,
+            waited_ns: now().since(self.started),
+            in_use: shared.ledger.in_use_and_peak().0,
+            limit: shared.limit(),
+            other_waiters: state.line.waiters().len() - usize::from(self.ticket.is_some()),
+            owners: &state.owners,
+        }
+        .into();
         match status {
             Status::OutOfMemory => state.stats.out_of_memory += 1,
             Status::RollBack => state.stats.roll_backs += 1,
@@ -294,38 +289,7 @@ impl<B: Backend> Wait<B> {
             _ => {}
         }
         drop(state);
-        self.end(Err(Failure::Reported(status, report)))
-    }
-
-    fn describe(&self, status: Status, state: &State, out: &mut Report) -> fmt::Result {
-        out.write_str(match (status, self.miss) {
-            (Status::RollBack, _) => "all holders are blocked, so free yours and retry",
-            (Status::Split, _) => "nobody else will free memory, so retry with less",
-            (Status::HostError, _) => "the backend failed",
-            (_, Some(Miss::Limit)) => "out of memory: the limit is reached",
-            _ => "out of memory",
-        })?;
-        if !self.reason.is_empty() {
-            write!(out, ": {}", self.reason)?;
-        }
-        let shared = &*self.allocator.0;
-        let (size, waited_ms) = (self.need.size, now().since(self.started) as f64 / 1e6);
-        let (in_use, _) = shared.ledger.in_use_and_peak();
-        write!(out, " (asked for {size} bytes, waited {waited_ms:.1} ms, {in_use} bytes in use, ")?;
-        match shared.limit() {
-            Some(limit) => write!(out, "limit {limit}")?,
-            None => write!(out, "no limit")?,
-        }
-        let others = state.line.waiters().len() - usize::from(self.ticket.is_some());
-        write!(out, ", other waiters {others}")?;
-        for (at, (bytes, owner)) in largest_holders(state).into_iter().enumerate() {
-            out.write_str(if at == 0 { ", largest holders: " } else { ", " })?;
-            match shorten(&owner.name) {
-                "" => write!(out, "owner {} has {bytes}", owner.id)?,
-                name => write!(out, "\"{name}\" has {bytes}")?,
-            }
-        }
-        out.write_str(")")
+        self.end(Err(failure))
     }
 
     fn end(&mut self, outcome: Outcome) -> ControlFlow<Outcome> {
@@ -343,7 +307,7 @@ impl<B: Backend> Wait<B> {
     }
 
     /// Undoes a success that came too late.
-    pub fn give_back(&self, block: super::Block) {
+    pub fn give_back(&self, block: Block) {
         let owner = self.owner.as_deref().filter(|owner| !owner.is_retired());
         // It fails only if the host has released bytes that it did not have.
         let _ = self.allocator.0.release(block, self.need, owner);
@@ -354,19 +318,4 @@ impl<B: Backend> Drop for Wait<B> {
     fn drop(&mut self) {
         self.leave();
     }
-}
-
-fn largest_holders(state: &State) -> ArrayVec<(u64, &Account), { HOLDERS_REPORTED + 1 }> {
-    let mut largest = ArrayVec::new();
-    let holders = state.owners.iter().map(|(_, owner)| (owner.bytes(), &**owner));
-    for holder in holders.filter(|(bytes, _)| *bytes > 0) {
-        largest.push(holder);
-        largest.sort_unstable_by_key(|(bytes, owner)| (Reverse(*bytes), owner.id));
-        largest.truncate(HOLDERS_REPORTED);
-    }
-    largest
-}
-
-fn shorten(name: &str) -> &str {
-    (0..=NAME_REPORTED).rev().find_map(|length| name.get(..length)).unwrap_or_default()
 }

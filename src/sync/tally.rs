@@ -76,13 +76,27 @@ impl<const COLUMNS: usize> Row<COLUMNS> {
     }
 }
 
-/// A key that no other live thread has, and the row to try first. Unlike `ThreadId`, it costs no
-/// call of its own in a function that uses thread-local storage anyway.
+/// A key that no other live thread has, and the row to try first.
 #[inline(always)]
 fn this_thread() -> (usize, usize) {
-    thread_local!(static MARK: u8 = const { 0 });
-    let key = MARK.with(|mark| std::ptr::from_ref(mark).addr());
+    let key = thread_pointer();
     (key, ((key as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 58) as usize)
+}
+
+/// In a shared library, `pthread_self` and thread-local storage each cost a call.
+#[inline(always)]
+fn thread_pointer() -> usize {
+    let pointer;
+    // SAFETY: the platform's ABI keeps the thread pointer there; pthread_self has no preconditions.
+    unsafe {
+        #[cfg(target_arch = "x86_64")]
+        std::arch::asm!("mov {}, fs:0", out(reg) pointer, options(pure, nomem, nostack, preserves_flags));
+        #[cfg(not(target_arch = "x86_64"))]
+        {
+            pointer = libc::pthread_self() as usize;
+        }
+    }
+    pointer
 }
 
 /// Whether this process may use the two fences below. The first call can take milliseconds.

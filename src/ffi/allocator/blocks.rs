@@ -25,8 +25,7 @@ pub unsafe extern "C" fn weir_allocator_allocate(
     // SAFETY: the header's contract.
     unsafe {
         give_block(block, || {
-            let request = Request::new(Need::block(size, alignment)?);
-            pointer(borrow(allocator)?.acquire(request, timeout(timeout_ns)))
+            pointer(borrow(allocator)?.allocate(Need::block(size, alignment)?, timeout(timeout_ns)))
         })
     }
 }

@@ -45,7 +45,7 @@ pub struct weir_allocator_stats {
     pub struct_size: u32,
     /// Blocks and reservations.
     pub bytes_in_use: u64,
-    /// Exact once there is a limit, even UINT64_MAX. Before that it may be only the most that
+    /// Tracked once there is a limit, even UINT64_MAX. Before that it may be only the most that
     /// these statistics have shown.
     pub peak_bytes: u64,
     pub reserved_bytes: u64,
