@@ -1569,6 +1569,571 @@ size_t weir_queue_size(const struct weir_queue *queue);
 /// Returns the capacity; 0 for NULL.
 size_t weir_queue_capacity(const struct weir_queue *queue);
 
+/* ==============================================================================================
+ * Interceptors: actors, and pipelines with bounded work in flight (docs/interceptors.md)
+ *
+ * An interceptor has an id, a bounded mailbox and a handler. A graph declares one task node for
+ * each, and the edges between them. A carrier makes the interceptors of one process (a rank) and
+ * runs them; a transport joins the carriers of several ranks.
+ *
+ * A handler never runs twice at once, and never inside a send. Messages from one sender to one
+ * receiver keep their order. Each accepted message is handled once or released once.
+ *
+ * A callback here fails by returning any status but WEIR_OK, with weir_last_error() as its
+ * message; weir_fail() sets one. The failure of a handler, a body or a transport ends the run on
+ * every rank.
+ * ============================================================================================== */
+
+/* ----------------------------------------------------------------------------------------------
+ * Messages
+ * ---------------------------------------------------------------------------------------------- */
+
+/// The id of a node that is a source unless it names another type.
+#define WEIR_SOURCE_ID -1
+
+/// The id of a node that is a sink unless it names another type.
+#define WEIR_SINK_ID -2
+
+/// The plain type of message. It and the host's own types need room in the mailbox. The six control
+/// types below are never refused for lack of it.
+#define WEIR_MESSAGE_DATA 0
+
+/// The carrier's first message to every interceptor in every run.
+#define WEIR_MESSAGE_START 1
+
+/// An item for the consumer of an edge. It takes one of the edge's slots.
+#define WEIR_MESSAGE_READY 2
+
+/// The answer to a READY, with the same micro_batch. It gives the slot back.
+#define WEIR_MESSAGE_USELESS 3
+
+/// For the host's own types of interceptor, which give it its meaning. Weir never sends it: to stop
+/// a carrier is a state, not a message.
+#define WEIR_MESSAGE_STOP 4
+
+/// Likewise.
+#define WEIR_MESSAGE_ERROR 5
+
+/// Likewise.
+#define WEIR_MESSAGE_RESET 6
+
+/// This type and all above it are the host's own.
+#define WEIR_MESSAGE_USER 16
+
+/// The most bytes that a body without `release` can have.
+#define WEIR_INLINE_BYTES 24
+
+/// What a message carries; all zeroes is empty. This struct never grows.
+///
+/// Without `release` the bytes are copied. With it the buffer is never copied within a process, and
+/// belongs to the one struct whose `release` is set. A call that takes a body clears that field,
+/// and a call that refuses one leaves it. Likewise a callback that is given a body keeps it by
+/// copying the struct and clearing `release` in the original, or by sending it on. If it does not,
+/// Weir releases the body when the callback returns. Copied bytes last only until then.
+typedef struct weir_body {
+    const void *data;
+    size_t size;
+    /// Called once with `context`, on any thread, when the buffer is no longer needed.
+    weir_destroy_fn release;
+    void *context;
+} weir_body;
+
+typedef struct weir_message {
+    uint32_t struct_size;
+    /// A WEIR_MESSAGE_ constant, or the host's own from WEIR_MESSAGE_USER up.
+    uint32_t type;
+    /// A send fills it in; a post passes on what the host wrote.
+    int64_t source;
+    int64_t destination;
+    int64_t micro_batch;
+    struct weir_body body;
+} weir_message;
+
+/// Releases a body that the caller owns, and leaves it empty. Takes NULL.
+void weir_body_release(struct weir_body *body);
+
+/// For a callback to fail with a message: `return weir_fail("the file is gone");`. It copies the
+/// text to weir_last_error() and returns WEIR_HOST_ERROR.
+weir_status weir_fail(const char *message);
+
+/* ----------------------------------------------------------------------------------------------
+ * Firings: what the body of a built-in node works on
+ * ---------------------------------------------------------------------------------------------- */
+
+/// One firing of a node, for one thread at a time. It is Weir's, and lasts until the body returns;
+/// or, if it came from weir_firing_defer, until weir_firing_finish.
+typedef struct weir_firing weir_firing;
+
+/// The host's own values, as it gave them to the node, the carrier and the run.
+typedef struct weir_scopes {
+    uint32_t struct_size;
+    int32_t device;
+    void *root;
+    void *mini_batch;
+    void *micro_batch;
+} weir_scopes;
+
+/// A node's body. It runs on a thread of the carrier, never twice at once for one node.
+typedef weir_status (*weir_body_fn)(void *context, struct weir_firing *firing);
+
+/// Returns the id of the node that fires.
+int64_t weir_firing_id(const struct weir_firing *firing);
+
+/// Returns how often the node has fired before in this run.
+uint64_t weir_firing_number(const struct weir_firing *firing);
+
+/// Returns the micro-batch of the first input, or the firing's number if there is none.
+int64_t weir_firing_micro_batch(const struct weir_firing *firing);
+
+/// Returns the number of inputs: one for each input edge, in the order of their declaration. A
+/// sink, a cond and a serving source take one item at a time.
+size_t weir_firing_input_count(const struct weir_firing *firing);
+
+/// Fills `input`. Its body stays the firing's, so it has no `release`, and lasts until the finish.
+weir_status weir_firing_input(const struct weir_firing *firing, size_t index, weir_message *input);
+
+/// Fills `scopes` for the firing's micro-batch.
+weir_status weir_firing_scopes(const struct weir_firing *firing, struct weir_scopes *scopes);
+
+/// Takes the body that goes along every output edge; NULL is an empty one. A buffer is shared among
+/// the edges, not copied. Without this call, the first input's body goes on.
+weir_status weir_firing_set_output(struct weir_firing *firing, weir_body *body);
+
+/// Makes the body of input `index` the output.
+weir_status weir_firing_pass_on(struct weir_firing *firing, size_t index);
+
+/// For a cond's body: sends the item along the loop edge. Without this call it takes the exit.
+weir_status weir_firing_repeat(struct weir_firing *firing);
+
+/// Makes a body asynchronous. The firing moves to `*deferred`, which the caller owns and passes to
+/// weir_firing_finish once. Meanwhile it keeps its inputs and slots, and the node fires again as
+/// far as its edges allow. Items still go on in order. A run does not end, even by an abort, while
+/// a firing is deferred.
+weir_status weir_firing_defer(struct weir_firing *firing, struct weir_firing **deferred);
+
+/// Finishes and frees a deferred firing, from any thread, even before the body has returned or
+/// after the carrier is destroyed. Any `status` but WEIR_OK fails the run, with `message` if that
+/// is not NULL. Does not block.
+weir_status weir_firing_finish(struct weir_firing *firing, weir_status status, const char *message);
+
+/* ----------------------------------------------------------------------------------------------
+ * Graphs: task nodes and edges
+ *
+ * The built-in types:
+ *
+ * "compute" fires while every input has an item and every output a free slot. It runs its body,
+ * sends READY downstream, then USELESS upstream.
+ *
+ * "amplifier" is a compute node with filters on its count k of earlier firings.
+ *
+ * "source" emits micro-batches 0 to M - 1 within each edge's credit, or what the host submits.
+ *
+ * "sink" runs its body for each item of each input, and answers it. The run is complete when all
+ * inputs of all sinks have given M.
+ *
+ * "cond" is a while loop whose body is the predicate. It has one entry edge, whose buffer bounds
+ * how many items are inside, a loop edge, a back edge, and exits. Items leave in their order.
+ * ---------------------------------------------------------------------------------------------- */
+
+/// An ordinary edge, or a cond's entry or exit.
+#define WEIR_EDGE_PLAIN 0
+
+/// From a cond into its loop.
+#define WEIR_EDGE_LOOP 1
+
+/// From the end of a loop back to its cond.
+#define WEIR_EDGE_BACK 2
+
+/// The nodes and edges of all ranks; each rank declares the same. At most 2^24 nodes and 2^26
+/// edges. A carrier keeps what it needs, so later changes do not reach it.
+typedef struct weir_graph weir_graph;
+
+/// A task node: what an interceptor is made from.
+typedef struct weir_node {
+    uint32_t struct_size;
+    uint32_t rank;
+    /// 0 or more, WEIR_SOURCE_ID or WEIR_SINK_ID.
+    int64_t id;
+    /// A built-in or registered type. Default: "compute", but for the two ids above.
+    const char *type;
+    /// Shown in errors and in DOT.
+    const char *name;
+    /// How often a built-in node fires in a run; a sink, for each input. Default: the run's M for a
+    /// sink and for a node without inputs, and otherwise as often as it can.
+    uint64_t runs;
+    /// An amplifier runs its body when k mod run_per_steps = run_at_offset. Default: 1 and 0.
+    uint32_t run_per_steps;
+    uint32_t run_at_offset;
+    /// It sends down when (k + 1) mod send_down_per_steps = 0. Default: 1.
+    uint32_t send_down_per_steps;
+    /// It consumes and answers its inputs when (k + 1) mod reply_up_per_steps = 0. Default: 1.
+    uint32_t reply_up_per_steps;
+    /// Pins it to one of the carrier's threads, counted from 1. Default: any.
+    uint32_t thread;
+    /// Only handed back, in weir_scopes.
+    int32_t device;
+    /// How many messages may wait for it from each rank, up to 2^30, beside the 64 at most that
+    /// its thread has in hand. Default: 1024.
+    uint32_t mailbox_capacity;
+    /// Boolean: this source emits what weir_carrier_submit gives it.
+    uint32_t serves;
+    /// Boolean: posts from outside may move it. Without this, a pipeline that has nothing left to
+    /// do is complete or stalled.
+    uint32_t awaits_posts;
+    /// For a built-in type. Default: none, so that items pass through.
+    weir_body_fn body;
+    /// For the body, or for a registered type to read.
+    void *context;
+    weir_destroy_fn destroy_context;
+} weir_node;
+
+typedef struct weir_edge {
+    uint32_t struct_size;
+    /// A WEIR_EDGE_ constant.
+    uint32_t role;
+    int64_t from;
+    int64_t to;
+    /// Its slots, from 1 to 2^30; there is no default. Each item holds one until the consumer has
+    /// finished with it.
+    uint64_t buffer;
+} weir_edge;
+
+/// Makes an empty graph.
+weir_status weir_graph_create(struct weir_graph **graph);
+
+/// Frees the graph. A node's context is destroyed once no carrier needs it either.
+void weir_graph_destroy(struct weir_graph *graph);
+
+/// Declares a node. WEIR_ALREADY_EXISTS if its id is taken.
+weir_status weir_graph_add_node(struct weir_graph *graph, const struct weir_node *node);
+
+/// Declares an edge, once for both its ends, which may be added later. WEIR_ALREADY_EXISTS if there
+/// is one already from the same node to the same node.
+weir_status weir_graph_add_edge(struct weir_graph *graph, const struct weir_edge *edge);
+
+/// Fills `node` with the one that has this id, defaults included; or WEIR_NOT_FOUND. Its strings
+/// last as long as the graph, and it has no destroy_context.
+weir_status weir_graph_node(const struct weir_graph *graph, int64_t id, struct weir_node *node);
+
+/// Writes the graph as Graphviz DOT, with a terminating zero. `*length` is the text's length
+/// without that, also on WEIR_TOO_LARGE: it did not fit. So ask first with a capacity of 0.
+weir_status weir_graph_write_dot(const struct weir_graph *graph,
+                                 char *buffer,
+                                 size_t capacity,
+                                 size_t *length);
+
+/* ----------------------------------------------------------------------------------------------
+ * Handlers: what an interceptor of the host's own type can do
+ * ---------------------------------------------------------------------------------------------- */
+
+/// The interceptor whose handler is running. It is Weir's, for that thread and that call alone.
+typedef struct weir_interceptor weir_interceptor;
+
+/// Handles one message, on a thread of the carrier. The message is the handler's to change, so it
+/// can be given a new destination and sent on.
+typedef weir_status (*weir_handle_fn)(void *state,
+                                      struct weir_interceptor *interceptor,
+                                      weir_message *message);
+
+/// Sends a message, with this interceptor as its source, and takes its body. Never blocks:
+/// WEIR_FULL if the destination has no room, WEIR_NOT_FOUND if it is unknown, WEIR_CLOSED if the
+/// run is being aborted. A built-in node takes only READY and USELESS, along its edges.
+weir_status weir_interceptor_send(struct weir_interceptor *interceptor, weir_message *message);
+
+/// Replaces the handler, from the next message on. The state stays.
+weir_status weir_interceptor_set_handler(struct weir_interceptor *interceptor,
+                                         weir_handle_fn handle);
+
+/// Returns its id.
+int64_t weir_interceptor_id(const struct weir_interceptor *interceptor);
+
+/// Fills `node` with its task node, whose strings last as long as the interceptor.
+weir_status weir_interceptor_node(const struct weir_interceptor *interceptor, weir_node *node);
+
+/// Returns how many edges begin or end at it. It keeps their credit itself: at most `buffer` READY
+/// messages without their USELESS.
+size_t weir_interceptor_edge_count(const struct weir_interceptor *interceptor);
+
+/// Fills `edge` with one of them, in the order of their declaration.
+weir_status weir_interceptor_edge(const struct weir_interceptor *interceptor,
+                                  size_t index,
+                                  weir_edge *edge);
+
+/// Returns the M that this run was started with.
+uint64_t weir_interceptor_micro_batches(const struct weir_interceptor *interceptor);
+
+/// Fills `scopes` for one micro-batch of this run.
+weir_status weir_interceptor_scopes(const struct weir_interceptor *interceptor,
+                                    int64_t micro_batch,
+                                    weir_scopes *scopes);
+
+/// Does what weir_carrier_stop does, to this interceptor's carrier.
+weir_status weir_interceptor_stop_carrier(struct weir_interceptor *interceptor,
+                                          weir_close_mode mode);
+
+/// Returns 1 if the run is draining or being aborted, else 0. Handlers that would keep each other
+/// busy for ever must look at this, or a drain never ends.
+uint32_t weir_interceptor_is_stopping(const struct weir_interceptor *interceptor);
+
+/* ----------------------------------------------------------------------------------------------
+ * Registries: the host's types of interceptor, by name
+ * ---------------------------------------------------------------------------------------------- */
+
+/// A set of types. Where one is asked for, NULL is the process's default registry.
+typedef struct weir_registry weir_registry;
+
+/// Makes one interceptor's state, inside weir_carrier_create. The node lasts for the call. What
+/// must be made on a pinned thread is made on WEIR_MESSAGE_START instead.
+typedef weir_status (*weir_create_fn)(void *context, const weir_node *node, void **state);
+
+typedef struct weir_interceptor_type {
+    uint32_t struct_size;
+    /// Required.
+    const char *name;
+    /// Default: the state is the node's context.
+    weir_create_fn create;
+    /// Required.
+    weir_handle_fn handle;
+    /// Frees what `create` made, when the carrier is destroyed.
+    weir_destroy_fn destroy;
+    /// For `create`.
+    void *context;
+    weir_destroy_fn destroy_context;
+} weir_interceptor_type;
+
+/// Makes a registry that knows only the built-in types.
+weir_status weir_registry_create(struct weir_registry **registry);
+
+/// Frees the registry. A type's context is destroyed after the last interceptor of that type.
+void weir_registry_destroy(struct weir_registry *registry);
+
+/// Registers a type. WEIR_ALREADY_EXISTS if the name is taken or built in.
+weir_status weir_registry_add(struct weir_registry *registry,
+                              const struct weir_interceptor_type *type);
+
+/// Registers a type in the default registry, for code that runs before main and has nobody to
+/// report to. If it fails, so does every weir_carrier_create with that registry, with the reason.
+void weir_registry_add_at_load(const struct weir_interceptor_type *type);
+
+/* ----------------------------------------------------------------------------------------------
+ * Transports: the host's way from one rank to another
+ *
+ * A transport moves packets and need not understand them. Weir itself sees to credit, to errors,
+ * stops and the end of a run, and to ranks that start a run at different times.
+ * ---------------------------------------------------------------------------------------------- */
+
+#define WEIR_PACKET_HEADER_BYTES 48
+
+/// One rank's end of a transport. It serves one carrier in its life, and takes packets even before
+/// that carrier exists.
+typedef struct weir_transport weir_transport;
+
+/// Both parts must arrive as they were sent. The header is the same on machines of either byte
+/// order. This struct never grows.
+typedef struct weir_packet {
+    uint8_t header[WEIR_PACKET_HEADER_BYTES];
+    weir_body body;
+} weir_packet;
+
+/// Queues a packet for another rank, and must not block. It is called on any thread, on several at
+/// once, and also from inside the carrier's and the transport's calls, weir_transport_deliver and
+/// the destroy functions included. If one call for a rank returns before another begins, their
+/// packets must be delivered in that order. The queue needs no limit of its own: the edges' buffers
+/// and the mailboxes' capacities bound it. The packet lasts for the call; see weir_body for how to
+/// keep its buffer. A failure ends the run, and Weir then tries to send word of it to every rank.
+typedef weir_status (*weir_send_fn)(void *context, uint32_t rank, struct weir_packet *packet);
+
+typedef struct weir_transport_options {
+    uint32_t struct_size;
+    /// This rank, counted from 0. Rank 0 decides when a run is over.
+    uint32_t rank;
+    /// Required: from 1 to 65,536. Every rank takes part in every run, even one without nodes.
+    uint32_t rank_count;
+    /// Required.
+    weir_send_fn send;
+    void *context;
+    /// Runs once both the transport and its carrier are gone.
+    weir_destroy_fn destroy_context;
+} weir_transport_options;
+
+/// Makes a transport, to be named in a carrier's options.
+weir_status weir_transport_create(const struct weir_transport_options *options,
+                                  struct weir_transport **transport);
+
+/// Frees the transport. If its carrier is still open, this is also a weir_transport_fail.
+void weir_transport_destroy(struct weir_transport *transport);
+
+/// Hands over a packet from another rank, and takes its body. Deliver the packets of one sender one
+/// after another. It never blocks, never runs a handler, and refuses only a malformed packet: one
+/// for a run that has not started is kept, and one for a run that is over is released. It may call
+/// `send` and release callbacks, so hold no lock that they take.
+weir_status weir_transport_deliver(struct weir_transport *transport, struct weir_packet *packet);
+
+/// Reports that the transport is broken for good, as when a peer has died. The present run ends
+/// with WEIR_HOST_ERROR and `message`, on every rank that `send` still reaches, and no other run
+/// can start. Does not block.
+weir_status weir_transport_fail(struct weir_transport *transport, const char *message);
+
+/* ----------------------------------------------------------------------------------------------
+ * Carriers: the interceptors of one rank, and their runs
+ *
+ * Interceptors work only during a run. A graph with built-in nodes is a pipeline, whose run ends
+ * when nothing is left to do: complete, or else stalled. Any other run lasts until it is stopped.
+ * ---------------------------------------------------------------------------------------------- */
+
+typedef struct weir_carrier weir_carrier;
+
+typedef struct weir_carrier_options {
+    uint32_t struct_size;
+    /// The carrier's own threads, at most 1,024. With none, handlers run only inside
+    /// weir_carrier_wait and weir_carrier_poll.
+    uint32_t threads;
+    /// Where the nodes' types are looked up. Default: the default registry.
+    const weir_registry *registry;
+    /// Gives the carrier its rank. Default: it is rank 0 of 1.
+    weir_transport *transport;
+    void *root_scope;
+} weir_carrier_options;
+
+/// Called once, on any thread, for each micro-batch that has reached this rank: as soon as no node
+/// of any rank can use it any more, or else as the run ends.
+typedef void (*weir_release_scope_fn)(void *context, int64_t micro_batch, void *scope);
+
+/// How a run ended.
+typedef struct weir_run_result {
+    uint32_t struct_size;
+    /// WEIR_OK if it was complete or drained; WEIR_HOST_ERROR if a handler, a body or a transport
+    /// failed; WEIR_STALLED; WEIR_CANCELLED by an abort; WEIR_CLOSED if some rank's carrier was
+    /// closed; WEIR_INVALID_STATE if the ranks differ in their graphs or options.
+    weir_status status;
+    /// What the failing callback returned; else the same as `status`.
+    weir_status cause;
+    /// The rank where it failed.
+    uint32_t rank;
+    /// The interceptor that failed, or WEIR_NO_ID.
+    int64_t id;
+    /// Its micro-batch, or -1.
+    int64_t micro_batch;
+} weir_run_result;
+
+/// A run's last callback, usually on a thread of the carrier; weir_last_error() has the message.
+/// The run is over, so a wait may have returned already, and the next run may be started.
+typedef void (*weir_run_end_fn)(void *context, const struct weir_run_result *result);
+
+/// All ranks give the same micro_batches, and all or none give a release_scope.
+typedef struct weir_run_options {
+    uint32_t struct_size;
+    /// M, for the nodes that have no `runs` of their own. With 0, sinks and serving sources have no
+    /// limit, and other sources emit nothing.
+    uint64_t micro_batches;
+    void *mini_batch_scope;
+    /// Micro-batch i has the scope at i modulo the count, which is at most 2^24.
+    void *const *micro_batch_scopes;
+    size_t micro_batch_scope_count;
+    weir_release_scope_fn release_scope;
+    /// The callback form of weir_carrier_wait. It runs exactly once if the run starts.
+    weir_run_end_fn on_end;
+    /// For both callbacks.
+    void *context;
+} weir_run_options;
+
+/// Checks the graph, creates an interceptor for each node of this rank, and starts the threads.
+/// WEIR_NOT_FOUND names an edge's unknown id, or an unknown type and those that are known.
+weir_status weir_carrier_create(const weir_graph *graph,
+                                const struct weir_carrier_options *options,
+                                struct weir_carrier **carrier);
+
+/// Aborts the run, on every rank, with WEIR_CLOSED, and refuses later ones. Does not block.
+void weir_carrier_close(struct weir_carrier *carrier);
+
+/// Closes the carrier, blocks until its running handlers have returned, and destroys its
+/// interceptors. From inside one of its callbacks, or while a firing is deferred, the interceptors
+/// are destroyed when that is over.
+void weir_carrier_destroy(struct weir_carrier *carrier);
+
+/// Starts a run, without blocking. Each rank starts it for itself, in any order.
+/// WEIR_INVALID_STATE if the last one has not ended here.
+weir_status weir_carrier_start(struct weir_carrier *carrier,
+                               const struct weir_run_options *options);
+
+/// Blocks until the latest run has ended, which may have happened already, and returns its status.
+/// weir_last_error() has a failed callback's message, or says which edge each node of a stalled run
+/// waits on. By then this rank has released every body and scope that it held. `result`, unless
+/// NULL, is filled in too, but not on WEIR_TIMEOUT or any other failure of the wait itself. Without
+/// threads, the caller runs the handlers meanwhile.
+weir_status weir_carrier_wait(struct weir_carrier *carrier,
+                              int64_t timeout_ns,
+                              struct weir_run_result *result);
+
+/// For a carrier without threads: blocks until there is work, and does a bounded amount of it on
+/// this thread. WEIR_TIMEOUT if there was none, or WEIR_CLOSED. One caller at a time gets work.
+weir_status weir_carrier_poll(struct weir_carrier *carrier, int64_t timeout_ns);
+
+/// Sends a message from outside, to any rank, and takes its body. Blocks while the destination has
+/// no room: WEIR_FULL if the timeout is 0 or less, else WEIR_TIMEOUT. WEIR_NOT_FOUND if it is
+/// unknown. WEIR_CLOSED if there is no run, or it is stopping; a drain still takes control types.
+weir_status weir_carrier_post(struct weir_carrier *carrier,
+                              weir_message *message,
+                              int64_t timeout_ns);
+
+/// Gives a serving source of this rank its next item, and takes the body; NULL is an empty one.
+/// Blocks until each of the source's edges has a slot for it, and fails as a post does.
+/// `*micro_batch`, unless NULL, is the item's number. Drain the carrier after the last one.
+weir_status weir_carrier_submit(struct weir_carrier *carrier,
+                                int64_t source,
+                                weir_body *body,
+                                int64_t timeout_ns,
+                                int64_t *micro_batch);
+
+/// Stops the run on every rank. Does not block, and does nothing if there is no run. The carrier
+/// can be started again once the run has ended.
+///
+/// WEIR_DRAIN refuses posts and submissions, and sources emit no more. What is in flight is
+/// handled, with all that it sends; then the run ends with WEIR_OK.
+///
+/// WEIR_ABORT releases what is in flight, and may cut a drain short. The run ends with
+/// WEIR_CANCELLED once running handlers and deferred firings have finished.
+weir_status weir_carrier_stop(struct weir_carrier *carrier, weir_close_mode mode);
+
+/* The id of no interceptor: the source of WEIR_MESSAGE_START, for one. */
+#define WEIR_NO_ID INT64_MIN
+
+/* At file scope: registers a type in the default registry before main. `type_name` is an
+ * identifier, and the rest are the fields of weir_interceptor_type.
+ *
+ *     WEIR_REGISTER_INTERCEPTOR(echo, NULL, handle_echo, NULL);
+ */
+#define WEIR_REGISTER_INTERCEPTOR(type_name, create_fn, handle_fn, destroy_fn) \
+    WEIR_INTERCEPTOR_LOADER(type_name) {                                       \
+        weir_interceptor_type weir_type = WEIR_INIT(weir_interceptor_type);    \
+        weir_type.name = #type_name;                                           \
+        weir_type.create = (create_fn);                                        \
+        weir_type.handle = (handle_fn);                                        \
+        weir_type.destroy = (destroy_fn);                                      \
+        weir_registry_add_at_load(&weir_type);                                 \
+    }                                                                          \
+    struct weir_needs_a_semicolon
+
+/* At file scope: makes the linker take a type that is registered in a static archive, where
+ * nothing else would refer to it.
+ *
+ *     WEIR_USE_INTERCEPTOR(echo);
+ */
+#define WEIR_USE_INTERCEPTOR(type_name)                                     \
+    WEIR_C_LINKAGE void weir_load_interceptor_##type_name(void);            \
+    __attribute__((used)) static void (*const weir_use_##type_name)(void) = \
+        weir_load_interceptor_##type_name
+
+/* These two serve the macros above. */
+#define WEIR_INTERCEPTOR_LOADER(type_name)                                                    \
+    WEIR_C_LINKAGE __attribute__((constructor)) void weir_load_interceptor_##type_name(void); \
+    void weir_load_interceptor_##type_name(void)
+#ifdef __cplusplus
+#define WEIR_C_LINKAGE extern "C"
+#else
+#define WEIR_C_LINKAGE extern
+#endif
+
 #ifdef __cplusplus
 }
 #endif

@@ -7,6 +7,7 @@
 #include "weir/barrier.hpp"
 #include "weir/coordinator.hpp"
 #include "weir/core.hpp"
+#include "weir/interceptor.hpp"
 #include "weir/monitor.hpp"
 #include "weir/queue.hpp"
 #include "weir/scheduler.hpp"

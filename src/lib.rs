@@ -6,6 +6,7 @@
 pub mod scheduler;
 pub mod allocator;
 pub mod error;
+pub mod interceptor;
 #[allow(unsafe_code)]
 pub mod sync;
 pub mod barrier;

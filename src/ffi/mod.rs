@@ -39,3 +39,4 @@ pub mod scheduler;
 pub mod allocator;
 pub mod barrier;
 pub mod queue;
+pub mod interceptor;

@@ -1,0 +1,140 @@
+// Several carriers in one process, joined by transports.
+#include "support.hpp"
+
+namespace {
+
+/// A source on rank 0 and a sink on rank 1. Rank 2 has no node.
+Graph two_stages() {
+    Graph graph;
+    graph.source(0).sink(Node(1).rank(1)).edge(0, 1, 2);
+    return graph;
+}
+
+}  // namespace
+
+TEST(bodies_of_any_size_arrive_whole_and_in_order) {
+    const std::size_t sizes[] = {0, 1, 8, 24, 25, 4096, 64 << 20, 3};
+    const auto text = [](std::size_t size) { return std::string(size, char('a' + size % 26)); };
+    std::size_t received = 0;
+    Registry registry;
+    registry.add_handler("check", [&](Interceptor&, Message& message) {
+        if (message.type == WEIR_MESSAGE_START) return;
+        CHECK(message.type == 99 && message.source == 7 && message.micro_batch == -5);
+        CHECK(message.body.text() == text(sizes[received++]));
+    });
+    Cluster cluster(Graph().add(Node(0).type("check").rank(1)), 2, &registry);
+    cluster.start();
+    for (const std::size_t size : sizes) {
+        const std::string bytes = text(size);
+        weir_body few{bytes.data(), size, nullptr, nullptr};
+        Body body = size <= WEIR_INLINE_BYTES ? Body(few) : Body::text(bytes);
+        CHECK_OK(cluster.carriers[0].post({0, std::move(body), 99, -5, 7}, weir::forever));
+    }
+    cluster.carriers[0].stop();
+    CHECK_COMPLETE(cluster.wait());
+    CHECK_EQ(received, std::size(sizes));
+}
+
+TEST(ranks_start_each_run_at_different_times) {
+    Cluster cluster(two_stages(), 3);
+    for (int run = 0; run < 30; ++run) {
+        Carrier& late = cluster.carriers[run % 3];
+        for (Carrier& carrier : cluster.carriers) {
+            if (&carrier != &late) CHECK_OK(carrier.start(5));
+        }
+        Carrier& early = cluster.carriers[(run + 1) % 3];
+        CHECK_STATUS(early.wait(std::chrono::milliseconds(2)).status, WEIR_TIMEOUT);
+        CHECK_OK(late.start(5));
+        CHECK_COMPLETE(cluster.wait());
+    }
+}
+
+TEST(abort_reaches_every_rank_even_one_that_has_not_started) {
+    Cluster cluster(two_stages(), 3);
+    for (int run = 0; run < 3; ++run) {
+        CHECK_OK(cluster.carriers[2].start(INT64_MAX));
+        cluster.carriers[2].stop(weir::CloseMode::abort);
+        CHECK_STATUS(cluster.carriers[2].wait().status, WEIR_CANCELLED);
+    }
+    for (const int rank : {0, 1}) {
+        for (int run = 0; run < 3; ++run) {
+            const weir::RunResult result = cluster.carriers[rank].run(INT64_MAX);
+            CHECK(result.status == Status::cancelled && result.rank == 2);
+        }
+    }
+    // Nothing of the aborted runs spills into this one.
+    CHECK_COMPLETE(cluster.run(4));
+}
+
+TEST(failed_send_ends_the_run_on_every_rank) {
+    Cluster cluster(two_stages(), 3);
+    cluster.start(INT64_MAX);
+    cluster.refusals = 1;
+    const weir::RunResult result = cluster.wait();
+    CHECK_STATUS(result.status, WEIR_HOST_ERROR);
+    CHECK_CONTAINS(result.message.c_str(), "failed: the cable is out");
+    CHECK_COMPLETE(cluster.run(4));
+}
+
+TEST(broken_transport_ends_this_run_and_later_ones) {
+    Cluster cluster(two_stages(), 3);
+    cluster.start(INT64_MAX);
+    cluster.transports[2].fail("peer 9 has died");
+    CHECK_EQ(cluster.wait().message, "the transport of rank 2 failed: peer 9 has died");
+    for (Carrier& carrier : cluster.carriers) {
+        CHECK_CONTAINS(carrier.run(1).message.c_str(), "peer 9 has died");
+    }
+}
+
+TEST(nobody_waits_for_a_rank_that_has_closed) {
+    for (const bool in_mid_run : {true, false}) {
+        Cluster cluster(two_stages(), 3);
+        CHECK_COMPLETE(cluster.run(4));
+        if (in_mid_run) cluster.start(INT64_MAX);
+        cluster.carriers.pop_back();
+        for (Carrier& carrier : cluster.carriers) {
+            const weir::RunResult result = in_mid_run ? carrier.wait() : carrier.run(4);
+            CHECK_STATUS(result.status, WEIR_CLOSED);
+            CHECK_EQ(result.message, "rank 2 closed its carrier");
+        }
+    }
+}
+
+TEST(ranks_that_disagree_are_told_so) {
+    Cluster cluster(two_stages(), 2);
+    CHECK_OK(cluster.carriers[0].start(4));
+    CHECK_OK(cluster.carriers[1].start(5));
+    for (Carrier& carrier : cluster.carriers) {
+        CHECK_CONTAINS(carrier.wait().message.c_str(), "ranks 0 and 1 differ in their graph");
+    }
+}
+
+// No queue and no thread: a send is the other side's delivery, and the host runs both loops.
+TEST(transport_may_deliver_from_inside_send_and_before_there_is_a_carrier) {
+    Buffers buffers;
+    std::vector<const void*> sent, received;
+    Graph graph;
+    graph.source(0, [&](Firing& firing) {
+        Body body = buffers.make();
+        sent.push_back(body.data());
+        firing.output(std::move(body));
+    });
+    graph.sink(Node(1).rank(1), [&](Firing& it) { received.push_back(it.input().data()); });
+    graph.edge(0, 1, 2);
+    std::deque<weir::Transport> ends;
+    for (const std::uint32_t rank : {0, 1}) {
+        ends.emplace_back(rank, 2,
+                          [&](auto to, weir::Packet& it) { ends[to].deliver(std::move(it)); });
+    }
+    Carrier first(graph, {0, nullptr, &ends[0]});
+    CHECK_STATUS(first.run(10, weir::no_wait).status, WEIR_TIMEOUT);
+    CHECK_EQ(buffers.live(), 2);
+
+    Carrier second(graph, {0, nullptr, &ends[1]});
+    CHECK_OK(second.start(10));
+    while (first.poll(weir::no_wait) == Status::ok || second.poll(weir::no_wait) == Status::ok) {
+    }
+    CHECK_COMPLETE(first.wait(weir::no_wait));
+    CHECK_COMPLETE(second.wait(weir::no_wait));
+    CHECK(sent.size() == 10 && received == sent && buffers.live() == 0);
+}

@@ -1,0 +1,183 @@
+// SPDX-License-Identifier: Apache-2.0
+// Carriers, their runs, and the transports between them.
+#pragma once
+
+#include <array>
+#include <functional>
+
+#include "graph.hpp"
+#include "registry.hpp"
+
+namespace weir {
+
+/// Both parts must arrive as they were sent.
+struct Packet {
+    std::array<std::uint8_t, WEIR_PACKET_HEADER_BYTES> header = {};
+    Body body = {};
+};
+
+class Transport : public detail::Owner<weir_transport, weir_transport_destroy> {
+public:
+    /// `send` is called with a rank and a `Packet&`, which it may move from. weir_send_fn has its
+    /// duties.
+    template <class Send>
+    Transport(std::uint32_t rank, std::uint32_t rank_count, Send send) {
+        auto options = WEIR_INIT(weir_transport_options);
+        options.rank = rank;
+        options.rank_count = rank_count;
+        options.send = send_with<Send>;
+        options.context = new Send(std::move(send));
+        options.destroy_context = detail::delete_context<Send>;
+        create(weir_transport_create, &options);
+    }
+
+    void deliver(Packet packet) {
+        detail::require(packet.body.offer([&](weir_body& body) {
+            weir_packet raw{{}, body};
+            std::memcpy(raw.header, packet.header.data(), sizeof raw.header);
+            const weir_status status = weir_transport_deliver(handle(), &raw);
+            body.release = raw.body.release;
+            return status;
+        }));
+    }
+
+    /// Ends the present run, and refuses later ones.
+    void fail(const std::string& message) {
+        detail::require(weir_transport_fail(handle(), message.c_str()));
+    }
+
+private:
+    template <class Send>
+    static weir_status send_with(void* context, std::uint32_t rank, weir_packet* raw) noexcept {
+        return detail::attempt([&] {
+            Packet packet{{}, Body(raw->body)};
+            std::memcpy(packet.header.data(), raw->header, sizeof raw->header);
+            return (*static_cast<Send*>(context))(rank, packet);
+        });
+    }
+};
+
+/// weir_carrier_options explains each.
+struct CarrierOptions {
+    std::uint32_t threads = 0;
+    const Registry* registry = nullptr;
+    const Transport* transport = nullptr;
+    void* root_scope = nullptr;
+};
+
+/// How a run ended, or why a wait did. True if the run was complete or drained.
+struct [[nodiscard]] RunResult {
+    Status status = Status::ok;
+    std::string message = {};
+    /// weir_run_result explains these.
+    Status cause = status;
+    std::uint32_t rank = 0;
+    std::int64_t id = WEIR_NO_ID;
+    std::int64_t micro_batch = -1;
+
+    explicit operator bool() const noexcept { return status == Status::ok; }
+};
+
+/// weir_run_options explains each. The callbacks' exceptions are discarded.
+struct RunOptions {
+    std::uint64_t micro_batches = 0;
+    void* mini_batch_scope = nullptr;
+    std::vector<void*> micro_batch_scopes = {};
+    std::function<void(std::int64_t micro_batch, void* scope)> release_scope = {};
+    std::function<void(const RunResult&)> on_end = {};
+};
+
+class Carrier : public detail::Owner<weir_carrier, weir_carrier_destroy> {
+public:
+    explicit Carrier(const Graph& graph, const CarrierOptions& options = {}) {
+        auto raw = WEIR_INIT(weir_carrier_options);
+        raw.threads = options.threads;
+        raw.registry = options.registry != nullptr ? options.registry->handle() : nullptr;
+        raw.transport = options.transport != nullptr ? options.transport->handle() : nullptr;
+        raw.root_scope = options.root_scope;
+        create(weir_carrier_create, graph.handle(), &raw);
+    }
+
+    /// Starting while a run is under way is misuse.
+    Status start(RunOptions options) {
+        auto kept = std::make_unique<RunOptions>(std::move(options));
+        auto raw = WEIR_INIT(weir_run_options);
+        raw.micro_batches = kept->micro_batches;
+        raw.mini_batch_scope = kept->mini_batch_scope;
+        raw.micro_batch_scopes = kept->micro_batch_scopes.data();
+        raw.micro_batch_scope_count = kept->micro_batch_scopes.size();
+        raw.release_scope = kept->release_scope ? release_scope : nullptr;
+        raw.on_end = on_end;
+        raw.context = kept.get();
+        const weir_status status = weir_carrier_start(handle(), &raw);
+        if (status == WEIR_OK) static_cast<void>(kept.release());
+        if (status == WEIR_INVALID_STATE) detail::require(status);
+        return detail::check(status);
+    }
+
+    Status start(std::uint64_t micro_batches = 0) { return start(RunOptions{micro_batches}); }
+
+    RunResult wait(Timeout timeout = forever) {
+        auto raw = WEIR_INIT(weir_run_result);
+        const weir_status status = weir_carrier_wait(handle(), timeout.ns(), &raw);
+        const bool has_failed = raw.status != WEIR_OK;
+        return has_failed ? result_of(raw) : RunResult{detail::check(status), last_error()};
+    }
+
+    /// Starts a run and waits for its end.
+    RunResult run(std::uint64_t micro_batches = 0, Timeout timeout = forever) {
+        const Status started = start(micro_batches);
+        return started == Status::ok ? wait(timeout) : RunResult{started, last_error()};
+    }
+
+    /// For a carrier without threads: does some of the work that is ready.
+    Status poll(Timeout timeout) {
+        return detail::check(weir_carrier_poll(handle(), timeout.ns()));
+    }
+
+    /// A message that is refused keeps its body.
+    [[nodiscard]] Status post(Message& message, Timeout timeout) {
+        return detail::offer(message, [carrier = handle(), timeout](weir_message* raw) {
+            return weir_carrier_post(carrier, raw, timeout.ns());
+        });
+    }
+    [[nodiscard]] Status post(Message&& message, Timeout timeout) { return post(message, timeout); }
+
+    /// Gives a serving source its next item, and returns that item's micro-batch.
+    Result<std::int64_t> submit(std::int64_t source, Body&& body, Timeout timeout) {
+        std::int64_t micro_batch = 0;
+        const Status status = detail::check(body.offer([&](weir_body& raw) {
+            return weir_carrier_submit(handle(), source, &raw, timeout.ns(), &micro_batch);
+        }));
+        if (status != Status::ok) return status;
+        return micro_batch;
+    }
+
+    void stop(CloseMode mode = CloseMode::drain) {
+        detail::require(weir_carrier_stop(handle(), static_cast<weir_close_mode>(mode)));
+    }
+
+    void close() noexcept { weir_carrier_close(handle()); }
+
+private:
+    static RunResult result_of(const weir_run_result& raw) {
+        return {static_cast<Status>(raw.status),
+                last_error(),
+                static_cast<Status>(raw.cause),
+                raw.rank,
+                raw.id,
+                raw.micro_batch};
+    }
+
+    static void release_scope(void* context, std::int64_t micro_batch, void* scope) noexcept {
+        const auto& options = *static_cast<RunOptions*>(context);
+        detail::shield([&] { options.release_scope(micro_batch, scope); });
+    }
+
+    static void on_end(void* context, const weir_run_result* result) noexcept {
+        const std::unique_ptr<RunOptions> options(static_cast<RunOptions*>(context));
+        if (options->on_end) detail::shield([&] { options->on_end(result_of(*result)); });
+    }
+};
+
+}  // namespace weir

@@ -1,0 +1,195 @@
+// SPDX-License-Identifier: Apache-2.0
+// Messages and their bodies.
+#pragma once
+
+#include <cstring>
+#include <string_view>
+#include <type_traits>
+#include <vector>
+
+#include "../core.hpp"
+
+namespace weir {
+
+/// Bytes that belong to somebody else.
+class BodyView {
+public:
+    BodyView() noexcept = default;
+    explicit BodyView(const weir_body& body) noexcept : data_(body.data), size_(body.size) {}
+
+    const void* data() const noexcept { return data_; }
+    std::size_t size() const noexcept { return size_; }
+    std::string_view text() const noexcept { return {static_cast<const char*>(data_), size_}; }
+
+    /// What `Body::of` or `Body::own` was given. Only the size can be checked. It may be changed in
+    /// place, unless the body was sent along several edges.
+    template <class T>
+    T& as() const {
+        if (size_ != sizeof(T)) {
+            detail::fail(Status::invalid_argument, "the body's size is not that of the type");
+        }
+        return *static_cast<T*>(const_cast<void*>(data_));
+    }
+
+protected:
+    const void* data_ = nullptr;
+    std::size_t size_ = 0;
+};
+
+/// A few bytes, or the one owner of a buffer. A call takes it only if it succeeds.
+class Body : public BodyView {
+public:
+    Body() noexcept = default;
+
+    /// Takes a C body: its buffer, or a copy of its few bytes.
+    explicit Body(weir_body& body) : BodyView(body) {
+        if (body.release != nullptr) {
+            release_ = std::exchange(body.release, nullptr);
+            context_ = body.context;
+        } else if (size_ > sizeof bytes_) {
+            detail::fail(Status::invalid_argument, "a body that large needs a release function");
+        } else if (size_ > 0) {
+            data_ = std::memcpy(bytes_, body.data, size_);
+        }
+    }
+
+    /// A copy of a plain value. A small one allocates nothing.
+    template <class T>
+    static Body of(const T& value) {
+        static_assert(std::is_trivially_copyable_v<T>, "use Body::own, text or array");
+        if constexpr (sizeof(T) <= WEIR_INLINE_BYTES && alignof(T) <= alignof(std::uint64_t)) {
+            weir_body body{std::addressof(value), sizeof(T), nullptr, nullptr};
+            return Body(body);
+        } else {
+            return own(std::make_unique<T>(value));
+        }
+    }
+
+    /// Any object. Only its own bytes would go to another rank, so there it must be plain.
+    template <class T>
+    static Body own(std::unique_ptr<T> object) {
+        const T* data = object.get();
+        return owning(std::move(object), data, data == nullptr ? 0 : sizeof(T));
+    }
+
+    using BodyView::text;
+    static Body text(std::string text) { return sequence(std::move(text)); }
+
+    template <class T>
+    static Body array(std::vector<T> items) {
+        static_assert(std::is_trivially_copyable_v<T>, "use Body::own");
+        return sequence(std::move(items));
+    }
+
+    Body(Body&& other) noexcept { *this = std::move(other); }
+
+    Body& operator=(Body&& other) noexcept {
+        if (this != &other) {
+            reset();
+            data_ = other.data_;
+            size_ = other.size_;
+            release_ = other.release_;
+            context_ = other.context_;
+            if (data_ == other.bytes_) data_ = std::memcpy(bytes_, other.bytes_, sizeof bytes_);
+            other.forget();
+        }
+        return *this;
+    }
+
+    ~Body() { reset(); }
+
+    /// Offers it to a C call, which gets a `weir_body&` and returns a status.
+    template <class Call>
+    weir_status offer(Call&& call) {
+        weir_body body{data_, size_, std::exchange(release_, nullptr), context_};
+        const weir_status status = call(body);
+        const bool was_taken = status == WEIR_OK || (body.release == nullptr && data_ != bytes_);
+        release_ = body.release;
+        if (was_taken) forget();
+        return status;
+    }
+
+private:
+    template <class T>
+    static Body owning(std::unique_ptr<T> owner, const void* data, std::size_t size) {
+        weir_body body{data, size, detail::delete_context<T>, owner.release()};
+        return Body(body);
+    }
+
+    template <class Sequence>
+    static Body sequence(Sequence items) {
+        auto owner = std::make_unique<Sequence>(std::move(items));
+        const Sequence& kept = *owner;
+        return owning(std::move(owner), kept.data(), kept.size() * sizeof(*kept.data()));
+    }
+
+    void reset() noexcept {
+        if (release_ != nullptr) release_(context_);
+        forget();
+    }
+
+    void forget() noexcept {
+        data_ = nullptr;
+        size_ = 0;
+        release_ = nullptr;
+    }
+
+    weir_destroy_fn release_ = nullptr;
+    void* context_ = nullptr;
+    alignas(std::uint64_t) unsigned char bytes_[WEIR_INLINE_BYTES] = {};
+};
+
+struct Message {
+    std::int64_t destination = 0;
+    Body body = {};
+    /// A WEIR_MESSAGE_ constant, or the host's own.
+    std::uint32_t type = WEIR_MESSAGE_DATA;
+    std::int64_t micro_batch = 0;
+    std::int64_t source = WEIR_NO_ID;
+};
+
+/// For a callback to fail with a message, without an exception.
+[[nodiscard]] inline Status failure(const std::string& message) noexcept {
+    return static_cast<Status>(weir_fail(message.c_str()));
+}
+
+namespace detail {
+
+/// Offers a message to a C call, which gets a `weir_message*`.
+template <class Call>
+Status offer(Message& message, Call&& call) {
+    return check(message.body.offer([&](weir_body& body) {
+        weir_message raw{sizeof raw,          message.type,        message.source,
+                         message.destination, message.micro_batch, body};
+        const weir_status status = call(&raw);
+        body.release = raw.body.release;
+        return status;
+    }));
+}
+
+/// Runs a callback that returns void or a Status, and turns an exception into a failure.
+template <class Callback>
+weir_status attempt(Callback&& callback) noexcept {
+    const auto run = [&]() -> weir_status {
+        if constexpr (std::is_void_v<decltype(callback())>) {
+            callback();
+            return WEIR_OK;
+        } else {
+            const Status status = callback();
+            return static_cast<weir_status>(status);
+        }
+    };
+    return shield(run, weir_fail);
+}
+
+/// A struct that a C call fills.
+template <class Struct, class Call, class... Arguments>
+Struct filled(Call call, Arguments... arguments) {
+    Struct result{};
+    result.struct_size = sizeof(Struct);
+    require(call(arguments..., &result));
+    return result;
+}
+
+}  // namespace detail
+}  // namespace weir

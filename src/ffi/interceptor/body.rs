@@ -1,0 +1,187 @@
+//! A `weir_body` that Weir owns: a few bytes, or the host's buffer and the duty to release it.
+
+use std::ffi::c_void;
+use std::mem::ManuallyDrop;
+use std::ptr;
+use std::sync::LazyLock;
+
+use super::message::{WEIR_INLINE_BYTES, weir_body};
+use crate::bail;
+use crate::error::Result;
+use crate::ffi::library::weir_destroy_fn;
+use crate::interceptor::Body;
+use crate::sync::atomic::AtomicUsize;
+use crate::sync::atomic::Ordering::{AcqRel, Relaxed};
+use crate::sync::{ArrayQueue, tsan};
+
+/// Addresses are kept as integers: the host says that its buffers may go to any thread.
+#[derive(Default)]
+pub struct OwnedBody {
+    size: usize,
+    release: weir_destroy_fn,
+    /// With `release`, the data's address and the context. Without, the bytes themselves.
+    words: [u64; WEIR_INLINE_BYTES / 8],
+}
+
+impl OwnedBody {
+    #[inline]
+    fn buffer(data: *const c_void, size: usize, release: weir_destroy_fn, of: *mut c_void) -> Self {
+        Self { size, release, words: [data as u64, of as u64, 0] }
+    }
+
+    /// Lets `receiver` take the host's body. One that it leaves is still the host's.
+    ///
+    /// # Safety
+    /// `body` is null, which is empty, or valid. It need not outlive a successful `receiver`.
+    #[inline(always)]
+    pub unsafe fn offer<R>(
+        body: *mut weir_body,
+        receiver: impl FnOnce(&mut Self) -> Result<R>,
+    ) -> Result<R> {
+        let mut offered = ManuallyDrop::new(Self::default());
+        // SAFETY: the caller's promise.
+        if let Some(body) = unsafe { body.as_mut() } {
+            let weir_body { data, size, release, context } = *body;
+            if data.is_null() && size > 0 {
+                bail!(InvalidArgument, "body.data is NULL, but body.size is {size}");
+            } else if release.is_some() {
+                // Cleared beforehand, since the struct may lie in the very buffer that it names.
+                body.release = None;
+                offered = ManuallyDrop::new(Self::buffer(data, size, release, context));
+            } else if size > WEIR_INLINE_BYTES {
+                bail!(
+                    InvalidArgument,
+                    "body.size is {size}: above {WEIR_INLINE_BYTES} bytes a body needs `release`"
+                );
+            } else if size > 0 {
+                offered.size = size;
+                // SAFETY: the host has `size` bytes there, and they fit.
+                unsafe { copy_short(data.cast(), offered.words.as_mut_ptr().cast(), size) };
+            }
+        }
+        let result = receiver(&mut offered);
+        if offered.release.is_some() {
+            // SAFETY: only a body that is not null has a `release`, and its buffer is untouched.
+            unsafe { (*body).release = offered.release };
+        }
+        result
+    }
+
+    /// Shows it to a callback, which takes the buffer if it clears `release`.
+    #[inline(always)]
+    pub fn as_c(&self) -> weir_body {
+        let Self { size, release, words } = *self;
+        match release {
+            Some(_) => weir_body { data: words[0] as _, size, release, context: words[1] as _ },
+            None => weir_body {
+                data: self.words.as_ptr().cast(),
+                size,
+                release,
+                context: ptr::null_mut(),
+            },
+        }
+    }
+
+    /// For a buffer that has a new owner.
+    #[inline(always)]
+    pub fn disown(&mut self) {
+        (self.size, self.release) = (0, None);
+    }
+}
+
+/// Whole words are the usual case, and need no call of `memcpy`.
+///
+/// # Safety
+/// As for `copy_nonoverlapping`.
+#[inline(always)]
+unsafe fn copy_short(from: *const u8, to: *mut u8, size: usize) {
+    // SAFETY: each arm copies `size` bytes.
+    unsafe {
+        match size {
+            8 => ptr::copy_nonoverlapping(from, to, 8),
+            _ => ptr::copy_nonoverlapping(from, to, size),
+        }
+    }
+}
+
+impl Drop for OwnedBody {
+    #[inline]
+    fn drop(&mut self) {
+        if let Some(release) = self.release {
+            // SAFETY: the buffer's one owner calls its release once, with its context.
+            unsafe { release(self.words[1] as _) }
+        }
+    }
+}
+
+impl Body for OwnedBody {
+    fn from_text(text: String) -> Self {
+        unsafe extern "C-unwind" fn free(text: *mut c_void) {
+            // SAFETY: the box that is leaked below.
+            drop(unsafe { Box::from_raw(text.cast::<String>()) });
+        }
+        let (data, size) = (text.as_ptr().cast(), text.len());
+        Self::buffer(data, size, Some(free), Box::into_raw(Box::new(text)).cast())
+    }
+
+    fn bytes(&self) -> &[u8] {
+        match self.size {
+            0 => &[],
+            // SAFETY: a body has `size` bytes at `data` for as long as it is owned.
+            size => unsafe { std::slice::from_raw_parts(self.as_c().data.cast(), size) },
+        }
+    }
+
+    fn share(&mut self) -> Self {
+        let release_share: ReleaseFn = release_share;
+        match self.release {
+            None => {}
+            Some(release) if ptr::fn_addr_eq(release, release_share) => {
+                // SAFETY: the context of a share is a `Shared`, which this share keeps alive.
+                // Relaxed: as for `Arc`, an owner is needed to make another.
+                unsafe { &*(self.words[1] as *const Shared) }.owners.fetch_add(1, Relaxed);
+            }
+            Some(_) => {
+                let (data, size) = (self.words[0] as _, self.size);
+                let mut shared = spare_counters().pop().unwrap_or_default();
+                *shared = Shared { owners: AtomicUsize::new(2), body: std::mem::take(self) };
+                *self = Self::buffer(data, size, Some(release_share), Box::into_raw(shared).cast());
+            }
+        }
+        Self { ..*self }
+    }
+}
+
+type ReleaseFn = unsafe extern "C-unwind" fn(*mut c_void);
+
+/// A buffer with several owners, as on a node's several outputs.
+#[derive(Default)]
+struct Shared {
+    owners: AtomicUsize,
+    body: OwnedBody,
+}
+
+/// Kept so that a warm fan-out allocates nothing.
+fn spare_counters() -> &'static ArrayQueue<Box<Shared>> {
+    static SPARE: LazyLock<ArrayQueue<Box<Shared>>> = LazyLock::new(|| {
+        let spare = ArrayQueue::new(4096);
+        tsan::release(&SPARE);
+        spare
+    });
+    let spare = &*SPARE;
+    tsan::acquire(&SPARE);
+    spare
+}
+
+unsafe extern "C-unwind" fn release_share(context: *mut c_void) {
+    let shared = context.cast::<Shared>();
+    // SAFETY: the context is the box that `share` leaked, and the last owner alone takes it back.
+    unsafe {
+        // AcqRel: pairs with itself, so that every owner's use comes before the release.
+        if (*shared).owners.fetch_sub(1, AcqRel) == 1 {
+            let mut shared = Box::from_raw(shared);
+            let _released_last = std::mem::take(&mut shared.body);
+            let _ = spare_counters().push(shared);
+        }
+    }
+}

@@ -1,0 +1,163 @@
+//! Handlers: what an interceptor of the host's own type can do
+
+use std::ffi::c_void;
+
+use super::firing::weir_scopes;
+use super::graph::{weir_edge, weir_node};
+use super::host::C;
+use super::message::weir_message;
+use super::registry::HandleFn;
+use crate::bail;
+use crate::error::Result;
+use crate::ffi::library::{WEIR_ABORT, WEIR_DRAIN, weir_close_mode};
+use crate::ffi::status::weir_status;
+use crate::ffi::support::{guard, guard_or, required, write};
+use crate::interceptor::{Context, NO_ID, Stop};
+
+/// The interceptor whose handler is running. It is Weir's, for that thread and that call alone.
+pub struct weir_interceptor;
+
+/// Handles one message, on a thread of the carrier. The message is the handler's to change, so it
+/// can be given a new destination and sent on.
+pub type weir_handle_fn = Option<
+    unsafe extern "C-unwind" fn(
+        state: *mut c_void,
+        interceptor: *mut weir_interceptor,
+        message: *mut weir_message,
+    ) -> weir_status,
+>;
+
+pub(super) fn stop_mode(mode: weir_close_mode) -> Result<Stop> {
+    match mode {
+        WEIR_DRAIN => Ok(Stop::Drain),
+        WEIR_ABORT => Ok(Stop::Abort),
+        _ => bail!(InvalidArgument, "mode is {mode}, but must be WEIR_DRAIN or WEIR_ABORT"),
+    }
+}
+
+/// What a `weir_interceptor` points at.
+pub(super) struct Call<'a, 'b> {
+    pub context: &'a mut Context<'b, C>,
+    pub handle: &'a mut HandleFn,
+}
+
+/// # Safety
+/// `interceptor` is null, or the one that this thread's running handler was given.
+#[inline(always)]
+unsafe fn reach<'a>(interceptor: *const weir_interceptor) -> Result<&'a mut Call<'a, 'a>> {
+    // SAFETY: the `Call` outlives the handler, and Weir does not use it meanwhile.
+    required(unsafe { interceptor.cast::<Call>().cast_mut().as_mut() }, "interceptor")
+}
+
+/// Sends a message, with this interceptor as its source, and takes its body. Never blocks:
+/// WEIR_FULL if the destination has no room, WEIR_NOT_FOUND if it is unknown, WEIR_CLOSED if the
+/// run is being aborted. A built-in node takes only READY and USELESS, along its edges.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn weir_interceptor_send(
+    interceptor: *mut weir_interceptor,
+    message: *mut weir_message,
+) -> weir_status {
+    // SAFETY: the header's contract.
+    guard(|| unsafe {
+        let context = &mut *reach(interceptor)?.context;
+        weir_message::offer(message, |destination, message| context.send(destination, message))
+    })
+}
+
+/// Replaces the handler, from the next message on. The state stays.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn weir_interceptor_set_handler(
+    interceptor: *mut weir_interceptor,
+    handle: weir_handle_fn,
+) -> weir_status {
+    guard(|| {
+        // SAFETY: the header's contract.
+        *unsafe { reach(interceptor) }?.handle = required(handle, "handle")?;
+        Ok(())
+    })
+}
+
+/// Returns its id.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn weir_interceptor_id(interceptor: *const weir_interceptor) -> i64 {
+    // SAFETY: the header's contract.
+    guard_or(NO_ID, || Ok(unsafe { reach(interceptor) }?.context.node().id))
+}
+
+/// Fills `node` with its task node, whose strings last as long as the interceptor.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn weir_interceptor_node(
+    interceptor: *const weir_interceptor,
+    node: *mut weir_node,
+) -> weir_status {
+    // SAFETY: the header's contract.
+    guard(|| unsafe { write(node, weir_node::of(reach(interceptor)?.context.node())) })
+}
+
+/// Returns how many edges begin or end at it. It keeps their credit itself: at most `buffer` READY
+/// messages without their USELESS.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn weir_interceptor_edge_count(
+    interceptor: *const weir_interceptor,
+) -> usize {
+    // SAFETY: the header's contract.
+    guard_or(0, || Ok(unsafe { reach(interceptor) }?.context.edges().len()))
+}
+
+/// Fills `edge` with one of them, in the order of their declaration.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn weir_interceptor_edge(
+    interceptor: *const weir_interceptor,
+    index: usize,
+    edge: *mut weir_edge,
+) -> weir_status {
+    // SAFETY: the header's contract.
+    guard(|| unsafe {
+        let edges = reach(interceptor)?.context.edges();
+        let Some(&found) = edges.get(index) else {
+            bail!(InvalidArgument, "index is {index}, but there are {} edges", edges.len());
+        };
+        write(edge, found.into())
+    })
+}
+
+/// Returns the M that this run was started with.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn weir_interceptor_micro_batches(
+    interceptor: *const weir_interceptor,
+) -> u64 {
+    // SAFETY: the header's contract.
+    guard_or(0, || Ok(unsafe { reach(interceptor) }?.context.micro_batches()))
+}
+
+/// Fills `scopes` for one micro-batch of this run.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn weir_interceptor_scopes(
+    interceptor: *const weir_interceptor,
+    micro_batch: i64,
+    scopes: *mut weir_scopes,
+) -> weir_status {
+    // SAFETY: the header's contract.
+    guard(|| unsafe { write(scopes, reach(interceptor)?.context.scopes(micro_batch).into()) })
+}
+
+/// Does what weir_carrier_stop does, to this interceptor's carrier.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn weir_interceptor_stop_carrier(
+    interceptor: *mut weir_interceptor,
+    mode: weir_close_mode,
+) -> weir_status {
+    guard(|| {
+        // SAFETY: the header's contract.
+        unsafe { reach(interceptor) }?.context.stop(stop_mode(mode)?);
+        Ok(())
+    })
+}
+
+/// Returns 1 if the run is draining or being aborted, else 0. Handlers that would keep each other
+/// busy for ever must look at this, or a drain never ends.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn weir_interceptor_is_stopping(interceptor: *const weir_interceptor) -> u32 {
+    // SAFETY: the header's contract.
+    guard_or(1, || Ok(unsafe { reach(interceptor) }?.context.is_stopping().into()))
+}

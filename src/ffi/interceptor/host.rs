@@ -1,0 +1,136 @@
+//! How interceptors call a C host.
+
+use std::borrow::Cow;
+use std::ffi::{CStr, c_char, c_void};
+use std::mem::ManuallyDrop;
+use std::ptr::{from_mut, null_mut};
+
+use super::body::OwnedBody;
+use super::carrier::{Observer, weir_run_result};
+use super::graph::{Task, weir_node};
+use super::handler::Call;
+use super::message::{weir_body_release, weir_message};
+use super::registry::{HandleFn, Type};
+use super::transport::{Wire, weir_packet};
+use crate::error::{Error, Result, Status};
+use crate::ffi::status::{WEIR_OK, weir_status};
+use crate::ffi::support::{HostContext, last_error, status_code};
+use crate::interceptor::{Context, Firing, Header, Host, Message, Node, Outcome};
+use crate::sync::Arc;
+
+pub struct C;
+
+pub struct Actor {
+    handle: HandleFn,
+    state: HostContext,
+    /// Declared last, so that the type's context outlives the state.
+    _of_type: Arc<Type>,
+}
+
+/// What the host said of a failure. Its text may be anything, as it must not fail in turn.
+///
+/// # Safety
+/// `message` is null or a C string.
+#[cold]
+pub unsafe fn host_error(status: weir_status, message: *const c_char) -> Error {
+    // SAFETY: the caller's promise.
+    let text = (!message.is_null()).then(|| unsafe { CStr::from_ptr(message) }.to_string_lossy());
+    let known = Status::from_code(status);
+    let text = text.filter(|text| !text.is_empty()).unwrap_or_else(|| match known {
+        Some(known) => Cow::from(format!("it returned {}", known.name().to_string_lossy())),
+        None => Cow::from(format!("it returned {status}")),
+    });
+    known.unwrap_or(Status::HostError).with(text)
+}
+
+/// Runs a callback that may fail, whose message is never one left over from before.
+#[inline(always)]
+fn call(callback: impl FnOnce() -> weir_status) -> Result<()> {
+    status_code(Ok(()));
+    match callback() {
+        WEIR_OK => Ok(()),
+        // SAFETY: the last error is a C string until this thread's next call.
+        status => Err(unsafe { host_error(status, last_error()) }),
+    }
+}
+
+impl Host for C {
+    type Body = OwnedBody;
+    type Type = Type;
+    type Actor = Actor;
+    type Task = Task;
+    type Observer = Observer;
+    type Wire = Wire;
+
+    fn create(of_type: Arc<Type>, node: &Node<Self>) -> Result<Actor> {
+        let (mut state, mut destroy) = (node.task.context.pointer(), None);
+        if let Some(create) = of_type.create {
+            (state, destroy) = (null_mut(), of_type.destroy);
+            // SAFETY: the host's function with its own context; the pointers last for the call.
+            call(|| unsafe {
+                create(of_type.context.pointer(), &weir_node::of(node), &mut state)
+            })?;
+        }
+        // SAFETY: the type's `destroy` is for what its `create` made.
+        let state = unsafe { HostContext::new(state, destroy) };
+        Ok(Actor { handle: of_type.handle, state, _of_type: of_type })
+    }
+
+    #[inline(always)]
+    fn handle(
+        actor: &mut Actor,
+        context: &mut Context<Self>,
+        message: Message<OwnedBody>,
+    ) -> Result<()> {
+        // From here the buffer belongs to `shown`, which the handler may change.
+        let message = ManuallyDrop::new(message);
+        let mut shown = weir_message::of(&message, context.node().id);
+        let (handle, state) = (actor.handle, actor.state.pointer());
+        let mut this = Call { context, handle: &mut actor.handle };
+        // SAFETY: the host's function with its own state; the pointers last for the call.
+        let result = call(|| unsafe { handle(state, from_mut(&mut this).cast(), &mut shown) });
+        if shown.body.release.is_some() {
+            // SAFETY: a live body.
+            unsafe { weir_body_release(&mut shown.body) };
+        }
+        result
+    }
+
+    fn has_body(task: &Task) -> bool {
+        task.body.is_some()
+    }
+
+    #[inline]
+    fn run_body(task: &Task, firing: &mut Firing<Self>) -> Result<()> {
+        let Some(body) = task.body else { return Ok(()) };
+        // SAFETY: the host's function with its own context; the firing lasts for the call.
+        call(|| unsafe { body(task.context.pointer(), from_mut(firing).cast()) })
+    }
+
+    fn release_scope(observer: &Observer, micro_batch: i64, scope: usize) {
+        if let Some(release) = observer.release_scope {
+            // SAFETY: the host's function with its own pointers.
+            unsafe { release(observer.context.pointer(), micro_batch, scope as *mut c_void) }
+        }
+    }
+
+    fn run_ended(observer: &Observer, outcome: &Outcome) {
+        if let Some(on_end) = observer.on_end {
+            status_code(outcome.clone().map_err(|failure| failure.error));
+            // SAFETY: the host's function with its own context; the result lasts for the call.
+            unsafe { on_end(observer.context.pointer(), &weir_run_result::of(outcome)) }
+        }
+    }
+
+    fn transmit(wire: &Wire, rank: u32, header: Header, body: &mut OwnedBody) -> Result<()> {
+        let mut packet = weir_packet { header, body: body.as_c() };
+        // SAFETY: the host's function with its own context; the packet lasts for the call.
+        let result = call(|| unsafe { (wire.send)(wire.context.pointer(), rank, &mut packet) });
+        if packet.body.release.is_none() {
+            body.disown();
+        } else if result.is_ok() {
+            *body = OwnedBody::default();
+        }
+        result
+    }
+}

@@ -1,0 +1,127 @@
+//! Messages
+
+use std::ffi::{c_char, c_void};
+
+use super::body::OwnedBody;
+use super::host::host_error;
+use crate::error::Result;
+use crate::ffi::library::weir_destroy_fn;
+use crate::ffi::status::{WEIR_HOST_ERROR, weir_status};
+use crate::ffi::support::{guard, read, required};
+use crate::interceptor::{Id, Kind, Message};
+use crate::sized_struct;
+
+/// The id of a node that is a source unless it names another type.
+pub const WEIR_SOURCE_ID: i64 = -1;
+/// The id of a node that is a sink unless it names another type.
+pub const WEIR_SINK_ID: i64 = -2;
+
+/// The plain type of message. It and the host's own types need room in the mailbox. The six control
+/// types below are never refused for lack of it.
+pub const WEIR_MESSAGE_DATA: u32 = 0;
+/// The carrier's first message to every interceptor in every run.
+pub const WEIR_MESSAGE_START: u32 = 1;
+/// An item for the consumer of an edge. It takes one of the edge's slots.
+pub const WEIR_MESSAGE_READY: u32 = 2;
+/// The answer to a READY, with the same micro_batch. It gives the slot back.
+pub const WEIR_MESSAGE_USELESS: u32 = 3;
+/// For the host's own types of interceptor, which give it its meaning. Weir never sends it: to stop
+/// a carrier is a state, not a message.
+pub const WEIR_MESSAGE_STOP: u32 = 4;
+/// Likewise.
+pub const WEIR_MESSAGE_ERROR: u32 = 5;
+/// Likewise.
+pub const WEIR_MESSAGE_RESET: u32 = 6;
+/// This type and all above it are the host's own.
+pub const WEIR_MESSAGE_USER: u32 = 16;
+
+/// The most bytes that a body without `release` can have.
+pub const WEIR_INLINE_BYTES: usize = 24;
+
+/// What a message carries; all zeroes is empty. This struct never grows.
+///
+/// Without `release` the bytes are copied. With it the buffer is never copied within a process, and
+/// belongs to the one struct whose `release` is set. A call that takes a body clears that field,
+/// and a call that refuses one leaves it. Likewise a callback that is given a body keeps it by
+/// copying the struct and clearing `release` in the original, or by sending it on. If it does not,
+/// Weir releases the body when the callback returns. Copied bytes last only until then.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct weir_body {
+    pub data: *const c_void,
+    pub size: usize,
+    /// Called once with `context`, on any thread, when the buffer is no longer needed.
+    pub release: weir_destroy_fn,
+    pub context: *mut c_void,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct weir_message {
+    pub struct_size: u32,
+    /// A WEIR_MESSAGE_ constant, or the host's own from WEIR_MESSAGE_USER up.
+    pub r#type: u32,
+    /// A send fills it in; a post passes on what the host wrote.
+    pub source: i64,
+    pub destination: i64,
+    pub micro_batch: i64,
+    pub body: weir_body,
+}
+sized_struct!(weir_message, body);
+
+impl weir_message {
+    #[inline(always)]
+    pub(super) fn of(message: &Message<OwnedBody>, destination: Id) -> Self {
+        let Message { source, micro_batch, kind, .. } = *message;
+        let (struct_size, body) = (size_of::<Self>() as u32, message.body.as_c());
+        Self { struct_size, r#type: kind.code(), source, destination, micro_batch, body }
+    }
+
+    /// Lets `receiver` take the host's message, given with its destination.
+    ///
+    /// # Safety
+    /// `message` is null or valid.
+    #[inline(always)]
+    pub(super) unsafe fn offer(
+        message: *mut Self,
+        receiver: impl FnOnce(Id, &mut Message<OwnedBody>) -> Result<()>,
+    ) -> Result<()> {
+        required(std::ptr::NonNull::new(message), "message")?;
+        // SAFETY: the caller's promise.
+        let Self { struct_size, r#type, source, destination, micro_batch, .. } =
+            unsafe { read(message) }?;
+        let kind = Kind::new(r#type)?;
+        let has_body = struct_size as usize >= size_of::<Self>();
+        // SAFETY: the caller's promise covers a body that lies within `struct_size`.
+        unsafe {
+            let body = if has_body { &raw mut (*message).body } else { std::ptr::null_mut() };
+            OwnedBody::offer(body, |body| {
+                let mut message = Message::new(source, kind, micro_batch, std::mem::take(body));
+                let result = receiver(destination, &mut message);
+                // `body` is empty here, so nothing needs dropping.
+                std::ptr::write(body, message.body);
+                result
+            })
+        }
+    }
+}
+
+/// Releases a body that the caller owns, and leaves it empty. Takes NULL.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn weir_body_release(body: *mut weir_body) {
+    if !body.is_null() {
+        // SAFETY: the body is valid, and all zeroes is an empty one; `release` is for its context.
+        unsafe {
+            let weir_body { release, context, .. } = body.replace(std::mem::zeroed());
+            release.inspect(|release| release(context));
+        }
+    }
+}
+
+/// For a callback to fail with a message: `return weir_fail("the file is gone");`. It copies the
+/// text to weir_last_error() and returns WEIR_HOST_ERROR.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn weir_fail(message: *const c_char) -> weir_status {
+    // SAFETY: the message is null or a C string.
+    guard(|| Err(unsafe { host_error(WEIR_HOST_ERROR, message) }))
+}

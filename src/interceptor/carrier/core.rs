@@ -1,0 +1,212 @@
+//! The state that a carrier's threads and its callers share.
+//!
+//! A rank is *quiet* when no thread is busy, no interceptor is queued, and nobody has a [`Hold`].
+//! All three change only under the one lock, and only a quiet rank can end its run. Lock order:
+//! `state`, then a mailbox.
+
+use super::actor::Actor;
+use super::judge::{Judge, Report};
+use super::mailbox::Mailbox;
+use super::roster::{Roster, Seats};
+use super::run::Run;
+use super::worker::Worker;
+use crate::error::{Result, Status};
+use crate::interceptor::builtin::Deferrals;
+use crate::interceptor::graph::Plan;
+use crate::interceptor::{Failure, Host, Outcome, Transport};
+use crate::sync::atomic::AtomicU8;
+use crate::sync::atomic::Ordering::{Acquire, Release};
+use crate::sync::{Arc, Bell, Event, JoinHandle, Mutex, MutexGuard};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Phase(u8);
+
+impl Phase {
+    pub const RUNNING: Self = Self(0);
+    pub const DRAINING: Self = Self(1);
+    /// The outcome is known. Messages are released until the rank is quiet.
+    pub const HALTING: Self = Self(2);
+    pub const IDLE: Self = Self(3);
+
+    /// Whether new work may come in.
+    #[inline]
+    pub fn admits(self) -> bool {
+        self == Self::RUNNING
+    }
+
+    #[inline]
+    pub fn handles(self) -> bool {
+        self.0 <= Self::DRAINING.0
+    }
+}
+
+type Home<H> = Mailbox<<H as Host>::Body, Box<Actor<H>>>;
+
+pub struct Core<H: Host> {
+    pub plan: Plan,
+    pub rank: u32,
+    pub root_scope: usize,
+    pub transport: Option<Arc<Transport<H>>>,
+    pub has_threads: bool,
+    pub(super) mailboxes: Box<[Home<H>]>,
+    pub(super) seats: Seats,
+    /// Written under the lock.
+    pub(super) phase: AtomicU8,
+    pub(super) busy: Busy<H>,
+    pub deferrals: Mutex<Deferrals<H>>,
+}
+
+/// What is written often, away from the cache lines that every send reads.
+#[repr(align(128))]
+pub(super) struct Busy<H: Host> {
+    pub state: Mutex<State<H>>,
+    /// Posters wait here for any mailbox's room.
+    pub room: Event,
+    pub run_ends: Bell,
+}
+
+pub(super) struct State<H: Host> {
+    pub roster: Roster,
+    pub busy_threads: usize,
+    pub holds: usize,
+    pub threads: Vec<JoinHandle>,
+    /// Without threads: what a caller borrows to run the loop. Absent while one does.
+    pub spare_worker: Option<Box<Worker<H>>>,
+
+    /// Present unless the phase is idle.
+    pub run: Option<Arc<Run<H>>>,
+    pub runs_started: u64,
+    /// That of the present run, once it is halting.
+    pub verdict: Outcome,
+    /// The number and outcome of the last run that ended.
+    pub ended: (u64, Outcome),
+    /// Why no further run can start.
+    pub lost: Option<Failure>,
+    pub is_closed: bool,
+    pub is_destroyed: bool,
+
+    /// What rank 0 was last told, and whether it has asked what is left undone.
+    pub reported: Option<Report>,
+    pub is_asked: bool,
+    pub judge: Judge,
+}
+
+impl<H: Host> State<H> {
+    pub fn new(seats: usize) -> Self {
+        Self {
+            roster: Roster::new(seats),
+            busy_threads: 0,
+            holds: 0,
+            threads: Vec::new(),
+            spare_worker: None,
+            run: None,
+            runs_started: 0,
+            verdict: Ok(()),
+            ended: (0, Ok(())),
+            lost: None,
+            is_closed: false,
+            is_destroyed: false,
+            reported: None,
+            is_asked: false,
+            judge: Judge::default(),
+        }
+    }
+
+    pub fn is_quiet(&self) -> bool {
+        self.busy_threads == 0 && self.holds == 0 && self.roster.is_empty()
+    }
+}
+
+pub(super) type Locked<'a, H> = MutexGuard<'a, State<H>>;
+
+impl<H: Host> Core<H> {
+    #[inline]
+    pub(super) fn lock(&self) -> Locked<'_, H> {
+        self.busy.state.lock()
+    }
+
+    #[inline]
+    pub fn phase(&self) -> Phase {
+        // Acquire: pairs with the Release in `set_phase`.
+        Phase(self.phase.load(Acquire))
+    }
+
+    pub(super) fn set_phase(&self, _proof: &Locked<H>, phase: Phase) {
+        // Release: pairs with the Acquire in `phase`.
+        self.phase.store(phase.0, Release);
+    }
+
+    pub(super) fn idle_phase() -> AtomicU8 {
+        AtomicU8::new(Phase::IDLE.0)
+    }
+
+    pub(super) fn rank_count(&self) -> u32 {
+        self.transport.as_ref().map_or(1, |transport| transport.rank_count)
+    }
+
+    /// Rings when a run ends or the carrier closes. Without threads, callers run the loop while
+    /// they wait, so this is the bell of its one seat, and rings for new work too.
+    pub(super) fn callers_bell(&self) -> &Bell {
+        if self.has_threads { &self.busy.run_ends } else { &self.seats.all[0].bell }
+    }
+
+    #[inline]
+    pub(super) fn unlock_and_wake(&self, state: Locked<H>, seat: Option<usize>) {
+        drop(state);
+        if let Some(seat) = seat {
+            self.seats.all[seat].bell.ring();
+        }
+    }
+
+    /// Gets a thread to look at a quiet rank whose run may be over.
+    pub(super) fn unlock_and_settle(&self, mut state: Locked<H>) {
+        let may_end = self.plan.is_pipeline || !self.phase().admits();
+        let seat =
+            if may_end && state.is_quiet() { state.roster.wake_one(&self.seats) } else { None };
+        self.unlock_and_wake(state, seat);
+    }
+
+    /// Queues a mailbox that the caller has marked as scheduled.
+    pub(super) fn schedule(&self, mut state: Locked<H>, index: usize) {
+        let seat = state.roster.schedule(&self.seats, index, self.plan.routes[index].thread);
+        self.unlock_and_wake(state, seat);
+    }
+}
+
+impl<H: Host> Drop for Core<H> {
+    fn drop(&mut self) {
+        self.dismantle();
+    }
+}
+
+/// Keeps the present run from ending, for work that is not on one of the carrier's threads.
+pub struct Hold<H: Host> {
+    pub core: Arc<Core<H>>,
+    pub run: Arc<Run<H>>,
+}
+
+impl<H: Host> Hold<H> {
+    /// Holds the present run if it still handles messages and passes `test`.
+    pub(super) fn new(core: Arc<Core<H>>, test: impl FnOnce(&Run<H>) -> bool) -> Option<Self> {
+        let mut state = core.lock();
+        let run = state.run.as_ref().filter(|run| core.phase().handles() && test(run))?.clone();
+        state.holds += 1;
+        drop(state);
+        Some(Self { core, run })
+    }
+
+    /// For a body, whose busy thread is keeping `run` from ending already.
+    pub fn from_inside(run: &Arc<Run<H>>) -> Result<Self> {
+        let core = run.core.upgrade().ok_or(Status::Closed)?;
+        core.lock().holds += 1;
+        Ok(Self { core, run: run.clone() })
+    }
+}
+
+impl<H: Host> Drop for Hold<H> {
+    fn drop(&mut self) {
+        let mut state = self.core.lock();
+        state.holds -= 1;
+        self.core.unlock_and_settle(state);
+    }
+}

@@ -1,0 +1,204 @@
+//! How a message gets into its mailbox, here or on another rank, and how signals get acted on.
+//!
+//! A sender may have as many messages on their way to a remote mailbox as that mailbox holds, and
+//! gets the room back in halves. So a transport never has to refuse a packet, or wait.
+
+use super::core::{Core, Hold};
+use super::judge::Ruling;
+use super::run::Run;
+use crate::error::{Result, Status};
+use crate::interceptor::message::LOCAL;
+use crate::interceptor::transport::{Packet, Signal};
+use crate::interceptor::{Failure, Host, Kind, Message, Outcome, digest};
+use crate::sync::Arc;
+use crate::sync::atomic::Ordering::Relaxed;
+
+fn channel_mark(from: u32, to: u32) -> u64 {
+    digest([from.into(), to.into()])
+}
+
+/// Unless it says otherwise, each of these is for a caller that keeps `run` from ending meanwhile.
+impl<H: Host> Core<H> {
+    /// True if the caller must now schedule the destination.
+    #[inline]
+    pub(super) fn dispatch(
+        &self,
+        run: &Run<H>,
+        index: usize,
+        message: &mut Message<H::Body>,
+    ) -> Result<bool> {
+        let route = &self.plan.routes[index];
+        if run.options.releases_scopes && message.kind.is_credit() {
+            self.tally_credit(run, route.id, message);
+        }
+        if route.rank == self.rank {
+            self.mailboxes[index].push(message)
+        } else {
+            self.send_abroad(run, index, message).map(|()| false)
+        }
+    }
+
+    /// Delivers a message that needs no room to a mailbox of this rank.
+    pub fn put(&self, index: usize, mut message: Message<H::Body>) {
+        if self.mailboxes[index].push(&mut message) == Ok(true) {
+            self.schedule(self.lock(), index);
+        }
+    }
+
+    #[inline(never)]
+    fn send_abroad(
+        &self,
+        run: &Run<H>,
+        index: usize,
+        message: &mut Message<H::Body>,
+    ) -> Result<()> {
+        let Message { source, kind, micro_batch, ref mut body, .. } = *message;
+        let route = &self.plan.routes[index];
+        if kind.is_bounded() {
+            self.mailboxes[index].reserve()?;
+        }
+        // Relaxed: it is read only when the rank is quiet.
+        run.balance.fetch_add(channel_mark(self.rank, route.rank), Relaxed);
+        let signal = Signal::Message { source, destination: route.id, kind, micro_batch };
+        let sent = self.transmit(route.rank, run.number, run.fingerprint, &signal, body);
+        self.abort_unless(run, sent)
+    }
+
+    /// Tells other ranks of the room that taking `batch` has made.
+    #[inline(never)]
+    pub(super) fn return_credit(
+        &self,
+        run: &Run<H>,
+        index: usize,
+        batch: &[Message<H::Body>],
+        owed: &mut Vec<(u32, u32)>,
+    ) {
+        let route = &self.plan.routes[index];
+        for message in batch.iter().filter(|it| it.origin != LOCAL && it.kind.is_bounded()) {
+            let position = owed.iter().position(|it| it.0 == message.origin).unwrap_or_else(|| {
+                owed.push((message.origin, 0));
+                owed.len() - 1
+            });
+            let (rank, count) = &mut owed[position];
+            *count += 1;
+            if *count >= route.capacity.div_ceil(2) {
+                let count = std::mem::take(count).into();
+                self.signal(run, *rank, Signal::Credit { id: route.id, count });
+            }
+        }
+    }
+
+    fn transmit(
+        &self,
+        rank: u32,
+        run: u64,
+        fingerprint: u32,
+        signal: &Signal,
+        body: &mut H::Body,
+    ) -> Result<()> {
+        let transport = self.transport.as_ref().ok_or(Status::InternalError)?;
+        let header = signal.encode(self.rank, run, fingerprint, body);
+        H::transmit(&transport.wire, rank, header, body)
+    }
+
+    /// Tries every rank, whatever fails. It needs no run.
+    pub(super) fn transmit_to_others(&self, run: u64, fingerprint: u32, it: &Signal) -> Result<()> {
+        let others = (0..self.rank_count()).filter(|&rank| rank != self.rank);
+        let sent =
+            others.map(|rank| self.transmit(rank, run, fingerprint, it, &mut H::Body::default()));
+        sent.fold(Ok(()), Result::and)
+    }
+
+    fn abort_unless(&self, run: &Run<H>, sent: Result<()>) -> Result<()> {
+        sent.map_err(|cause| {
+            let failure = Failure::of_transport(self.rank, &cause);
+            self.abort(run, failure.clone());
+            failure.error
+        })
+    }
+
+    /// To any rank, this one too. A transport's failure aborts the run.
+    pub(super) fn signal(&self, run: &Run<H>, rank: u32, signal: Signal) {
+        let mut body = H::Body::default();
+        let result = if rank == self.rank {
+            self.act_on(run, rank, signal, body)
+        } else {
+            self.transmit(rank, run.number, run.fingerprint, &signal, &mut body)
+        };
+        let _ = self.abort_unless(run, result);
+    }
+
+    pub(super) fn signal_others(&self, run: &Run<H>, signal: &Signal) -> Result<()> {
+        self.abort_unless(run, self.transmit_to_others(run.number, run.fingerprint, signal))
+    }
+
+    /// This rank comes last, so that its run does not end before the others have been told.
+    pub(super) fn signal_all(&self, run: &Run<H>, signal: &Signal) {
+        if self.signal_others(run, signal).is_ok() {
+            self.signal(run, self.rank, signal.clone());
+        }
+    }
+
+    /// For a transport, on any thread and at any time. A packet of a past run is released.
+    pub fn receive(this: Arc<Self>, packet: Packet<H::Body>) {
+        let Packet { from, run, fingerprint, signal, body } = packet;
+        if let Signal::End { outcome: Err(failure), for_good: true } = signal {
+            this.lose(failure);
+            return;
+        }
+        let Some(Hold { core, run }) = &Hold::new(this, |present| present.number == run) else {
+            return;
+        };
+        if fingerprint != run.fingerprint {
+            let (low, high) = (from.min(core.rank), from.max(core.rank));
+            let error = Status::InvalidState.with(format!(
+                "ranks {low} and {high} differ in their graph, micro_batches or release_scope"
+            ));
+            return core.abort(run, Failure::of_rank(core.rank, error));
+        }
+        let _ = core.abort_unless(run, core.act_on(run, from, signal, body));
+    }
+
+    /// Fails only for a packet that no carrier would have sent.
+    fn act_on(&self, run: &Run<H>, from: u32, signal: Signal, body: H::Body) -> Result<()> {
+        let end =
+            |outcome: Outcome| self.signal_all(run, &Signal::End { outcome, for_good: false });
+        match signal {
+            Signal::Message { source, destination, kind, micro_batch } => {
+                let index = self.plan.destination(destination, kind)?;
+                if self.plan.routes[index].rank != self.rank {
+                    return Err(Status::InvalidArgument.because(c"a packet came to the wrong rank"));
+                }
+                if kind == Kind::READY {
+                    run.begin_micro_batch(micro_batch);
+                }
+                // Relaxed: as in `send_abroad`.
+                run.balance.fetch_sub(channel_mark(from, self.rank), Relaxed);
+                self.put(index, Message { source, micro_batch, kind, origin: from, body });
+            }
+            Signal::Credit { id, count } => {
+                if self.mailboxes[self.plan.index_of(id)?].make_room(count) {
+                    self.busy.room.notify_all();
+                }
+            }
+            Signal::Tally { micro_batch, amount } => self.book(run, micro_batch, amount),
+            Signal::Release { micro_batch } => run.release(micro_batch),
+            Signal::Quiet(report) => {
+                let ruling = self.lock().judge.hear_report(from, report);
+                match ruling {
+                    Some(Ruling::Complete) => end(Ok(())),
+                    Some(Ruling::Ask) => self.signal_all(run, &Signal::Ask),
+                    None => {}
+                }
+            }
+            Signal::Ask => self.lock().is_asked = true,
+            Signal::Answer { unfinished, waits } => {
+                let outcome = self.lock().judge.hear_answer(from, unfinished, waits);
+                outcome.into_iter().for_each(end);
+            }
+            Signal::Drain => drop(self.drain()),
+            Signal::End { outcome, .. } => drop(self.halt(outcome)),
+        }
+        Ok(())
+    }
+}

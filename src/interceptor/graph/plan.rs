@@ -1,0 +1,176 @@
+//! A graph that has passed the checks at build, in the form that a carrier routes by.
+
+use super::{Edge, Graph, Node, Role};
+use crate::bail;
+use crate::error::{Error, Result, Status};
+use crate::interceptor::builtin::{BuiltIn, Goal};
+use crate::interceptor::{Host, Id, Kind, digest};
+use crate::sync::Arc;
+
+/// What a sender needs to know of a node.
+pub struct Route {
+    pub id: Id,
+    pub rank: u32,
+    pub thread: Option<u32>,
+    pub capacity: u32,
+    pub built_in: Option<BuiltIn>,
+    pub serves: bool,
+    pub goal: Goal,
+}
+
+/// A node with the edges that touch it: what an interceptor is made from.
+pub struct Part<H: Host> {
+    pub node: Arc<Node<H>>,
+    pub edges: Vec<Edge>,
+}
+
+pub struct Plan {
+    /// In the order of their ids. A position here is a node's index everywhere in a carrier.
+    pub routes: Box<[Route]>,
+    /// The nodes without inputs, where micro-batches begin.
+    pub origins: Vec<usize>,
+    pub sinks: Vec<usize>,
+    pub serving: Vec<usize>,
+    /// The ranks where a post from outside may move a quiet run, in order.
+    awaiting_posts: Vec<u32>,
+    /// Without built-in nodes a run has no end of its own.
+    pub is_pipeline: bool,
+    /// Equal on ranks that declared the same graph.
+    pub fingerprint: u64,
+}
+
+impl Plan {
+    pub fn build<H: Host>(graph: &Graph<H>, rank_count: u32) -> Result<(Self, Vec<Part<H>>)> {
+        let (nodes, edges) = graph.snapshot();
+        let mut parts: Vec<_> =
+            nodes.into_iter().map(|node| Part { node, edges: Vec::new() }).collect();
+        let mut fingerprint = 0_u64;
+        for edge in edges {
+            for id in [edge.from, edge.to] {
+                let Ok(index) = parts.binary_search_by_key(&id, |part| part.node.id) else {
+                    bail!(NotFound, "{edge}: the graph has no node with id {id}");
+                };
+                parts[index].edges.push(edge);
+            }
+            let words = [edge.from as u64, edge.to as u64, edge.buffer.into(), edge.role as u64];
+            fingerprint = fingerprint.wrapping_add(digest(words));
+        }
+        for Part { node, .. } in &parts {
+            let built_in = node.built_in().map_or(0, |built_in| built_in as u64 + 1);
+            let (rank, capacity) = (node.rank.into(), node.mailbox_capacity.into());
+            let words = [node.id as u64, rank, capacity, node.runs, built_in, node.serves.into()];
+            fingerprint = fingerprint.wrapping_add(digest(words));
+        }
+        let routes: Box<[Route]> =
+            parts.iter().map(|part| part.route(rank_count)).collect::<Result<_>>()?;
+        let those = |test: fn(&Part<H>) -> bool| -> Vec<usize> {
+            (0..parts.len()).filter(|&index| test(&parts[index])).collect()
+        };
+        let awaiting = parts.iter().filter(|part| part.node.awaits_posts);
+        let mut awaiting_posts: Vec<u32> = awaiting.map(|part| part.node.rank).collect();
+        awaiting_posts.sort_unstable();
+        awaiting_posts.dedup();
+        let plan = Self {
+            origins: those(Part::is_origin),
+            sinks: those(|part| part.node.built_in() == Some(BuiltIn::Sink)),
+            serving: those(|part| part.node.serves),
+            awaiting_posts,
+            is_pipeline: routes.iter().any(|route| route.built_in.is_some()),
+            routes,
+            fingerprint,
+        };
+        Ok((plan, parts))
+    }
+
+    pub fn awaits_posts(&self, rank: u32) -> bool {
+        !self.is_pipeline || self.awaiting_posts.binary_search(&rank).is_ok()
+    }
+
+    /// Consecutive ids, which are the usual kind, need no search.
+    #[inline]
+    pub fn index_of(&self, id: Id) -> Result<usize> {
+        let guess = id.wrapping_sub(self.routes.first().map_or(0, |first| first.id)) as usize;
+        match self.routes.get(guess) {
+            Some(route) if route.id == id => Ok(guess),
+            _ => self.search(id),
+        }
+    }
+
+    fn search(&self, id: Id) -> Result<usize> {
+        let found = self.routes.binary_search_by_key(&id, |route| route.id);
+        found.map_err(|_| Status::NotFound.with(format!("no interceptor has id {id}")))
+    }
+
+    /// The index of a message's destination, if that can take the message.
+    #[inline]
+    pub fn destination(&self, id: Id, kind: Kind) -> Result<usize> {
+        let index = self.index_of(id)?;
+        if self.routes[index].built_in.is_some() && !kind.is_credit() {
+            return Err(not_credit(id, kind));
+        }
+        Ok(index)
+    }
+}
+
+#[cold]
+fn not_credit(id: Id, kind: Kind) -> Error {
+    let code = kind.code();
+    let text = format!("node {id} is built in: it takes ready and useless, not type {code}");
+    Status::InvalidArgument.with(text)
+}
+
+impl<H: Host> Part<H> {
+    pub fn inputs(&self) -> impl Iterator<Item = Edge> {
+        self.edges.iter().copied().filter(|edge| edge.to == self.node.id)
+    }
+
+    pub fn outputs(&self) -> impl Iterator<Item = Edge> {
+        self.edges.iter().copied().filter(|edge| edge.from == self.node.id)
+    }
+
+    fn is_origin(&self) -> bool {
+        self.inputs().next().is_none() && (self.node.built_in().is_some() || !self.edges.is_empty())
+    }
+
+    fn route(&self, rank_count: u32) -> Result<Route> {
+        let node = &*self.node;
+        let Node { id, rank, thread, serves, .. } = *node;
+        if rank >= rank_count {
+            bail!(InvalidArgument, "{node} is on rank {rank}, but the count is {rank_count}");
+        }
+        if let Some(fault) = self.fault_of_edges() {
+            bail!(InvalidArgument, "{node}: {fault}");
+        }
+        let built_in = node.built_in();
+        let goal = match built_in {
+            None => Goal::Unlimited,
+            Some(_) if node.runs != 0 => Goal::Fixed(node.runs),
+            Some(_) if serves || built_in == Some(BuiltIn::Sink) => Goal::MicroBatchesIfAny,
+            Some(_) if self.is_origin() => Goal::MicroBatches,
+            Some(_) => Goal::Unlimited,
+        };
+        let least_buffer = self.outputs().map(|edge| edge.buffer).min().filter(|_| serves);
+        let capacity = least_buffer.unwrap_or(node.mailbox_capacity);
+        Ok(Route { id, rank, thread, capacity, built_in, serves, goal })
+    }
+
+    fn fault_of_edges(&self) -> Option<&'static str> {
+        let (inputs, outputs) = (self.inputs().count(), self.outputs().count());
+        let backs = self.inputs().filter(|edge| edge.role == Role::Back).count();
+        let loops = self.outputs().filter(|edge| edge.role == Role::Loop).count();
+        match self.node.built_in() {
+            Some(BuiltIn::Cond) => (inputs != 2 || backs != 1 || loops != 1)
+                .then_some("a cond needs one entry edge, one loop edge and one back edge"),
+            _ if backs + loops > 0 => {
+                Some("only a cond has a loop edge going out or a back edge coming in")
+            }
+            Some(BuiltIn::Source) if inputs > 0 || outputs == 0 => {
+                Some("a source needs an output, and takes no input")
+            }
+            Some(BuiltIn::Sink) if outputs > 0 || inputs == 0 => {
+                Some("a sink needs an input, and has no output")
+            }
+            _ => None,
+        }
+    }
+}

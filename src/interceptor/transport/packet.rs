@@ -1,0 +1,148 @@
+//! What ranks tell each other, and its form on the wire: six little-endian 64-bit words.
+
+use crate::bail;
+use crate::error::{Result, Status};
+use crate::interceptor::carrier::Report;
+use crate::interceptor::{Body, Failure, Id, Kind, Outcome};
+
+pub const HEADER_BYTES: usize = 48;
+pub type Header = [u8; HEADER_BYTES];
+
+/// "Wr" and the version of this format.
+const MAGIC: u64 = 0x0172_5700;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Signal {
+    /// The packet's body is the message's.
+    Message {
+        source: Id,
+        destination: Id,
+        kind: Kind,
+        micro_batch: i64,
+    },
+    /// The mailbox of `id` has room for so many more of the receiver's messages.
+    Credit {
+        id: Id,
+        count: u64,
+    },
+    /// To rank 0, which keeps the account of each micro-batch, and its answer to all.
+    Tally {
+        micro_batch: i64,
+        amount: u64,
+    },
+    Release {
+        micro_batch: i64,
+    },
+    /// To rank 0: the sender has nothing to do.
+    Quiet(Report),
+    /// From rank 0: nobody has. What is left undone?
+    Ask,
+    Answer {
+        unfinished: bool,
+        waits: String,
+    },
+    Drain,
+    /// `for_good`: the sender will take part in no later run either.
+    End {
+        outcome: Outcome,
+        for_good: bool,
+    },
+}
+
+pub struct Packet<B> {
+    pub from: u32,
+    pub run: u64,
+    pub fingerprint: u32,
+    pub signal: Signal,
+    pub body: B,
+}
+
+impl Signal {
+    /// The text of a signal that has one replaces `body`.
+    #[inline]
+    pub fn encode<B: Body>(&self, from: u32, run: u64, fingerprint: u32, body: &mut B) -> Header {
+        let (tag, small, [a, b, c]): (u64, u32, [u64; 3]) = match *self {
+            Self::Message { source, destination, kind, micro_batch } => {
+                (0, kind.code(), [source as u64, destination as u64, micro_batch as u64])
+            }
+            Self::Credit { id, count } => (1, 0, [id as u64, count, 0]),
+            Self::Tally { micro_batch, amount } => (2, 0, [micro_batch as u64, amount, 0]),
+            Self::Release { micro_batch } => (3, 0, [micro_batch as u64, 0, 0]),
+            Self::Quiet(Report { balance, is_open, is_complete, is_draining }) => {
+                (4, is_draining.into(), [balance, is_open.into(), is_complete.into()])
+            }
+            Self::Ask => (5, 0, [0; 3]),
+            Self::Answer { unfinished, ref waits } => {
+                *body = B::from_text(waits.clone());
+                (6, unfinished.into(), [0; 3])
+            }
+            Self::Drain => (7, 0, [0; 3]),
+            Self::End { outcome: Ok(()), .. } => (8, 0, [0; 3]),
+            Self::End { outcome: Err(ref failure), for_good } => {
+                *body = B::from_text(failure.error.text().into());
+                let statuses = pair(failure.error.status as u32, failure.cause as u32);
+                let words = [failure.id as u64, failure.micro_batch as u64, statuses];
+                (9 + u64::from(for_good), failure.rank, words)
+            }
+        };
+        let words = [MAGIC | tag | pair(0, small), pair(from, fingerprint), run, a, b, c];
+        let mut header = [0; HEADER_BYTES];
+        for (bytes, word) in header.chunks_exact_mut(8).zip(words) {
+            bytes.copy_from_slice(&word.to_le_bytes());
+        }
+        header
+    }
+}
+
+impl<B: Body> Packet<B> {
+    /// Takes the body only if the header is sound.
+    #[inline]
+    pub fn decode(header: &Header, body: &mut B, rank_count: u32) -> Result<Self> {
+        let word =
+            |index: usize| u64::from_le_bytes(std::array::from_fn(|byte| header[8 * index + byte]));
+        let ((start, small), (from, fingerprint)) = (halves(word(0)), halves(word(1)));
+        let (a, b, c) = (word(3), word(4), word(5));
+        let text = || String::from_utf8_lossy(body.bytes()).into_owned();
+        let signal = match u64::from(start) ^ MAGIC {
+            0 => Signal::Message {
+                source: a as Id,
+                destination: b as Id,
+                kind: Kind::new(small)?,
+                micro_batch: c as i64,
+            },
+            1 => Signal::Credit { id: a as Id, count: b },
+            2 => Signal::Tally { micro_batch: a as i64, amount: b },
+            3 => Signal::Release { micro_batch: a as i64 },
+            4 => Signal::Quiet(Report {
+                balance: a,
+                is_open: b != 0,
+                is_complete: c != 0,
+                is_draining: small != 0,
+            }),
+            5 => Signal::Ask,
+            6 => Signal::Answer { unfinished: small != 0, waits: text() },
+            7 => Signal::Drain,
+            8 => Signal::End { outcome: Ok(()), for_good: false },
+            tag @ (9 | 10) => {
+                let status = |code| Status::from_code(code as i32).unwrap_or(Status::HostError);
+                let (error, cause) = (status(halves(c).0).with(text()), status(halves(c).1));
+                let failure =
+                    Failure { error, cause, rank: small, id: a as Id, micro_batch: b as i64 };
+                Signal::End { outcome: Err(failure), for_good: tag == 10 }
+            }
+            _ => bail!(InvalidArgument, "the packet's header is not one that this Weir wrote"),
+        };
+        if from >= rank_count {
+            bail!(InvalidArgument, "the packet is from rank {from}, but the count is {rank_count}");
+        }
+        Ok(Self { from, run: word(2), fingerprint, signal, body: std::mem::take(body) })
+    }
+}
+
+fn pair(low: u32, high: u32) -> u64 {
+    u64::from(low) | (u64::from(high) << 32)
+}
+
+fn halves(word: u64) -> (u32, u32) {
+    (word as u32, (word >> 32) as u32)
+}
