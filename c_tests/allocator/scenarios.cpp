@@ -118,8 +118,7 @@ TEST(free_wakes_no_herd) {
     CHECK_EQ(served.load(), 64);
 }
 
-// Each thread frees its block only once the next is in hand or is held back, so the pool never
-// drains by chance.
+// Each thread asks for its next block before it frees the last, so the pool never drains by chance.
 TEST(large_request_is_served_under_churn) {
     Pool pool(100);
     const weir::Allocator allocator(pool.options());

@@ -80,29 +80,44 @@ TEST(limit_is_never_passed_under_contention) {
     check_empty(allocator);
 }
 
-TEST(doomed_large_request_never_fails_a_small_one) {
-    // The large one is refused by the limit, and then by the backend alone.
-    for (const std::size_t size : {95, 85}) {
-        Pool pool(50);
-        weir::AllocatorOptions options = pool.options();
-        options.limit = 100;
-        const weir::Allocator allocator(options);
-        const weir::Memory kept = *allocator.allocate(10);
-        std::atomic<int> refusals{0};
-        std::atomic<bool> done{false};
-        Threads threads;
-        threads.start([&] {
-            for (; !done; ++refusals) {
-                CHECK_STATUS(allocator.allocate(size, 0, no_wait).status(), WEIR_OUT_OF_MEMORY);
-            }
-        });
-        while (refusals < 5000) {
-            CHECK_OK(allocator.allocate(10, 0, no_wait).status());
+TEST(request_that_the_limit_refuses_never_fails_a_small_one) {
+    const weir::Allocator allocator(limited(100));
+    const weir::Memory kept = *allocator.allocate(10);
+    std::atomic<int> refusals{0};
+    std::atomic<bool> done{false};
+    Threads threads;
+    threads.start([&] {
+        for (; !done; ++refusals) {
+            CHECK_STATUS(allocator.allocate(95, 0, no_wait).status(), WEIR_OUT_OF_MEMORY);
         }
-        done = true;
-        threads.join();
-        CHECK_EQ(allocator.stats().peak_bytes, 20);
+    });
+    for (int served = 0; served < 5000 || refusals < 5000; ++served) {
+        CHECK_OK(allocator.allocate(10, 0, no_wait).status());
     }
+    done = true;
+    threads.join();
+    CHECK_EQ(allocator.stats().peak_bytes, 20);
+}
+
+TEST(request_that_the_backend_refuses_never_fails_a_small_one) {
+    Pool pool(50);
+    std::atomic<bool> is_deciding{false};
+    weir::AllocatorOptions options = pool.options();
+    options.limit = 100;
+    options.allocate = [&](std::size_t size, std::size_t) {
+        if (size == 95) {
+            is_deciding = true;
+            test_sleep_ms(20);  // Meanwhile its 95 bytes count against the limit.
+        }
+        return pool.take(size);
+    };
+    const weir::Allocator allocator(options);
+    Threads threads;
+    threads.start(
+        [&] { CHECK_STATUS(allocator.allocate(95, 0, no_wait).status(), WEIR_OUT_OF_MEMORY); });
+    WAIT_UNTIL(is_deciding);
+    CHECK_OK(allocator.allocate(10, 0, no_wait).status());
+    CHECK_EQ(allocator.stats().peak_bytes, 10);
 }
 
 TEST(limit_changes_while_requests_wait) {
