@@ -29,18 +29,26 @@ struct Work {
 class Side {
 public:
     Side(const Work& work, const Flags& flags)
-        : work_(work), server_(flags), workload_(server_, work.texts()) {}
+        : work_(work), flags_(flags), workload_(client::ServerProcess(), work.texts()) {}
 
     double sample(const bench::Effort& effort) {
-        const auto requests = effort.pick(work_.quick_requests, work_.full_requests);
-        const auto result = client::run_load(server_, workload_, {work_.clients, requests, 120s});
-        bench::check_equal(result.latencies_ms.size(), requests, "requests answered");
+        // A new server each time: of two that run side by side with the same flags, the one that
+        // started first stays a few percent slower, which no number of samples averages out.
+        const client::ServerProcess server(flags_);
+        send(server, work_.quick_requests / 4);
+        const auto result = send(server, effort.pick(work_.quick_requests, work_.full_requests));
         return work_.clients == 1 ? result.percentile_ms(50) : result.texts_per_second();
     }
 
 private:
+    client::LoadResult send(const client::ServerProcess& server, std::size_t requests) const {
+        auto result = client::run_load(server, workload_, {work_.clients, requests, 120s});
+        bench::check_equal(result.latencies_ms.size(), requests, "requests answered");
+        return result;
+    }
+
     Work work_;
-    client::ServerProcess server_;
+    Flags flags_;
     client::Workload workload_;
 };
 
@@ -53,7 +61,7 @@ bench::Sampler side(const Work& work, const Flags& flags = {}) {
 int main(int argc, char** argv) {
     const Work short_texts{client::sample_sentences, 32, 192, 512};
     const Work mixed_lengths{mixed_texts, 32, 64, 192};
-    const Work lone_client{client::sample_sentences, 1, 16, 64};
+    const Work lone_client{client::sample_sentences, 1, 32, 64};
     const Flags one_at_a_time{"--max-batch", "1"};
 
     return bench::run_suite(
@@ -78,5 +86,5 @@ int main(int argc, char** argv) {
           .target = 0.95,
           .weir = side(lone_client),
           .peers = {{"one request at a time", side(lone_client, one_at_a_time)}},
-          .repetitions = {.quick = 31, .full = 41}}});
+          .repetitions = {.quick = 11, .full = 31}}});
 }

@@ -1,18 +1,19 @@
 #include "deployment.hpp"
 
 #include <algorithm>
-#include <array>
 #include <utility>
 
 namespace server {
 namespace {
 
-/// Only texts in the same bucket share a batch, so past the first at most a third is padding.
-/// Finer buckets would pad less, but split short texts, which gain most from a large batch.
+/// Only texts in the same bucket share a batch. There are four buckets for each doubling of length
+/// (8, 10, 12, 14, 16, 20, 24, ...), so past the first, less than a fifth of a batch is padding.
 std::uint64_t length_bucket(std::size_t tokens) {
-    constexpr std::array<std::size_t, 9> longest{16, 24, 32, 48, 64, 96, 128, 192, 256};
-    static_assert(longest.back() == embedding::max_tokens);
-    return *std::lower_bound(longest.begin(), longest.end(), tokens);
+    std::size_t width = 2;
+    while (tokens > 8 * width) {
+        width *= 2;
+    }
+    return std::max<std::size_t>(8, (tokens + width - 1) / width * width);
 }
 
 weir::ModelOptions model_options(const Options& options, const Tier& tier) {

@@ -29,7 +29,9 @@ def test_base64_holds_little_endian_floats(start):
 def test_text_past_256_tokens_is_truncated(start):
     assert REFERENCE["truncated"]["tokens"] == 256
     text = REFERENCE["truncated"]["text"] + " And much more." * 100_000
-    start().embed(text).assert_embeds(["truncated"])
+    server = start()
+    server.embed(text).assert_embeds(["truncated"])
+    server.embed("Hello".rjust(65536) + " again").assert_embeds(["word"])
 
 
 def test_largest_request_is_served_in_order(start):
@@ -38,7 +40,7 @@ def test_largest_request_is_served_in_order(start):
 
 
 def test_requests_share_a_batch_and_get_their_own_answers(start, background):
-    names = ["sentence", "accents"] * 4
+    names = ["word", "blank"] * 4
     server = start(*hold_until(8))
     replies = [background(server.embed, text) for text in texts_of(names)]
     for reply, name in zip(replies, names, strict=True):
