@@ -23,11 +23,13 @@ if(EXISTS "${ONNXRUNTIME_ROOT}/conda-meta")
 endif()
 
 # Its dependencies take a minute or two to compile, so all checkouts share cargo's folder.
+# The metadata keeps cargo from taking another checkout's build of the shim itself for this one's.
 set(shim_target_dir "${WEIR_CACHE_DIR}/tokenizer-shim")
 set(shim "${CMAKE_CURRENT_BINARY_DIR}/libtokenizer_shim.a")
 add_custom_command(
   OUTPUT "${shim}"
-  COMMAND "${WEIR_CARGO}" build --release --locked --target-dir "${shim_target_dir}"
+  COMMAND "${WEIR_CARGO}" rustc --release --locked --target-dir "${shim_target_dir}"
+          -- -C "metadata=${CMAKE_CURRENT_SOURCE_DIR}"
   COMMAND "${CMAKE_COMMAND}" -E copy "${shim_target_dir}/release/libtokenizer_shim.a" "${shim}"
   DEPENDS tokenizer_shim/Cargo.toml tokenizer_shim/Cargo.lock tokenizer_shim/src/lib.rs
   WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}/tokenizer_shim"

@@ -55,6 +55,9 @@ void explain_status(const Request& request, Response& response) {
 /// httplib's own limit misses chunked and compressed bodies, so this counts what arrives.
 std::string read_body(const Request& request, const Response& response,
                       const httplib::ContentReader& read, std::size_t limit) {
+    if (!request.has_header("Content-Length") && !request.has_header("Transfer-Encoding")) {
+        return {};  // There is none, but httplib would wait for one.
+    }
     if (request.is_multipart_form_data()) {
         const auto skip = [](auto&&...) { return true; };
         read(skip, skip);

@@ -22,15 +22,16 @@ std::string to_text(const Json& json) {
 }
 
 Json parse_object(const std::string& body) {
-    // Nothing valid nests deeply, and a body of brackets would take a hundred times its size.
-    const auto limit_depth = [](int depth, Json::parse_event_t /*event*/, Json& /*value*/) {
-        if (depth > 16) {
-            throw ApiError(failure::invalid_json, "the body nests more than 16 levels deep");
+    // A body of nothing but brackets would take a hundred times its size, so it is cut short.
+    const auto limit_values = [left = 5 * max_texts_per_request](auto&&...) mutable {
+        if (left-- == 0) {
+            reject("input", "the body has too many JSON values: a request takes up to " +
+                                std::to_string(max_texts_per_request) + " texts, and no token ids");
         }
         return true;
     };
     try {
-        Json json = Json::parse(body, limit_depth);
+        Json json = Json::parse(body, limit_values);
         if (!json.is_object()) {
             reject(nullptr, std::string("the body must be a JSON object, not ") + json.type_name());
         }

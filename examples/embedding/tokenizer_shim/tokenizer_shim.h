@@ -20,7 +20,8 @@ struct tokenizer_handle* tokenizer_open(const char* path, size_t max_tokens,
                                         struct tokenizer_error* error);
 
 /* Writes the ids of a UTF-8 text, special tokens included, to `ids`, which has room for
- * `max_tokens`. Returns how many, or -1 and fills `error`. Any number of threads may call it. */
+ * `max_tokens`. Returns how many, or -1 and fills `error`. Any number of threads may call it.
+ * The text is cut off at `max_tokens`, or at 256 bytes for each of them. */
 ptrdiff_t tokenizer_encode(const struct tokenizer_handle* tokenizer, const char* text,
                            size_t length, uint32_t* ids, struct tokenizer_error* error);
 

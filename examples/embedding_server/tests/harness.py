@@ -9,8 +9,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import urlsplit
 
-import pytest
-
 PROGRAM = os.environ["EMBEDDING_SERVER"]
 REFERENCE = json.loads((Path(__file__).parent / "reference.json").read_text(encoding="utf-8"))
 WATCHDOG_S = 150
@@ -28,7 +26,8 @@ def texts_of(names):
 
 def assert_matches(embeddings, names):
     for embedding, name in zip(embeddings, names, strict=True):
-        assert list(embedding) == pytest.approx(REFERENCE[name]["embedding"], abs=2e-5), name
+        pairs = zip(embedding, REFERENCE[name]["embedding"], strict=True)
+        assert all(abs(actual - expected) <= 2e-5 for actual, expected in pairs), name
 
 
 def run_to_end(*flags):

@@ -16,7 +16,6 @@ def test_bad_json_or_utf8_is_400(start):
         (b'{"model": "minilm", "input": "caf\xe9"}', "UTF-8"),
         (b'{"model": "minilm", "input": "\\ud800"}', "surrogate"),
         ('{"model": "minilm", "input": "a"}'.encode("utf-16"), "line 1, column 1"),
-        (b"[" * 1_000_000, "16 levels"),
     ]:
         server.post(body).assert_error(400, "invalid_json", cause)
     form = {"Content-Type": "multipart/form-data; boundary=x"}
@@ -34,11 +33,13 @@ def test_bad_field_is_400_and_named(start):
         ({"input": ["a", ""]}, "input", "input[1] is an empty string"),
         ({"input": ["a", None]}, "input", "input[1] must be a string"),
         ({"input": [[9906, 1917]]}, "input", "token ids"),
+        ({"input": [{}] * 1_000_000}, "input", "too many JSON values"),
         ({"encoding_format": "hex"}, "encoding_format", "base64"),
         ({"dimensions": 256}, "dimensions", "384"),
     ]:
         reply = server.post(json.dumps({"model": "minilm", "input": "a", **fields}))
         reply.assert_error(400, "invalid_request", cause, param)
+    server.post(b"[" * 1_000_000).assert_error(400, "invalid_request", "too many", "input")
     server.post(b'["a"]').assert_error(400, "invalid_request", "object")
     assert server.counts()["accepted"] == 0
 

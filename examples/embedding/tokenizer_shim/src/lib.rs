@@ -6,6 +6,9 @@ use std::{ptr, slice, str};
 
 use tokenizers::{Result, Tokenizer, TruncationParams};
 
+/// Bounds the work on a text that is mostly blank, or one endless word. Prose has about 5.
+const MAX_BYTES_PER_TOKEN: usize = 256;
+
 /// `tokenizer_error` of the header.
 #[repr(C)]
 pub struct ErrorText([u8; 256]);
@@ -31,14 +34,17 @@ impl Handle {
     /// A cut can change only the word it falls in: once a further `max_tokens` lie between that
     /// and the tokens that are kept, those are the same as the whole text's.
     fn encode(&self, text: &str) -> Result<Vec<u32>> {
-        let mut at_least = self.max_tokens * 16;
+        let mut bytes_per_token = 16;
         loop {
-            let end = (at_least..text.len()).find(|&end| text.is_char_boundary(end));
-            let encoding = self.tokenizer.encode_fast(&text[..end.unwrap_or(text.len())], true)?;
-            if end.is_none() || encoding.get_overflowing().len() > 1 {
+            let end = (self.max_tokens * bytes_per_token..text.len())
+                .find(|&end| text.is_char_boundary(end))
+                .unwrap_or(text.len());
+            let encoding = self.tokenizer.encode_fast(&text[..end], true)?;
+            let settled = end == text.len() || encoding.get_overflowing().len() > 1;
+            if settled || bytes_per_token >= MAX_BYTES_PER_TOKEN {
                 return Ok(encoding.get_ids().to_vec());
             }
-            at_least *= 4;
+            bytes_per_token *= 4;
         }
     }
 }
