@@ -25,8 +25,11 @@ void serve(const server::Options& options) {
 
     int received = 0;
     sigwait(&stop_signals, &received);
-    std::cout << "finishing open requests; signal again to quit at once" << std::endl;
+    // SIGTERM stays blocked: some supervisors send it to the process and then to its group.
+    sigdelset(&stop_signals, SIGTERM);
+    std::signal(SIGINT, SIG_DFL);
     pthread_sigmask(SIG_UNBLOCK, &stop_signals, nullptr);
+    std::cout << "finishing open requests; Ctrl-C quits at once" << std::endl;
 }
 
 }  // namespace

@@ -69,9 +69,9 @@ LoadResult run_load(const ServerProcess& server, const Workload& workload, const
     const auto run_client = [&] {
         Client client(server);
         LoadResult result;
-        for (auto turn = next++; turn < load.requests && Clock::now() < start + load.time_limit;
-             turn = next++) {
+        for (auto turn = next++; turn < load.requests; turn = next++) {
             send_one(client, workload, turn % workload.texts.size(), result);
+            if (Clock::now() - start > load.time_limit) break;
         }
         return result;
     };

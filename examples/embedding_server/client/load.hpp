@@ -28,7 +28,7 @@ struct Load {
     /// Each sends one text at a time, and the next as soon as it has the answer.
     std::size_t clients;
     std::size_t requests;
-    /// No request starts after this.
+    /// A client stops at its first answer after this.
     std::chrono::seconds time_limit;
 };
 

@@ -15,19 +15,21 @@ def test_sigterm_finishes_what_was_accepted(start, background):
         replies[model] = background(server.embed, texts_of(names), model)
         server.wait_for("accepted", len(names), model)
     server.process.terminate()
+    assert "finishing" in server.process.stdout.readline()
+    server.process.terminate()
     for reply in replies.values():
         reply.result().assert_embeds(names)
     assert server.process.wait(WATCHDOG_S) == 0
 
 
-def test_second_signal_quits_at_once(start, background):
+def test_interrupt_while_finishing_quits_at_once(start, background):
     server = start(*hold_until(2))
     stuck = background(server.embed, "Hello")
     server.wait_for("accepted", 1)
     server.process.terminate()
     assert "finishing" in server.process.stdout.readline()
-    server.process.terminate()
-    assert server.process.wait(WATCHDOG_S) == -signal.SIGTERM
+    server.process.send_signal(signal.SIGINT)
+    assert server.process.wait(WATCHDOG_S) == -signal.SIGINT
     with pytest.raises(ConnectionError):
         stuck.result()
 
