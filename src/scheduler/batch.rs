@@ -51,22 +51,22 @@ impl Batch {
     /// Returns payloads to the head of their queue. `costs` is empty, or as long as `indices`.
     pub fn hand_back(&mut self, indices: &[usize], costs: &[u64]) -> Result<()> {
         let model = self.instance()?.0.model.clone();
-        model.transact(|state, pools| {
-            state.read_clock(pools);
-            state.policy.hand_back(&mut self.0.taken, (indices, costs), pools)
-        })
+        let mut it = model.begin();
+        it.read_clock();
+        let outcome = it.state.policy.hand_back(&mut self.0.taken, (indices, costs), &mut it.pools);
+        it.commit();
+        outcome
     }
 
     #[inline(always)]
     pub fn release(mut self) {
         let Some(instance) = self.0.instance.take() else { return };
-        let model = &instance.0.model;
-        model.transact(|state, pools| {
-            if model.0.scheduler.options.share_time {
-                state.read_clock(pools);
-            }
-            instance.end_batch(state, pools, self.0);
-        });
+        let mut it = instance.0.model.begin();
+        if it.state.policy.shares_time {
+            it.read_clock();
+        }
+        instance.end_batch(&mut it, self.0);
+        it.commit();
     }
 
     /// Releases this batch, and dequeues from where it came: its instance, or that one's set.

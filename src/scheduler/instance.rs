@@ -2,12 +2,12 @@
 
 use super::batch::{Batch, Lease};
 use super::instance_set::{InstanceSet, Membership};
-use super::model::{Model, State};
+use super::model::Model;
 use super::options::{CloseMode, InstanceOptions};
-use super::policy::{InstanceId, InstanceState};
-use super::transaction::Pools;
-use crate::error::{Result, Status};
-use crate::sync::{Arc, Bell, Instant, Rings, Timeout, timer};
+use super::policy::{InstanceId, InstanceState, Miss};
+use super::transaction::Transaction;
+use crate::error::{Error, Result, Status};
+use crate::sync::{Arc, Bell, Timeout, timer};
 
 #[derive(Clone)]
 pub struct Instance(pub(super) Arc<Shared>);
@@ -35,13 +35,8 @@ impl Port {
     }
 }
 
-/// How an attempt to dequeue ended.
-pub(super) enum Attempt {
-    Started(Box<Lease>),
-    Waiting(Rings),
-    Nothing,
-    Closed,
-}
+pub(super) const NO_BATCH: Error =
+    Status::Timeout.because(c"no batch could start within the timeout");
 
 impl Instance {
     pub fn new(
@@ -62,8 +57,8 @@ impl Instance {
             Some(set) => Port::Set(set.admit(scheduler, needs_pools)?),
             None => Port::Own(Bell::default()),
         });
-        let id = model.transact(|state, pools| {
-            state.policy.add_instance(&options, set.is_some(), port.clone(), pools)
+        let id = model.transact(|policy, pools| {
+            policy.add_instance(&options, set.is_some(), port.clone(), pools)
         })?;
         let instance = Self(Arc::new(Shared { model, id, port, data }));
         if let Port::Set(membership) = &*instance.0.port {
@@ -84,76 +79,79 @@ impl Instance {
             let message = c"the instance is in a set: dequeue from the set";
             return Err(Status::InvalidArgument.because(message));
         };
-        let mut attempt = self.0.model.transact(|state, pools| {
-            state.read_clock(pools);
-            if let Some(lease) = last {
-                self.end_batch(state, pools, lease);
+        let mut it = self.0.model.begin();
+        it.read_clock();
+        if let Some(lease) = last {
+            self.end_batch(&mut it, lease);
+        }
+        let lease = match self.take(&mut it) {
+            Ok(lease) => {
+                it.commit();
+                lease
             }
-            self.attempt(state, pools, timeout.waits().then_some(bell))
-        });
-        if let Attempt::Waiting(rings) = attempt {
-            attempt = self.wait(bell, rings, timeout.deadline());
-        }
-        match attempt {
-            Attempt::Started(lease) => Ok(Batch::new(self, lease)),
-            Attempt::Closed => Err(Status::Closed.because(c"the instance is closed")),
-            _ => Err(Status::Timeout.because(c"no batch could start within the timeout")),
-        }
-    }
-
-    #[inline(never)]
-    fn wait(&self, bell: &Bell, mut rings: Rings, deadline: Instant) -> Attempt {
-        loop {
-            let may_wait = bell.wait(rings, deadline) && !deadline.has_passed();
-            let attempt = self.0.model.transact(|state, pools| {
-                state.read_clock(pools);
-                state.policy.remove_worker(self.0.id);
-                self.attempt(state, pools, may_wait.then_some(bell))
-            });
-            let Attempt::Waiting(next) = attempt else { return attempt };
-            rings = next;
-        }
-    }
-
-    /// With a bell, a failed attempt leaves this thread counted as a waiting worker.
-    #[inline(always)]
-    fn attempt(&self, state: &mut State, pools: &mut Pools<'_>, bell: Option<&Bell>) -> Attempt {
-        match (self.take(state, pools), bell) {
-            (Attempt::Nothing, Some(bell)) => {
-                state.policy.add_worker(self.0.id);
-                Attempt::Waiting(bell.listen())
-            }
-            (Attempt::Nothing, None) => {
-                state.policy.set_competing(self.0.id, false, pools);
-                Attempt::Nothing
-            }
-            (attempt, _) => attempt,
-        }
-    }
-
-    #[inline(always)]
-    pub(super) fn take(&self, state: &mut State, pools: &mut Pools<'_>) -> Attempt {
-        let mut lease = state.spare_leases.pop().unwrap_or_default();
-        let outcome = match state.policy.take(self.0.id, &mut lease.taken, pools) {
-            Ok(true) => return Attempt::Started(lease),
-            Ok(false) => Attempt::Nothing,
-            Err(_) => Attempt::Closed,
+            Err(miss) => self.wait(it, miss, bell, timeout)?,
         };
-        state.spare_leases.push(lease);
-        outcome
+        Ok(Batch::new(self, lease))
+    }
+
+    /// Goes on from a failed attempt, whose transaction is still open.
+    #[inline(never)]
+    fn wait<'a>(
+        &'a self,
+        mut it: Transaction<'a>,
+        mut miss: Miss,
+        bell: &Bell,
+        timeout: Timeout,
+    ) -> Result<Box<Lease>> {
+        let (mut may_wait, mut deadline) = (timeout.waits(), None);
+        while miss == Miss::NoWork && may_wait {
+            it.state.policy.add_worker(self.0.id);
+            let rings = bell.listen();
+            it.commit();
+            let deadline = *deadline.get_or_insert_with(|| timeout.deadline());
+            may_wait = bell.wait(rings, deadline) && !deadline.has_passed();
+            it = self.0.model.begin();
+            it.read_clock();
+            it.state.policy.remove_worker(self.0.id);
+            match self.take(&mut it) {
+                Ok(lease) => {
+                    it.commit();
+                    return Ok(lease);
+                }
+                Err(next) => miss = next,
+            }
+        }
+        it.state.policy.set_competing(self.0.id, false, &mut it.pools);
+        it.commit();
+        Err(match miss {
+            Miss::NoWork => NO_BATCH,
+            Miss::Closed => Status::Closed.because(c"the instance is closed"),
+        })
     }
 
     #[inline(always)]
-    pub(super) fn end_batch(&self, state: &mut State, pools: &mut Pools<'_>, lease: Box<Lease>) {
-        let charge = state.policy.release(self.0.id, &lease.taken, pools);
-        state.spare_leases.push(lease);
+    pub(super) fn take(&self, it: &mut Transaction<'_>) -> Result<Box<Lease>, Miss> {
+        let mut lease = it.state.spare_leases.pop().unwrap_or_default();
+        match it.state.policy.take(self.0.id, &mut lease.taken, &mut it.pools) {
+            Ok(()) => Ok(lease),
+            Err(miss) => {
+                it.state.spare_leases.push(lease);
+                Err(miss)
+            }
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn end_batch(&self, it: &mut Transaction<'_>, lease: Box<Lease>) {
+        let charge = it.state.policy.release(self.0.id, &lease.taken, &mut it.pools);
+        it.state.spare_leases.push(lease);
         if let Port::Set(membership) = &*self.0.port {
             membership.charge(charge);
         }
     }
 
     pub fn set_ready(&self, is_ready: bool) {
-        self.0.model.transact(|state, pools| state.policy.set_ready(self.0.id, is_ready, pools));
+        self.0.model.transact(|policy, pools| policy.set_ready(self.0.id, is_ready, pools));
     }
 
     pub fn state(&self) -> InstanceState {
@@ -163,14 +161,14 @@ impl Instance {
     /// Closes without waiting for a running batch.
     pub fn abort(&self) {
         let Shared { model, id, .. } = &*self.0;
-        model.transact(|state, pools| state.policy.close_instance(*id, CloseMode::Abort, pools));
+        model.transact(|policy, pools| policy.close_instance(*id, CloseMode::Abort, pools));
     }
 
     /// Takes no more unpinned work, and waits until its own has ended.
     pub fn close(&self, mode: CloseMode, timeout: Timeout) -> Result<()> {
         let (this, deadline) = (self.clone(), timeout.deadline());
         let Shared { model, id, .. } = &*this.0;
-        model.transact(|state, pools| state.policy.close_instance(*id, mode, pools));
+        model.transact(|policy, pools| policy.close_instance(*id, mode, pools));
         model.wait_until_finished(Some(*id), deadline)
     }
 }
@@ -178,9 +176,9 @@ impl Instance {
 impl Drop for Shared {
     /// No batch and no blocked call is left, since each holds a reference.
     fn drop(&mut self) {
-        self.model.transact(|state, pools| {
-            state.policy.close_instance(self.id, CloseMode::Abort, pools);
-            state.policy.forget_instance(self.id);
+        self.model.transact(|policy, pools| {
+            policy.close_instance(self.id, CloseMode::Abort, pools);
+            policy.forget_instance(self.id);
         });
     }
 }

@@ -11,7 +11,8 @@ use std::collections::BinaryHeap;
 use slab::Slab;
 
 use super::batch::Batch;
-use super::instance::{self, Attempt, Instance};
+use super::instance::{self, Instance, NO_BATCH};
+use super::policy::Miss;
 use super::registry::{self, Scheduler};
 use crate::error::{Result, Status};
 use crate::sync::atomic::Ordering::Relaxed;
@@ -145,21 +146,19 @@ impl InstanceSet {
             drop(state);
             this.tell_members();
         }
-        Err(Status::Timeout.because(c"no batch could start within the timeout"))
+        Err(NO_BATCH)
     }
 
     fn attempt(&self, key: usize, instance: Option<Instance>) -> Option<Batch> {
         let instance = instance?;
-        let attempt = instance.0.model.transact(|state, pools| {
-            state.read_clock(pools);
-            instance.take(state, pools)
-        });
-        match attempt {
-            Attempt::Started(lease) => return Some(Batch::new(instance, lease)),
-            Attempt::Closed => self.change(|state| state.strike_off(key)),
-            _ => {}
+        let mut it = instance.0.model.begin();
+        it.read_clock();
+        let taken = instance.take(&mut it);
+        it.commit();
+        if matches!(taken, Err(Miss::Closed)) {
+            self.change(|state| state.strike_off(key));
         }
-        None
+        Some(Batch::new(instance, taken.ok()?))
     }
 
     /// Copies `competes` to the members that it matters to.
@@ -185,8 +184,8 @@ impl InstanceSet {
     }
 
     fn tell(&self, instance: &Instance) {
-        instance.0.model.transact(|state, pools| {
-            state.policy.set_competing(instance.0.id, self.0.competes.load(Relaxed), pools);
+        instance.0.model.transact(|policy, pools| {
+            policy.set_competing(instance.0.id, self.0.competes.load(Relaxed), pools);
         });
     }
 

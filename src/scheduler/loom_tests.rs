@@ -40,7 +40,7 @@ fn instance(model: &Model, needs_pool: bool, set: Option<&InstanceSet>) -> Insta
 }
 
 fn enqueue(model: &Model, data: usize) -> Ticket {
-    model.enqueue(&Payload { data, ..Payload::default() }, None, Timeout::FOREVER).unwrap()
+    model.enqueue(Payload { data, ..Payload::default() }, None, Timeout::FOREVER).unwrap()
 }
 
 /// A thread that runs one batch, and says whether it got one.

@@ -6,7 +6,7 @@ use super::instance::Port;
 use super::options::{BatchOptions, CloseMode, ModelOptions, Payload, QueueLimit, Ticket};
 use super::policy::{Dispatcher, InstanceId, ModelStats, Room};
 use super::registry::{self, Scheduler};
-use super::transaction::Pools;
+use super::transaction::Transaction;
 use crate::error::{Result, Status};
 use crate::sync::{Alarm, Arc, Bell, Instant, Mutex, ThreadId, Timeout, Weak, timer};
 
@@ -34,8 +34,10 @@ pub(super) struct Shared {
     key: usize,
 }
 
+pub(super) type Policy = Dispatcher<Arc<Port>>;
+
 pub(super) struct State {
-    pub policy: Dispatcher<Arc<Port>>,
+    pub policy: Policy,
     /// Whether anything has ever depended on the time. Until then the clock is not read.
     pub is_timed: bool,
     pub blocked_callers: u32,
@@ -96,57 +98,64 @@ impl Model {
     }
 
     fn tick(&self) {
-        self.transact(|state, pools| state.read_clock(pools));
+        let mut it = self.begin();
+        it.read_clock();
+        it.commit();
     }
 
     /// Accepts a payload, waiting up to `wait` for room in the queue.
     #[inline(always)]
     pub fn enqueue(
         &self,
-        payload: &Payload,
+        payload: Payload,
         pin: Option<&Instance>,
         wait: Timeout,
     ) -> Result<Ticket> {
-        let mut keep_alive = None;
-        let outcome = self.transact(|state, pools| {
-            let outcome = self.try_enqueue(state, pools, payload, pin);
-            if is_full(&outcome) && wait.waits() {
-                keep_alive = Some((self.clone(), pin.cloned()));
+        let pin_id = self.own(pin)?;
+        let mut it = self.begin();
+        match Self::try_enqueue(&mut it, &payload, pin_id) {
+            Ok(ticket) => {
+                it.commit();
+                Ok(ticket)
             }
-            outcome
-        });
-        match keep_alive {
-            Some((model, pin)) => model.enqueue_when_room(payload, pin.as_ref(), wait.deadline()),
-            None => outcome,
+            Err(error) if error.status == Status::Full && wait.waits() => {
+                let (model, _pin) = (self.clone(), pin.cloned());
+                it.commit();
+                model.enqueue_when_room(payload, pin_id, wait.deadline())
+            }
+            Err(error) => {
+                it.commit();
+                Err(error)
+            }
         }
     }
 
     #[inline(always)]
     fn try_enqueue(
-        &self,
-        state: &mut State,
-        pools: &mut Pools<'_>,
+        it: &mut Transaction<'_>,
         payload: &Payload,
-        pin: Option<&Instance>,
+        pin: Option<InstanceId>,
     ) -> Result<Ticket> {
-        if payload.timeout.waits() && !state.is_timed {
-            state.start_timing()?;
+        if payload.timeout.waits() && !it.state.is_timed {
+            it.state.start_timing()?;
         }
-        state.read_clock(pools);
-        state.policy.enqueue(payload, self.own(pin)?, pools)
+        it.read_clock();
+        it.state.policy.enqueue(payload, pin, &mut it.pools)
     }
 
     #[cold]
     fn enqueue_when_room(
         &self,
-        payload: &Payload,
-        pin: Option<&Instance>,
+        payload: Payload,
+        pin: Option<InstanceId>,
         deadline: Instant,
     ) -> Result<Ticket> {
-        let outcome = self.block_until(deadline, |state, pools| {
-            Some(self.try_enqueue(state, pools, payload, pin)).filter(|outcome| !is_full(outcome))
-        });
-        outcome.unwrap_or(Err(Status::Full.because(c"the queue stayed full until the timeout")))
+        let is_full = |it: &Result<_>| it.as_ref().is_err_and(|error| error.status == Status::Full);
+        let attempt = |it: &mut Transaction<'_>| {
+            Some(Self::try_enqueue(it, &payload, pin)).filter(|it| !is_full(it))
+        };
+        let timed_out = Status::Full.because(c"the queue stayed full until the timeout");
+        self.block_until(deadline, attempt).unwrap_or(Err(timed_out))
     }
 
     #[inline]
@@ -158,11 +167,11 @@ impl Model {
     }
 
     pub fn cancel(&self, ticket: Ticket) -> Result<()> {
-        self.transact(|state, pools| state.policy.cancel(ticket, pools))
+        self.transact(|policy, pools| policy.cancel(ticket, pools))
     }
 
     pub fn probe(&self, payload: &Payload, pin: Option<&Instance>) -> Result<Room> {
-        self.transact(|state, pools| state.policy.probe(payload, self.own(pin)?, pools))
+        self.transact(|policy, pools| policy.probe(payload, self.own(pin)?, pools))
     }
 
     pub fn name(&self) -> &str {
@@ -175,19 +184,19 @@ impl Model {
     }
 
     pub fn change_batching(&self, change: impl FnOnce(&mut BatchOptions)) -> Result<()> {
-        self.transact(|state, pools| {
-            let mut options = state.policy.batch_options().clone();
-            change(&mut options);
-            if options.max_delay.waits() {
-                state.start_timing()?;
-            }
-            state.read_clock(pools);
-            state.policy.set_batch_options(options, pools)
-        })
+        let mut it = self.begin();
+        let mut options = it.state.policy.batch_options().clone();
+        change(&mut options);
+        let timing = if options.max_delay.waits() { it.state.start_timing() } else { Ok(()) };
+        it.read_clock();
+        let outcome =
+            timing.and_then(|()| it.state.policy.set_batch_options(options, &mut it.pools));
+        it.commit();
+        outcome
     }
 
     pub fn set_queue_limit(&self, level: u32, limit: QueueLimit) -> Result<()> {
-        self.transact(|state, _| state.policy.set_queue_limit(level, limit))
+        self.transact(|policy, _| policy.set_queue_limit(level, limit))
     }
 
     /// Refuses new payloads, and waits until every accepted one has ended.
@@ -203,7 +212,7 @@ impl Model {
     }
 
     pub(super) fn begin_closing(&self, mode: CloseMode, reason: Status) {
-        self.transact(|state, pools| state.policy.close(mode, reason, pools));
+        self.transact(|policy, pools| policy.close(mode, reason, pools));
     }
 
     /// Waits for one instance, or for the model and all its callbacks. A caller that is itself in
@@ -213,7 +222,7 @@ impl Model {
         instance: Option<InstanceId>,
         deadline: Instant,
     ) -> Result<()> {
-        let finished = self.block_until(deadline, |state, _| {
+        let finished = self.block_until(deadline, |Transaction { state, .. }| {
             let reporters = &state.reporters;
             let is_reported = reporters.is_empty() || reporters.contains(&ThreadId::current());
             let is_finished = match instance {
@@ -229,17 +238,16 @@ impl Model {
     fn block_until<R>(
         &self,
         deadline: Instant,
-        mut attempt: impl FnMut(&mut State, &mut Pools<'_>) -> Option<R>,
+        mut attempt: impl FnMut(&mut Transaction<'_>) -> Option<R>,
     ) -> Option<R> {
         let (mut is_counted, mut may_wait) = (false, deadline != Instant::ZERO);
         loop {
-            let (outcome, rings) = self.transact(|state, pools| {
-                state.blocked_callers -= u32::from(is_counted);
-                let outcome = attempt(state, pools);
-                is_counted = outcome.is_none() && may_wait;
-                state.blocked_callers += u32::from(is_counted);
-                (outcome, self.0.progress.listen())
-            });
+            let mut it = self.begin();
+            it.state.blocked_callers -= u32::from(is_counted);
+            let (outcome, rings) = (attempt(&mut it), self.0.progress.listen());
+            is_counted = outcome.is_none() && may_wait;
+            it.state.blocked_callers += u32::from(is_counted);
+            it.commit();
             if !is_counted {
                 return outcome;
             }
@@ -252,11 +260,6 @@ impl Drop for Shared {
     fn drop(&mut self) {
         self.scheduler.children.lock().models.remove(self.key);
     }
-}
-
-#[inline]
-fn is_full(outcome: &Result<Ticket>) -> bool {
-    outcome.as_ref().is_err_and(|error| error.status == Status::Full)
 }
 
 /// Spreads the models' first serials over the bits that a ticket keeps.

@@ -68,7 +68,7 @@ impl Scheduler {
         let this = self.clone();
         this.0.arbitrate(|referee| referee.arbiter.set_limit(pool, limit))?;
         for model in this.models() {
-            model.transact(|state, pools| state.policy.refit(pools));
+            model.transact(|policy, pools| policy.refit(pools));
         }
         Ok(())
     }

@@ -9,7 +9,7 @@ use std::mem;
 use smallvec::SmallVec;
 
 use super::instance::Port;
-use super::model::{Model, State};
+use super::model::{Model, Policy, State};
 use super::policy::{Arbiter, ArbiterAccess};
 use super::registry::{Referee, Shared};
 use crate::sync::{Arc, Instant, MutexGuard, ThreadId};
@@ -18,7 +18,7 @@ type Wakes = SmallVec<[Arc<Port>; 16]>;
 
 /// Locks the arbiter when it is first asked for.
 pub(super) struct Pools<'a> {
-    scheduler: &'a Shared,
+    scheduler: &'a Arc<Shared>,
     guard: Option<MutexGuard<'a, Referee>>,
 }
 
@@ -50,21 +50,48 @@ impl Shared {
     }
 }
 
-impl Model {
+/// A locked model. It must end with `commit`.
+#[must_use]
+pub(super) struct Transaction<'a> {
+    pub state: MutexGuard<'a, State>,
+    pub pools: Pools<'a>,
+    model: &'a Model,
+}
+
+impl Transaction<'_> {
+    /// Tells the policy the time, if it has any use for it.
     #[inline(always)]
-    pub(super) fn transact<R>(&self, action: impl FnOnce(&mut State, &mut Pools<'_>) -> R) -> R {
-        let mut guard = self.0.state.lock();
-        let mut pools = Pools { scheduler: &self.0.scheduler, guard: None };
-        let state = &mut *guard;
-        let result = action(state, &mut pools);
+    pub fn read_clock(&mut self) {
+        if self.state.is_timed {
+            self.state.policy.advance(Instant::now(), &mut self.pools);
+        }
+    }
+
+    #[inline(always)]
+    pub fn commit(self) {
+        let Self { mut state, pools, model } = self;
         if state.is_timed {
-            self.0.alarm.set(state.policy.next_deadline());
+            model.0.alarm.set(state.policy.next_deadline());
         }
         let has_news = state.policy.take_progress() && state.blocked_callers > 0;
-        let is_quiet = pools.guard.is_none() && state.policy.woken.is_empty();
-        if has_news || !is_quiet || state.has_outcomes() {
-            self.publish(guard, pools.guard, has_news);
+        if has_news || pools.guard.is_some() || state.policy.has_output() {
+            model.publish(state, pools.guard, has_news);
         }
+    }
+}
+
+impl Model {
+    #[inline(always)]
+    pub(super) fn begin(&self) -> Transaction<'_> {
+        let pools = Pools { scheduler: &self.0.scheduler, guard: None };
+        Transaction { state: self.0.state.lock(), pools, model: self }
+    }
+
+    /// A transaction of one step.
+    pub(super) fn transact<R>(&self, step: impl FnOnce(&mut Policy, &mut Pools<'_>) -> R) -> R {
+        let mut it = self.begin();
+        let result = step(&mut it.state.policy, &mut it.pools);
+        it.commit();
         result
     }
 
@@ -95,15 +122,6 @@ impl Model {
 }
 
 impl State {
-    /// Tells the policy the time, if it has any use for it.
-    #[inline(always)]
-    pub(super) fn read_clock(&mut self, pools: &mut Pools<'_>) {
-        if self.is_timed {
-            self.policy.advance(Instant::now(), pools);
-        }
-    }
-
-    #[inline(always)]
     fn has_outcomes(&mut self) -> bool {
         let ended = self.policy.ended();
         !ended.dropped.is_empty() || (!ended.completed.is_empty() && !self.is_completing)

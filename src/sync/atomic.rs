@@ -12,11 +12,14 @@ use Ordering::{AcqRel, Acquire, Release, SeqCst};
 pub use base::{Ordering, fence};
 
 #[inline(always)]
-fn reported<A, R>(atomic: &A, order: Ordering, operation: impl FnOnce(&A) -> R) -> R {
+fn before<A>(atomic: &A, order: Ordering) {
     if matches!(order, Release | AcqRel | SeqCst) {
         tsan::release(atomic);
     }
-    let result = operation(atomic);
+}
+
+#[inline(always)]
+fn after<A, R>(atomic: &A, order: Ordering, result: R) -> R {
     if matches!(order, Acquire | AcqRel | SeqCst) {
         tsan::acquire(atomic);
     }
@@ -42,18 +45,12 @@ macro_rules! atomic {
 
             #[inline(always)]
             pub fn load(&self, order: Ordering) -> $value {
-                let value = self.0.load(order);
-                if matches!(order, Acquire | SeqCst) {
-                    tsan::acquire(self);
-                }
-                value
+                after(self, order, self.0.load(order))
             }
 
             #[inline(always)]
             pub fn store(&self, value: $value, order: Ordering) {
-                if matches!(order, Release | SeqCst) {
-                    tsan::release(self);
-                }
+                before(self, order);
                 self.0.store(value, order);
             }
 
@@ -65,7 +62,8 @@ macro_rules! atomic {
                 success: Ordering,
                 failure: Ordering,
             ) -> Result<$value, $value> {
-                reported(&self.0, success, |it| it.compare_exchange(current, new, success, failure))
+                before(self, success);
+                after(self, success, self.0.compare_exchange(current, new, success, failure))
             }
 
             #[inline(always)]
@@ -75,13 +73,15 @@ macro_rules! atomic {
                 fetch: Ordering,
                 update: impl FnMut($value) -> Option<$value>,
             ) -> Result<$value, $value> {
-                reported(&self.0, set, |it| it.fetch_update(set, fetch, update))
+                before(self, set);
+                after(self, set, self.0.fetch_update(set, fetch, update))
             }
 
             $(
                 #[inline(always)]
                 pub fn $update(&self, value: $value, order: Ordering) -> $value {
-                    reported(&self.0, order, |it| it.$update(value, order))
+                    before(self, order);
+                    after(self, order, self.0.$update(value, order))
                 }
             )*
         }

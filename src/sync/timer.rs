@@ -53,6 +53,7 @@ impl Alarm {
         }
     }
 
+    #[inline(never)]
     fn bring_forward(&self, deadline: Instant) {
         let timer = timer();
         if timer.agenda.lock().schedule(self.key, deadline) {

@@ -76,7 +76,7 @@ pub unsafe extern "C" fn weir_model_enqueue(
             payload::read(required((!payload.is_null()).then_some(payload), "payload")?)?;
         support::write_optional(
             ticket,
-            model.enqueue(&payload, pin.as_deref(), Timeout(timeout_ns))?,
+            model.enqueue(payload, pin.as_deref(), Timeout(timeout_ns))?,
         );
         Ok(())
     })

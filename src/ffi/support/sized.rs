@@ -49,12 +49,12 @@ macro_rules! sized_struct {
 /// `source` is null, or has as many readable bytes as its `struct_size` says.
 #[inline(always)]
 pub unsafe fn read<T: SizedStruct>(source: *const T) -> Result<T> {
-    // SAFETY: the caller's promise covers the size field, and then a struct of that size.
+    let mut copy = MaybeUninit::<T>::uninit();
+    // SAFETY: the caller's promise covers the size field, and then a struct of that size. Both
+    // cases end in one read, which the compiler turns into reads of just the fields that are used.
     unsafe {
-        if !source.is_null() && source.cast::<u32>().read() as usize == size_of::<T>() {
-            return Ok(source.read());
-        }
-        read_other_size(source)
+        let is_whole = !source.is_null() && source.cast::<u32>().read() as usize == size_of::<T>();
+        Ok(*if is_whole { source } else { read_other_size(source, &mut copy)? })
     }
 }
 
@@ -109,8 +109,11 @@ pub unsafe fn write<T: SizedStruct>(target: *mut T, value: T) -> Result<()> {
 }
 
 #[inline(never)]
-unsafe fn read_other_size<T: SizedStruct>(source: *const T) -> Result<T> {
-    let mut copy = MaybeUninit::<T>::zeroed();
+unsafe fn read_other_size<T: SizedStruct>(
+    source: *const T,
+    copy: &mut MaybeUninit<T>,
+) -> Result<*const T> {
+    *copy = MaybeUninit::zeroed();
     // SAFETY: `source` has `size` bytes, and a `SizedStruct` is valid with the rest left zero.
     unsafe {
         if !source.is_null() {
@@ -126,7 +129,7 @@ unsafe fn read_other_size<T: SizedStruct>(source: *const T) -> Result<T> {
             }
             copy_nonoverlapping(source.cast::<u8>(), copy.as_mut_ptr().cast(), known);
         }
-        Ok(copy.assume_init())
+        Ok(copy.as_ptr())
     }
 }
 

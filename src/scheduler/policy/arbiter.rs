@@ -7,7 +7,8 @@
 //! no others: large needs never starve, and unrelated work never waits.
 
 use super::arena::{Arena, Slot};
-use super::list::{Links, List, order};
+use super::chain::Links;
+use super::list::{List, order};
 use super::pools::{Pools, Share};
 use crate::error::Result;
 use crate::scheduler::options::{Need, PoolName, UNLIMITED};

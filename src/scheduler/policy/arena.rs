@@ -6,6 +6,7 @@
 use std::ops::{Index, IndexMut};
 
 use crate::error::Result;
+use crate::sync::prefetch_for_write;
 
 pub type Slot = u32;
 
@@ -34,10 +35,14 @@ impl<T> Arena<T> {
         Ok(self.items.try_reserve_exact(more)?)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn insert(&mut self, item: T) -> Slot {
         if let Some(slot) = self.free.pop() {
             self[slot] = item;
+            // Another core usually had the next one last, and fetching it takes as long as a call.
+            if let Some(&next) = self.free.last() {
+                prefetch_for_write(&self[next]);
+            }
             slot
         } else {
             self.items.push(item);
@@ -49,6 +54,12 @@ impl<T> Arena<T> {
     #[inline]
     pub fn free(&mut self, slot: Slot) {
         self.free.push(slot);
+    }
+
+    #[inline]
+    pub fn free_all(&mut self, slots: &[Slot]) {
+        // So that they are used again in the same order, which the hardware predicts.
+        self.free.extend(slots.iter().rev());
     }
 
     #[inline]

@@ -1,11 +1,12 @@
 //! The life of a model's payloads, from acceptance to their one outcome.
 
 use super::arena::{Arena, Slot};
-use super::batching::Rules;
-use super::entry::{ByArrival, ByDeadline, Entry, Stage};
+use super::batching::{Rules, Totals};
+use super::chain::{Chain, Links};
+use super::deadlines::Deadlines;
+use super::entry::{ByArrival, Entry, Stage};
 use super::lanes::{Audience, LaneName, Lanes};
 use super::levels::Levels;
-use super::list::{Links, List};
 use crate::bail;
 use crate::error::{Result, Status};
 use crate::scheduler::options::*;
@@ -48,9 +49,9 @@ pub struct Backlog {
     pub ended: Ended,
     /// Whether a payload has left the queue since the shell last looked.
     pub made_room: bool,
-    expiry: List<Entry, ByDeadline>,
+    deadlines: Deadlines,
     /// Only with ordered completion: every payload that has not ended.
-    arrivals: Option<List<Entry, ByArrival>>,
+    arrivals: Option<Chain<Entry, ByArrival>>,
     first_serial: u64,
     default_level: u32,
     ranks_by_deadline: bool,
@@ -66,8 +67,8 @@ impl Backlog {
             counts: Counts::default(),
             ended: Ended::default(),
             made_room: false,
-            expiry: List::default(),
-            arrivals: options.ordered_completion.then(List::default),
+            deadlines: Deadlines::default(),
+            arrivals: options.ordered_completion.then(Chain::default),
             first_serial,
             default_level: options.default_level,
             ranks_by_deadline: options.earliest_deadline_first,
@@ -109,7 +110,7 @@ impl Backlog {
         })
     }
 
-    #[inline]
+    #[inline(always)]
     fn check_cost(&self, rows: u32, cost: u64, pool_limit: u64) -> Result<()> {
         let weight = self.lanes.rules.weight(rows, cost);
         let budget = self.lanes.rules.options.max_cost;
@@ -130,28 +131,29 @@ impl Backlog {
         let slot = self.entries.insert(entry);
         self.counts.accepted += 1;
         if let Some(arrivals) = &mut self.arrivals {
-            arrivals.insert(&mut self.entries, slot);
+            arrivals.push(&mut self.entries, slot);
         }
         self.start_waiting(slot);
         Ok(self.entries[slot].ticket(slot))
     }
 
-    /// Moves the clock on: payloads expire, and delays end.
-    #[inline]
-    pub fn advance(&mut self, now: Instant) {
+    /// Moves the clock on: payloads expire, and delays end. True if anything may have changed.
+    #[inline(always)]
+    pub fn advance(&mut self, now: Instant) -> bool {
         self.lanes.now = self.lanes.now.max(now);
-        if self.next_deadline() <= self.lanes.now {
+        let is_due = self.next_deadline() <= self.lanes.now;
+        if is_due {
             self.expire();
             self.lanes.ripen();
         }
+        is_due
     }
 
+    #[inline(never)]
     fn expire(&mut self) {
-        let now = self.lanes.now;
-        while let Some(slot) = self.expiry.first().filter(|&it| self.entries[it].deadline <= now) {
+        while let Some(slot) = self.deadlines.first_expired(&mut self.entries, self.lanes.now) {
             if self.levels.options(self.entries[slot].level).demote {
                 self.stop_waiting(slot);
-                self.lanes.review(&self.entries, self.entries[slot].lane);
                 self.entries[slot].is_demoted = true;
                 self.start_waiting(slot);
             } else {
@@ -160,10 +162,9 @@ impl Backlog {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn next_deadline(&self) -> Instant {
-        let expiry = self.expiry.first().map_or(Instant::NEVER, |it| self.entries[it].deadline);
-        expiry.min(self.lanes.next_due())
+        self.deadlines.next().min(self.lanes.next_due)
     }
 
     pub fn cancel(&mut self, ticket: Ticket) -> Result<()> {
@@ -203,33 +204,36 @@ impl Backlog {
     /// Forms a batch from a ready lane, within what the pools can afford.
     #[inline(always)]
     pub fn take(&mut self, lane: Slot, affordable: u64, taken: &mut Taken) {
-        let budget = affordable.min(self.lanes.rules.options.max_cost);
-        let count = match self.lanes.get(lane).queue.len() {
-            1 => 1,
-            _ => {
-                let prefix = self.lanes.prefix(&self.entries, lane, budget);
-                prefix.batch_count(&self.lanes.rules, self.lanes.now)
-            }
-        };
+        let count = self.lanes.batch_count(&self.entries, lane, affordable);
         (taken.lane, taken.key) = (lane, self.lanes.get(lane).name.key);
-        taken.operation = self.head(lane).operation;
         taken.data.clear();
         taken.slots.clear();
-        for _ in 0..count {
-            let Some(slot) = self.lanes.get(lane).queue.first() else { break };
-            self.stop_waiting(slot);
-            self.entries[slot].stage = Stage::Running;
-            taken.data.push(self.entries[slot].data);
-            taken.slots.push(slot);
+        let (mut totals, mut any_can_expire) = (Totals::default(), false);
+        self.lanes.take(
+            &mut self.entries,
+            lane,
+            count,
+            #[inline(always)]
+            |slot, entry, weight| {
+                (entry.stage, taken.operation) = (Stage::Running, entry.operation);
+                taken.data.push(entry.data);
+                taken.slots.push(slot);
+                totals.add(entry.rows, entry.cost);
+                any_can_expire |= entry.can_expire();
+                self.levels.remove(entry.level, weight);
+                self.counts.nested -= u64::from(entry.is_nested);
+            },
+        );
+        (taken.rows, taken.cost) = (totals.rows, totals.cost(&self.lanes.rules));
+        self.counts.waiting -= count as u64;
+        self.made_room = true;
+        if any_can_expire {
+            for &slot in &taken.slots {
+                if self.entries[slot].can_expire() {
+                    self.deadlines.remove(&mut self.entries, slot);
+                }
+            }
         }
-        self.measure(taken);
-        self.lanes.review(&self.entries, lane);
-    }
-
-    #[inline(always)]
-    fn measure(&self, taken: &mut Taken) {
-        let entries = taken.slots.iter().map(|&slot| &self.entries[slot]);
-        (taken.rows, taken.cost) = self.lanes.rules.totals(entries.map(|it| (it.rows, it.cost)));
     }
 
     pub fn audience(&self, taken: &Taken) -> Audience {
@@ -281,7 +285,9 @@ impl Backlog {
         }
         remove_indices(&mut taken.slots, indices);
         remove_indices(&mut taken.data, indices);
-        self.measure(taken);
+        let mut totals = Totals::default();
+        taken.slots.iter().for_each(|&it| totals.add(self.entries[it].rows, self.entries[it].cost));
+        (taken.rows, taken.cost) = (totals.rows, totals.cost(&self.lanes.rules));
         Ok(())
     }
 
@@ -293,7 +299,8 @@ impl Backlog {
         self.lanes.leave(taken.lane, taken.slots.len());
         self.counts.completed += taken.slots.len() as u64;
         if self.arrivals.is_none() {
-            taken.slots.iter().for_each(|&slot| self.free(slot));
+            taken.slots.iter().for_each(|&slot| self.entries[slot].stage = Stage::Ended);
+            self.entries.free_all(&taken.slots);
         } else {
             taken.slots.iter().for_each(|&slot| self.entries[slot].stage = Stage::Released);
             self.complete_in_order();
@@ -301,7 +308,7 @@ impl Backlog {
     }
 
     fn complete_in_order(&mut self) {
-        while let Some(slot) = self.arrivals.as_ref().and_then(List::first) {
+        while let Some(slot) = self.arrivals.as_ref().and_then(Chain::first) {
             if self.entries[slot].stage != Stage::Released {
                 break;
             }
@@ -312,7 +319,6 @@ impl Backlog {
 
     fn drop_waiting(&mut self, slot: Slot, reason: Status) {
         self.stop_waiting(slot);
-        self.lanes.review(&self.entries, self.entries[slot].lane);
         self.end_as_dropped(slot, reason);
     }
 
@@ -324,7 +330,6 @@ impl Backlog {
         self.complete_in_order();
     }
 
-    #[inline(always)]
     fn free(&mut self, slot: Slot) {
         if let Some(arrivals) = &mut self.arrivals {
             arrivals.remove(&mut self.entries, slot);
@@ -344,12 +349,11 @@ impl Backlog {
             self.lanes.front_changed = true;
         }
         if entry.can_expire() {
-            self.expiry.insert(&mut self.entries, slot);
+            self.deadlines.insert(&mut self.entries, slot);
         }
         self.lanes.insert(&mut self.entries, slot);
     }
 
-    #[inline(always)]
     fn stop_waiting(&mut self, slot: Slot) {
         let entry = &self.entries[slot];
         self.levels.remove(entry.level, entry.weight(&self.lanes.rules));
@@ -359,7 +363,7 @@ impl Backlog {
             self.lanes.front_changed = true;
         }
         if entry.can_expire() {
-            self.expiry.remove(&mut self.entries, slot);
+            self.deadlines.remove(&mut self.entries, slot);
         }
         self.lanes.remove(&mut self.entries, slot);
         self.made_room = true;

@@ -14,6 +14,7 @@ use crate::sync::Instant;
 
 pub struct Rules {
     pub options: BatchOptions,
+    pub runs_alone: bool,
     /// The largest preferred size, which by default is the maximum.
     target: u64,
 }
@@ -21,24 +22,18 @@ pub struct Rules {
 impl Rules {
     pub fn new(mut options: BatchOptions) -> Self {
         options.preferred_sizes.sort_unstable();
-        options.unbatched |= options.max_size == 0;
         let target = options.preferred_sizes.last().copied().unwrap_or(options.max_size);
-        Self { options, target: target.into() }
+        Self {
+            runs_alone: options.unbatched || options.max_size == 0,
+            options,
+            target: target.into(),
+        }
     }
 
     /// What a payload costs in a batch of its own.
     #[inline]
     pub fn weight(&self, rows: u32, cost: u64) -> u64 {
         if self.options.padded { cost.saturating_mul(rows.into()) } else { cost }
-    }
-
-    /// The rows and the cost of a batch, from those of its payloads.
-    #[inline(always)]
-    pub fn totals(&self, payloads: impl Iterator<Item = (u32, u64)>) -> (u64, u64) {
-        let (rows, sum, largest) = payloads.fold((0, 0, 0), |(rows, sum, largest), payload| {
-            (rows + u64::from(payload.0), sum + payload.1, payload.1.max(largest))
-        });
-        (rows, if self.options.padded { largest.saturating_mul(rows) } else { sum })
     }
 
     /// What a full batch costs: the budget, or without one its rows.
@@ -58,7 +53,7 @@ impl Rules {
     /// About how many batches so many payloads make.
     #[inline]
     pub fn batches_in(&self, payloads: usize) -> usize {
-        match self.options.unbatched {
+        match self.runs_alone {
             true => payloads,
             false => payloads.div_ceil(self.target as usize),
         }
@@ -71,13 +66,37 @@ impl Rules {
     }
 }
 
+/// The size of some payloads together.
+#[derive(Clone, Copy, Default)]
+pub struct Totals {
+    pub rows: u64,
+    cost_sum: u64,
+    largest_cost: u64,
+}
+
+impl Totals {
+    #[inline(always)]
+    pub fn add(&mut self, rows: u32, cost: u64) {
+        self.rows += u64::from(rows);
+        self.cost_sum += cost;
+        self.largest_cost = self.largest_cost.max(cost);
+    }
+
+    #[inline(always)]
+    pub fn cost(&self, rules: &Rules) -> u64 {
+        if rules.options.padded {
+            self.largest_cost.saturating_mul(self.rows)
+        } else {
+            self.cost_sum
+        }
+    }
+}
+
 /// The front of a queue, read one payload at a time.
 #[derive(Clone, Copy)]
 pub struct Prefix {
     count: u32,
-    rows: u64,
-    cost: u64,
-    largest_cost: u64,
+    totals: Totals,
     oldest: Instant,
     /// The payloads in the longest prefix of a preferred size, or 0.
     preferred: u32,
@@ -89,9 +108,7 @@ pub struct Prefix {
 impl Prefix {
     pub const EMPTY: Self = Self {
         count: 0,
-        rows: 0,
-        cost: 0,
-        largest_cost: 0,
+        totals: Totals { rows: 0, cost_sum: 0, largest_cost: 0 },
         oldest: Instant::NEVER,
         preferred: 0,
         before_target: 0,
@@ -102,34 +119,29 @@ impl Prefix {
     /// which was accepted before the limits were lowered still runs, alone.
     #[inline(always)]
     pub fn push(&mut self, rules: &Rules, budget: u64, rows: u32, cost: u64, at: Instant) -> bool {
-        let (rows, largest_cost) = (self.rows + u64::from(rows), self.largest_cost.max(cost));
-        let total = match rules.options.padded {
-            true => largest_cost.saturating_mul(rows),
-            false => self.cost + cost,
-        };
+        let mut totals = self.totals;
+        totals.add(rows, cost);
         if self.count > 0 {
-            if rows > rules.target && self.before_target == 0 {
+            if totals.rows > rules.target && self.before_target == 0 {
                 self.before_target = self.count;
             }
-            if rows > rules.options.max_size.into() || total > budget {
+            if totals.rows > rules.options.max_size.into() || totals.cost(rules) > budget {
                 self.is_full = true;
                 return false;
             }
         }
-        self.count += 1;
-        (self.rows, self.cost, self.largest_cost) = (rows, total, largest_cost);
-        self.oldest = self.oldest.min(at);
-        if rules.prefers(rows) {
+        (self.count, self.totals, self.oldest) = (self.count + 1, totals, self.oldest.min(at));
+        if rules.prefers(totals.rows) {
             self.preferred = self.count;
         }
-        self.is_full = rules.options.unbatched;
-        !self.is_full
+        true
     }
 
     /// When this prefix, being the whole queue or full, gives a batch.
+    #[inline(always)]
     pub fn due(&self, rules: &Rules) -> Instant {
-        let can_grow = !self.is_full && self.cost < rules.options.max_cost;
-        match can_grow && self.preferred == 0 && !rules.surely_ready(self.rows) {
+        let can_grow = !self.is_full && self.totals.cost(rules) < rules.options.max_cost;
+        match can_grow && self.preferred == 0 && !rules.surely_ready(self.totals.rows) {
             true => self.oldest.after(rules.options.max_delay),
             false => Instant::ZERO,
         }

@@ -2,7 +2,8 @@
 
 use super::arena::Slot;
 use super::batching::{Prefix, Rules};
-use super::list::{Links, order};
+use super::chain::{Links, thread};
+use super::list::order;
 use crate::scheduler::options::{MAX_PAYLOADS, Operation, Ticket};
 use crate::sync::Instant;
 
@@ -48,8 +49,8 @@ pub enum Stage {
 pub struct Rank(u32, Instant, u64);
 
 order!(ByRank for Entry: in_lane, Rank = |entry| entry.rank());
-order!(ByDeadline for Entry: in_expiry, (Instant, u64) = |entry| (entry.deadline, entry.serial));
-order!(ByArrival for Entry: in_arrivals, u64 = |entry| entry.serial);
+thread!(ByDeadline for Entry: in_expiry);
+thread!(ByArrival for Entry: in_arrivals);
 
 impl Entry {
     #[inline(always)]
@@ -71,7 +72,7 @@ impl Entry {
     /// False if no payload can follow this one in the batch.
     #[inline(always)]
     pub fn extend(&self, prefix: &mut Prefix, rules: &Rules, budget: u64) -> bool {
-        prefix.push(rules, budget, self.rows, self.cost, self.arrival) && self.level > 0
+        prefix.push(rules, budget, self.rows, self.cost, self.arrival)
     }
 
     /// The slot, under as much of the serial as fits, with the top bit set so that it is not 0.

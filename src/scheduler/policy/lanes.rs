@@ -7,9 +7,11 @@ use foldhash::HashMap;
 
 use super::arena::{Arena, Slot};
 use super::batching::{Prefix, Rules};
+use super::chain::Links;
 use super::entry::{ByRank, Entry, Rank};
-use super::list::{Links, List, order};
+use super::list::{List, order};
 use crate::error::Result;
+use crate::scheduler::options::UNLIMITED;
 use crate::sync::Instant;
 
 /// Who may take a lane: any instance, or the one that it is pinned to.
@@ -62,6 +64,8 @@ pub struct Lanes {
     pub now: Instant,
     /// Whether the first ready lane of any audience, or its head, may have changed.
     pub front_changed: bool,
+    /// When the first filling lane will be ready.
+    pub next_due: Instant,
     lanes: Arena<Lane>,
     by_name: HashMap<LaneName, Slot>,
     last_used: Option<(LaneName, Slot)>,
@@ -76,6 +80,7 @@ impl Lanes {
             rules,
             now: Instant::ZERO,
             front_changed: false,
+            next_due: Instant::NEVER,
             lanes: Arena::default(),
             by_name: HashMap::default(),
             last_used: None,
@@ -114,13 +119,8 @@ impl Lanes {
         ready.first().map_or(0, |lane| in_first(lane) + ready.len() - 1)
     }
 
-    #[inline]
-    pub fn next_due(&self) -> Instant {
-        self.filling.first().map_or(Instant::NEVER, |lane| self.lanes[lane].due)
-    }
-
     /// The lane of that name, with one more user.
-    #[inline]
+    #[inline(always)]
     pub fn join(&mut self, name: LaneName) -> Result<Slot> {
         let lane = match self.last_used {
             Some((last, lane)) if last == name => lane,
@@ -135,6 +135,7 @@ impl Lanes {
         self.lanes[lane].users -= users as u32;
     }
 
+    #[inline(never)]
     fn find_or_make(&mut self, name: LaneName) -> Result<Slot> {
         let lane = match self.by_name.get(&name) {
             Some(&lane) => lane,
@@ -183,6 +184,7 @@ impl Lanes {
         lane.rows += u64::from(entry.rows);
         self.takers[lane.name.audience as usize].waiting += 1;
         match lane.phase {
+            Phase::Empty => self.list_with_head(entries, id, slot),
             Phase::Ready if is_last => {}
             Phase::Filling if is_last => {
                 entry.extend(&mut lane.prefix, &self.rules, self.rules.options.max_cost);
@@ -196,22 +198,68 @@ impl Lanes {
         }
     }
 
-    /// Follow one or more of these with `review`.
-    #[inline(always)]
     pub fn remove(&mut self, entries: &mut Arena<Entry>, slot: Slot) {
-        let lane = &mut self.lanes[entries[slot].lane];
+        let id = entries[slot].lane;
+        let lane = &mut self.lanes[id];
         lane.queue.remove(entries, slot);
         lane.rows -= u64::from(entries[slot].rows);
         self.takers[lane.name.audience as usize].waiting -= 1;
+        self.review(entries, id);
+    }
+
+    /// How many payloads the batch of a ready lane has, within what the pools can afford.
+    #[inline(always)]
+    pub fn batch_count(&self, entries: &Arena<Entry>, id: Slot, affordable: u64) -> usize {
+        let (lane, options) = (&self.lanes[id], &self.rules.options);
+        let (waiting, budget) = (lane.queue.len(), affordable.min(options.max_cost));
+        if waiting == 1 || self.rules.runs_alone || lane.name.is_control {
+            1
+        } else if lane.rows == waiting as u64
+            && budget == UNLIMITED
+            && options.preferred_sizes.is_empty()
+        {
+            // Every line of the rules gives the same here, so there is no need to read the queue.
+            waiting.min(options.max_size as usize)
+        } else {
+            self.prefix(entries, id, budget).batch_count(&self.rules, self.now) as usize
+        }
+    }
+
+    /// Removes the first `count` payloads of a lane, showing each to `visit` with its weight.
+    #[inline(always)]
+    pub fn take(
+        &mut self,
+        entries: &mut Arena<Entry>,
+        id: Slot,
+        count: usize,
+        mut visit: impl FnMut(Slot, &mut Entry, u64),
+    ) {
+        let lane = &mut self.lanes[id];
+        lane.queue.remove_first(
+            entries,
+            count,
+            #[inline(always)]
+            |slot, entry| {
+                lane.rows -= u64::from(entry.rows);
+                visit(slot, entry, entry.weight(&self.rules));
+            },
+        );
+        self.takers[lane.name.audience as usize].waiting -= count;
+        if lane.queue.len() == 0 { self.unlist(id) } else { self.review(entries, id) }
     }
 
     /// Lists a lane afresh after any change to it.
-    #[inline]
-    pub fn review(&mut self, entries: &Arena<Entry>, id: Slot) {
+    #[inline(never)]
+    fn review(&mut self, entries: &Arena<Entry>, id: Slot) {
         self.unlist(id);
-        let lane = &self.lanes[id];
-        let Some(head) = lane.queue.first() else { return };
-        let mut due = Instant::ZERO;
+        if let Some(head) = self.lanes[id].queue.first() {
+            self.list_with_head(entries, id, head);
+        }
+    }
+
+    #[inline(always)]
+    fn list_with_head(&mut self, entries: &Arena<Entry>, id: Slot, head: Slot) {
+        let (lane, mut due) = (&self.lanes[id], Instant::ZERO);
         if !self.rules.surely_ready(lane.rows) && !self.skips_delay(lane.name) {
             let prefix = self.prefix(entries, id, self.rules.options.max_cost);
             (self.lanes[id].prefix, due) = (prefix, prefix.due(&self.rules));
@@ -241,8 +289,8 @@ impl Lanes {
         }
     }
 
-    #[inline(always)]
-    pub fn prefix(&self, entries: &Arena<Entry>, lane: Slot, budget: u64) -> Prefix {
+    #[inline(never)]
+    fn prefix(&self, entries: &Arena<Entry>, lane: Slot, budget: u64) -> Prefix {
         let mut prefix = Prefix::EMPTY;
         let mut queue = self.lanes[lane].queue.iter(entries);
         queue.all(|slot| entries[slot].extend(&mut prefix, &self.rules, budget));
@@ -274,6 +322,7 @@ impl Lanes {
         } else {
             (lane.phase, lane.due) = (Phase::Filling, due);
             self.filling.insert(&mut self.lanes, id);
+            self.next_due = self.next_due.min(due);
         }
     }
 
@@ -282,7 +331,11 @@ impl Lanes {
         let lane = &mut self.lanes[id];
         match std::mem::replace(&mut lane.phase, Phase::Empty) {
             Phase::Empty => {}
-            Phase::Filling => self.filling.remove(&mut self.lanes, id),
+            Phase::Filling => {
+                self.filling.remove(&mut self.lanes, id);
+                self.next_due =
+                    self.filling.first().map_or(Instant::NEVER, |it| self.lanes[it].due);
+            }
             Phase::Ready => {
                 self.takers[lane.name.audience as usize].ready.remove(&mut self.lanes, id);
                 self.front_changed = true;

@@ -1,4 +1,4 @@
-//! A sorted list that runs through the items of an arena.
+//! A sorted chain.
 //!
 //! Items nearly always come in order and leave from the front, and then this is a plain linked
 //! list. To place one that comes out of order, about every sixteenth item of a long list is also a
@@ -6,32 +6,23 @@
 //! which forming a batch needs, and a B-tree would allocate on the hot path.
 
 use std::collections::VecDeque;
-use std::marker::PhantomData;
 
 use super::arena::{Arena, Slot};
+use super::chain::{Chain, Links, NONE, Thread};
 
-const NONE: Slot = Slot::MAX;
-const SHORT: u32 = 32;
-
-#[derive(Clone, Copy, Default)]
-pub struct Links {
-    previous: Slot,
-    next: Slot,
-}
+const SHORT: usize = 32;
 
 /// One of the orders that an item can be listed in.
-pub trait Order<T> {
+pub trait Order<T>: Thread<T> {
     /// Unique in the list, and unchanged while the item is listed.
     type Key: Ord;
     fn key(item: &T) -> Self::Key;
-    fn links(item: &T) -> Links;
-    fn links_mut(item: &mut T) -> &mut Links;
 }
 
 /// `order!(ByAge for Item: links_field, KeyType = |item| key)`.
 macro_rules! order {
     ($name:ident for $item:ty: $links:tt, $key:ty = |$it:ident| $value:expr) => {
-        pub struct $name;
+        $crate::scheduler::policy::chain::thread!($name for $item: $links);
 
         impl $crate::scheduler::policy::list::Order<$item> for $name {
             type Key = $key;
@@ -40,100 +31,95 @@ macro_rules! order {
             fn key($it: &$item) -> $key {
                 $value
             }
-
-            #[inline(always)]
-            fn links(item: &$item) -> Links {
-                item.$links
-            }
-
-            #[inline(always)]
-            fn links_mut(item: &mut $item) -> &mut Links {
-                &mut item.$links
-            }
         }
     };
 }
 pub(super) use order;
 
 pub struct List<T, O> {
-    head: Slot,
-    tail: Slot,
-    len: u32,
+    chain: Chain<T, O>,
+    len: usize,
     stops: VecDeque<Slot>,
-    order: PhantomData<fn(T, O)>,
 }
 
 impl<T, O> Default for List<T, O> {
     fn default() -> Self {
-        Self { head: NONE, tail: NONE, len: 0, stops: VecDeque::new(), order: PhantomData }
+        Self { chain: Chain::default(), len: 0, stops: VecDeque::new() }
     }
 }
 
 impl<T, O: Order<T>> List<T, O> {
-    #[inline]
+    #[inline(always)]
     pub fn len(&self) -> usize {
-        self.len as usize
+        self.len
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn first(&self) -> Option<Slot> {
-        (self.head != NONE).then_some(self.head)
+        self.chain.first()
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn iter<'a>(&self, items: &'a Arena<T>) -> impl Iterator<Item = Slot> + use<'a, T, O> {
-        std::iter::successors(self.first(), |&slot| {
-            Some(O::links(&items[slot]).next).filter(|&next| next != NONE)
-        })
+        self.chain.iter(items)
     }
 
     /// True if the item went to the end.
     #[inline(always)]
     pub fn insert(&mut self, items: &mut Arena<T>, slot: Slot) -> bool {
-        let in_order = self.tail == NONE || O::key(&items[self.tail]) < O::key(&items[slot]);
-        let links = match in_order {
-            true => Links { previous: self.tail, next: NONE },
-            false => self.search(items, &O::key(&items[slot])),
-        };
-        *O::links_mut(&mut items[slot]) = links;
-        *self.next_of(items, links.previous) = slot;
-        *self.previous_of(items, links.next) = slot;
+        let is_last = self.chain.last().is_none_or(|it| O::key(&items[it]) < O::key(&items[slot]));
+        if is_last {
+            self.chain.push(items, slot);
+        } else {
+            self.insert_before_last(items, slot);
+        }
         self.len += 1;
         if self.len > SHORT && may_be_stop(slot) {
-            self.add_stop(items, slot, in_order);
+            self.add_stop(items, slot, is_last);
         }
-        in_order
+        is_last
     }
 
     #[inline(always)]
     pub fn remove(&mut self, items: &mut Arena<T>, slot: Slot) {
-        let Links { previous, next } = O::links(&items[slot]);
         if !self.stops.is_empty() && may_be_stop(slot) {
             self.remove_stop(items, slot);
         }
-        *self.next_of(items, previous) = next;
-        *self.previous_of(items, next) = previous;
+        self.chain.remove(items, slot);
         self.len -= 1;
     }
 
+    /// Removes the first `count` items, showing each to `visit`.
     #[inline(always)]
-    fn next_of<'a>(&'a mut self, items: &'a mut Arena<T>, slot: Slot) -> &'a mut Slot {
-        if slot == NONE { &mut self.head } else { &mut O::links_mut(&mut items[slot]).next }
+    pub fn remove_first(
+        &mut self,
+        items: &mut Arena<T>,
+        count: usize,
+        mut visit: impl FnMut(Slot, &mut T),
+    ) {
+        let mut slot = self.first().unwrap_or(NONE);
+        for _ in 0..count {
+            if self.stops.front() == Some(&slot) {
+                self.stops.pop_front();
+            }
+            let item = &mut items[slot];
+            visit(slot, item);
+            slot = O::links(item).next;
+        }
+        self.chain.start_at(items, slot);
+        self.len -= count;
     }
 
-    #[inline(always)]
-    fn previous_of<'a>(&'a mut self, items: &'a mut Arena<T>, slot: Slot) -> &'a mut Slot {
-        if slot == NONE { &mut self.tail } else { &mut O::links_mut(&mut items[slot]).previous }
-    }
-
-    /// The neighbours of a key that is below the last.
-    fn search(&self, items: &Arena<T>, key: &O::Key) -> Links {
-        let stop = self.stops_before(items, key).checked_sub(1);
-        let mut next = stop.map_or(self.head, |index| self.stops[index]);
-        while O::key(&items[next]) < *key {
+    #[inline(never)]
+    fn insert_before_last(&mut self, items: &mut Arena<T>, slot: Slot) {
+        let key = O::key(&items[slot]);
+        let stop = self.stops_before(items, &key).checked_sub(1).map(|index| self.stops[index]);
+        let mut next = stop.or(self.first()).unwrap_or(NONE);
+        while O::key(&items[next]) < key {
             next = O::links(&items[next]).next;
         }
-        Links { previous: O::links(&items[next]).previous, next }
+        let previous = O::links(&items[next]).previous;
+        self.chain.link(items, slot, Links { previous, next });
     }
 
     fn stops_before(&self, items: &Arena<T>, key: &O::Key) -> usize {
@@ -145,6 +131,7 @@ impl<T, O: Order<T>> List<T, O> {
         }
     }
 
+    #[inline(never)]
     fn add_stop(&mut self, items: &Arena<T>, slot: Slot, is_last: bool) {
         // Ample room, so that a warm list does not allocate by bad luck. Stops are only a speed-up.
         let room = (self.len() / 4).saturating_sub(self.stops.len()).max(1);
@@ -156,6 +143,7 @@ impl<T, O: Order<T>> List<T, O> {
         }
     }
 
+    #[inline(never)]
     fn remove_stop(&mut self, items: &Arena<T>, slot: Slot) {
         let index = match self.stops.back() == Some(&slot) {
             true => self.stops.len() - 1,

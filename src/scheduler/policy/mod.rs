@@ -8,6 +8,8 @@ mod arbiter;
 mod arena;
 mod backlog;
 mod batching;
+mod chain;
+mod deadlines;
 mod dispatcher;
 mod entry;
 mod lanes;
@@ -17,7 +19,9 @@ mod pools;
 
 pub use arbiter::Arbiter;
 pub use backlog::Taken;
-pub use dispatcher::{ArbiterAccess, Dispatcher, InstanceId, InstanceState, ModelStats, Room};
+pub use dispatcher::{
+    ArbiterAccess, Dispatcher, InstanceId, InstanceState, Miss, ModelStats, Room,
+};
 pub use pools::PoolStats;
 
 #[cfg(all(test, not(loom)))]

@@ -37,7 +37,7 @@ pub struct Dispatcher<W> {
     life: Life,
     /// Why payloads are dropped, once the model is closed.
     close_reason: Status,
-    shares_time: bool,
+    pub shares_time: bool,
     /// The largest batch cost that the pools of any instance can hold.
     cost_limit: u64,
     /// The score of the instance that took the latest batch.
@@ -86,6 +86,13 @@ enum Offer {
     },
 }
 
+/// Why an instance got no batch.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Miss {
+    NoWork,
+    Closed,
+}
+
 fn audience(instance: InstanceId) -> Audience {
     instance as Audience + 1
 }
@@ -109,10 +116,11 @@ impl<W: Clone> Dispatcher<W> {
     }
 
     /// Tells the model the time, which stands still otherwise.
-    #[inline]
+    #[inline(always)]
     pub fn advance(&mut self, now: Instant, access: &mut impl ArbiterAccess<W>) {
-        self.backlog.advance(now);
-        self.react(access);
+        if self.backlog.advance(now) {
+            self.react(access);
+        }
     }
 
     /// When `advance` must next be called.
@@ -124,6 +132,13 @@ impl<W: Clone> Dispatcher<W> {
     #[inline]
     pub fn ended(&mut self) -> &mut Ended {
         &mut self.backlog.ended
+    }
+
+    /// Whether there is anybody to wake, or an outcome to report.
+    #[inline(always)]
+    pub fn has_output(&self) -> bool {
+        let Ended { dropped, completed } = &self.backlog.ended;
+        self.woken.len() | dropped.len() | completed.len() != 0
     }
 
     /// True once after anything that a blocked enqueue or close may be waiting for.
@@ -178,14 +193,14 @@ impl<W: Clone> Dispatcher<W> {
         id: InstanceId,
         taken: &mut Taken,
         access: &mut impl ArbiterAccess<W>,
-    ) -> Result<bool> {
+    ) -> Result<(), Miss> {
         if self.instances[id].life == Life::Closed {
-            return Err(Status::Closed.because(c"the instance is closed"));
+            return Err(Miss::Closed);
         }
         let has_started = self.start(id, taken, access);
         self.instances[id].competes = true;
         self.make_offers(access);
-        Ok(has_started)
+        if has_started { Ok(()) } else { Err(Miss::NoWork) }
     }
 
     #[inline(always)]

@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 
 use crate::error::{Result, Status};
 use crate::scheduler::options::*;
-use crate::scheduler::policy::{Arbiter, ArbiterAccess, Dispatcher, InstanceId, Taken};
+use crate::scheduler::policy::{Arbiter, ArbiterAccess, Dispatcher, InstanceId, Miss, Taken};
 use crate::sync::{Instant, Timeout};
 
 pub type WorkerId = usize;
@@ -155,10 +155,10 @@ impl Simulation {
                 model.remove_worker(id);
             }
             match model.take(id, taken, pools) {
-                Ok(true) => return Doing::RunningUntil(until),
-                Ok(false) if may_wait => model.add_worker(id),
-                Ok(false) => model.set_competing(id, false, pools),
-                Err(_) => return Doing::Done,
+                Ok(()) => return Doing::RunningUntil(until),
+                Err(Miss::NoWork) if may_wait => model.add_worker(id),
+                Err(Miss::NoWork) => model.set_competing(id, false, pools),
+                Err(Miss::Closed) => return Doing::Done,
             }
             if may_wait { Doing::Waiting } else { Doing::Away }
         });

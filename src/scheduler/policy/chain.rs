@@ -1,0 +1,111 @@
+//! A doubly linked list that runs through the items of an arena.
+
+use std::marker::PhantomData;
+
+use super::arena::{Arena, Slot};
+
+pub const NONE: Slot = Slot::MAX;
+
+#[derive(Clone, Copy, Default)]
+pub struct Links {
+    pub previous: Slot,
+    pub next: Slot,
+}
+
+/// Names the field through which one kind of list runs.
+pub trait Thread<T> {
+    fn links(item: &T) -> Links;
+    fn links_mut(item: &mut T) -> &mut Links;
+}
+
+/// `thread!(Name for Item: links_field)`.
+macro_rules! thread {
+    ($name:ident for $item:ty: $links:tt) => {
+        pub struct $name;
+
+        impl $crate::scheduler::policy::chain::Thread<$item> for $name {
+            #[inline(always)]
+            fn links(item: &$item) -> Links {
+                item.$links
+            }
+
+            #[inline(always)]
+            fn links_mut(item: &mut $item) -> &mut Links {
+                &mut item.$links
+            }
+        }
+    };
+}
+pub(super) use thread;
+
+pub struct Chain<T, F> {
+    head: Slot,
+    tail: Slot,
+    field: PhantomData<fn(T, F)>,
+}
+
+impl<T, F> Default for Chain<T, F> {
+    fn default() -> Self {
+        Self { head: NONE, tail: NONE, field: PhantomData }
+    }
+}
+
+impl<T, F: Thread<T>> Chain<T, F> {
+    #[inline(always)]
+    pub fn first(&self) -> Option<Slot> {
+        (self.head != NONE).then_some(self.head)
+    }
+
+    #[inline(always)]
+    pub fn last(&self) -> Option<Slot> {
+        (self.tail != NONE).then_some(self.tail)
+    }
+
+    #[inline(always)]
+    pub fn iter<'a>(&self, items: &'a Arena<T>) -> impl Iterator<Item = Slot> + use<'a, T, F> {
+        let mut next = self.head;
+        std::iter::from_fn(move || {
+            (next != NONE).then(|| {
+                let after = F::links(&items[next]).next;
+                std::mem::replace(&mut next, after)
+            })
+        })
+    }
+
+    #[inline(always)]
+    pub fn push(&mut self, items: &mut Arena<T>, slot: Slot) {
+        self.link(items, slot, Links { previous: self.tail, next: NONE });
+    }
+
+    /// Puts an item between two neighbours.
+    #[inline(always)]
+    pub fn link(&mut self, items: &mut Arena<T>, slot: Slot, links: Links) {
+        *F::links_mut(&mut items[slot]) = links;
+        *self.next_of(items, links.previous) = slot;
+        *self.previous_of(items, links.next) = slot;
+    }
+
+    #[inline(always)]
+    pub fn remove(&mut self, items: &mut Arena<T>, slot: Slot) {
+        let Links { previous, next } = F::links(&items[slot]);
+        *self.next_of(items, previous) = next;
+        *self.previous_of(items, next) = previous;
+    }
+
+    /// Removes every item before `next`, without visiting them.
+    #[inline(always)]
+    pub fn start_at(&mut self, items: &mut Arena<T>, next: Slot) {
+        self.head = next;
+        *self.previous_of(items, next) = NONE;
+    }
+
+    #[inline(always)]
+    fn next_of<'a>(&'a mut self, items: &'a mut Arena<T>, slot: Slot) -> &'a mut Slot {
+        if slot == NONE { &mut self.head } else { &mut F::links_mut(&mut items[slot]).next }
+    }
+
+    #[inline(always)]
+    fn previous_of<'a>(&'a mut self, items: &'a mut Arena<T>, slot: Slot) -> &'a mut Slot {
+        if slot == NONE { &mut self.tail } else { &mut F::links_mut(&mut items[slot]).previous }
+    }
+}
