@@ -1,0 +1,19 @@
+weir_skip_without_onnxruntime()
+
+find_package(nlohmann_json 3 QUIET)
+if(NOT nlohmann_json_FOUND)
+  message(STATUS "Skipping examples/embed_file: it needs nlohmann-json")
+  return()
+endif()
+
+add_library(embed_file_pipeline STATIC
+  decoder.cpp model_stage.cpp options.cpp pipeline.cpp progress.cpp reader.cpp writer.cpp)
+target_link_libraries(embed_file_pipeline
+  PUBLIC weir::weir PRIVATE embedding nlohmann_json::nlohmann_json Threads::Threads)
+
+add_executable(embed_file main.cpp)
+target_link_libraries(embed_file PRIVATE embed_file_pipeline)
+
+if(WEIR_BUILD_TESTS)
+  add_subdirectory(tests)
+endif()
