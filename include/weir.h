@@ -1960,7 +1960,7 @@ typedef struct weir_transport_options {
 weir_status weir_transport_create(const struct weir_transport_options *options,
                                   struct weir_transport **transport);
 
-/// Frees the transport. If its carrier is still open, this is also a weir_transport_fail.
+/// Frees the transport. Unless its carrier has been closed, this is also a weir_transport_fail.
 void weir_transport_destroy(struct weir_transport *transport);
 
 /// Hands over a packet from another rank, and takes its body. Deliver the packets of one sender one
@@ -1971,7 +1971,7 @@ weir_status weir_transport_deliver(struct weir_transport *transport, struct weir
 
 /// Reports that the transport is broken for good, as when a peer has died. The present run ends
 /// with WEIR_HOST_ERROR and `message`, on every rank that `send` still reaches, and no other run
-/// can start. Does not block.
+/// can start. It needs no carrier, so it also suits a set-up that has failed. Does not block.
 weir_status weir_transport_fail(struct weir_transport *transport, const char *message);
 
 /* ----------------------------------------------------------------------------------------------
@@ -2070,8 +2070,9 @@ weir_status weir_carrier_wait(struct weir_carrier *carrier,
 weir_status weir_carrier_poll(struct weir_carrier *carrier, int64_t timeout_ns);
 
 /// Sends a message from outside, to any rank, and takes its body. Blocks while the destination has
-/// no room: WEIR_FULL if the timeout is 0 or less, else WEIR_TIMEOUT. WEIR_NOT_FOUND if it is
-/// unknown. WEIR_CLOSED if there is no run, or it is stopping; a drain still takes control types.
+/// no room, and may sleep on until half its mailbox has been handled: WEIR_FULL if the timeout is 0
+/// or less, else WEIR_TIMEOUT. WEIR_NOT_FOUND if the destination is unknown. WEIR_CLOSED if there
+/// is no run, or it is stopping; a drain still takes control types.
 weir_status weir_carrier_post(struct weir_carrier *carrier,
                               weir_message *message,
                               int64_t timeout_ns);

@@ -88,6 +88,25 @@ TEST(posts_that_race_with_a_stop_are_handled_or_released) {
     }
 }
 
+TEST(sleeping_poster_is_woken_though_the_mailbox_never_drains) {
+    constexpr int capacity = 1000;
+    std::atomic<int> handled{0};
+    // The handler fills its own mailbox, and then replaces all but one of the messages.
+    const Registry registry = registry_of([&](Interceptor& self, Message& message) {
+        if (message.type == WEIR_MESSAGE_USER) return self.stop_carrier(weir::CloseMode::abort);
+        if (is_data(message)) return void(++handled != 2 && self.send({0}) == Status::ok);
+        while (self.send({0}) == Status::ok) {
+        }
+        ++handled;
+        test_sleep_ms(20);
+    });
+    Carrier carrier(actors(1, capacity), {1, &registry});
+    CHECK_OK(carrier.start());
+    WAIT_UNTIL(handled > 0);
+    CHECK_OK(carrier.post({0, {}, WEIR_MESSAGE_USER}, weir::forever));
+    CHECK_STATUS(carrier.wait().status, WEIR_CANCELLED);
+}
+
 TEST(busy_interceptors_starve_nobody) {
     // 0 and 1 answer each other, 2 sends to itself, and the source has no end. 3 stops them all.
     const Registry registry = registry_of([](Interceptor& self, Message& message) {

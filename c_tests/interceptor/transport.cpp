@@ -100,6 +100,16 @@ TEST(nobody_waits_for_a_rank_that_has_closed) {
     }
 }
 
+TEST(nobody_waits_for_a_rank_that_never_got_a_carrier) {
+    weir::Transport first(0, 2, [](auto, weir::Packet&) {});
+    Carrier carrier(two_stages(), {1, nullptr, &first});
+    CHECK_OK(carrier.start(4));
+    {
+        const weir::Transport second(1, 2, [&](auto, auto& it) { first.deliver(std::move(it)); });
+    }
+    CHECK_EQ(carrier.wait().message, "the transport of rank 1 failed: it was destroyed");
+}
+
 TEST(ranks_that_disagree_are_told_so) {
     Cluster cluster(two_stages(), 2);
     CHECK_OK(cluster.carriers[0].start(4));

@@ -1,4 +1,5 @@
-//! Everything that interceptors ask of their host. None of it is called, or dropped, under a lock.
+//! Everything that interceptors ask of their host. None of it is called under a lock, and only an
+//! observer may be dropped under one.
 
 use super::{Context, Firing, Header, Message, Node, Outcome};
 use crate::error::Result;
@@ -26,10 +27,11 @@ pub trait Host: Sized + 'static {
 
     fn create(of_type: Arc<Self::Type>, node: &Node<Self>) -> Result<Self::Actor>;
 
+    /// It may take the body.
     fn handle(
         actor: &mut Self::Actor,
         context: &mut Context<Self>,
-        message: Message<Self::Body>,
+        message: &mut Message<Self::Body>,
     ) -> Result<()>;
 
     fn has_body(task: &Self::Task) -> bool;

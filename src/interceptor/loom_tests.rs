@@ -45,7 +45,11 @@ impl Host for Counting {
         Ok((*count).clone())
     }
 
-    fn handle(count: &mut Arc<Count>, _: &mut Context<Self>, message: Message<()>) -> Result<()> {
+    fn handle(
+        count: &mut Arc<Count>,
+        _: &mut Context<Self>,
+        message: &mut Message<()>,
+    ) -> Result<()> {
         if message.kind == Kind::DATA {
             count.handled.fetch_add(1, SeqCst);
             count.changed.notify_all();

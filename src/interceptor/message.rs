@@ -25,7 +25,7 @@ impl Kind {
     pub(super) const RESUME: Self = Self(15);
     const FIRST_OF_HOST: u32 = 16;
 
-    #[inline]
+    #[inline(always)]
     pub fn new(code: u32) -> Result<Self> {
         if code > Self::LAST_CONTROL && code < Self::FIRST_OF_HOST {
             bail!(InvalidArgument, "message type {code} is reserved: the host's own start at 16");
@@ -64,15 +64,29 @@ pub struct Message<B> {
 pub(super) const LOCAL: u32 = u32::MAX;
 
 impl<B: Default> Message<B> {
-    #[inline]
+    #[inline(always)]
     pub fn new(source: Id, kind: Kind, micro_batch: i64, body: B) -> Self {
         Self { source, micro_batch, kind, origin: LOCAL, body }
     }
 
     /// Moves the message out. Senders pass `&mut`, so that a refused body stays theirs.
-    #[inline]
+    #[inline(always)]
     pub(super) fn take(&mut self) -> Self {
         Self { body: mem::take(&mut self.body), ..*self }
+    }
+
+    /// Runs a rare path on a copy, so that the usual one can keep the message in registers. Going
+    /// through memory at each step of a send doubles its cost.
+    #[inline(always)]
+    pub(super) fn out_of_line<R>(&mut self, path: impl FnOnce(&mut Self) -> R) -> R {
+        #[inline(never)]
+        fn run<T, R>(path: impl FnOnce(&mut T) -> R, copy: &mut T) -> R {
+            path(copy)
+        }
+        let mut copy = self.take();
+        let result = run(path, &mut copy);
+        *self = copy;
+        result
     }
 
     /// Whether it counts against the capacity of this rank's mailbox.

@@ -32,19 +32,20 @@ public:
     }
 
     void deliver(Packet packet) {
-        detail::require(packet.body.offer([&](weir_body& body) {
-            weir_packet raw{{}, body};
-            std::memcpy(raw.header, packet.header.data(), sizeof raw.header);
-            const weir_status status = weir_transport_deliver(handle(), &raw);
-            body.release = raw.body.release;
-            return status;
-        }));
+        weir_packet raw{};
+        std::memcpy(raw.header, packet.header.data(), sizeof raw.header);
+        const auto call = [&] { return weir_transport_deliver(handle(), &raw); };
+        detail::require(packet.body.offer(raw.body, call));
     }
 
     /// Ends the present run, and refuses later ones.
     void fail(const std::string& message) {
         detail::require(weir_transport_fail(handle(), message.c_str()));
     }
+
+protected:
+    /// For an adapter's class, which takes over a handle that its C side made.
+    explicit Transport(weir_transport* handle) noexcept : Owner(handle) {}
 
 private:
     template <class Send>
@@ -146,11 +147,10 @@ public:
     /// Gives a serving source its next item, and returns that item's micro-batch.
     Result<std::int64_t> submit(std::int64_t source, Body&& body, Timeout timeout) {
         std::int64_t micro_batch = 0;
-        const Status status = detail::check(body.offer([&](weir_body& raw) {
+        const weir_status status = body.offer([&](weir_body& raw) {
             return weir_carrier_submit(handle(), source, &raw, timeout.ns(), &micro_batch);
-        }));
-        if (status != Status::ok) return status;
-        return micro_batch;
+        });
+        return detail::result(status, micro_batch);
     }
 
     void stop(CloseMode mode = CloseMode::drain) {

@@ -11,6 +11,10 @@
 
 namespace weir {
 
+namespace detail {
+struct InPlace {};
+}  // namespace detail
+
 /// Bytes that belong to somebody else.
 class BodyView {
 public:
@@ -39,19 +43,19 @@ protected:
 /// A few bytes, or the one owner of a buffer. A call takes it only if it succeeds.
 class Body : public BodyView {
 public:
-    Body() noexcept = default;
+    Body() noexcept {}
 
     /// Takes a C body: its buffer, or a copy of its few bytes.
-    explicit Body(weir_body& body) : BodyView(body) {
-        if (body.release != nullptr) {
-            release_ = std::exchange(body.release, nullptr);
-            context_ = body.context;
-        } else if (size_ > sizeof bytes_) {
+    explicit Body(weir_body& body) : Body(body, detail::InPlace()) {
+        if (release_ == nullptr && size_ > sizeof bytes_) {
             detail::fail(Status::invalid_argument, "a body that large needs a release function");
-        } else if (size_ > 0) {
-            data_ = std::memcpy(bytes_, body.data, size_);
         }
+        copy_few_bytes();
     }
+
+    /// The same for a callback's, whose few bytes are copied only if this is moved from.
+    Body(weir_body& body, detail::InPlace) noexcept
+        : BodyView(body), release_(std::exchange(body.release, nullptr)), context_(body.context) {}
 
     /// A copy of a plain value. A small one allocates nothing.
     template <class T>
@@ -90,7 +94,7 @@ public:
             size_ = other.size_;
             release_ = other.release_;
             context_ = other.context_;
-            if (data_ == other.bytes_) data_ = std::memcpy(bytes_, other.bytes_, sizeof bytes_);
+            copy_few_bytes();
             other.forget();
         }
         return *this;
@@ -101,11 +105,21 @@ public:
     /// Offers it to a C call, which gets a `weir_body&` and returns a status.
     template <class Call>
     weir_status offer(Call&& call) {
-        weir_body body{data_, size_, std::exchange(release_, nullptr), context_};
-        const weir_status status = call(body);
-        const bool was_taken = status == WEIR_OK || (body.release == nullptr && data_ != bytes_);
-        release_ = body.release;
-        if (was_taken) forget();
+        weir_body slot{};
+        return offer(slot, [&] { return call(slot); });
+    }
+
+    /// The same as `slot`, which is a part of the call's arguments.
+    template <class Call>
+    weir_status offer(weir_body& slot, Call&& call) {
+        const bool is_buffer = release_ != nullptr;
+        slot.data = data_;
+        slot.size = size_;
+        slot.release = std::exchange(release_, nullptr);
+        slot.context = context_;
+        const weir_status status = call();
+        release_ = slot.release;
+        if (status == WEIR_OK || (is_buffer && release_ == nullptr)) forget();
         return status;
     }
 
@@ -123,6 +137,10 @@ private:
         return owning(std::move(owner), kept.data(), kept.size() * sizeof(*kept.data()));
     }
 
+    void copy_few_bytes() noexcept {
+        if (release_ == nullptr && size_ > 0) data_ = std::memcpy(bytes_, data_, size_);
+    }
+
     void reset() noexcept {
         if (release_ != nullptr) release_(context_);
         forget();
@@ -136,7 +154,7 @@ private:
 
     weir_destroy_fn release_ = nullptr;
     void* context_ = nullptr;
-    alignas(std::uint64_t) unsigned char bytes_[WEIR_INLINE_BYTES] = {};
+    alignas(std::uint64_t) unsigned char bytes_[WEIR_INLINE_BYTES];
 };
 
 struct Message {
@@ -157,14 +175,10 @@ namespace detail {
 
 /// Offers a message to a C call, which gets a `weir_message*`.
 template <class Call>
-Status offer(Message& message, Call&& call) {
-    return check(message.body.offer([&](weir_body& body) {
-        weir_message raw{sizeof raw,          message.type,        message.source,
-                         message.destination, message.micro_batch, body};
-        const weir_status status = call(&raw);
-        body.release = raw.body.release;
-        return status;
-    }));
+inline Status offer(Message& message, Call&& call) {
+    weir_message raw{sizeof raw,          message.type,        message.source,
+                     message.destination, message.micro_batch, {}};
+    return check(message.body.offer(raw.body, [&] { return call(&raw); }));
 }
 
 /// Runs a callback that returns void or a Status, and turns an exception into a failure.

@@ -72,7 +72,7 @@ template <class Class, auto Method>
 weir_status handle_with(void* state, weir_interceptor* handle, weir_message* raw) noexcept {
     return attempt([&] {
         Interceptor self(handle);
-        Message message{raw->destination, Body(raw->body), raw->type, raw->micro_batch,
+        Message message{raw->destination, Body(raw->body, InPlace()), raw->type, raw->micro_batch,
                         raw->source};
         return (static_cast<Class*>(state)->*Method)(self, message);
     });

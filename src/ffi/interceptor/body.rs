@@ -20,8 +20,10 @@ pub struct OwnedBody {
     size: usize,
     release: weir_destroy_fn,
     /// With `release`, the data's address and the context. Without, the bytes themselves.
-    words: [u64; WEIR_INLINE_BYTES / 8],
+    words: Words,
 }
+
+type Words = [u64; WEIR_INLINE_BYTES / 8];
 
 impl OwnedBody {
     #[inline]
@@ -56,7 +58,7 @@ impl OwnedBody {
             } else if size > 0 {
                 offered.size = size;
                 // SAFETY: the host has `size` bytes there, and they fit.
-                unsafe { copy_short(data.cast(), offered.words.as_mut_ptr().cast(), size) };
+                offered.words = unsafe { read_words(data.cast(), size) };
             }
         }
         let result = receiver(&mut offered);
@@ -89,18 +91,21 @@ impl OwnedBody {
     }
 }
 
-/// Whole words are the usual case, and need no call of `memcpy`.
+/// Whole words are the usual case, and stay in registers.
 ///
 /// # Safety
-/// As for `copy_nonoverlapping`.
+/// `from` has `size` readable bytes, and `size` is at most `WEIR_INLINE_BYTES`.
 #[inline(always)]
-unsafe fn copy_short(from: *const u8, to: *mut u8, size: usize) {
-    // SAFETY: each arm copies `size` bytes.
+unsafe fn read_words(from: *const u64, size: usize) -> Words {
+    // SAFETY: both ways read `size` bytes, and write no more than `Words` holds.
     unsafe {
-        match size {
-            8 => ptr::copy_nonoverlapping(from, to, 8),
-            _ => ptr::copy_nonoverlapping(from, to, size),
+        if size % 8 == 0 {
+            let word = |index| if 8 * index < size { from.add(index).read_unaligned() } else { 0 };
+            return [word(0), word(1), word(2)];
         }
+        let mut words = Words::default();
+        ptr::copy_nonoverlapping(from.cast::<u8>(), words.as_mut_ptr().cast(), size);
+        words
     }
 }
 

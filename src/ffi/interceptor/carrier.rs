@@ -207,8 +207,9 @@ pub unsafe extern "C" fn weir_carrier_poll(
 }
 
 /// Sends a message from outside, to any rank, and takes its body. Blocks while the destination has
-/// no room: WEIR_FULL if the timeout is 0 or less, else WEIR_TIMEOUT. WEIR_NOT_FOUND if it is
-/// unknown. WEIR_CLOSED if there is no run, or it is stopping; a drain still takes control types.
+/// no room, and may sleep on until half its mailbox has been handled: WEIR_FULL if the timeout is 0
+/// or less, else WEIR_TIMEOUT. WEIR_NOT_FOUND if the destination is unknown. WEIR_CLOSED if there
+/// is no run, or it is stopping; a drain still takes control types.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn weir_carrier_post(
     carrier: *mut weir_carrier,

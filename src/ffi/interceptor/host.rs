@@ -2,7 +2,6 @@
 
 use std::borrow::Cow;
 use std::ffi::{CStr, c_char, c_void};
-use std::mem::ManuallyDrop;
 use std::ptr::{from_mut, null_mut};
 
 use super::body::OwnedBody;
@@ -80,11 +79,11 @@ impl Host for C {
     fn handle(
         actor: &mut Actor,
         context: &mut Context<Self>,
-        message: Message<OwnedBody>,
+        message: &mut Message<OwnedBody>,
     ) -> Result<()> {
+        let mut shown = weir_message::of(message, context.node().id);
         // From here the buffer belongs to `shown`, which the handler may change.
-        let message = ManuallyDrop::new(message);
-        let mut shown = weir_message::of(&message, context.node().id);
+        message.body.disown();
         let (handle, state) = (actor.handle, actor.state.pointer());
         let mut this = Call { context, handle: &mut actor.handle };
         // SAFETY: the host's function with its own state; the pointers last for the call.

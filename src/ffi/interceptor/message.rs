@@ -87,13 +87,19 @@ impl weir_message {
         receiver: impl FnOnce(Id, &mut Message<OwnedBody>) -> Result<()>,
     ) -> Result<()> {
         required(std::ptr::NonNull::new(message), "message")?;
-        // SAFETY: the caller's promise.
-        let Self { struct_size, r#type, source, destination, micro_batch, .. } =
-            unsafe { read(message) }?;
-        let kind = Kind::new(r#type)?;
-        let has_body = struct_size as usize >= size_of::<Self>();
-        // SAFETY: the caller's promise covers a body that lies within `struct_size`.
+        // SAFETY: the caller's promise, which covers the fields within `struct_size`.
         unsafe {
+            // One of the usual size is read in place: a copy would wait for the host's stores.
+            let size = message.cast::<u32>().read() as usize;
+            let copy;
+            let whole = if size == size_of::<Self>() {
+                &*message
+            } else {
+                copy = read(message)?;
+                &copy
+            };
+            let Self { r#type, source, destination, micro_batch, .. } = *whole;
+            let (kind, has_body) = (Kind::new(r#type)?, size >= size_of::<Self>());
             let body = if has_body { &raw mut (*message).body } else { std::ptr::null_mut() };
             OwnedBody::offer(body, |body| {
                 let mut message = Message::new(source, kind, micro_batch, std::mem::take(body));

@@ -84,7 +84,7 @@ pub unsafe extern "C" fn weir_transport_create(
     }
 }
 
-/// Frees the transport. If its carrier is still open, this is also a weir_transport_fail.
+/// Frees the transport. Unless its carrier has been closed, this is also a weir_transport_fail.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn weir_transport_destroy(transport: *mut weir_transport) {
     // SAFETY: the header's contract.
@@ -111,7 +111,7 @@ pub unsafe extern "C" fn weir_transport_deliver(
 
 /// Reports that the transport is broken for good, as when a peer has died. The present run ends
 /// with WEIR_HOST_ERROR and `message`, on every rank that `send` still reaches, and no other run
-/// can start. Does not block.
+/// can start. It needs no carrier, so it also suits a set-up that has failed. Does not block.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn weir_transport_fail(
     transport: *mut weir_transport,

@@ -28,7 +28,7 @@ pub struct Step<B> {
 
 impl<B: Body> Step<B> {
     /// What the body gave, or else the first input's.
-    #[inline]
+    #[inline(always)]
     pub(super) fn take_output(&mut self) -> B {
         let passed_on = || Some(mem::take(&mut self.inputs.first_mut()?.body));
         self.output.take().or_else(passed_on).unwrap_or_default()
@@ -94,7 +94,7 @@ impl<B: Body> Flow<B> {
     }
 
     /// Takes a *ready*, a *useless*, or a submitted item.
-    #[inline]
+    #[inline(always)]
     pub fn receive(&mut self, message: Message<B>, outbox: &mut Outbox<B>) -> Result<()> {
         let is_item = message.kind == Kind::READY;
         match &mut self.rule {
@@ -115,7 +115,7 @@ impl<B: Body> Flow<B> {
     }
 
     /// Fills an empty `step` if the node can fire. While `draining`, no new micro-batch begins.
-    #[inline]
+    #[inline(always)]
     pub fn begin(&mut self, step: &mut Step<B>, draining: bool) -> Result<bool> {
         let (ports, number) = (&mut self.ports, self.begun);
         (step.number, step.runs_body, step.repeats) = (number, true, false);
@@ -163,7 +163,7 @@ impl<B: Body> Flow<B> {
     }
 
     /// Sends *ready* downstream and then *useless* upstream. The caller clears the step.
-    #[inline]
+    #[inline(always)]
     pub fn finish(&mut self, step: &mut Step<B>, outbox: &mut Outbox<B>) {
         let ports = &mut self.ports;
         let outputs = 0..ports.outputs.len();

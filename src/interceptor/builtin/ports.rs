@@ -80,7 +80,7 @@ impl<B: Body> Ports<B> {
     }
 
     /// Takes a *ready* or a *useless*, and returns the position of the port that it came to.
-    #[inline]
+    #[inline(always)]
     pub fn receive(&mut self, message: Message<B>) -> Result<usize> {
         let (source, id, is_item) = (message.source, self.id, message.kind == Kind::READY);
         let found = self.neighbours.binary_search_by_key(&(is_item, source), |it| (it.0, it.1));
@@ -121,7 +121,7 @@ impl<B: Body> Ports<B> {
             || self.outputs.iter().any(|output| output.taken > 0)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn consume(&mut self, port: usize) -> Option<Message<B>> {
         let items = &mut self.inputs[port].items;
         let item = items.pop_front()?;
@@ -135,14 +135,14 @@ impl<B: Body> Ports<B> {
         Some(Message::new(item.source, item.kind, item.micro_batch, item.body.share()))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn answer(&mut self, port: usize, micro_batch: i64, outbox: &mut Outbox<B>) {
         let input = &mut self.inputs[port];
         input.unanswered -= 1;
         outbox.push((input.from, Message::new(self.id, Kind::USELESS, micro_batch, B::default())));
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn take_slots(&mut self, ports: std::ops::Range<usize>) {
         for output in &mut self.outputs[ports] {
             output.taken += 1;
@@ -151,7 +151,7 @@ impl<B: Body> Ports<B> {
     }
 
     /// Sends one item along edges whose slots have been taken for it.
-    #[inline]
+    #[inline(always)]
     pub fn send(
         &self,
         ports: std::ops::Range<usize>,

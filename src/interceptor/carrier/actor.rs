@@ -45,24 +45,26 @@ impl<H: Host> Actor<H> {
         }
     }
 
-    /// Handles the batch, or releases what is left of it once the run is halting.
-    #[inline]
+    /// Handles the batch until the run is halting. The caller releases what is left in it.
+    #[inline(always)]
     pub fn handle(&mut self, turn: Turn<H>, bench: &mut Workbench<H>) -> Result<(), (i64, Error)> {
         let Turn { core, run, next, index, batch } = turn;
         let mut context = Context { core, run, next, index, node: &self.node, edges: &[] };
-        let mut batch = batch.drain(..).take_while(|_| core.phase().handles());
         match &mut self.behaviour {
             Behaviour::BuiltIn(shell) => {
-                batch.try_for_each(|message| shell.handle(&mut context, bench, message))
+                for message in batch.iter_mut().take_while(|_| core.phase().handles()) {
+                    shell.handle(&mut context, bench, message.take())?;
+                }
             }
             Behaviour::Registered(actor, edges) => {
                 context.edges = edges;
-                batch.try_for_each(|message| {
-                    let micro_batch = message.micro_batch;
-                    H::handle(actor, &mut context, message).map_err(|error| (micro_batch, error))
-                })
+                for message in batch.iter_mut().take_while(|_| core.phase().handles()) {
+                    let handled = H::handle(actor, &mut context, message);
+                    handled.map_err(|error| (message.micro_batch, error))?;
+                }
             }
         }
+        Ok(())
     }
 }
 
@@ -72,7 +74,7 @@ pub(super) struct Turn<'a, H: Host> {
     pub run: &'a Run<H>,
     pub next: &'a mut Next,
     pub index: usize,
-    pub batch: &'a mut Vec<Message<H::Body>>,
+    pub batch: &'a mut [Message<H::Body>],
 }
 
 /// An interceptor as its handler sees it.
@@ -113,7 +115,7 @@ impl<'a, H: Host> Context<'a, H> {
     }
 
     /// Never blocks. It fills in the source, and takes the body only if it succeeds.
-    #[inline]
+    #[inline(always)]
     pub fn send(&mut self, destination: Id, message: &mut Message<H::Body>) -> Result<()> {
         let index = self.core.plan.destination(destination, message.kind)?;
         if !self.core.phase().handles() {

@@ -171,6 +171,18 @@ impl<H: Host> Core<H> {
         let seat = state.roster.schedule(&self.seats, index, self.plan.routes[index].thread);
         self.unlock_and_wake(state, seat);
     }
+
+    #[inline(never)]
+    pub(super) fn lock_and_schedule(&self, index: usize) {
+        self.schedule(self.lock(), index);
+    }
+
+    #[cold]
+    pub(super) fn wake_watcher(&self) {
+        let mut state = self.lock();
+        let watcher = state.roster.wake_watcher(&self.seats);
+        self.unlock_and_wake(state, watcher);
+    }
 }
 
 impl<H: Host> Drop for Core<H> {

@@ -131,7 +131,7 @@ impl<H: Host> Core<H> {
         if self.halt(Err(failure.clone())) {
             let end = Signal::End { outcome: Err(failure), for_good: false };
             // A transport that fails now has nothing to add, and no other way to be heard.
-            let _ = self.transmit_to_others(run.number, run.fingerprint, &end);
+            let _ = self.broadcast(run, &end);
         }
     }
 
@@ -167,10 +167,8 @@ impl<H: Host> Core<H> {
     /// The same, and tells the other ranks, so that none waits for this one.
     pub fn leave(this: &Arc<Self>, failure: Failure) {
         let _until_all_are_told = Hold::new(this.clone(), |_| true);
-        if let Some(run) = this.lose(failure.clone()) {
-            let end = Signal::End { outcome: Err(failure), for_good: true };
-            // As in `abort`.
-            let _ = this.transmit_to_others(run, 0, &end);
+        if let (Some(run), Some(transport)) = (this.lose(failure.clone()), &this.transport) {
+            transport.send_farewell(run, failure);
         }
     }
 
@@ -190,7 +188,7 @@ impl<H: Host> Core<H> {
 
         let mut state = self.lock();
         let outcome = std::mem::replace(&mut state.verdict, Ok(()));
-        state.ended = (run.number, outcome.clone());
+        state.ended = (run.stamp.run, outcome.clone());
         state.run = None;
         self.set_phase(&state, Phase::IDLE);
         drop(state);

@@ -20,11 +20,11 @@ pub struct Mailbox<B, A>(SpinLock<Inner<B, A>>);
 struct Inner<B, A> {
     queue: VecDeque<Message<B>>,
     actor: Option<A>,
-    /// There is room while `accepted < limit`. Both only grow during a run.
+    /// How many bounded messages it has taken in this run, and how many more it can take now.
     accepted: u64,
-    limit: u64,
+    room: u32,
     is_scheduled: bool,
-    /// Somebody has been refused since room was last made.
+    /// Somebody has been refused since posters were last woken.
     is_wanted: bool,
     /// It numbers what it accepts, and its interceptor sets the limit.
     serves: bool,
@@ -37,17 +37,18 @@ pub struct AfterTurn {
 }
 
 impl<B: Default, A> Inner<B, A> {
-    #[inline]
+    #[inline(always)]
     fn reserve(&mut self) -> Result<()> {
-        if self.accepted >= self.limit {
+        if self.room == 0 {
             self.is_wanted = true;
             return Err(Status::Full.because(c"the destination has no room"));
         }
+        self.room -= 1;
         self.accepted += 1;
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn push(&mut self, message: &mut Message<B>) -> Result<bool> {
         if message.takes_room() {
             self.reserve()?;
@@ -60,10 +61,22 @@ impl<B: Default, A> Inner<B, A> {
     }
 
     /// True if posters should be woken.
-    #[inline]
-    fn make_room(&mut self, count: u64) -> bool {
-        self.limit = self.limit.saturating_add(count);
-        count > 0 && std::mem::take(&mut self.is_wanted)
+    #[inline(always)]
+    fn set_room(&mut self, room: u32) -> bool {
+        self.room = room;
+        room > 0 && std::mem::take(&mut self.is_wanted)
+    }
+
+    /// Gives back the room of messages that have been taken out. True if posters should be woken:
+    /// each time half the capacity has gone by, since a wake-up costs as much as many messages.
+    #[inline(always)]
+    fn free(&mut self, count: u32, capacity: u32) -> bool {
+        self.room += count;
+        let passes_a_half = |inner: &Self| {
+            let taken_in_all = inner.accepted + u64::from(inner.room) - u64::from(capacity);
+            taken_in_all % u64::from(capacity.div_ceil(2)) < count.into()
+        };
+        self.is_wanted && passes_a_half(self) && std::mem::take(&mut self.is_wanted)
     }
 }
 
@@ -74,7 +87,7 @@ impl<B: Default, A> Mailbox<B, A> {
             queue: VecDeque::with_capacity(if actor.is_some() { 2 } else { 0 }),
             actor,
             accepted: 0,
-            limit: 0,
+            room: 0,
             is_scheduled: false,
             is_wanted: false,
             serves,
@@ -82,26 +95,26 @@ impl<B: Default, A> Mailbox<B, A> {
     }
 
     /// Begins a run's count.
-    pub fn open(&self, limit: u64) {
+    pub fn open(&self, room: u32) {
         let mut inner = self.0.lock();
-        (inner.accepted, inner.limit) = (0, limit);
+        (inner.accepted, inner.room) = (0, room);
     }
 
     /// True if the caller must now schedule the mailbox.
-    #[inline]
+    #[inline(always)]
     pub fn push(&self, message: &mut Message<B>) -> Result<bool> {
         self.0.lock().push(message)
     }
 
-    /// Pushes only if some thread is sure to come, and `admits` holds under the lock.
-    #[inline]
+    /// True if it has pushed: some thread is sure to come, and `admits` held under the lock.
+    #[inline(always)]
     pub fn push_if_scheduled(
         &self,
         message: &mut Message<B>,
         admits: impl FnOnce() -> bool,
-    ) -> Option<Result<()>> {
+    ) -> bool {
         let mut inner = self.0.lock();
-        (inner.is_scheduled && admits()).then(|| inner.push(message).map(drop))
+        inner.is_scheduled && inner.room > 0 && admits() && inner.push(message).is_ok()
     }
 
     /// Counts a message that goes to another rank.
@@ -109,14 +122,15 @@ impl<B: Default, A> Mailbox<B, A> {
         self.0.lock().reserve()
     }
 
-    /// True if posters should be woken.
-    pub fn make_room(&self, count: u64) -> bool {
-        self.0.lock().make_room(count)
+    /// Takes credit from another rank. True if posters should be woken.
+    pub fn make_room(&self, count: u32) -> bool {
+        let mut inner = self.0.lock();
+        let room = inner.room.saturating_add(count);
+        inner.set_room(room)
     }
 
     pub fn has_room(&self) -> bool {
-        let inner = self.0.lock();
-        inner.accepted < inner.limit
+        self.0.lock().room > 0
     }
 
     pub fn accepted(&self) -> u64 {
@@ -124,27 +138,34 @@ impl<B: Default, A> Mailbox<B, A> {
     }
 
     /// Begins a turn. Also tells whether posters should be woken.
-    #[inline]
-    pub fn begin_turn(&self, batch: &mut Vec<Message<B>>) -> (Option<A>, bool) {
+    #[inline(always)]
+    pub fn begin_turn(&self, batch: &mut Vec<Message<B>>, capacity: u32) -> (Option<A>, bool) {
         let mut inner = self.0.lock();
         let mut room = 0;
         while batch.len() < BATCH {
             let Some(message) = inner.queue.pop_front() else { break };
-            room += u64::from(message.takes_room());
+            room += u32::from(message.takes_room());
             batch.push(message);
         }
-        let wakes_posters = !inner.serves && inner.make_room(room);
+        if batch.len() > 1 && inner.queue.is_empty() {
+            // Back to the start of the buffer, which is in the cache.
+            inner.queue.clear();
+        }
+        let wakes_posters = !inner.serves && inner.free(room, capacity);
         (inner.actor.take(), wakes_posters)
     }
 
     /// If it has more, the mailbox stays scheduled, and is still the caller's to see to.
-    #[inline]
+    #[inline(always)]
     pub fn end_turn(&self, actor: A, new_limit: Option<u64>) -> AfterTurn {
         let mut inner = self.0.lock();
         inner.actor = Some(actor);
         inner.is_scheduled = !inner.queue.is_empty();
-        let room = new_limit.map_or(0, |limit| limit.saturating_sub(inner.limit));
-        AfterTurn { has_more: inner.is_scheduled, wakes_posters: inner.make_room(room) }
+        let wakes_posters = new_limit.is_some_and(|limit| {
+            let room = limit.saturating_sub(inner.accepted) as u32;
+            inner.set_room(room)
+        });
+        AfterTurn { has_more: inner.is_scheduled, wakes_posters }
     }
 
     /// Looks at an interceptor between its turns. `look` runs under the lock.

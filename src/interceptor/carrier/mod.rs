@@ -116,13 +116,13 @@ impl<H: Host> Carrier<H> {
         let number = state.runs_started;
         for (index, (route, mailbox)) in core.plan.routes.iter().zip(&core.mailboxes).enumerate() {
             let goal = if route.serves { route.goal.given(run.micro_batches) } else { u64::MAX };
-            mailbox.open(goal.min(route.capacity.into()));
+            mailbox.open(goal.min(route.capacity.into()) as u32);
             let mut start = Message::new(NO_ID, Kind::START, 0, H::Body::default());
             if route.rank == core.rank && mailbox.push(&mut start) == Ok(true) {
                 state.roster.push(index, route.thread);
             }
         }
-        run.number = number;
+        run.stamp.run = number;
         state.run = Some(Arc::new(run));
         (state.reported, state.is_asked) = (None, false);
         state.judge.reset(core.rank_count());
@@ -173,7 +173,7 @@ impl<H: Host> Carrier<H> {
             if Worker::lend_thread(&core) {
                 return Ok(());
             }
-            // Only `lose` and the end of a run leave this phase, so the usual miss needs no lock.
+            // A closed carrier handles nothing, so the usual miss needs no lock.
             if timeout.waits() || !core.phase().handles() {
                 let state = core.lock();
                 if state.is_closed {

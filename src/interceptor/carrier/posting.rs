@@ -13,15 +13,17 @@ fn not_running() -> Error {
 
 impl<H: Host> Carrier<H> {
     /// Waits for room. It takes the body only if it succeeds.
-    #[inline]
+    #[inline(always)]
     pub fn post(&self, to: Id, message: &mut Message<H::Body>, timeout: Timeout) -> Result<()> {
         let index = self.0.plan.destination(to, message.kind)?;
-        if message.kind.is_bounded() && self.0.plan.routes[index].rank == self.0.rank {
-            self.with_patience(timeout, |core| offer(core, index, message))
-        } else {
-            // These may run callbacks, which may destroy the handle.
-            Self(self.0.clone()).with_patience(timeout, |core| dispatch(core, index, message))
+        let is_plain = message.kind.is_bounded() && self.0.plan.routes[index].rank == self.0.rank;
+        if is_plain && offer_in_passing(&self.0, index, message) {
+            return Ok(());
         }
+        message.out_of_line(|message| {
+            let attempt = if is_plain { offer } else { dispatch };
+            self.with_patience(timeout, |core| attempt(core, index, message))
+        })
     }
 
     /// Waits for credit, and returns the item's micro-batch. It takes the body only if it succeeds.
@@ -47,37 +49,36 @@ impl<H: Host> Carrier<H> {
     }
 
     /// Repeats an `attempt` that finds no room, until the timeout.
-    #[inline]
     fn with_patience(
         &self,
         timeout: Timeout,
         mut attempt: impl FnMut(&Arc<Core<H>>) -> Result<()>,
     ) -> Result<()> {
-        let is_full = |result: &Result<()>| matches!(result, Err(it) if it.status == Status::Full);
-        let mut result = attempt(&self.0);
-        if is_full(&result) && timeout.waits() {
-            let core = self.0.clone();
-            let in_time = core.busy.room.wait_until(timeout.deadline(), || {
-                result = attempt(&core);
-                !is_full(&result)
-            });
-            if !in_time {
-                return Err(Status::Timeout.because(c"the destination had no room in time"));
-            }
+        // Once the message is in, its handler may lead the host to destroy the handle.
+        let core = self.0.clone();
+        let mut result = Ok(());
+        let mut is_settled = || {
+            result = attempt(&core);
+            !matches!(&result, Err(error) if error.status == Status::Full)
+        };
+        if !is_settled()
+            && timeout.waits()
+            && !core.busy.room.wait_until(timeout.deadline(), is_settled)
+        {
+            return Err(Status::Timeout.because(c"the destination had no room in time"));
         }
         result
     }
 }
 
-/// For a bounded message to this rank. A scheduled mailbox keeps the run from ending by itself.
-#[inline]
+/// A scheduled mailbox keeps the run from ending by itself, so it needs no lock but its own.
+#[inline(always)]
+fn offer_in_passing<H: Host>(core: &Core<H>, index: usize, message: &mut Message<H::Body>) -> bool {
+    core.mailboxes[index].push_if_scheduled(message, || core.phase().admits())
+}
+
+/// For a bounded message to this rank.
 fn offer<H: Host>(core: &Arc<Core<H>>, index: usize, message: &mut Message<H::Body>) -> Result<()> {
-    if let Some(result) = core.mailboxes[index].push_if_scheduled(message, || core.phase().admits())
-    {
-        return result;
-    }
-    // Once the message is in, its handler may lead the host to destroy the handle.
-    let core = core.clone();
     let state = core.lock();
     if !core.phase().admits() {
         return Err(not_running());
@@ -97,7 +98,7 @@ fn dispatch<H: Host>(
     let takes_it = |_: &_| core.phase().admits() || !message.kind.is_bounded();
     let hold = Hold::new(core.clone(), takes_it).ok_or_else(not_running)?;
     if core.dispatch(&hold.run, index, message)? {
-        core.schedule(core.lock(), index);
+        core.lock_and_schedule(index);
     }
     Ok(())
 }

@@ -20,32 +20,37 @@ fn channel_mark(from: u32, to: u32) -> u64 {
 /// Unless it says otherwise, each of these is for a caller that keeps `run` from ending meanwhile.
 impl<H: Host> Core<H> {
     /// True if the caller must now schedule the destination.
-    #[inline]
+    #[inline(always)]
     pub(super) fn dispatch(
         &self,
         run: &Run<H>,
         index: usize,
         message: &mut Message<H::Body>,
     ) -> Result<bool> {
+        let is_tallied = run.options.releases_scopes && message.kind.is_credit();
         let route = &self.plan.routes[index];
-        if run.options.releases_scopes && message.kind.is_credit() {
-            self.tally_credit(run, route.id, message);
+        if route.rank == self.rank && !is_tallied {
+            return self.mailboxes[index].push(message);
         }
-        if route.rank == self.rank {
-            self.mailboxes[index].push(message)
-        } else {
-            self.send_abroad(run, index, message).map(|()| false)
-        }
+        message.out_of_line(|message| {
+            if is_tallied {
+                self.tally_credit(run, route.id, message);
+            }
+            if route.rank == self.rank {
+                self.mailboxes[index].push(message)
+            } else {
+                self.send_abroad(run, index, message).map(|()| false)
+            }
+        })
     }
 
     /// Delivers a message that needs no room to a mailbox of this rank.
     pub fn put(&self, index: usize, mut message: Message<H::Body>) {
         if self.mailboxes[index].push(&mut message) == Ok(true) {
-            self.schedule(self.lock(), index);
+            self.lock_and_schedule(index);
         }
     }
 
-    #[inline(never)]
     fn send_abroad(
         &self,
         run: &Run<H>,
@@ -60,7 +65,7 @@ impl<H: Host> Core<H> {
         // Relaxed: it is read only when the rank is quiet.
         run.balance.fetch_add(channel_mark(self.rank, route.rank), Relaxed);
         let signal = Signal::Message { source, destination: route.id, kind, micro_batch };
-        let sent = self.transmit(route.rank, run.number, run.fingerprint, &signal, body);
+        let sent = self.transmit(run, route.rank, &signal, body);
         self.abort_unless(run, sent)
     }
 
@@ -82,31 +87,18 @@ impl<H: Host> Core<H> {
             let (rank, count) = &mut owed[position];
             *count += 1;
             if *count >= route.capacity.div_ceil(2) {
-                let count = std::mem::take(count).into();
+                let count = std::mem::take(count);
                 self.signal(run, *rank, Signal::Credit { id: route.id, count });
             }
         }
     }
 
-    fn transmit(
-        &self,
-        rank: u32,
-        run: u64,
-        fingerprint: u32,
-        signal: &Signal,
-        body: &mut H::Body,
-    ) -> Result<()> {
-        let transport = self.transport.as_ref().ok_or(Status::InternalError)?;
-        let header = signal.encode(self.rank, run, fingerprint, body);
-        H::transmit(&transport.wire, rank, header, body)
+    fn transmit(&self, run: &Run<H>, rank: u32, it: &Signal, body: &mut H::Body) -> Result<()> {
+        self.transport.as_ref().ok_or(Status::InternalError)?.send(rank, run.stamp, it, body)
     }
 
-    /// Tries every rank, whatever fails. It needs no run.
-    pub(super) fn transmit_to_others(&self, run: u64, fingerprint: u32, it: &Signal) -> Result<()> {
-        let others = (0..self.rank_count()).filter(|&rank| rank != self.rank);
-        let sent =
-            others.map(|rank| self.transmit(rank, run, fingerprint, it, &mut H::Body::default()));
-        sent.fold(Ok(()), Result::and)
+    pub(super) fn broadcast(&self, run: &Run<H>, signal: &Signal) -> Result<()> {
+        self.transport.as_ref().map_or(Ok(()), |transport| transport.broadcast(run.stamp, signal))
     }
 
     fn abort_unless(&self, run: &Run<H>, sent: Result<()>) -> Result<()> {
@@ -123,13 +115,13 @@ impl<H: Host> Core<H> {
         let result = if rank == self.rank {
             self.act_on(run, rank, signal, body)
         } else {
-            self.transmit(rank, run.number, run.fingerprint, &signal, &mut body)
+            self.transmit(run, rank, &signal, &mut body)
         };
         let _ = self.abort_unless(run, result);
     }
 
     pub(super) fn signal_others(&self, run: &Run<H>, signal: &Signal) -> Result<()> {
-        self.abort_unless(run, self.transmit_to_others(run.number, run.fingerprint, signal))
+        self.abort_unless(run, self.broadcast(run, signal))
     }
 
     /// This rank comes last, so that its run does not end before the others have been told.
@@ -141,15 +133,16 @@ impl<H: Host> Core<H> {
 
     /// For a transport, on any thread and at any time. A packet of a past run is released.
     pub fn receive(this: Arc<Self>, packet: Packet<H::Body>) {
-        let Packet { from, run, fingerprint, signal, body } = packet;
+        let Packet { from, stamp, signal, body } = packet;
         if let Signal::End { outcome: Err(failure), for_good: true } = signal {
             this.lose(failure);
             return;
         }
-        let Some(Hold { core, run }) = &Hold::new(this, |present| present.number == run) else {
+        let Some(Hold { core, run }) = &Hold::new(this, |present| present.stamp.run == stamp.run)
+        else {
             return;
         };
-        if fingerprint != run.fingerprint {
+        if stamp.fingerprint != run.stamp.fingerprint {
             let (low, high) = (from.min(core.rank), from.max(core.rank));
             let error = Status::InvalidState.with(format!(
                 "ranks {low} and {high} differ in their graph, micro_batches or release_scope"

@@ -11,7 +11,7 @@ use std::collections::{HashMap, HashSet};
 use foldhash::fast::FixedState;
 
 use super::core::Core;
-use crate::interceptor::transport::Signal;
+use crate::interceptor::transport::{Signal, Stamp};
 use crate::interceptor::{Host, Id, Kind, Message, digest};
 use crate::sync::atomic::AtomicU64;
 use crate::sync::{Mutex, Weak};
@@ -37,12 +37,10 @@ pub struct Scopes {
 
 pub struct Run<H: Host> {
     pub(super) core: Weak<Core<H>>,
-    pub(super) number: u64,
+    pub(super) stamp: Stamp,
     pub(super) micro_batches: u64,
     pub(super) options: RunOptions<H>,
     root_scope: usize,
-    /// Equal on ranks that agree on the graph and the options.
-    pub(super) fingerprint: u32,
     /// Whether there are sinks with a goal, whose reaching it completes the run.
     pub(super) has_goal: bool,
     /// The marks of the messages sent to other ranks, less those of the messages received.
@@ -63,11 +61,10 @@ impl<H: Host> Run<H> {
         let agreed = [core.plan.fingerprint, micro_batches, releases_scopes.into()];
         Self {
             core: weak,
-            number: 0,
+            stamp: Stamp { run: 0, fingerprint: digest(agreed) as u32 },
             micro_batches,
             options,
             root_scope: core.root_scope,
-            fingerprint: digest(agreed) as u32,
             has_goal: core.sinks_with_goal(micro_batches).next().is_some(),
             balance: AtomicU64::new(0),
             ledger: Mutex::default(),
@@ -114,7 +111,6 @@ fn origin_mark(id: Id) -> u64 {
 
 impl<H: Host> Core<H> {
     /// Enters a *ready* or a *useless* that is about to be sent.
-    #[inline(never)]
     pub(super) fn tally_credit(&self, run: &Run<H>, to: Id, message: &Message<H::Body>) {
         let (from, to, micro_batch) = (message.source as u64, to as u64, message.micro_batch);
         let amount = if message.kind == Kind::READY {

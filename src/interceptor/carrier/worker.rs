@@ -13,7 +13,7 @@ use crate::interceptor::{Host, Message};
 use crate::sync::{Arc, Instant, ThreadId, Timeout};
 
 /// After this many messages a thread goes back to the queue, however hot its `next` slot is.
-const MESSAGES_BEFORE_QUEUE: usize = 4 * BATCH;
+const MESSAGES_BEFORE_QUEUE: usize = 16 * BATCH;
 /// How often a caller that runs the loop goes to the queue before it looks at its clock.
 const CLAIMS_OF_A_CALLER: usize = 4;
 /// A watcher's wait doubles while it finds nothing to take over.
@@ -29,22 +29,20 @@ pub(super) struct Next {
 }
 
 impl Next {
-    #[inline]
+    #[inline(always)]
     pub fn schedule<H: Host>(&mut self, core: &Core<H>, index: usize) {
         let thread = core.plan.routes[index].thread;
         if self.index.is_some() || thread.is_some_and(|seat| seat as usize != self.seat) {
-            return core.schedule(core.lock(), index);
+            return core.lock_and_schedule(index);
         }
         self.index = Some(index);
         self.is_offered = thread.is_none() && core.seats.all.len() > 1;
         if self.is_offered && core.seats.offer(self.seat, index) {
-            let mut state = core.lock();
-            let watcher = state.roster.wake_watcher(&core.seats);
-            core.unlock_and_wake(state, watcher);
+            core.wake_watcher();
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn take<H: Host>(&mut self, core: &Core<H>) -> Option<usize> {
         self.index.take().filter(|_| !self.is_offered || core.seats.withdraw(self.seat))
     }
@@ -164,7 +162,7 @@ impl<H: Host> Worker<H> {
             let has_more = self.run_turn(core, index, &mut handled);
             match self.next.take(core) {
                 Some(next) if has_more => {
-                    core.schedule(core.lock(), index);
+                    core.lock_and_schedule(index);
                     index = next;
                 }
                 Some(next) => index = next,
@@ -178,11 +176,11 @@ impl<H: Host> Worker<H> {
     }
 
     /// True if the interceptor has more messages.
-    #[inline]
+    #[inline(always)]
     fn run_turn(&mut self, core: &Core<H>, index: usize, handled: &mut usize) -> bool {
         let Self { next, batch, kit } = self;
         let mailbox = &core.mailboxes[index];
-        let (actor, wakes_posters) = mailbox.begin_turn(batch);
+        let (actor, wakes_posters) = mailbox.begin_turn(batch, core.plan.routes[index].capacity);
         let (Some(mut actor), Some((run, bench))) = (actor, kit) else {
             unreachable!("a scheduled mailbox has its interceptor, and a busy thread its run");
         };
@@ -202,6 +200,7 @@ impl<H: Host> Worker<H> {
             core.abort(run, core.blame(node.id, &node.to_string(), micro_batch, &error));
             bench.clear();
         }
+        self.batch.clear();
         let limit = actor.shell().and_then(|shell| shell.flow.submission_limit());
         let after = mailbox.end_turn(actor, limit);
         if after.wakes_posters {

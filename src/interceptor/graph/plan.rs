@@ -87,7 +87,7 @@ impl Plan {
     }
 
     /// Consecutive ids, which are the usual kind, need no search.
-    #[inline]
+    #[inline(always)]
     pub fn index_of(&self, id: Id) -> Result<usize> {
         let guess = id.wrapping_sub(self.routes.first().map_or(0, |first| first.id)) as usize;
         match self.routes.get(guess) {
@@ -96,13 +96,14 @@ impl Plan {
         }
     }
 
+    #[inline(never)]
     fn search(&self, id: Id) -> Result<usize> {
         let found = self.routes.binary_search_by_key(&id, |route| route.id);
         found.map_err(|_| Status::NotFound.with(format!("no interceptor has id {id}")))
     }
 
     /// The index of a message's destination, if that can take the message.
-    #[inline]
+    #[inline(always)]
     pub fn destination(&self, id: Id, kind: Kind) -> Result<usize> {
         let index = self.index_of(id)?;
         if self.routes[index].built_in.is_some() && !kind.is_credit() {

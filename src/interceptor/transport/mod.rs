@@ -10,7 +10,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::mem;
 
 pub use packet::{HEADER_BYTES, Header};
-pub(super) use packet::{Packet, Signal};
+pub(super) use packet::{Packet, Signal, Stamp};
 
 use super::carrier::Core;
 use super::{Failure, Host};
@@ -23,7 +23,7 @@ const MAX_RANKS: u32 = 1 << 16;
 pub struct Transport<H: Host> {
     pub(super) rank: u32,
     pub(super) rank_count: u32,
-    pub(super) wire: H::Wire,
+    wire: H::Wire,
     inbox: Mutex<Inbox<H>>,
 }
 
@@ -49,8 +49,8 @@ impl<H: Host> Transport<H> {
     pub fn deliver(&self, header: &Header, body: &mut H::Body) -> Result<()> {
         let packet = Packet::decode(header, body, self.rank_count)?;
         let mut inbox = self.inbox.lock();
-        if packet.run > inbox.open_run {
-            inbox.early.entry(packet.run).or_default().push_back(packet);
+        if packet.stamp.run > inbox.open_run {
+            inbox.early.entry(packet.stamp.run).or_default().push_back(packet);
             return Ok(());
         }
         let carrier = inbox.carrier.as_ref().and_then(Weak::upgrade);
@@ -61,16 +61,45 @@ impl<H: Host> Transport<H> {
         Ok(())
     }
 
-    /// Ends the present run and every later one.
+    /// Ends the present run and every later one, on every rank that can still be reached.
     pub fn fail(&self, cause: &Error) {
         let failure = Failure::of_transport(self.rank, cause);
         let mut inbox = self.inbox.lock();
-        inbox.failure.get_or_insert_with(|| failure.clone());
-        let carrier = inbox.carrier.as_ref().and_then(Weak::upgrade);
+        let is_news = inbox.failure.replace(failure.clone()).is_none();
+        let carrier = inbox.carrier.as_ref().map(Weak::upgrade);
         drop(inbox);
-        if let Some(carrier) = carrier {
-            Core::leave(&carrier, failure);
+        match carrier {
+            Some(Some(carrier)) => Core::leave(&carrier, failure),
+            // The others must not wait for a rank whose set-up went wrong.
+            None if is_news => self.send_farewell(1, failure),
+            _ => {}
         }
+    }
+
+    /// Takes the body only if it succeeds.
+    #[inline]
+    pub(super) fn send(
+        &self,
+        to: u32,
+        stamp: Stamp,
+        it: &Signal,
+        body: &mut H::Body,
+    ) -> Result<()> {
+        H::transmit(&self.wire, to, it.encode(self.rank, stamp, body), body)
+    }
+
+    /// Tries every other rank, whatever fails.
+    pub(super) fn broadcast(&self, stamp: Stamp, signal: &Signal) -> Result<()> {
+        let others = (0..self.rank_count).filter(|&rank| rank != self.rank);
+        let sent = others.map(|rank| self.send(rank, stamp, signal, &mut H::Body::default()));
+        sent.fold(Ok(()), Result::and)
+    }
+
+    /// Says that this rank takes no part in `run` or any later one.
+    pub(super) fn send_farewell(&self, run: u64, failure: Failure) {
+        let end = Signal::End { outcome: Err(failure), for_good: true };
+        // A wire that fails now has nothing to add, and no other way to be heard.
+        let _ = self.broadcast(Stamp { run, fingerprint: 0 }, &end);
     }
 
     pub(super) fn attach(&self, carrier: &Arc<Core<H>>) -> Result<()> {

@@ -23,7 +23,7 @@ pub enum Signal {
     /// The mailbox of `id` has room for so many more of the receiver's messages.
     Credit {
         id: Id,
-        count: u64,
+        count: u32,
     },
     /// To rank 0, which keeps the account of each micro-batch, and its answer to all.
     Tally {
@@ -49,10 +49,18 @@ pub enum Signal {
     },
 }
 
+/// Which run a packet belongs to.
+#[derive(Clone, Copy)]
+pub struct Stamp {
+    /// Counted from 1.
+    pub run: u64,
+    /// Equal on ranks that agree on the graph and the run's options.
+    pub fingerprint: u32,
+}
+
 pub struct Packet<B> {
     pub from: u32,
-    pub run: u64,
-    pub fingerprint: u32,
+    pub stamp: Stamp,
     pub signal: Signal,
     pub body: B,
 }
@@ -60,12 +68,12 @@ pub struct Packet<B> {
 impl Signal {
     /// The text of a signal that has one replaces `body`.
     #[inline]
-    pub fn encode<B: Body>(&self, from: u32, run: u64, fingerprint: u32, body: &mut B) -> Header {
+    pub fn encode<B: Body>(&self, from: u32, stamp: Stamp, body: &mut B) -> Header {
         let (tag, small, [a, b, c]): (u64, u32, [u64; 3]) = match *self {
             Self::Message { source, destination, kind, micro_batch } => {
                 (0, kind.code(), [source as u64, destination as u64, micro_batch as u64])
             }
-            Self::Credit { id, count } => (1, 0, [id as u64, count, 0]),
+            Self::Credit { id, count } => (1, count, [id as u64, 0, 0]),
             Self::Tally { micro_batch, amount } => (2, 0, [micro_batch as u64, amount, 0]),
             Self::Release { micro_batch } => (3, 0, [micro_batch as u64, 0, 0]),
             Self::Quiet(Report { balance, is_open, is_complete, is_draining }) => {
@@ -85,7 +93,8 @@ impl Signal {
                 (9 + u64::from(for_good), failure.rank, words)
             }
         };
-        let words = [MAGIC | tag | pair(0, small), pair(from, fingerprint), run, a, b, c];
+        let words =
+            [MAGIC | tag | pair(0, small), pair(from, stamp.fingerprint), stamp.run, a, b, c];
         let mut header = [0; HEADER_BYTES];
         for (bytes, word) in header.chunks_exact_mut(8).zip(words) {
             bytes.copy_from_slice(&word.to_le_bytes());
@@ -110,7 +119,7 @@ impl<B: Body> Packet<B> {
                 kind: Kind::new(small)?,
                 micro_batch: c as i64,
             },
-            1 => Signal::Credit { id: a as Id, count: b },
+            1 => Signal::Credit { id: a as Id, count: small },
             2 => Signal::Tally { micro_batch: a as i64, amount: b },
             3 => Signal::Release { micro_batch: a as i64 },
             4 => Signal::Quiet(Report {
@@ -135,7 +144,12 @@ impl<B: Body> Packet<B> {
         if from >= rank_count {
             bail!(InvalidArgument, "the packet is from rank {from}, but the count is {rank_count}");
         }
-        Ok(Self { from, run: word(2), fingerprint, signal, body: std::mem::take(body) })
+        Ok(Self {
+            from,
+            stamp: Stamp { run: word(2), fingerprint },
+            signal,
+            body: std::mem::take(body),
+        })
     }
 }
 
