@@ -1,0 +1,2 @@
+# shellcheck shell=bash
+ensure_packages libcaf-dev libtbb-dev
