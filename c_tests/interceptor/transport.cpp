@@ -110,6 +110,26 @@ TEST(nobody_waits_for_a_rank_that_never_got_a_carrier) {
     CHECK_EQ(carrier.wait().message, "the transport of rank 1 failed: it was destroyed");
 }
 
+TEST(close_overtakes_an_abort_without_hiding_it) {
+    std::atomic<int> sends{0};
+    weir::Transport first(0, 2, [](auto, weir::Packet&) {});
+    // The abort's own packet is held up until the link has gone down, after the farewell.
+    weir::Transport second(1, 2, [&](auto, weir::Packet& packet) {
+        if (sends++ > 0) return first.deliver(std::move(packet));
+        WAIT_UNTIL(sends < 0);
+    });
+    Carrier waiting(two_stages(), {0, nullptr, &first}),
+        leaving(two_stages(), {0, nullptr, &second});
+    CHECK_OK(waiting.start(4));
+    CHECK_OK(leaving.start(4));
+    std::thread aborter([&] { leaving.stop(weir::CloseMode::abort); });
+    WAIT_UNTIL(sends == 1);
+    leaving.close();
+    sends = -1;
+    aborter.join();
+    CHECK_STATUS(waiting.wait(weir::no_wait).status, WEIR_CANCELLED);
+}
+
 TEST(ranks_that_disagree_are_told_so) {
     Cluster cluster(two_stages(), 2);
     CHECK_OK(cluster.carriers[0].start(4));

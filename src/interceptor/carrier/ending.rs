@@ -129,10 +129,13 @@ impl<H: Host> Core<H> {
     /// Ends the run on every rank, unless it has an outcome already.
     pub fn abort(&self, run: &Run<H>, failure: Failure) {
         if self.halt(Err(failure.clone())) {
-            let end = Signal::End { outcome: Err(failure), for_good: false };
-            // A transport that fails now has nothing to add, and no other way to be heard.
-            let _ = self.broadcast(run, &end);
+            self.announce(run, failure);
         }
+    }
+
+    fn announce(&self, run: &Run<H>, failure: Failure) {
+        // A transport that fails now has nothing to add, and no other way to be heard.
+        let _ = self.broadcast(run, &Signal::End { outcome: Err(failure), for_good: false });
     }
 
     /// Ends the run on this rank. False if it had an outcome already.
@@ -167,9 +170,19 @@ impl<H: Host> Core<H> {
     /// The same, and tells the other ranks, so that none waits for this one.
     pub fn leave(this: &Arc<Self>, failure: Failure) {
         let _until_all_are_told = Hold::new(this.clone(), |_| true);
-        if let (Some(run), Some(transport)) = (this.lose(failure.clone()), &this.transport) {
-            transport.send_farewell(run, failure);
+        let (Some(first_lost), Some(transport)) = (this.lose(failure.clone()), &this.transport)
+        else {
+            return;
+        };
+        // An abort on another thread may not have spoken yet, and after the farewell nobody listens.
+        let state = this.lock();
+        let halting = state.run.clone().filter(|run| run.stamp.run < first_lost);
+        let aborted = halting.zip(state.verdict.clone().err());
+        drop(state);
+        if let Some((run, cause)) = aborted {
+            this.announce(&run, cause);
         }
+        transport.send_farewell(first_lost, failure);
     }
 
     /// Releases what the run has left, and only then lets anybody see that it has ended.
