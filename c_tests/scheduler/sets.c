@@ -77,6 +77,24 @@ TEST(closing_a_set_closes_its_members) {
     weir_instance_set_destroy(set);
 }
 
+TEST(members_come_and_go_while_announced) {
+    weir_instance_set* set = new_set(NULL);
+    deployment* lasting = member(set, 1, 0);
+    weir_instance_options options = WEIR_INIT(weir_instance_options);
+    options.set = set;
+    fill(lasting->model, 1000);
+    for (int i = 0; i < 1000; i++) {
+        weir_instance* brief = NULL;
+        weir_batch* batch = NULL;
+        CHECK_OK(weir_instance_create(lasting->model, &options, &brief));
+        weir_instance_destroy(brief);
+        CHECK_OK(weir_instance_set_dequeue(set, WEIR_NO_WAIT, &batch));
+        CHECK_EQ(data_at(batch, 0), i);
+        weir_batch_release(batch);
+    }
+    weir_instance_set_destroy(set);
+}
+
 static void count_call(void* count) {
     ++*(int*)count;
 }

@@ -232,7 +232,8 @@ impl State {
     }
 
     fn next_member(&mut self) -> Option<(usize, Weak<instance::Shared>)> {
-        let Reverse((score, key)) = self.announced.pop()?;
+        let mut entries = std::iter::from_fn(|| self.announced.pop());
+        let Reverse((score, key)) = entries.find(|entry| is_current(&self.members, entry.0))?;
         self.clock = self.clock.max(score);
         self.members[key].is_announced = false;
         Some((key, self.members[key].instance.clone()))
@@ -241,6 +242,11 @@ impl State {
     fn strike_off(&mut self, key: usize) {
         self.open_members -= usize::from(std::mem::take(&mut self.members[key].is_open));
     }
+}
+
+/// False for an announcement whose member has been removed.
+fn is_current(members: &Slab<Member>, (score, key): (u128, usize)) -> bool {
+    members.get(key).is_some_and(|member| member.is_announced && member.score == score)
 }
 
 impl Membership {
@@ -277,8 +283,10 @@ impl Drop for Membership {
     fn drop(&mut self) {
         self.set.change(|state| {
             state.strike_off(self.key);
-            if state.members.remove(self.key).is_announced {
-                state.announced.retain(|entry| entry.0.1 != self.key);
+            state.members.remove(self.key);
+            // Only now and then, so that removing every member is not quadratic.
+            if state.announced.len() > 2 * state.members.len() {
+                state.announced.retain(|entry| is_current(&state.members, entry.0));
             }
         });
     }
