@@ -9,6 +9,7 @@ from support import REUSE_CARGO_BUILD, ROOT, STRICT, HostProject, assert_host_wo
 
 FENCE = re.compile(r"^( *)```(\S+)\n(.*?)^\1```$", re.M | re.S)
 ADAPTERS = [f"-I{folder}" for folder in ROOT.glob("adapters/*/include")]
+ADAPTERS += [f"-isystem{folder}" for folder in run("mpicc", "--showme:incdirs").split()]
 
 
 def blocks(language):

@@ -14,6 +14,11 @@ target_link_libraries(embed_file_pipeline
 add_executable(embed_file main.cpp)
 target_link_libraries(embed_file PRIVATE embed_file_pipeline)
 
+if(TARGET weir::mpi)
+  add_executable(embed_file_mpi main_mpi.cpp)
+  target_link_libraries(embed_file_mpi PRIVATE embed_file_pipeline weir::mpi)
+endif()
+
 if(WEIR_BUILD_TESTS)
   add_subdirectory(tests)
 endif()

@@ -11,3 +11,6 @@ endfunction()
 
 add_pytest(text)
 add_pytest(process)
+if(TARGET embed_file_mpi)
+  add_pytest(ranks "EMBED_FILE_MPI=$<TARGET_FILE:embed_file_mpi>")
+endif()

@@ -1,0 +1,5 @@
+find_package(MPI 3.0 QUIET COMPONENTS CXX)
+find_package(Threads QUIET)
+if(NOT MPI_CXX_FOUND OR NOT Threads_FOUND)
+  set(weir_missing "MPI (Debian: libopenmpi-dev), in a project with the language CXX")
+endif()

@@ -1,0 +1,3 @@
+# shellcheck shell=bash
+ensure_packages libopenmpi-dev openmpi-bin
+WEIR_CMAKE_ARGS+=(-DWEIR_WITH_MPI=ON)

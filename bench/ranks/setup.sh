@@ -1,0 +1,3 @@
+# shellcheck shell=bash
+# shellcheck source=adapters/mpi/setup.sh
+source "$WEIR_ROOT/adapters/mpi/setup.sh"
