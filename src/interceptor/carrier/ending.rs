@@ -174,7 +174,7 @@ impl<H: Host> Core<H> {
         else {
             return;
         };
-        // An abort on another thread may not have spoken yet, and after the farewell nobody listens.
+        // An abort on another thread may not have spoken yet, and must come before the farewell.
         let state = this.lock();
         let halting = state.run.clone().filter(|run| run.stamp.run < first_lost);
         let aborted = halting.zip(state.verdict.clone().err());
