@@ -75,8 +75,7 @@ impl<B: Default> Message<B> {
         Self { body: mem::take(&mut self.body), ..*self }
     }
 
-    /// Runs a rare path on a copy, so that the usual one can keep the message in registers. Going
-    /// through memory at each step of a send doubles its cost.
+    /// Runs a rare path on a copy, so that the usual one can keep the message in registers.
     #[inline(always)]
     pub(super) fn out_of_line<R>(&mut self, path: impl FnOnce(&mut Self) -> R) -> R {
         #[inline(never)]

@@ -1,7 +1,8 @@
-//! A lock for a few instructions' work, at half the price of a `Mutex`: unlocking is a plain store.
+//! A lock for a few instructions' work, cheaper than a `Mutex`: unlocking is a plain store.
 //!
-//! Nobody is woken, so a contender polls. It spins, then yields, and at last naps, so that a holder
-//! who lost its core gets it back even under real-time priorities. Under loom it is a `Mutex`.
+//! Nobody is woken, so a contender polls, and seldom: each look takes the holder's cache line. It
+//! spins, then yields, and at last naps, so that a holder who lost its core gets it back even under
+//! real-time priorities. Under loom it is a `Mutex`.
 
 #[cfg(loom)]
 pub use super::Mutex as SpinLock;
@@ -17,7 +18,7 @@ mod polled {
     use crate::sync::atomic::AtomicBool;
     use crate::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-    const SPIN_ROUNDS: u32 = 8;
+    const SPIN_ROUNDS: u32 = 3;
     const YIELD_ROUNDS: u32 = 64;
 
     pub struct SpinLock<T> {
@@ -57,7 +58,7 @@ mod polled {
             let mut round = 0;
             loop {
                 if round < SPIN_ROUNDS {
-                    (0..2 << round).for_each(|_| std::hint::spin_loop());
+                    (0..64 << round).for_each(|_| std::hint::spin_loop());
                 } else if round < YIELD_ROUNDS {
                     std::thread::yield_now();
                 } else {

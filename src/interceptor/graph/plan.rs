@@ -27,6 +27,9 @@ pub struct Part<H: Host> {
 pub struct Plan {
     /// In the order of their ids. A position here is a node's index everywhere in a carrier.
     pub routes: Box<[Route]>,
+    /// The first id, and how many follow it without a gap, itself included.
+    first_id: Id,
+    consecutive: u64,
     /// The nodes without inputs, where micro-batches begin.
     pub origins: Vec<usize>,
     pub sinks: Vec<usize>,
@@ -70,7 +73,11 @@ impl Plan {
         let mut awaiting_posts: Vec<u32> = awaiting.map(|part| part.node.rank).collect();
         awaiting_posts.sort_unstable();
         awaiting_posts.dedup();
+        let first_id = routes.first().map_or(0, |first| first.id);
+        let in_line = routes.iter().zip(0..).take_while(|(route, n)| route.id - n == first_id);
         let plan = Self {
+            first_id,
+            consecutive: in_line.count() as u64,
             origins: those(Part::is_origin),
             sinks: those(|part| part.node.built_in() == Some(BuiltIn::Sink)),
             serving: those(|part| part.node.serves),
@@ -89,11 +96,8 @@ impl Plan {
     /// Consecutive ids, which are the usual kind, need no search.
     #[inline(always)]
     pub fn index_of(&self, id: Id) -> Result<usize> {
-        let guess = id.wrapping_sub(self.routes.first().map_or(0, |first| first.id)) as usize;
-        match self.routes.get(guess) {
-            Some(route) if route.id == id => Ok(guess),
-            _ => self.search(id),
-        }
+        let offset = id.wrapping_sub(self.first_id) as u64;
+        if offset < self.consecutive { Ok(offset as usize) } else { self.search(id) }
     }
 
     #[inline(never)]
