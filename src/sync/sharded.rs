@@ -1,0 +1,36 @@
+//! A shared object that many threads can hold at once without sharing a reference count's cache line.
+
+use std::ops::Deref;
+
+use super::Arc;
+
+const SHARDS: usize = 16;
+
+/// Keeps its value, and whatever comes before it, off its neighbours' cache lines.
+#[derive(Default)]
+#[repr(align(128))]
+pub struct OwnLine<T>(pub T);
+
+/// `T` is itself a reference, such as an `Arc`. This is one pointer, so a C handle can be one.
+#[derive(Clone)]
+pub struct Sharded<T>(Arc<[Arc<OwnLine<T>>; SHARDS]>);
+
+impl<T: Clone> Sharded<T> {
+    pub fn new(object: T) -> Self {
+        Self(Arc::new(std::array::from_fn(|_| Arc::new(OwnLine(object.clone())))))
+    }
+
+    /// Keeps the object alive. Threads with neighbouring keys use different counts.
+    #[inline(always)]
+    pub fn hold(&self, key: u64) -> Arc<OwnLine<T>> {
+        self.0[key as usize % SHARDS].clone()
+    }
+}
+
+impl<T> Deref for Sharded<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        &self.0[0].0
+    }
+}
