@@ -30,7 +30,7 @@ pub type weir_queue_drop_fn =
 #[derive(Clone, Copy)]
 pub struct weir_queue_options {
     pub struct_size: u32,
-    /// From 1 to 16,777,216. The queue takes 16 bytes for each, at once.
+    /// From 1 to 16,777,216. Room for it, up to 32 bytes each, is allocated at once.
     pub capacity: u32,
     /// May be NULL.
     pub on_drop: weir_queue_drop_fn,

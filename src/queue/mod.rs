@@ -1,22 +1,19 @@
 //! A bounded, blocking queue of pointer-sized items, for many producers and consumers.
 //!
-//! A lock-free ring, with an event for each side to wait on. Items leave in the order in which
-//! they entered; no order is promised among blocked callers.
-//!
-//! Pushes under way are counted, and `close` lets them finish before it tells the consumers. So a
-//! consumer that is told "closed" has seen every accepted item, and one that has popped the last
-//! item may destroy the queue before its producer has returned.
+//! Items leave in the order in which they entered; no order is promised among blocked callers. A
+//! consumer that is told "closed" has seen every accepted item. A push touches nothing after its
+//! item is visible, unless it holds a reference, so whoever pops that item may destroy the queue.
+
+mod ring;
 
 use crate::bail;
 use crate::error::{Result, Status, check_limit};
-use crate::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use crate::sync::atomic::Ordering::Relaxed;
 use crate::sync::atomic::{AtomicBool, AtomicUsize};
-use crate::sync::{Arc, ArrayQueue, Event, Instant, Timeout};
+use crate::sync::{Arc, Event, OwnLine, Patience, Spin, Timeout, back_off};
+use ring::{Miss, Ring};
 
 pub const MAX_CAPACITY: usize = 1 << 24;
-
-const CLOSING: usize = 1;
-const ONE_PUSH: usize = 2;
 
 /// Gets each item that is cleared, or still queued at the end.
 pub type OnDrop = Box<dyn Fn(usize) + Send + Sync>;
@@ -24,20 +21,23 @@ pub type OnDrop = Box<dyn Fn(usize) + Send + Sync>;
 #[derive(Clone)]
 pub struct Queue(Arc<Shared>);
 
-#[derive(Default)]
-#[repr(align(128))]
-struct OwnLine<T>(T);
-
 struct Shared {
-    ring: ArrayQueue<usize>,
-    /// `CLOSING`, plus `ONE_PUSH` for each push under way.
-    pushes: OwnLine<AtomicUsize>,
-    /// Set once no push can succeed any more.
+    ring: Ring,
+    /// Only spares a consumer its spinning. The ring knows for sure.
     is_closed: AtomicBool,
-    has_item: OwnLine<Event>,
-    has_room: OwnLine<Event>,
-    pushes_ended: Event,
+    pushers: Side,
+    poppers: Side,
     on_drop: Option<OnDrop>,
+}
+
+/// Those who wait for room, or for an item.
+#[derive(Default)]
+struct Side {
+    /// Relaxed throughout: a sleeper raises it and then meets the other side in the ring. That
+    /// spares every push and pop the fence that notifying takes.
+    sleepers: AtomicUsize,
+    event: Event,
+    patience: OwnLine<Patience>,
 }
 
 impl Queue {
@@ -46,141 +46,162 @@ impl Queue {
             bail!(InvalidArgument, "capacity is 0, but must be at least 1");
         }
         check_limit("capacity", capacity, MAX_CAPACITY)?;
-        // The ring would abort the process if it found no memory, so ask first.
-        Vec::<[usize; 2]>::new().try_reserve_exact(capacity)?;
+        let (is_closed, pushers, poppers) = Default::default();
         Ok(Self(Arc::new(Shared {
-            ring: ArrayQueue::new(capacity),
-            pushes: OwnLine::default(),
-            is_closed: AtomicBool::new(false),
-            has_item: OwnLine::default(),
-            has_room: OwnLine::default(),
-            pushes_ended: Event::default(),
+            ring: Ring::new(capacity)?,
+            is_closed,
+            pushers,
+            poppers,
             on_drop,
         })))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn push(&self, item: usize, timeout: Timeout) -> Result<()> {
-        match self.try_push(item) {
-            Some(result) => result,
-            None if timeout.waits() => {
-                let this = self.clone();
-                wait(&this.0.has_room.0, timeout, || this.try_push(item))
-            }
-            None => Err(Status::Full.into()),
-        }
+        self.try_push(item).or_else(|miss| self.clone().push_slowly(item, miss, timeout))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn pop(&self, timeout: Timeout) -> Result<usize> {
-        match self.try_pop() {
-            Some(result) => result,
-            None if timeout.waits() => {
-                let this = self.clone();
-                wait(&this.0.has_item.0, timeout, || this.try_pop())
-            }
-            None => Err(Status::Timeout.into()),
-        }
+        self.0.try_pop().or_else(|miss| self.clone().pop_slowly(miss, timeout))
     }
 
     /// Drops what is queued now, and returns how many items that was.
     pub fn clear(&self) -> usize {
-        let this = self.clone();
-        let items = (0..this.size()).map_while(|_| this.take());
-        items.map(|item| this.0.drop_item(item)).count()
+        self.clone().0.clear()
     }
 
     pub fn close(&self) {
-        let this = self.clone();
-        let shared = &*this.0;
-        // Relaxed: a push either comes before this in the counter's order, or sees it.
-        shared.pushes.0.fetch_or(CLOSING, Relaxed);
-        // Acquire: pairs with the Release in `end_push`.
-        shared.pushes_ended.wait_until(Instant::NEVER, || shared.pushes.0.load(Acquire) == CLOSING);
-        // Release: pairs with the Acquire in `try_pop`.
-        shared.is_closed.store(true, Release);
-        shared.has_item.0.notify_all();
-        shared.has_room.0.notify_all();
+        let shared = self.0.clone();
+        shared.ring.close();
+        shared.is_closed.store(true, Relaxed);
+        shared.poppers.event.notify_all();
+        shared.pushers.event.notify_all();
     }
 
     pub fn size(&self) -> usize {
-        self.0.ring.len()
+        let ring = &self.0.ring;
+        ring.end().saturating_sub(ring.head()).min(ring.capacity()) as usize
     }
 
     pub fn capacity(&self) -> usize {
-        self.0.ring.capacity()
+        self.0.ring.capacity() as usize
     }
 
-    /// `None` if the queue is full.
     #[inline(always)]
-    fn try_push(&self, item: usize) -> Option<Result<()>> {
+    fn try_push(&self, item: usize) -> Result<(), Miss> {
+        let claim = self.0.ring.claim()?;
+        if self.0.poppers.sleepers.load(Relaxed) == 0 {
+            self.0.ring.fill(claim, item);
+        } else {
+            let shared = self.0.clone();
+            shared.ring.fill(claim, item);
+            shared.poppers.event.notify_one();
+        }
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn push_slowly(self, item: usize, miss: Miss, timeout: Timeout) -> Result<()> {
+        let (side, attempt) = (&self.0.pushers, || self.try_push(item));
+        let refusal = if timeout.waits() { Status::Timeout } else { Status::Full };
+        let outcome =
+            side.wait(&self.0.ring, miss, timeout, attempt, attempt, Ring::meet_consumers);
+        outcome.map_err(|miss| if miss == Miss::Closed { Status::Closed } else { refusal }.into())
+    }
+
+    #[inline(never)]
+    fn pop_slowly(self, miss: Miss, timeout: Timeout) -> Result<usize> {
         let shared = &*self.0;
-        let begin = |pushes| (pushes & CLOSING == 0).then_some(pushes + ONE_PUSH);
-        // Acquire: keeps the push after the count has risen.
-        if shared.pushes.0.fetch_update(Acquire, Relaxed, begin).is_err() {
-            return Some(Err(Status::Closed.into()));
-        }
-        let is_queued = shared.ring.push(item).is_ok();
-        if is_queued {
-            shared.has_item.0.notify_one();
-        }
-        self.end_push();
-        is_queued.then_some(Ok(()))
+        let surely = || shared.try_pop_surely();
+        let glance = || if shared.is_closed.load(Relaxed) { surely() } else { shared.try_pop() };
+        let outcome =
+            shared.poppers.wait(&shared.ring, miss, timeout, glance, surely, Ring::meet_producers);
+        outcome.map_err(|miss| {
+            if miss == Miss::Closed { Status::Closed } else { Status::Timeout }.into()
+        })
     }
-
-    /// Once the count has fallen, the queue may be gone.
-    #[inline(always)]
-    fn end_push(&self) {
-        let end = |pushes| (pushes & CLOSING == 0).then(|| pushes - ONE_PUSH);
-        // Release: pairs with the Acquire in `close`.
-        if self.0.pushes.0.fetch_update(Release, Relaxed, end).is_err() {
-            let this = self.clone();
-            // AcqRel: the same, and keeps the clone before it.
-            this.0.pushes.0.fetch_sub(ONE_PUSH, AcqRel);
-            this.0.pushes_ended.notify_all();
-        }
-    }
-
-    /// `None` if the queue is empty and open.
-    #[inline(always)]
-    fn try_pop(&self) -> Option<Result<usize>> {
-        // Acquire: pairs with the Release in `close`, so that `take` sees every accepted item.
-        let was_closed = self.0.is_closed.load(Acquire);
-        self.take().map(Ok).or_else(|| was_closed.then(|| Err(Status::Closed.into())))
-    }
-
-    #[inline(always)]
-    fn take(&self) -> Option<usize> {
-        self.0.ring.pop().inspect(|_| self.0.has_room.0.notify_one())
-    }
-}
-
-#[inline(never)]
-fn wait<T>(
-    event: &Event,
-    timeout: Timeout,
-    mut attempt: impl FnMut() -> Option<Result<T>>,
-) -> Result<T> {
-    let mut result = None;
-    event.wait_until(timeout.deadline(), || {
-        result = attempt();
-        result.is_some()
-    });
-    result.unwrap_or_else(|| Err(Status::Timeout.into()))
 }
 
 impl Shared {
-    fn drop_item(&self, item: usize) {
-        if let Some(on_drop) = &self.on_drop {
-            on_drop(item);
+    #[inline(always)]
+    fn try_pop(&self) -> Result<usize, Miss> {
+        let item = self.ring.take()?;
+        if self.pushers.sleepers.load(Relaxed) != 0 {
+            self.pushers.event.notify_one();
         }
+        Ok(item)
+    }
+
+    fn try_pop_surely(&self) -> Result<usize, Miss> {
+        self.try_pop()
+            .map_err(|miss| if miss == Miss::Blocked { self.ring.confirm_empty() } else { miss })
+    }
+
+    fn clear(&self) -> usize {
+        let (end, mut count) = (self.ring.end(), 0);
+        while self.ring.head() < end {
+            let Ok(item) = insist(|| self.try_pop_surely()) else { break };
+            count += 1;
+            if let Some(on_drop) = &self.on_drop {
+                on_drop(item);
+            }
+        }
+        count
     }
 }
 
 impl Drop for Shared {
     fn drop(&mut self) {
-        while let Some(item) = self.ring.pop() {
-            self.drop_item(item);
+        self.clear();
+    }
+}
+
+impl Side {
+    /// Goes on after `miss`. Only `surely` need be right when it says `Blocked`.
+    fn wait<T>(
+        &self,
+        ring: &Ring,
+        miss: Miss,
+        timeout: Timeout,
+        glance: impl Fn() -> Result<T, Miss>,
+        surely: impl Fn() -> Result<T, Miss>,
+        meet_other_side: fn(&Ring),
+    ) -> Result<T, Miss> {
+        if miss == Miss::Closed || !timeout.waits() {
+            return insist(surely);
+        }
+        let (deadline, mut outcome) = (timeout.deadline(), Err(miss));
+        let ready = &mut || {
+            outcome = glance();
+            matches!(outcome, Ok(_) | Err(Miss::Closed))
+        };
+        // A rival on another core does this thread's work as well, so the core is better given away.
+        if miss == Miss::Blocked && self.patience.0.spin(Spin::Lazily, ready) {
+            return outcome;
+        }
+        let head = ring.head();
+        if self.patience.0.give_way(deadline, ready, || ring.head() > head + ring.capacity()) {
+            return outcome;
+        }
+        self.sleepers.fetch_add(1, Relaxed);
+        meet_other_side(ring);
+        self.event.sleep_until(deadline, &mut || {
+            outcome = insist(&surely);
+            !matches!(outcome, Err(Miss::Blocked))
+        });
+        self.sleepers.fetch_sub(1, Relaxed);
+        outcome
+    }
+}
+
+/// Repeats `attempt` until nobody is in its way.
+fn insist<T>(attempt: impl Fn() -> Result<T, Miss>) -> Result<T, Miss> {
+    let mut tries = 0;
+    loop {
+        match attempt() {
+            Err(Miss::Contended) => back_off(&mut tries),
+            outcome => return outcome,
         }
     }
 }

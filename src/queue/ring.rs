@@ -1,0 +1,164 @@
+//! The queue's storage: a bounded ring for many producers and consumers, which can be closed.
+//!
+//! A producer claims a position by raising `tail`, writes the item, and stamps the slot. A consumer
+//! reads a stamped slot and then claims it by raising `head`. So each takes one atomic operation,
+//! and consumers write no slot. crossbeam's `ArrayQueue` would not do: its close could not be one
+//! step with its push, and it aborts if it cannot allocate.
+
+use crate::error::Result;
+use crate::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use crate::sync::atomic::{AtomicU64, AtomicUsize};
+
+/// In `tail`. Positions never get this far.
+const CLOSED: u64 = 1 << 63;
+
+#[derive(Default)]
+#[repr(align(16))]
+struct Slot {
+    /// One more than the position of the item.
+    stamp: AtomicU64,
+    item: AtomicUsize,
+}
+
+#[derive(Default)]
+#[repr(align(128))]
+struct Producers {
+    tail: AtomicU64,
+    /// A recent `head`, which saves looking at the consumers' cache line.
+    known_head: AtomicU64,
+}
+
+#[derive(Default)]
+#[repr(align(128))]
+struct Consumers {
+    head: AtomicU64,
+}
+
+pub struct Ring {
+    producers: Producers,
+    consumers: Consumers,
+    /// A power of two of them, and at least `capacity`.
+    slots: Box<[Slot]>,
+    capacity: u64,
+}
+
+/// Why an attempt failed.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Miss {
+    /// The ring is full, or empty.
+    Blocked,
+    /// Another thread is in the way. That will pass, and nobody will announce it.
+    Contended,
+    Closed,
+}
+
+/// A position that its holder must `fill` without delay.
+#[must_use]
+pub struct Claim(u64);
+
+impl Ring {
+    pub fn new(capacity: usize) -> Result<Self> {
+        let mut slots = Vec::new();
+        slots.try_reserve_exact(capacity.next_power_of_two())?;
+        slots.resize_with(capacity.next_power_of_two(), Slot::default);
+        let (producers, consumers) = Default::default();
+        Ok(Self { producers, consumers, slots: slots.into(), capacity: capacity as u64 })
+    }
+
+    #[inline(always)]
+    pub fn claim(&self) -> Result<Claim, Miss> {
+        let Producers { tail, known_head } = &self.producers;
+        // Relaxed: the exchange below checks it.
+        let position = tail.load(Relaxed);
+        // Acquire, and Release below: pass on the pairing with `take`.
+        if position >= known_head.load(Acquire) + self.capacity {
+            if position >= CLOSED {
+                return Err(Miss::Closed);
+            }
+            let head = self.head();
+            if position >= head + self.capacity {
+                return Err(Miss::Blocked);
+            }
+            known_head.store(head, Release);
+        }
+        // AcqRel: pairs with `meet_producers`.
+        let claimed = tail.compare_exchange(position, position + 1, AcqRel, Relaxed);
+        claimed.map(Claim).map_err(|_| Miss::Contended)
+    }
+
+    #[inline(always)]
+    pub fn fill(&self, Claim(position): Claim, item: usize) {
+        let slot = self.slot(position);
+        // Relaxed: the stamp publishes it. Release: pairs with the Acquire in `take`.
+        slot.item.store(item, Relaxed);
+        slot.stamp.store(position + 1, Release);
+    }
+
+    /// Leaves the producers' cache line alone, so `Blocked` may be premature: see `confirm_empty`.
+    #[inline(always)]
+    pub fn take(&self) -> Result<usize, Miss> {
+        // Relaxed: the exchange below checks it.
+        let position = self.consumers.head.load(Relaxed);
+        let slot = self.slot(position);
+        // Acquire: pairs with the Release in `fill`.
+        if slot.stamp.load(Acquire) <= position {
+            return Err(Miss::Blocked);
+        }
+        // Relaxed: if the slot has been reused, `head` has moved and the exchange fails.
+        let item = slot.item.load(Relaxed);
+        // AcqRel: pairs with `head`, so the slot is read before it is reused, and `meet_consumers`.
+        let taken = self.consumers.head.compare_exchange(position, position + 1, AcqRel, Relaxed);
+        taken.map(|_| item).map_err(|_| Miss::Contended)
+    }
+
+    /// What a `take` that was `Blocked` really met.
+    pub fn confirm_empty(&self) -> Miss {
+        let (head, tail) = (self.head(), self.tail());
+        match tail & !CLOSED {
+            end if end > head => Miss::Contended,
+            _ if tail >= CLOSED => Miss::Closed,
+            _ => Miss::Blocked,
+        }
+    }
+
+    /// Every later `claim` sees what this thread has written, and this thread every earlier one.
+    pub fn meet_producers(&self) {
+        self.producers.tail.fetch_add(0, AcqRel);
+    }
+
+    /// The same with `take`.
+    pub fn meet_consumers(&self) {
+        self.consumers.head.fetch_add(0, AcqRel);
+    }
+
+    pub fn close(&self) {
+        // Relaxed: a claim comes either before this in the word's order, or fails.
+        self.producers.tail.fetch_or(CLOSED, Relaxed);
+    }
+
+    /// How many items have ever been taken.
+    #[inline]
+    pub fn head(&self) -> u64 {
+        // Acquire: pairs with the exchange in `take`.
+        self.consumers.head.load(Acquire)
+    }
+
+    /// How many positions have ever been claimed.
+    pub fn end(&self) -> u64 {
+        self.tail() & !CLOSED
+    }
+
+    pub fn capacity(&self) -> u64 {
+        self.capacity
+    }
+
+    fn tail(&self) -> u64 {
+        // Acquire: pairs with the exchange in `claim`.
+        self.producers.tail.load(Acquire)
+    }
+
+    #[inline(always)]
+    fn slot(&self, position: u64) -> &Slot {
+        &self.slots[position as usize & (self.slots.len() - 1)]
+    }
+}
