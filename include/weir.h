@@ -921,11 +921,12 @@ weir_status weir_allocator_cancel(weir_allocator *allocator, uint64_t ticket);
  *
  * Callback forms. A function named `_async` starts the same wait and holds no thread. If it
  * returns WEIR_OK, `done` runs exactly once: on the thread whose call ended the wait, on the timer
- * thread, or before the function returns. Callbacks run one after another, so keep them brief;
- * those that a callback causes run once it returns or blocks. `*wait`, unless NULL, is written
- * before `done` can run. The object's `cancel` ends that wait with WEIR_CANCELLED, or returns
- * WEIR_NOT_FOUND if `done` has run or is about to. Neither `cancel` nor `destroy` waits for a
- * callback on another thread. Neither a timeout nor `cancel` withdraws a recorded arrival.
+ * thread, or before the function returns. Callbacks run one after another, so keep them brief, and
+ * never let one wait for another. Those that a callback causes run once it returns, or blocks in
+ * one of these objects. `*wait`, unless NULL, is written before `done` can run. The object's
+ * `cancel` ends that wait with WEIR_CANCELLED, or returns WEIR_NOT_FOUND if `done` has run or is
+ * about to. Neither `cancel` nor `destroy` waits for a callback on another thread. Neither a
+ * timeout nor `cancel` withdraws a recorded arrival.
  * ============================================================================================== */
 
 /* ----------------------------------------------------------------------------------------------
@@ -1533,7 +1534,7 @@ typedef void (*weir_queue_drop_fn)(void *context, void *item);
 /// How to make a queue.
 typedef struct weir_queue_options {
     uint32_t struct_size;
-    /// From 1 to 16,777,216. The queue takes 16 bytes for each, at once.
+    /// From 1 to 16,777,216. Room for it, up to 32 bytes each, is allocated at once.
     uint32_t capacity;
     /// May be NULL.
     weir_queue_drop_fn on_drop;

@@ -153,3 +153,21 @@ TEST(kinds_and_variables_have_limits) {
     }
     weir_coordinator_destroy(coordinator);
 }
+
+static void count_closed(void* context, weir_status status, const weir_round* round) {
+    (void)round;
+    *(int*)context += status == WEIR_CLOSED;
+}
+
+TEST(waits_have_a_limit) {
+    weir_barrier* barrier = barrier_of(1);
+    int started = 0, closed = 0;
+    weir_status status;
+    while ((status = weir_barrier_wait_async(barrier, WEIR_NO_MEMBER, 1, WEIR_FOREVER, count_closed,
+                                             &closed, NULL)) == WEIR_OK) {
+        started++;
+    }
+    CHECK_STATUS(status, WEIR_FULL);
+    weir_barrier_destroy(barrier);
+    CHECK(started == 1048576 && closed == started);
+}

@@ -218,6 +218,27 @@ TEST(fast_member_cannot_lap) {
     });
 }
 
+// Small barriers with no step and no limit take a path of their own.
+TEST(members_see_each_others_writes_at_any_size) {
+    for (const unsigned members : {2, 31, 32, 70}) {
+        Ids ids;
+        for (MemberId index = 0; index < members; ++index) {
+            ids.push_back(1000 - 7 * index);
+        }
+        weir::Barrier barrier({ids, forever, false, {}});
+        std::vector<unsigned> written(members);
+        on_threads(members, [&](unsigned index) {
+            for (unsigned step = 1; step <= 100; ++step) {
+                written[index] = step;
+                CHECK_EQ(barrier.arrive_and_wait(ids[index], forever).member_count, members);
+                CHECK_EQ(written[(index + 1) % members], step);
+                if (index == step % 50) CHECK_EQ(barrier.info().round, 2 * step);
+                CHECK_EQ(barrier.arrive_and_wait(ids[index], 2 * step, forever).number, 2 * step);
+            }
+        });
+    }
+}
+
 TEST(completion_runs_before_release) {
     constexpr int members = 4, rounds = 2000;
     int shares[members] = {}, total = 0, steps = 0;
@@ -264,6 +285,9 @@ TEST(first_back_may_destroy) {
         weir_barrier* barrier = nullptr;
         CHECK_OK(weir_barrier_create(&options, &barrier));
         slot = barrier;
+        // Every other one is then ready to end its round without its lock.
+        weir_barrier_info info = WEIR_INIT(weir_barrier_info);
+        if ((&slot - all.data()) % 2 == 0) CHECK_OK(weir_barrier_get_info(barrier, &info));
     }
     on_threads(members, [&](MemberId member) {
         for (auto& slot : all) {

@@ -1,23 +1,20 @@
 //! The barrier.
 //!
-//! Blocked members are not in the hub's list of waits, since they all wait for the same thing.
-//! They watch one counter, `news`. It rises by 1 when a plain round ends, and by 2 for anything
-//! else that they must hear of. A member who sees it rise by exactly 1 knows its result without
-//! taking the lock again.
+//! Blocked members are not in the hub's list of waits, since they all wait for the same thing: they
+//! watch the news in the `Lane`.
 
 use super::hub::{Callback, Hub, Rules};
+use super::lane::{Lane, News, SEATS};
 use super::roster::{Census, Roster};
 use super::rounds::{Limit, Rounds};
 use super::waits::{Next, WaitId, Waits, Want};
 use super::{MemberId, Round, Verdict, callbacks};
 use crate::bail;
 use crate::error::{Result, Status};
-use crate::sync::atomic::AtomicU64;
-use crate::sync::atomic::Ordering::{Acquire, Release};
-use crate::sync::{Arc, Event, Instant, Timeout, Weak};
+use crate::sync::{Arc, Event, Instant, Patience, Spin, Timeout, Weak, core_count};
 
-const PLAIN: u64 = 1;
-const NOTABLE: u64 = 2;
+const PLAIN: News = 1;
+const NOTABLE: News = 2;
 
 /// Runs once for each complete round, before anybody is released.
 pub type Step = Box<dyn Fn(&Round) + Send + Sync>;
@@ -25,19 +22,25 @@ pub type Step = Box<dyn Fn(&Round) + Send + Sync>;
 #[derive(Clone)]
 pub struct Barrier(Arc<Shared>);
 
-#[repr(C)]
 struct Shared {
-    /// A copy of `State::news`, written under the lock.
-    news: AtomicU64,
+    lane: Arc<Lane>,
     hub: Hub<State>,
     event: Event,
+    patience: Patience,
     step: Option<Step>,
+    core_count: usize,
 }
 
-#[repr(C)]
 struct State {
-    news: u64,
     rounds: Rounds,
+    lane: Arc<Lane>,
+    news: News,
+    published: News,
+    /// A step and a time limit need the lock in every round.
+    may_use_lane: bool,
+    /// The version of the roster whose members the lane has.
+    seated: Option<u64>,
+    is_lane_open: bool,
 }
 
 /// What a member knows when it unlocks.
@@ -45,23 +48,34 @@ enum Standing {
     Ended(Verdict),
     /// `if_plain` is its result if the next news is plain.
     Waiting {
-        news: u64,
+        news: News,
         if_plain: Round,
     },
 }
 
 impl Barrier {
     pub fn new(members: &[MemberId], limit: Limit, step: Option<Step>) -> Result<Self> {
-        let state = State { news: 0, rounds: Rounds::new(Roster::new(members)?, limit) };
+        let lane = Arc::<Lane>::default();
+        let state = State {
+            rounds: Rounds::new(Roster::new(members)?, limit),
+            lane: lane.clone(),
+            news: 0,
+            published: 0,
+            may_use_lane: step.is_none() && limit.time == Timeout::FOREVER,
+            seated: None,
+            is_lane_open: false,
+        };
         limit.start_timer()?;
         Ok(Self(Arc::new_cyclic(|weak: Weak<Shared>| Shared {
-            news: AtomicU64::new(0),
+            lane,
+            core_count: core_count(),
             hub: Hub::new(state, move || {
                 if let Some(shared) = weak.upgrade() {
                     Self(shared).expire(Instant::now());
                 }
             }),
             event: Event::default(),
+            patience: Patience::new(),
             step,
         })))
     }
@@ -73,7 +87,7 @@ impl Barrier {
     pub fn leave(&self, member: MemberId) -> Result<()> {
         self.update(|state, waits| {
             if let Some(round) = state.rounds.leave(member)? {
-                state.news += NOTABLE;
+                state.announce(NOTABLE);
                 waits.end_member(member, |&awaited| awaited == round);
             }
             if let Some(verdict) = state.rounds.desertion() {
@@ -88,8 +102,26 @@ impl Barrier {
         self.update(|state, _| state.rounds.arrive(member, round))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn arrive_and_wait(
+        &self,
+        member: MemberId,
+        round: Option<u64>,
+        timeout: Timeout,
+    ) -> Verdict {
+        let Some(arrival) = self.0.lane.arrive(member, round) else {
+            return self.arrive_locked_and_wait(member, round, timeout);
+        };
+        if arrival.was_last {
+            self.0.event.notify_all();
+            return Verdict::success(arrival.round);
+        }
+        let (round, news) = (arrival.round.number, arrival.news);
+        self.block(member, round, Standing::Waiting { news, if_plain: arrival.round }, timeout)
+    }
+
+    #[inline(never)]
+    fn arrive_locked_and_wait(
         &self,
         member: MemberId,
         round: Option<u64>,
@@ -137,7 +169,7 @@ impl Barrier {
     pub fn close(&self) {
         self.update(|state, waits| {
             state.rounds.is_closed = true;
-            state.news += NOTABLE;
+            state.announce(NOTABLE);
             waits.end_if(&Status::Closed.into(), |&round| !state.is_sealed(round));
         });
     }
@@ -159,34 +191,48 @@ impl Barrier {
         mut standing: Standing,
         timeout: Timeout,
     ) -> Verdict {
-        let mut deadline = None;
+        let deadline = timeout.deadline();
         loop {
             let (news, if_plain) = match standing {
                 Standing::Ended(verdict) => return verdict,
                 Standing::Waiting { news, if_plain } => (news, if_plain),
             };
-            // Acquire: pairs with the Release in `change`.
-            let mut latest = self.0.news.load(Acquire);
-            if latest == news && timeout.waits() {
-                callbacks::catch_up();
-                self.0.event.wait_until(
-                    *deadline.get_or_insert_with(|| timeout.deadline()),
-                    || {
-                        latest = self.0.news.load(Acquire);
-                        latest != news
-                    },
-                );
-            }
-            if latest == news + PLAIN && if_plain.number == round {
+            let latest = self.wait_for_news(news, if_plain.member_count, deadline);
+            if latest == news.wrapping_add(PLAIN) && if_plain.number == round {
                 return Verdict::success(if_plain);
             }
-            standing = self.0.hub.read(|state, _| match state.standing(member, round) {
-                Standing::Waiting { .. } if deadline.unwrap_or(timeout.deadline()).has_passed() => {
-                    Standing::Ended(Verdict::failure(Status::Timeout, state.rounds.progress()))
-                }
-                standing => standing,
-            });
+            standing = self.look_again(member, round, deadline);
         }
+    }
+
+    #[inline(always)]
+    fn wait_for_news(&self, known: News, member_count: usize, deadline: Instant) -> News {
+        let Shared { lane, patience, event, core_count, .. } = &*self.0;
+        let mut latest = known;
+        let ready = &mut || {
+            latest = lane.news();
+            latest != known
+        };
+        if deadline == Instant::ZERO {
+            return lane.news();
+        }
+        callbacks::catch_up();
+        // With more members than cores, the one that is due may well need this core.
+        let _ = (member_count <= *core_count && patience.spin(Spin::Keenly, ready))
+            || ready()
+            || patience.give_way(deadline, ready, || false)
+            || event.sleep_until(deadline, ready);
+        latest
+    }
+
+    #[inline(never)]
+    fn look_again(&self, member: MemberId, round: u64, deadline: Instant) -> Standing {
+        self.0.hub.read(|state, _| match state.standing(member, round) {
+            Standing::Waiting { .. } if deadline.has_passed() => {
+                Standing::Ended(Verdict::failure(Status::Timeout, state.rounds.progress()))
+            }
+            standing => standing,
+        })
     }
 
     /// Applies a change, and then ends every round that is complete.
@@ -217,20 +263,12 @@ impl Barrier {
         let locked = |state: &mut State, waits: &mut Waits<u64>| {
             let old_news = state.news;
             let result = change(state, waits);
-            let mut sealed = None;
-            if shared.step.is_some() {
+            let mut sealed = state.rounds.seal();
+            while let Some(round) = sealed.take_if(|_| shared.step.is_none()) {
+                state.finish(&Verdict::success(round), waits);
                 sealed = state.rounds.seal();
-            } else {
-                while let Some(round) = state.rounds.complete() {
-                    state.finish(&Verdict::success(round), waits);
-                }
             }
-            let is_news = state.news != old_news;
-            if is_news {
-                // Release: pairs with the Acquire in `block`.
-                shared.news.store(state.news, Release);
-            }
-            (result, sealed, is_news)
+            (result, sealed, state.news != old_news)
         };
         let (result, sealed, _) = shared.hub.update_and(locked, |&(.., is_news)| {
             if is_news {
@@ -242,9 +280,14 @@ impl Barrier {
 }
 
 impl State {
+    fn announce(&mut self, news: News) {
+        self.news = self.news.wrapping_add(news);
+    }
+
     #[inline(always)]
     fn finish(&mut self, verdict: &Verdict, waits: &mut Waits<u64>) {
-        self.news += if self.rounds.finish(verdict) { NOTABLE } else { PLAIN };
+        let news = if self.rounds.finish(verdict) { NOTABLE } else { PLAIN };
+        self.announce(news);
         self.rounds.admit();
         waits.end_topic(&verdict.round.number, verdict);
         if self.rounds.roster.is_empty() {
@@ -314,6 +357,35 @@ impl Rules for State {
 
     fn attempt(&mut self, want: &Want<u64>) -> Result<Next<u64>> {
         Ok(self.look(want.member, want.topic)?.map_or(Next::WaitFor(want.topic), Next::End))
+    }
+
+    #[inline]
+    fn enter(&mut self) {
+        if std::mem::take(&mut self.is_lane_open) {
+            let (news, seats) = self.lane.shut();
+            self.rounds.catch_up((news - self.news).into(), seats);
+            (self.news, self.published) = (news, news);
+        }
+    }
+
+    /// Publishes the news, and opens the lane if the round ahead needs nothing else.
+    #[inline]
+    fn settle(&mut self, waits: &mut Waits<u64>) {
+        let roster = &self.rounds.roster;
+        let is_plain = self.may_use_lane && roster.is_quiet() && !self.rounds.is_closed;
+        if is_plain && waits.count() == 0 && roster.len() <= SEATS {
+            if self.seated != Some(roster.version()) {
+                self.seated = roster.seating().map(|ids| {
+                    self.lane.seat_members(ids);
+                    roster.version()
+                });
+            }
+            self.is_lane_open = self.seated.is_some();
+        }
+        if self.is_lane_open || self.news != self.published {
+            self.lane.publish(self.news, self.is_lane_open.then(|| roster.round()));
+            self.published = self.news;
+        }
     }
 
     fn progress(&self, _: &u64) -> Round {

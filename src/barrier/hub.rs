@@ -21,7 +21,10 @@ pub trait Rules {
     /// What to tell a wait for `topic` that times out.
     fn progress(&self, topic: &Self::Topic) -> Round;
 
-    /// Draws the consequences of a change.
+    /// Called first under the lock.
+    fn enter(&mut self) {}
+
+    /// Called last under the lock, to draw the consequences of a change.
     fn settle(&mut self, _waits: &mut Waits<Self::Topic>) {}
 
     /// When the owner's alarm must ring, apart from the deadlines of waits.
@@ -39,13 +42,11 @@ pub struct Callback<'a> {
     pub done: Done,
 }
 
-#[repr(C)]
 struct Locked<R: Rules> {
     rules: R,
     waits: Waits<R::Topic>,
 }
 
-#[repr(C)]
 pub struct Hub<R: Rules> {
     locked: Mutex<Locked<R>>,
     alarm: Alarm,
@@ -59,8 +60,7 @@ impl<R: Rules> Hub<R> {
     }
 
     pub fn read<T>(&self, look: impl FnOnce(&R, &Waits<R::Topic>) -> T) -> T {
-        let locked = self.locked.lock();
-        look(&locked.rules, &locked.waits)
+        self.update(|rules, waits| look(rules, waits))
     }
 
     pub fn update<T>(&self, change: impl FnOnce(&mut R, &mut Waits<R::Topic>) -> T) -> T {
@@ -76,6 +76,7 @@ impl<R: Rules> Hub<R> {
     ) -> T {
         let mut locked = self.locked.lock();
         let Locked { rules, waits } = &mut *locked;
+        rules.enter();
         let result = change(rules, waits);
         rules.settle(waits);
         let deadline = rules.deadline().min(waits.next_deadline());
@@ -112,7 +113,7 @@ impl<R: Rules> Hub<R> {
             let rings = bell.listen();
             let verdict = self.update(|rules, waits| {
                 if !in_time {
-                    waits.end(id, |topic| Verdict::failure(Status::Timeout, rules.progress(topic)));
+                    give_up(rules, waits, id);
                 }
                 waits.collect(id)
             });
@@ -128,21 +129,22 @@ impl<R: Rules> Hub<R> {
         Callback { timeout, issued, done }: Callback,
         want: impl FnOnce(&R) -> Result<Want<R::Topic>>,
     ) -> Result<()> {
-        if timeout.waits() && timeout != Timeout::FOREVER {
+        let deadline = if timeout.waits() { timeout.deadline() } else { Instant::NEVER };
+        if deadline != Instant::NEVER {
             timer::start()?;
         }
         // Stays out here if the wait is refused, so that it is not dropped under the lock.
-        let mut waiter = Some(Waiter::Callback(done, timeout.deadline()));
-        self.update(|rules, waits| {
+        let mut waiter = Some(Waiter::Callback(done, deadline));
+        let id = self.update(|rules, waits| {
             let (want, next) = first_attempt(rules, waits, want)?;
             let id = waits.add(want, next, waiter.take().expect("it is taken once"));
             issued(id);
-            if !timeout.waits() {
-                rules.settle(waits);
-                waits.end(id, |topic| Verdict::failure(Status::Timeout, rules.progress(topic)));
-            }
-            Ok(())
-        })
+            Result::<_>::Ok(id)
+        })?;
+        if !timeout.waits() {
+            self.update(|rules, waits| give_up(rules, waits, id));
+        }
+        Ok(())
     }
 
     pub fn cancel(&self, id: WaitId) -> Result<()> {
@@ -166,6 +168,10 @@ impl<R: Rules> Hub<R> {
             }
         });
     }
+}
+
+fn give_up<R: Rules>(rules: &R, waits: &mut Waits<R::Topic>, id: WaitId) {
+    waits.end(id, |topic| Verdict::failure(Status::Timeout, rules.progress(topic)));
 }
 
 type Attempted<T> = (Want<T>, Next<T>);

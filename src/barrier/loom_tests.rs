@@ -36,10 +36,44 @@ fn arrive(barrier: &Barrier, member: MemberId) -> JoinHandle<Verdict> {
     spawn(barrier, move |it| it.arrive_and_wait(member, Some(1), FOREVER))
 }
 
+/// Its lane is open, as it is after any call that finds it quiet.
+fn pair() -> Barrier {
+    let barrier = Barrier::new(&[0, 1], Limit::NONE, None).unwrap();
+    barrier.census();
+    barrier
+}
+
+#[test]
+fn lane_against_the_lock_loses_no_round() {
+    model(|| {
+        let barrier = pair();
+        let meet = |it: &Barrier, member| it.arrive_and_wait(member, None, FOREVER).round.number;
+        let other = spawn(&barrier, move |it| [meet(&it, 0), meet(&it, 0)]);
+        for round in [1, 2] {
+            assert_eq!((barrier.census().round, meet(&barrier, 1)), (round, round));
+        }
+        assert_eq!(other.join().unwrap(), [1, 2]);
+        assert_eq!(barrier.census().round, 3);
+    });
+}
+
+#[test]
+fn arrival_against_its_own_eviction_counts_for_nobody_else() {
+    model(|| {
+        let barrier = pair();
+        let evicted = spawn(&barrier, |it| it.arrive_and_wait(1, None, FOREVER));
+        barrier.leave(1).unwrap();
+        barrier.join(2).unwrap();
+        let evicted = status(&evicted.join().unwrap());
+        assert!(matches!(evicted, Some(Status::Removed | Status::NotFound)));
+        assert_eq!(barrier.census().arrived, 0);
+    });
+}
+
 #[test]
 fn arrive_against_leave() {
     model(|| {
-        let barrier = Barrier::new(&[0, 1], Limit::NONE, None).unwrap();
+        let barrier = pair();
         barrier.arrive(1, None).unwrap();
         let leaver = spawn(&barrier, |it| it.wait(Some(1), Some(1), FOREVER));
         let stayer = arrive(&barrier, 0);
@@ -55,7 +89,7 @@ fn arrive_against_leave() {
 #[test]
 fn leaver_that_never_arrived_releases_a_sleeper() {
     model(|| {
-        let barrier = Barrier::new(&[0, 1], Limit::NONE, None).unwrap();
+        let barrier = pair();
         let stayer = arrive(&barrier, 0);
         barrier.leave(1).unwrap();
         assert_eq!(status(&stayer.join().unwrap()), None);
@@ -79,7 +113,7 @@ fn time_limit_against_the_last_arrival() {
 #[test]
 fn own_timeout_against_the_last_arrival() {
     model(|| {
-        let barrier = Barrier::new(&[0, 1], Limit::NONE, None).unwrap();
+        let barrier = pair();
         let hasty = spawn(&barrier, |it| it.arrive_and_wait(0, None, Timeout(1)));
         assert_eq!(status(&barrier.arrive_and_wait(1, None, FOREVER)), None);
         let hasty = hasty.join().unwrap();
@@ -90,7 +124,7 @@ fn own_timeout_against_the_last_arrival() {
 #[test]
 fn close_against_a_sleeper_and_the_last_arrival() {
     model(|| {
-        let barrier = Barrier::new(&[0, 1], Limit::NONE, None).unwrap();
+        let barrier = pair();
         let members = [arrive(&barrier, 0), arrive(&barrier, 1)];
         barrier.close();
         let [first, second] = members.map(|member| status(&member.join().unwrap()));

@@ -9,6 +9,7 @@ pub mod coordinator;
 mod cyclic;
 mod history;
 mod hub;
+mod lane;
 pub mod monitor;
 mod roster;
 mod rounds;

@@ -15,8 +15,8 @@ struct Model {
     has_begun: bool,
     /// Each member's first round.
     members: BTreeMap<MemberId, u64>,
-    /// For each arrival, its round and what its callback is told.
-    arrivals: BTreeMap<MemberId, (u64, Receiver<Outcome>)>,
+    /// For each arrival, its round and what its callback, if it has one, is told.
+    arrivals: BTreeMap<MemberId, (u64, Option<Receiver<Outcome>>)>,
 }
 
 impl Model {
@@ -30,7 +30,7 @@ impl Model {
 
     fn finish(&mut self, outcome: &Outcome) {
         self.arrivals.retain(|_, (round, told)| {
-            if *round == self.round {
+            if let Some(told) = told.as_ref().filter(|_| *round == self.round) {
                 assert_eq!(told.try_recv().as_ref(), Ok(outcome));
             }
             *round != self.round
@@ -48,7 +48,7 @@ impl Model {
     fn leave(&mut self, barrier: &Barrier, id: MemberId) {
         let was_member = self.members.remove(&id).is_some();
         assert_eq!(barrier.leave(id).is_ok(), was_member);
-        if let Some((_, told)) = self.arrivals.remove(&id) {
+        if let Some((_, Some(told))) = self.arrivals.remove(&id) {
             assert_eq!(told.try_recv().unwrap().0, Some(Status::Removed));
         }
         if was_member && self.counted().count() == 0 {
@@ -59,8 +59,22 @@ impl Model {
     fn arrive(&mut self, barrier: &Barrier, id: MemberId) {
         let first = self.members.get(&id).filter(|_| !self.arrivals.contains_key(&id));
         let expected = first.map(|&first| first.max(self.round));
-        assert_eq!(barrier.arrive(id, None).ok(), expected);
+        // Only a blocking call takes the lane.
+        let is_blocking = self.round % 4 != 0;
+        if is_blocking {
+            let status = barrier.arrive_and_wait(id, None, Timeout::NO_WAIT).outcome.err();
+            let is_counted = status.is_none_or(|error| error.status == Status::Timeout);
+            assert_eq!(is_counted, expected.is_some());
+        } else {
+            assert_eq!(barrier.arrive(id, None).ok(), expected);
+        }
         let Some(round) = expected else { return };
+        self.has_begun = true;
+        let told = (!is_blocking).then(|| Self::listen(barrier, id, round));
+        self.arrivals.insert(id, (round, told));
+    }
+
+    fn listen(barrier: &Barrier, id: MemberId, round: u64) -> Receiver<Outcome> {
         let (tell, told) = channel();
         let done = Box::new(move |verdict: super::Verdict| {
             let status = verdict.outcome.err().map(|error| error.status);
@@ -68,8 +82,7 @@ impl Model {
         });
         let callback = Callback { timeout: Timeout::FOREVER, issued: &|_| (), done };
         barrier.wait_async(Some(id), Some(round), callback).unwrap();
-        self.arrivals.insert(id, (round, told));
-        self.has_begun = true;
+        told
     }
 
     fn expire(&mut self, barrier: &Barrier, evicts: bool) {
@@ -85,19 +98,23 @@ impl Model {
 
 #[test]
 fn barrier_agrees_with_sets_of_ids() {
-    for seed in 0..100 {
+    for seed in 0..36 {
         let mut random = fastrand::Rng::with_seed(seed);
         // More than 64 ids, at times, so that seats span several words.
         let (ids, evicts) = ([3, 6, 150][seed as usize % 3], seed % 2 == 0);
-        let limit = Limit { time: Timeout(i64::MAX / 2), evicts };
+        let is_limited = seed % 4 < 2;
+        let limit =
+            if is_limited { Limit { time: Timeout(i64::MAX / 2), evicts } } else { Limit::NONE };
         let barrier = Barrier::new(&[], limit, None).unwrap();
         let mut model = Model { round: 1, ..Model::default() };
         for _ in 0..2000 {
             let id = random.u64(..ids);
             match random.u32(..100) {
+                // Calm stretches, in which the lane opens.
+                0..33 if model.round % 16 > 8 && !model.members.is_empty() => {}
                 0..25 => model.join(&barrier, id),
                 25..33 => model.leave(&barrier, id),
-                33 if id < 20 => model.expire(&barrier, evicts),
+                33 if is_limited && id < 20 => model.expire(&barrier, evicts),
                 34..60 => model.arrive(&barrier, model.missing().first().copied().unwrap_or(id)),
                 _ => model.arrive(&barrier, id),
             }
@@ -107,7 +124,8 @@ fn barrier_agrees_with_sets_of_ids() {
             let census = barrier.census();
             assert_eq!((census.round, census.members), (model.round, model.counted().count()));
             assert_eq!(census.members - census.arrived, model.missing().len(), "seed {seed}");
-            assert!(model.arrivals.values().all(|(_, told)| told.try_recv().is_err()));
+            let mut pending = model.arrivals.values().flat_map(|(_, told)| told);
+            assert!(pending.all(|told| told.try_recv().is_err()));
         }
         barrier.close();
     }

@@ -76,8 +76,6 @@ pub struct Census {
     pub arrived: usize,
 }
 
-// In this order, so that what every round writes comes first and shares the lock's cache line.
-#[repr(C)]
 pub struct Roster {
     round: u64,
     has_begun: bool,
@@ -236,6 +234,26 @@ impl Roster {
         self.version += 1;
     }
 
+    /// The member in each of the first seats, if they hold everybody.
+    pub fn seating<const SEATS: usize>(&self) -> Option<[Option<MemberId>; SEATS]> {
+        let ids = std::array::from_fn(|seat| self.ids.get(seat).copied());
+        (ids.iter().flatten().count() == self.len()).then_some(ids)
+    }
+
+    /// Whether nothing has happened since the last complete round.
+    #[inline]
+    pub fn is_quiet(&self) -> bool {
+        !self.has_begun && self.version == self.known_version
+    }
+
+    /// For a quiet roster: takes over plain rounds, and arrivals in the first 64 seats, from elsewhere.
+    pub fn catch_up(&mut self, plain_rounds: u64, seats: u64, arrivals: &mut Arrivals) {
+        self.round += plain_rounds;
+        self.has_begun = seats != 0;
+        *arrivals =
+            Arrivals { counted: seats.count_ones() as usize, seats: Seats::from_bits(seats) };
+    }
+
     pub fn recount(&self, arrivals: &mut Arrivals) {
         arrivals.counted = arrivals.seats.count_within(&self.counted);
     }
@@ -248,10 +266,7 @@ impl Roster {
     /// Later results report only the changes after `version`.
     #[inline]
     pub fn acknowledge(&mut self, version: u64) {
-        // Most rounds change nothing, and should leave this cache line shared.
-        if self.known_version != version {
-            self.known_version = version;
-        }
+        self.known_version = version;
     }
 
     #[inline]

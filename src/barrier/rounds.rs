@@ -31,8 +31,6 @@ impl Limit {
     }
 }
 
-// In this order, so that what every round writes comes first and shares the lock's cache line.
-#[repr(C)]
 pub struct Rounds {
     arrivals: Arrivals,
     pub roster: Roster,
@@ -113,20 +111,12 @@ impl Rounds {
     /// Seals the round if everybody has just arrived.
     #[inline]
     pub fn seal(&mut self) -> Option<Round> {
-        let round = self.complete()?;
-        self.sealed = Some(round.clone());
-        Some(round)
-    }
-
-    /// As `seal`, for an owner that will `finish` before it unlocks.
-    #[inline]
-    pub fn complete(&mut self) -> Option<Round> {
         if !self.roster.all_in(&self.arrivals) || self.sealed.is_some() || self.is_closed {
             return None;
         }
         let round = self.roster.report();
         self.roster.acknowledge(self.roster.version());
-        self.stop_clock();
+        (self.sealed, self.deadline) = (Some(round.clone()), Instant::NEVER);
         Some(round)
     }
 
@@ -166,10 +156,7 @@ impl Rounds {
         if is_news {
             self.history.record(verdict);
         }
-        if self.sealed.is_some() {
-            self.sealed = None;
-        }
-        self.stop_clock();
+        (self.sealed, self.deadline) = (None, Instant::NEVER);
         self.roster.clear(&mut self.arrivals);
         self.roster.next_round();
         is_news
@@ -186,11 +173,8 @@ impl Rounds {
         }
     }
 
-    #[inline]
-    fn stop_clock(&mut self) {
-        if self.deadline != Instant::NEVER {
-            self.deadline = Instant::NEVER;
-        }
+    pub fn catch_up(&mut self, plain_rounds: u64, seats: u64) {
+        self.roster.catch_up(plain_rounds, seats, &mut self.arrivals);
     }
 
     /// What is known of a round that `member`, or an onlooker, waits for. `None`: wait on.

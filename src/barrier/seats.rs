@@ -1,4 +1,4 @@
-//! A set of small numbers. The first 64 are held in place, beside the lock that guards them.
+//! A set of small numbers. The first 64 are held in place.
 
 use smallvec::SmallVec;
 
@@ -6,6 +6,10 @@ use smallvec::SmallVec;
 pub struct Seats(SmallVec<[u64; 1]>);
 
 impl Seats {
+    pub fn from_bits(first_64: u64) -> Self {
+        Self([first_64].into())
+    }
+
     #[inline]
     pub fn contains(&self, seat: usize) -> bool {
         self.word(seat / 64) & (1 << (seat % 64)) != 0

@@ -105,6 +105,20 @@ pub unsafe fn wait<H: Handle<Object: Clone>>(
     result: *mut weir_round,
     body: impl FnOnce(&H::Object) -> Result<Verdict>,
 ) -> weir_status {
+    // SAFETY: the caller's promise.
+    unsafe { report(result, || body(&H::Object::clone(&*support::borrow(handle)?))) }
+}
+
+/// The same for a `body` that holds the object by itself. It must let go before it returns, since
+/// the host's destructors may run then, and may wait for something too.
+///
+/// # Safety
+/// `result` is null or a writable sized struct.
+#[inline(always)]
+pub unsafe fn report(
+    result: *mut weir_round,
+    body: impl FnOnce() -> Result<Verdict>,
+) -> weir_status {
     let fill = |round: &Round| match result.is_null() {
         true => Ok(()),
         // SAFETY: the caller's promise.
@@ -113,11 +127,7 @@ pub unsafe fn wait<H: Handle<Object: Clone>>(
     guard(|| {
         // Finds a bad struct_size before anything has changed.
         fill(&Round::default())?;
-        // SAFETY: the caller's promise.
-        let object = H::Object::clone(&*unsafe { support::borrow(handle) }?);
-        let Verdict { outcome, mut round } = body(&object)?;
-        // The host's destructors may run now, and may wait for something themselves.
-        drop(object);
+        let Verdict { outcome, mut round } = body()?;
         if round.missing.is_some() && LENT.try_with(|it| it.set(Some(round.clone()))).is_err() {
             // A thread that is running its destructors has nowhere to keep the list.
             round.missing = None;

@@ -11,12 +11,12 @@ use super::round::{weir_member_id, weir_round, weir_round_fn, weir_wait_id};
 use crate::barrier::{Barrier, Round, Step};
 use crate::ffi::library::weir_destroy_fn;
 use crate::ffi::status::weir_status;
-use crate::ffi::support::{HostContext, create, destroy, read, write};
-use crate::sync::Timeout;
+use crate::ffi::support::{HostContext, borrow, create, destroy, read, write};
+use crate::sync::{Sharded, Timeout};
 use crate::{handle, sized_struct};
 
 pub struct weir_barrier;
-handle!(weir_barrier, Barrier, "barrier");
+handle!(weir_barrier, Sharded<Barrier>, "barrier");
 
 /// Runs once for each round in which all arrived, before anybody is released, on the thread whose
 /// call completed the round. It sees what members wrote before arriving, and they see what it
@@ -77,9 +77,9 @@ pub unsafe extern "C" fn weir_barrier_create(
             let step = options.on_complete.map(|step| -> Step {
                 Box::new(move |round: &Round| step(context.pointer(), &convert::view(round)))
             });
-            Barrier::new(&members, limit, step)
+            Barrier::new(&members, limit, step).map(Sharded::new)
         };
-        create(barrier, make, Barrier::close)
+        create(barrier, make, |it| it.close())
     }
 }
 
@@ -100,7 +100,7 @@ pub unsafe extern "C" fn weir_barrier_close(barrier: *mut weir_barrier) -> weir_
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn weir_barrier_destroy(barrier: *mut weir_barrier) {
     // SAFETY: the header's contract.
-    unsafe { destroy(barrier, Barrier::close) }
+    unsafe { destroy(barrier, |it| it.close()) }
 }
 
 /// Adds a member. It counts from `*first_round`: the running round if nobody has arrived in it,
@@ -194,8 +194,9 @@ pub unsafe extern "C" fn weir_barrier_arrive_and_wait(
 ) -> weir_status {
     // SAFETY: the header's contract.
     unsafe {
-        convert::wait(barrier, result, |it| {
-            Ok(it.arrive_and_wait(member, named(round), Timeout(timeout_ns)))
+        convert::report(result, || {
+            let held = borrow(barrier)?.hold(member);
+            Ok(held.0.arrive_and_wait(member, named(round), Timeout(timeout_ns)))
         })
     }
 }

@@ -15,11 +15,12 @@
 //!
 //! Callback forms. A function named `_async` starts the same wait and holds no thread. If it
 //! returns WEIR_OK, `done` runs exactly once: on the thread whose call ended the wait, on the timer
-//! thread, or before the function returns. Callbacks run one after another, so keep them brief;
-//! those that a callback causes run once it returns or blocks. `*wait`, unless NULL, is written
-//! before `done` can run. The object's `cancel` ends that wait with WEIR_CANCELLED, or returns
-//! WEIR_NOT_FOUND if `done` has run or is about to. Neither `cancel` nor `destroy` waits for a
-//! callback on another thread. Neither a timeout nor `cancel` withdraws a recorded arrival.
+//! thread, or before the function returns. Callbacks run one after another, so keep them brief, and
+//! never let one wait for another. Those that a callback causes run once it returns, or blocks in
+//! one of these objects. `*wait`, unless NULL, is written before `done` can run. The object's
+//! `cancel` ends that wait with WEIR_CANCELLED, or returns WEIR_NOT_FOUND if `done` has run or is
+//! about to. Neither `cancel` nor `destroy` waits for a callback on another thread. Neither a
+//! timeout nor `cancel` withdraws a recorded arrival.
 
 mod convert;
 pub mod round;
