@@ -1,0 +1,2 @@
+# shellcheck shell=bash
+ensure_packages libgomp1 libomp-dev

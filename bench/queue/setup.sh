@@ -1,0 +1,2 @@
+# shellcheck shell=bash
+ensure_packages libtbb-dev libconcurrentqueue-dev
