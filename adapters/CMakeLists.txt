@@ -3,7 +3,7 @@
 #   CMakeLists.txt      calls weir_add_adapter
 #   dependencies.cmake  finds what it links, or names that in weir_missing; also installed
 #   include/            its public headers
-#   tests/              built with WEIR_BUILD_TESTS
+#   tests/              built with WEIR_BUILD_TESTS; may have a setup.sh of its own
 #   setup.sh            sourced by ./run, to install its dependencies and turn it on
 
 # weir_add_adapter(<name> <source>...) makes the static library weir_<name>.

@@ -30,7 +30,7 @@ under_loom() {
 
 set_up_adapters() {
     local setup
-    for setup in adapters/*/setup.sh; do
+    for setup in adapters/*/setup.sh adapters/*/tests/setup.sh; do
         # shellcheck source=/dev/null
         [[ ! -f $setup ]] || source "$setup"
     done

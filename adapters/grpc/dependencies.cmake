@@ -1,0 +1,11 @@
+find_package(Protobuf CONFIG QUIET)
+if(NOT Protobuf_FOUND)
+  # Debian's has no package file.
+  find_package(Protobuf MODULE QUIET)
+endif()
+if(Protobuf_FOUND)
+  find_package(gRPC CONFIG QUIET)
+endif()
+if(NOT TARGET gRPC::grpc++)
+  set(weir_missing "gRPC (on Debian: libgrpc++-dev, libprotobuf-dev and protobuf-compiler-grpc)")
+endif()

@@ -1,0 +1,64 @@
+// A client's request and its answer, apart from how they travel.
+#pragma once
+
+#include <atomic>
+#include <chrono>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <string>
+#include <utility>
+
+#include <weir/grpc.hpp>
+
+namespace weir::rpc {
+
+using Clock = std::chrono::steady_clock;
+
+/// A silent client is named missing after this many of its heartbeats' intervals.
+inline constexpr int heartbeats_per_silence_limit = 4;
+
+inline constexpr std::size_t largest_message_bytes = std::size_t{1} << 30;
+
+/// Shared, because a session keeps it for a retry. Null tells the client to send the same again.
+using Answer = std::shared_ptr<const GrpcReply>;
+
+inline GrpcReply failure(Status status, std::string message) {
+    GrpcReply reply;
+    reply.status = status;
+    reply.message = std::move(message);
+    return reply;
+}
+
+inline Answer refusal(Status status, std::string message) {
+    return std::make_shared<GrpcReply>(failure(status, std::move(message)));
+}
+
+/// A call that can wait.
+struct Request {
+    enum class Verb { call, arrive, read, monitor_arrive };
+
+    std::string key;
+    std::uint64_t sequence = 0;
+    Verb verb = Verb::call;
+    /// Of the kind, the phase or the variable.
+    std::string name;
+    /// The round, or the version last read.
+    std::uint64_t number = 0;
+    RoundKind round_kind = RoundKind::receive;
+    GrpcCall call;
+    Clock::time_point deadline = Clock::time_point::max();
+    /// Runs exactly once.
+    std::function<void(const Answer&)> respond;
+
+    /// Set once the request is accepted.
+    MemberId client = no_member;
+    /// Starting writes `wait` and then reads `is_interrupted`; interrupting does the reverse. Both
+    /// are sequentially consistent, so at least one of the two cancels the wait.
+    std::atomic<WaitId> wait{0};
+    std::atomic<bool> is_interrupted{false};
+};
+
+using RequestPtr = std::shared_ptr<Request>;
+
+}  // namespace weir::rpc

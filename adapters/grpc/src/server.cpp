@@ -1,0 +1,366 @@
+// The server's transport: turns gRPC's calls into the service's, and owns the threads.
+#include <grpcpp/security/server_credentials.h>
+#include <grpcpp/server.h>
+#include <grpcpp/server_builder.h>
+
+#include <algorithm>
+#include <thread>
+
+#include "atomic_file.hpp"
+#include "security.hpp"
+#include "service.hpp"
+#include "weir/v1/coordinator.grpc.pb.h"
+
+namespace weir {
+namespace rpc {
+namespace {
+
+using namespace std::chrono_literals;
+using Context = grpc::CallbackServerContext;
+using Bytes = grpc::ByteBuffer;
+using Reactor = grpc::ServerUnaryReactor;
+
+/// Thrown for a call that never reaches the service.
+struct Rejection {
+    grpc::Status status;
+};
+
+void require(bool holds, const char* complaint, grpc::StatusCode code = grpc::INVALID_ARGUMENT) {
+    if (!holds) throw Rejection{{code, complaint}};
+}
+
+const std::string& checked_key(const std::string& key) {
+    require(key.size() >= 16 && key.size() <= 64, "session must have 16 to 64 bytes");
+    return key;
+}
+
+const std::string& checked_name(const std::string& name) {
+    require(!name.empty() && name.size() <= 1024 && name.find('\0') == std::string::npos,
+            "a name must have 1 to 1024 bytes, none of them 0");
+    return name;
+}
+
+/// A little before the client's deadline, so that it hears who is missing.
+Clock::time_point end_of_wait(const Context& context) {
+    if (context.deadline() == std::chrono::system_clock::time_point::max()) {
+        return Clock::time_point::max();
+    }
+    const auto left = context.deadline() - std::chrono::system_clock::now();
+    if (left > 24h * 365) return Clock::time_point::max();
+    return Clock::now() + left - std::min<Clock::duration>(left / 10, 250ms);
+}
+
+RequestPtr new_request(const v1::Ticket& ticket, Request::Verb verb, std::uint64_t number) {
+    require(ticket.sequence() > 0, "ticket.sequence must be above 0");
+    auto request = std::make_shared<Request>();
+    request->key = checked_key(ticket.session());
+    request->sequence = ticket.sequence();
+    request->verb = verb;
+    request->number = number;
+    return request;
+}
+
+/// `message` has whatever the answer does not.
+grpc::Status encode(const Answer& answer, Bytes* output, v1::Reply message = {}) {
+    if (!answer) return {grpc::ABORTED, "the call was interrupted; send it again"};
+    message.set_status(static_cast<v1::Status>(answer->status));
+    message.set_message(answer->message);
+    message.set_round(answer->number);
+    message.set_member_count(answer->member_count);
+    message.set_membership_changed(answer->membership_changed);
+    message.mutable_missing()->Add(answer->missing.begin(), answer->missing.end());
+    message.set_body(answer->body);
+    message.set_version(answer->version);
+    bool is_own_buffer = false;
+    return grpc::SerializationTraits<v1::Reply>::Serialize(message, output, &is_own_buffer);
+}
+
+Reactor* finish_now(Context* context, const grpc::Status& status) {
+    Reactor* reactor = context->DefaultReactor();
+    reactor->Finish(status);
+    return reactor;
+}
+
+/// A call that can wait. gRPC keeps it, and `output`, until it is finished: also if it is
+/// cancelled.
+class WaitingCall final : public Reactor {
+public:
+    WaitingCall(Service& service, RequestPtr request, const Context& context, Bytes* output)
+        : service_(service), request_(std::move(request)) {
+        request_->deadline = end_of_wait(context);
+        request_->respond = [this, output](const Answer& answer) {
+            Finish(encode(answer, output));
+        };
+        service_.submit(request_);
+    }
+
+    void OnCancel() override { service_.interrupt(*request_); }
+    void OnDone() override { delete this; }
+
+private:
+    Service& service_;
+    const RequestPtr request_;
+};
+
+// Raw, because gRPC answers a message that it cannot parse with a bare UNIMPLEMENTED.
+using Generated = v1::Coordinator;
+using RawMethods = Generated::WithRawCallbackMethod_Join<Generated::WithRawCallbackMethod_Heartbeat<
+    Generated::WithRawCallbackMethod_Leave<Generated::WithRawCallbackMethod_Call<
+        Generated::WithRawCallbackMethod_Arrive<Generated::WithRawCallbackMethod_Read<
+            Generated::WithRawCallbackMethod_MonitorArrive<Generated::Service>>>>>>>;
+
+class Methods final : public RawMethods {
+public:
+    Methods(rpc::Service& service, const GrpcServerOptions& options)
+        : service_(service), options_(options), bearer_(bearer(options.security)) {}
+
+    Reactor* Join(Context* context, const Bytes* input, Bytes* output) override {
+        return serve<v1::JoinRequest>(context, *input, [&](auto& message) {
+            require(message.client() != no_member, "client must not be 2^64 - 1");
+            require(may_join(message.client(), *context), "this client may not have that id",
+                    grpc::PERMISSION_DENIED);
+            const auto admission = service_.join(message.client(), checked_key(message.session()));
+            v1::Reply reply;
+            reply.mutable_admission()->set_monitor_round(admission.monitor_round);
+            reply.mutable_admission()->set_heartbeat_interval_ms(options_.silence_limit.count() /
+                                                                 heartbeats_per_silence_limit);
+            return finish_now(context, encode(admission.answer, output, std::move(reply)));
+        });
+    }
+
+    Reactor* Heartbeat(Context* context, const Bytes* input, Bytes* output) override {
+        return serve<v1::SessionRequest>(context, *input, [&](auto& message) {
+            const auto answer = service_.heartbeat(checked_key(message.session()));
+            return finish_now(context, encode(answer, output));
+        });
+    }
+
+    Reactor* Leave(Context* context, const Bytes* input, Bytes* output) override {
+        return serve<v1::SessionRequest>(context, *input, [&](auto& message) {
+            const auto answer = service_.leave(checked_key(message.session()));
+            return finish_now(context, encode(answer, output));
+        });
+    }
+
+    Reactor* Call(Context* context, const Bytes* input, Bytes* output) override {
+        return serve<v1::CallRequest>(context, *input, [&](auto& message) {
+            auto request = new_request(message.ticket(), Request::Verb::call, message.round());
+            request->name = checked_name(message.kind());
+            request->call.request = std::move(*message.mutable_body());
+            return new WaitingCall(service_, std::move(request), *context, output);
+        });
+    }
+
+    Reactor* Arrive(Context* context, const Bytes* input, Bytes* output) override {
+        return serve<v1::ArriveRequest>(context, *input, [&](auto& message) {
+            auto request = new_request(message.ticket(), Request::Verb::arrive, message.round());
+            request->name = checked_name(message.phase());
+            return new WaitingCall(service_, std::move(request), *context, output);
+        });
+    }
+
+    Reactor* Read(Context* context, const Bytes* input, Bytes* output) override {
+        return serve<v1::ReadRequest>(context, *input, [&](auto& message) {
+            auto request =
+                new_request(message.ticket(), Request::Verb::read, message.after_version());
+            request->name = checked_name(message.name());
+            return new WaitingCall(service_, std::move(request), *context, output);
+        });
+    }
+
+    Reactor* MonitorArrive(Context* context, const Bytes* input, Bytes* output) override {
+        return serve<v1::MonitorArriveRequest>(context, *input, [&](auto& message) {
+            require(v1::RoundKind_IsValid(message.kind()), "kind is not a RoundKind");
+            // An arrival outlasts its wait, so only one that names its round is safe to repeat.
+            require(message.round() != this_round || !service_.monitor, "round must be above 0");
+            auto request =
+                new_request(message.ticket(), Request::Verb::monitor_arrive, message.round());
+            request->round_kind = static_cast<RoundKind>(message.kind());
+            return new WaitingCall(service_, std::move(request), *context, output);
+        });
+    }
+
+private:
+    template <class Message, class Body>
+    Reactor* serve(Context* context, Bytes input, Body body) {
+        try {
+            require(has_token(*context), "the token is missing or wrong", grpc::UNAUTHENTICATED);
+            Message message;
+            require(grpc::SerializationTraits<Message>::Deserialize(&input, &message).ok(),
+                    "the message is malformed");
+            return body(message);
+        } catch (const Rejection& rejection) {
+            return finish_now(context, rejection.status);
+        }
+    }
+
+    bool has_token(const Context& context) const {
+        if (bearer_.empty()) return true;
+        const auto found = context.client_metadata().find(token_header);
+        return found != context.client_metadata().end() &&
+               secrets_match({found->second.data(), found->second.size()}, bearer_);
+    }
+
+    bool may_join(MemberId id, const Context& context) const {
+        if (!options_.may_join) return true;
+        std::string name;
+        if (const auto peer = context.auth_context()) {
+            const auto names = peer->FindPropertyValues(GRPC_X509_CN_PROPERTY_NAME);
+            if (!names.empty()) name.assign(names.front().data(), names.front().size());
+        }
+        return detail::shield([&] { return options_.may_join(id, name); },
+                              [](const char*) { return false; });
+    }
+
+    rpc::Service& service_;
+    const GrpcServerOptions& options_;
+    const std::string bearer_;
+};
+
+std::shared_ptr<grpc::ServerCredentials> credentials(const GrpcSecurity& security) {
+    if (security.certificate.empty()) return grpc::InsecureServerCredentials();
+    grpc::SslServerCredentialsOptions tls(
+        security.trusted_ca.empty() ? GRPC_SSL_DONT_REQUEST_CLIENT_CERTIFICATE
+                                    : GRPC_SSL_REQUEST_AND_REQUIRE_CLIENT_CERTIFICATE_AND_VERIFY);
+    tls.pem_root_certs = security.trusted_ca;
+    tls.pem_key_cert_pairs.push_back({security.private_key, security.certificate});
+    return grpc::SslServerCredentials(tls);
+}
+
+template <class Number>
+void check_range(const char* field, Number value, std::int64_t least, std::int64_t most) {
+    if (value >= static_cast<Number>(least) && value <= static_cast<Number>(most)) return;
+    throw Error(Status::invalid_argument, std::string(field) + " is " + std::to_string(value) +
+                                              ", but must be from " + std::to_string(least) +
+                                              " to " + std::to_string(most));
+}
+
+GrpcServerOptions checked(GrpcServerOptions options) {
+    check_server_security(options.host, options.security);
+    check_range("port", options.port, 0, 65535);
+    check_range("silence_limit in ms", options.silence_limit.count(), 100, 86'400'000);
+    check_range("max_clients", options.max_clients, std::max(options.clients.count(), 1U), 65536);
+    check_range("max_message_bytes", options.max_message_bytes, 1024, largest_message_bytes);
+    check_range("handler_threads", options.handler_threads, 1, 1024);
+    return options;
+}
+
+std::string listening_address(const GrpcServerOptions& options) {
+    // Not left to the resolver, which could answer with an address that is not loopback.
+    const std::string host = options.host == "localhost" ? "127.0.0.1" : options.host;
+    const bool is_v6 = host.find(':') != std::string::npos;
+    return (is_v6 ? "[" + host + "]" : host) + ":" + std::to_string(options.port);
+}
+
+}  // namespace
+}  // namespace rpc
+
+class GrpcServer::State {
+public:
+    explicit State(GrpcServerOptions options)
+        : options_(rpc::checked(std::move(options))),
+          service_(std::make_shared<rpc::Service>(options_)) {}
+
+    ~State() {
+        service_->close();
+        for (auto& thread : threads_) {
+            thread.join();
+        }
+        // Cancels what is left at the deadline, and returns once every call is done.
+        if (server_) server_->Shutdown(std::chrono::system_clock::now() + std::chrono::seconds(1));
+    }
+
+    rpc::Service& service() { return *service_; }
+
+    int start() {
+        const std::lock_guard lock(mutex_);
+        if (server_) throw Error(Status::invalid_state, "the server has started already");
+        if (threads_.empty()) threads_.emplace_back([this] { service_->watch_clients(); });
+        while (threads_.size() <= options_.handler_threads) {
+            threads_.emplace_back([this] { service_->run_handlers(); });
+        }
+        listen();
+        return port_;
+    }
+
+    int port() {
+        const std::lock_guard lock(mutex_);
+        if (!server_) throw Error(Status::invalid_state, "the server has not started");
+        return port_;
+    }
+
+private:
+    void listen() {
+        const std::string address = rpc::listening_address(options_);
+        methods_.emplace(*service_, options_);
+        grpc::ServerBuilder builder;
+        builder.RegisterService(&*methods_);
+        builder.AddListeningPort(address, rpc::credentials(options_.security), &port_);
+        builder.SetMaxReceiveMessageSize(static_cast<int>(options_.max_message_bytes));
+        // By default a second server could bind the same port, and get half of the clients.
+        builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
+        // By default clients that ping more than once in five minutes are hung up on.
+        builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PING_STRIKES, 0);
+        // Frees the connections of hosts that have vanished; the default is two hours.
+        builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, 60'000);
+        // A small compressed message could expand far past the limit before it is measured.
+        builder.SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_DEFLATE, false);
+        builder.SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_GZIP, false);
+        server_ = builder.BuildAndStart();
+        if (server_) return;
+        const bool has_tls = !options_.security.certificate.empty();
+        throw Error(Status::system_error,
+                    "cannot listen on " + address + ": it is in use or not this machine's" +
+                        (has_tls ? ", or the certificates and key are not valid" : ""));
+    }
+
+    const GrpcServerOptions options_;
+    const std::shared_ptr<rpc::Service> service_;
+    std::mutex mutex_;
+    std::vector<std::thread> threads_;
+    std::optional<rpc::Methods> methods_;
+    std::unique_ptr<grpc::Server> server_;
+    int port_ = 0;
+};
+
+GrpcServer::GrpcServer(GrpcServerOptions options)
+    : state_(std::make_unique<State>(std::move(options))) {}
+GrpcServer::GrpcServer(GrpcServer&&) noexcept = default;
+GrpcServer& GrpcServer::operator=(GrpcServer&&) noexcept = default;
+GrpcServer::~GrpcServer() = default;
+
+Coordinator<GrpcCall>& GrpcServer::coordinator() {
+    return state_->service().coordinator;
+}
+
+Monitor& GrpcServer::monitor() {
+    auto& monitor = state_->service().monitor;
+    if (!monitor) throw Error(Status::invalid_state, "the server's options have no monitor");
+    return *monitor;
+}
+
+int GrpcServer::start() {
+    return state_->start();
+}
+
+void GrpcServer::save_port(const std::string& path) const {
+    rpc::write_atomically(path, std::to_string(state_->port()) + "\n");
+}
+
+Result<std::uint64_t> GrpcServer::publish(const std::string& name, std::string value) {
+    return state_->service().publish(name, std::move(value));
+}
+
+std::vector<MemberId> GrpcServer::missing() const {
+    return state_->service().missing();
+}
+
+Status GrpcServer::evict(MemberId client) {
+    return state_->service().evict(client);
+}
+
+void GrpcServer::close() {
+    state_->service().close();
+}
+
+}  // namespace weir

@@ -1,0 +1,166 @@
+"""The protocol as a client in another language meets it, and as a faulty one does."""
+
+import os
+import random
+import re
+import subprocess
+from pathlib import Path
+
+import grpc
+import pytest
+from weir.v1 import coordinator_pb2 as pb
+from weir.v1.coordinator_pb2_grpc import CoordinatorStub
+
+TOKEN = [("authorization", "Bearer a-token-for-the-tests")]
+OPTIONS = {"metadata": TOKEN, "timeout": 120}
+METHODS = list(pb.DESCRIPTOR.services_by_name["Coordinator"].methods_by_name)
+
+
+@pytest.fixture
+def channel():
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([os.environ["PROGRAM"]], **pipes) as server:
+        address = f"127.0.0.1:{int(server.stdout.readline())}"
+        with grpc.insecure_channel(address, [("grpc.enable_http_proxy", 0)]) as channel:
+            yield channel
+    assert server.returncode == 0
+
+
+class Client:
+    def __init__(self, channel, number):
+        self.stub = CoordinatorStub(channel)
+        self.key = os.urandom(16)
+        self.sequence = 0
+        reply = self.stub.Join(pb.JoinRequest(session=self.key, client=number), **OPTIONS)
+        assert reply.status == pb.STATUS_OK
+
+    def ticket(self):
+        self.sequence += 1
+        return pb.Ticket(session=self.key, sequence=self.sequence)
+
+    def call(self, kind):
+        return self.stub.Call.future(pb.CallRequest(ticket=self.ticket(), kind=kind), **OPTIONS)
+
+    def monitor_arrive(self):
+        request = pb.MonitorArriveRequest(ticket=self.ticket(), round=1)
+        return self.stub.MonitorArrive.future(request, **OPTIONS)
+
+    def wait_for_waits(self, count):
+        for _ in range(100_000):
+            if int(self.call("waiting").result().body) == count:
+                return
+        pytest.fail(f"the server never had {count} waits")
+
+
+@pytest.fixture
+def other(channel):
+    """Client 2, while client 1 waits for it in a round that the test must leave unharmed."""
+    first, second = Client(channel, 1), Client(channel, 2)
+    waiting = first.monitor_arrive()
+    second.wait_for_waits(1)
+    yield second
+    assert not waiting.done()
+    for reply in second.monitor_arrive().result(), waiting.result():
+        assert (reply.status, reply.round, reply.member_count) == (pb.STATUS_OK, 1, 2)
+
+
+def error_of(channel, method, message, **options):
+    data = message if isinstance(message, bytes) else message.SerializeToString()
+    with pytest.raises(grpc.RpcError) as caught:
+        channel.unary_unary(f"/weir.v1.Coordinator/{method}")(data, **{**OPTIONS, **options})
+    return f"{caught.value.code().name}: {caught.value.details()}"
+
+
+def test_statuses_have_the_numbers_of_the_header():
+    header = (Path(__file__).parents[3] / "include" / "weir.h").read_text()
+    for name, number in pb.Status.items():
+        assert re.search(rf"#define WEIR_{name.removeprefix('STATUS_')} {number}\n", header)
+
+
+def test_a_malformed_message_gets_an_error(channel, other):
+    for method in METHODS:
+        for data in b"\xff" * 11, b"\x0a\x7f", b"\x0a\xff\xff\xff\xff\x07", b"\x0b" * 5000:
+            assert error_of(channel, method, data) == "INVALID_ARGUMENT: the message is malformed"
+        assert error_of(channel, method, b"").startswith("INVALID_ARGUMENT")
+        assert error_of(channel, method, bytes(70_000)).startswith("RESOURCE_EXHAUSTED")
+        with pytest.raises(grpc.RpcError):
+            channel.stream_unary(f"/weir.v1.Coordinator/{method}")(iter([]), **OPTIONS)
+    assert error_of(channel, "Other", b"").startswith("UNIMPLEMENTED")
+
+
+def test_a_bad_field_is_named(channel, other):
+    ticket = other.ticket()
+    for method, message, cause in [
+        ("Join", pb.JoinRequest(session=b"short", client=3), "session"),
+        ("Join", pb.JoinRequest(session=bytes(16), client=2**64 - 1), "client"),
+        ("Call", pb.CallRequest(ticket=pb.Ticket(session=other.key), kind="add"), "sequence"),
+        ("Call", pb.CallRequest(ticket=ticket, kind="add\0more"), "name"),
+        ("Arrive", pb.ArriveRequest(ticket=ticket), "name"),
+        ("Read", pb.ReadRequest(ticket=ticket, name="x" * 1025), "name"),
+        ("MonitorArrive", pb.MonitorArriveRequest(ticket=ticket, round=1, kind=7), "kind"),
+        ("MonitorArrive", pb.MonitorArriveRequest(ticket=ticket), "round"),
+    ]:
+        assert re.match(f"INVALID_ARGUMENT: .*{cause}", error_of(channel, method, message))
+    far = pb.MonitorArriveRequest(ticket=ticket, round=2**64 - 1)
+    assert other.stub.MonitorArrive(far, **OPTIONS).status == pb.STATUS_INVALID_STATE
+
+
+def test_damaged_messages_harm_no_round(channel, other):
+    generator = random.Random(1)
+    faulty = Client(channel, 3)
+    for _ in range(500):
+        message = pb.CallRequest(ticket=faulty.ticket(), kind="add", round=1, body=b"body")
+        data = bytearray(message.SerializeToString())
+        data[generator.randrange(len(data))] = generator.randrange(256)
+        call = channel.unary_unary(f"/weir.v1.Coordinator/{generator.choice(['Call', 'Arrive'])}")
+        future = call.future(bytes(data), metadata=TOKEN, timeout=0.5)
+        assert future.code().name in ("OK", "INVALID_ARGUMENT", "DEADLINE_EXCEEDED")
+    faulty.stub.Leave(pb.SessionRequest(session=faulty.key), **OPTIONS)
+
+
+def test_a_compressed_message_is_refused(channel, other):
+    message = pb.CallRequest(ticket=other.ticket(), kind="add", body=bytes(1000))
+    error = error_of(channel, "Call", message, compression=grpc.Compression.Gzip)
+    assert error.startswith("UNIMPLEMENTED")
+
+
+def test_every_method_needs_the_token(channel, other):
+    for method in METHODS:
+        message = pb.SessionRequest(session=other.key)
+        assert error_of(channel, method, message, metadata=[]).startswith("UNAUTHENTICATED")
+
+
+def test_a_client_cannot_act_as_another(other):
+    stub, guess = other.stub, os.urandom(16)
+    taken = stub.Join(pb.JoinRequest(session=guess, client=2), **OPTIONS)
+    assert taken.status == pb.STATUS_ALREADY_EXISTS
+    renamed = stub.Join(pb.JoinRequest(session=other.key, client=1), **OPTIONS)
+    assert renamed.status == pb.STATUS_INVALID_ARGUMENT
+    arrival = pb.MonitorArriveRequest(ticket=pb.Ticket(session=guess, sequence=1), round=1)
+    assert stub.MonitorArrive(arrival, **OPTIONS).status == pb.STATUS_REMOVED
+    stub.Leave(pb.SessionRequest(session=guess), **OPTIONS)
+    assert stub.Heartbeat(pb.SessionRequest(session=other.key), **OPTIONS).status == pb.STATUS_OK
+
+
+def test_copies_of_a_request_run_once_and_a_stale_one_never(other):
+    old = pb.CallRequest(ticket=other.ticket(), kind="add")
+    copies = [other.stub.Call.future(old, **OPTIONS) for _ in range(50)]
+    answered = [copy for copy in copies if copy.code() != grpc.StatusCode.ABORTED]
+    assert {copy.result().body for copy in answered} == {b"1"}
+    assert other.call("add").result().body == b"2"
+    assert other.stub.Call(old, **OPTIONS).status == pb.STATUS_EXPIRED
+    assert other.call("add").result().body == b"3"
+
+
+def test_cancelling_or_a_later_request_ends_a_wait(channel, other):
+    client = Client(channel, 3)
+    cancelled = client.call("never")
+    other.wait_for_waits(2)
+    cancelled.cancel()
+    other.wait_for_waits(1)
+
+    replaced = client.call("never")
+    other.wait_for_waits(2)
+    assert client.call("add").result().body == b"1"
+    assert replaced.code() == grpc.StatusCode.ABORTED
+    other.wait_for_waits(1)
