@@ -2,7 +2,7 @@
 //!
 //! A rank is *quiet* when no thread is busy, no interceptor is queued, and nobody has a [`Hold`].
 //! All three change only under the one lock, and only a quiet rank can end its run. Lock order:
-//! `state`, then a mailbox.
+//! `state`, then a mailbox or the run's ledger.
 
 use super::actor::Actor;
 use super::judge::{Judge, Report};

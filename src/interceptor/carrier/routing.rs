@@ -8,7 +8,7 @@ use super::judge::Ruling;
 use super::run::Run;
 use crate::error::{Result, Status};
 use crate::interceptor::message::LOCAL;
-use crate::interceptor::transport::{Packet, Signal};
+use crate::interceptor::transport::{Address, Packet, Signal};
 use crate::interceptor::{Failure, Host, Kind, Message, Outcome, digest};
 use crate::sync::Arc;
 use crate::sync::atomic::Ordering::Relaxed;
@@ -64,7 +64,7 @@ impl<H: Host> Core<H> {
         }
         // Relaxed: it is read only when the rank is quiet.
         run.balance.fetch_add(channel_mark(self.rank, route.rank), Relaxed);
-        let signal = Signal::Message { source, destination: route.id, kind, micro_batch };
+        let signal = Signal::Message(Address { source, destination: route.id, kind, micro_batch });
         let sent = self.transmit(run, route.rank, &signal, body);
         self.abort_unless(run, sent)
     }
@@ -133,7 +133,17 @@ impl<H: Host> Core<H> {
 
     /// For a transport, on any thread and at any time. A packet of a past run is released.
     pub fn receive(this: Arc<Self>, packet: Packet<H::Body>) {
-        let Packet { from, stamp, signal, body } = packet;
+        let Packet { from, stamp, signal, mut body } = packet;
+        if let Signal::Message(address) = signal {
+            // A sound message calls nobody, so the lock can stand in for a hold.
+            let state = this.lock();
+            let run = state.run.as_ref().filter(|run| run.stamp == stamp && this.phase().handles());
+            match run.map(|run| this.admit(run, from, address, &mut body)) {
+                Some(Ok(Some(index))) => return this.schedule(state, index),
+                Some(Ok(None)) => return,
+                _ => {}
+            }
+        }
         if let Signal::End { outcome: Err(failure), for_good: true } = signal {
             this.lose(failure);
             return;
@@ -152,22 +162,39 @@ impl<H: Host> Core<H> {
         let _ = core.abort_unless(run, core.act_on(run, from, signal, body));
     }
 
+    /// Puts another rank's message in its mailbox, and returns that if the caller must schedule it.
+    /// A failure changes nothing.
+    fn admit(
+        &self,
+        run: &Run<H>,
+        from: u32,
+        Address { source, destination, kind, micro_batch }: Address,
+        body: &mut H::Body,
+    ) -> Result<Option<usize>> {
+        let index = self.plan.destination(destination, kind)?;
+        if self.plan.routes[index].rank != self.rank {
+            return Err(Status::InvalidArgument.because(c"a packet came to the wrong rank"));
+        }
+        if kind == Kind::READY {
+            run.begin_micro_batch(micro_batch);
+        }
+        // Relaxed: as in `send_abroad`.
+        run.balance.fetch_sub(channel_mark(from, self.rank), Relaxed);
+        let body = std::mem::take(body);
+        // It travelled on its sender's credit, so it needs no room.
+        let mut message = Message { source, micro_batch, kind, origin: from, body };
+        Ok(self.mailboxes[index].push(&mut message)?.then_some(index))
+    }
+
     /// Fails only for a packet that no carrier would have sent.
-    fn act_on(&self, run: &Run<H>, from: u32, signal: Signal, body: H::Body) -> Result<()> {
+    fn act_on(&self, run: &Run<H>, from: u32, signal: Signal, mut body: H::Body) -> Result<()> {
         let end =
             |outcome: Outcome| self.signal_all(run, &Signal::End { outcome, for_good: false });
         match signal {
-            Signal::Message { source, destination, kind, micro_batch } => {
-                let index = self.plan.destination(destination, kind)?;
-                if self.plan.routes[index].rank != self.rank {
-                    return Err(Status::InvalidArgument.because(c"a packet came to the wrong rank"));
+            Signal::Message(address) => {
+                if let Some(index) = self.admit(run, from, address, &mut body)? {
+                    self.lock_and_schedule(index);
                 }
-                if kind == Kind::READY {
-                    run.begin_micro_batch(micro_batch);
-                }
-                // Relaxed: as in `send_abroad`.
-                run.balance.fetch_sub(channel_mark(from, self.rank), Relaxed);
-                self.put(index, Message { source, micro_batch, kind, origin: from, body });
             }
             Signal::Credit { id, count } => {
                 if self.mailboxes[self.plan.index_of(id)?].make_room(count) {

@@ -9,8 +9,8 @@ mod packet;
 use std::collections::{BTreeMap, VecDeque};
 use std::mem;
 
+pub(super) use packet::{Address, Packet, Signal, Stamp};
 pub use packet::{HEADER_BYTES, Header};
-pub(super) use packet::{Packet, Signal, Stamp};
 
 use super::carrier::Core;
 use super::{Failure, Host};

@@ -11,15 +11,19 @@ pub type Header = [u8; HEADER_BYTES];
 /// "Wr" and the version of this format.
 const MAGIC: u64 = 0x0172_5700;
 
+/// All of a message but its body.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Address {
+    pub source: Id,
+    pub destination: Id,
+    pub kind: Kind,
+    pub micro_batch: i64,
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Signal {
     /// The packet's body is the message's.
-    Message {
-        source: Id,
-        destination: Id,
-        kind: Kind,
-        micro_batch: i64,
-    },
+    Message(Address),
     /// The mailbox of `id` has room for so many more of the receiver's messages.
     Credit {
         id: Id,
@@ -50,7 +54,7 @@ pub enum Signal {
 }
 
 /// Which run a packet belongs to.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Stamp {
     /// Counted from 1.
     pub run: u64,
@@ -70,7 +74,7 @@ impl Signal {
     #[inline]
     pub fn encode<B: Body>(&self, from: u32, stamp: Stamp, body: &mut B) -> Header {
         let (tag, small, [a, b, c]): (u64, u32, [u64; 3]) = match *self {
-            Self::Message { source, destination, kind, micro_batch } => {
+            Self::Message(Address { source, destination, kind, micro_batch }) => {
                 (0, kind.code(), [source as u64, destination as u64, micro_batch as u64])
             }
             Self::Credit { id, count } => (1, count, [id as u64, 0, 0]),
@@ -113,12 +117,12 @@ impl<B: Body> Packet<B> {
         let (a, b, c) = (word(3), word(4), word(5));
         let text = || String::from_utf8_lossy(body.bytes()).into_owned();
         let signal = match u64::from(start) ^ MAGIC {
-            0 => Signal::Message {
+            0 => Signal::Message(Address {
                 source: a as Id,
                 destination: b as Id,
                 kind: Kind::new(small)?,
                 micro_batch: c as i64,
-            },
+            }),
             1 => Signal::Credit { id: a as Id, count: small },
             2 => Signal::Tally { micro_batch: a as i64, amount: b },
             3 => Signal::Release { micro_batch: a as i64 },
