@@ -8,7 +8,7 @@ namespace weir::mpi {
 namespace {
 
 /// A look at the carrier or the clock costs more than one at MPI, and delays the next packet.
-constexpr int steps_in_a_round = 16;
+constexpr int steps_in_a_round = 64;
 /// MPI moves a large body only while it is being called, and shows no progress until the end.
 constexpr std::chrono::microseconds max_sleep_during_large_body{20};
 

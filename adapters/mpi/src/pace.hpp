@@ -40,7 +40,7 @@ public:
     }
 
 private:
-    static constexpr std::chrono::microseconds spinning_ends{3};
+    static constexpr std::chrono::microseconds spinning_ends{10};
     static constexpr std::chrono::microseconds yielding_ends{100};
 
     Nanoseconds timeout_;
