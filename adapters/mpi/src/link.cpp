@@ -2,6 +2,8 @@
 
 #include <pthread.h>
 
+#include <csignal>
+
 #include "calls.hpp"
 
 namespace weir::mpi {
@@ -11,6 +13,7 @@ namespace {
 constexpr int steps_in_a_round = 64;
 /// MPI moves a large body only while it is being called, and shows no progress until the end.
 constexpr std::chrono::microseconds max_sleep_during_large_body{20};
+constexpr std::chrono::microseconds sleep_until_driver_leaves{100};
 
 std::string name_ranks(const std::vector<int>& ranks) {
     constexpr std::size_t most_named = 16;
@@ -75,15 +78,20 @@ std::shared_ptr<Link> Link::open(MPI_Comm communicator, const Settings& settings
     auto share = std::make_unique<std::shared_ptr<Link>>(link);
     check(MPI_Comm_set_attr(MPI_COMM_SELF, link->finalize_key_, share.get()), "MPI_Comm_set_attr");
     static_cast<void>(share.release());
-    if (settings.has_own_thread) {
-        try {
-            link->thread_ = std::thread(&Link::serve, link.get());
-        } catch (const std::system_error& error) {
-            link->wire_.fail(error.what());
-            throw;
-        }
-    }
+    if (settings.has_own_thread) link->start_thread();
     return link;
+}
+
+void Link::start_thread() {
+    // Like Weir's own threads, it takes none of the host's signals.
+    sigset_t all;
+    sigset_t before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    detail::shield([&] { thread_ = std::thread(&Link::serve, this); },
+                   [&](const char* cause) { wire_.fail(cause); });
+    pthread_sigmask(SIG_SETMASK, &before, nullptr);
+    if (!thread_.joinable()) throw Error(Status::system_error, wire_.failure());
 }
 
 int Link::on_finalize(MPI_Comm, int key, void* share, void*) noexcept {
@@ -95,7 +103,7 @@ int Link::on_finalize(MPI_Comm, int key, void* share, void*) noexcept {
     } else {
         // MPI may still use the buffers, so this share of the link is never freed.
         if (const Driving driving(*link.mouth_); driving) link.wire_.abandon();
-        link.is_finished_ = true;
+        link.is_closing_ = link.is_finished_ = true;
     }
     return MPI_Comm_free_keyval(&key);
 }
@@ -166,7 +174,10 @@ weir_status Link::wait(weir_carrier* carrier, std::int64_t timeout_ns, weir_run_
         if (!driving && !is_closing_) {
             return report(WEIR_INVALID_STATE, "another call is moving the packets");
         }
-        if (!is_closing_ && drive_until_run_ends(carrier, pace)) {
+        const weir_status status = drive_until_run_ends(carrier, pace);
+        // No second look at the carrier, which could end the run with the other ranks still untold.
+        if (status == WEIR_TIMEOUT) return status;
+        if (status == WEIR_OK) {
             // The host may not be back for long, and other threads have left word of the end.
             step();
             return weir_carrier_wait(carrier, WEIR_NO_WAIT, result);
@@ -175,7 +186,9 @@ weir_status Link::wait(weir_carrier* carrier, std::int64_t timeout_ns, weir_run_
     return weir_carrier_wait(carrier, pace.time_left().count(), result);
 }
 
-bool Link::drive_until_run_ends(weir_carrier* carrier, Pace& pace) {
+// WEIR_OK if there is no more to wait for; else WEIR_TIMEOUT, or WEIR_CLOSED to make way for a
+// close.
+weir_status Link::drive_until_run_ends(weir_carrier* carrier, Pace& pace) {
     bool runs_handlers = true;
     while (!is_closing_) {
         bool has_worked = step_a_few_times();
@@ -187,31 +200,32 @@ bool Link::drive_until_run_ends(weir_carrier* carrier, Pace& pace) {
         if (has_worked && !pace.is_over()) {
             pace.note_work();
         } else if (weir_carrier_wait(carrier, WEIR_NO_WAIT, nullptr) != WEIR_TIMEOUT) {
-            return true;
+            return WEIR_OK;
         } else if (pace.is_over()) {
-            return false;
+            return WEIR_TIMEOUT;
         } else {
             rest(pace);
         }
     }
-    return false;
+    return WEIR_CLOSED;
 }
 
 weir_status Link::close(std::int64_t timeout_ns) {
     if (is_finished_) return succeed();
     // First, so that the other ranks hear of it before the goodbye.
     transport_.fail("its MPI adapter was closed");
-    is_closing_ = true;
-    mouth_->outbox.wake();
+    // A close that is refused leaves the driver at work, to tell them.
     require_right_thread();
     if (mouth_->driver == std::this_thread::get_id()) {
         return report(WEIR_INVALID_STATE, "the adapter's own callback cannot wait for its close");
     }
+    is_closing_ = true;
+    mouth_->outbox.wake();
     Pace pace(timeout_ns);
     while (true) {
         if (const Driving driving(*mouth_); driving) return take_leave(pace);
         if (pace.is_over()) return report(WEIR_TIMEOUT, "another call is still moving the packets");
-        pace.rest(mouth_->outbox, settings_.max_sleep);
+        std::this_thread::sleep_for(sleep_until_driver_leaves);
     }
 }
 

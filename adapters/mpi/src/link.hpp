@@ -65,8 +65,9 @@ private:
     bool step();
     bool step_a_few_times();
     void rest(Pace& pace);
+    void start_thread();
     void serve();
-    bool drive_until_run_ends(weir_carrier* carrier, Pace& pace);
+    weir_status drive_until_run_ends(weir_carrier* carrier, Pace& pace);
     weir_status take_leave(Pace& pace);
 
     const Settings settings_;

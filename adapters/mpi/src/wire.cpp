@@ -43,9 +43,11 @@ Wire::Peer& Wire::list_as_busy(int rank) {
 
 void Wire::send(int rank, Packet& packet) noexcept {
     attempt([&] {
-        if (outbox_.has_parcels()) outbox_.take(unsent_, spare_);
-        add_parcel(unsent_).pack(rank, packet);
-        send_queued();
+        if (outbox_.has_parcels() || !unsent_.empty()) send_queued();
+        if (peers_[rank].was_told_goodbye) return;
+        Parcel& parcel = add_parcel(list_as_busy(rank).sending);
+        parcel.pack(rank, packet);
+        parcel.start_sending(communicator_);
     });
 }
 
@@ -71,7 +73,7 @@ void Wire::start_first(Parcels& parcels) {
 bool Wire::step(Transport& transport) noexcept {
     bool has_moved = false;
     attempt([&] {
-        has_moved = send_queued();
+        if (outbox_.has_parcels()) has_moved = send_queued();
         if (!busy_ranks_.empty()) has_moved |= settle_parcels(transport);
         // A lone frame goes to its handler without a look for another. A stream is read in bulk.
         const int limit = last_step_received_ ? most_frames_in_a_step : 1;
@@ -114,14 +116,21 @@ bool Wire::settle_parcels(Transport& transport) {
     return has_moved;
 }
 
-bool Wire::receive_frame(Transport& transport) {
+void Wire::start_receiving() {
     if (receive_ == MPI_REQUEST_NULL) {
-        check(MPI_Irecv(frame_.data(), max_frame_bytes, MPI_BYTE, MPI_ANY_SOURCE, frame_tag,
-                        communicator_, &receive_),
-              "MPI_Irecv");
+        check(MPI_Recv_init(frame_.data(), max_frame_bytes, MPI_BYTE, MPI_ANY_SOURCE, frame_tag,
+                            communicator_, &receive_),
+              "MPI_Recv_init");
     }
+    check(MPI_Start(&receive_), "MPI_Start");
+    is_receiving_ = true;
+}
+
+bool Wire::receive_frame(Transport& transport) {
+    if (!is_receiving_) start_receiving();
     MPI_Status status;
     if (!has_completed(receive_, &status)) return false;
+    is_receiving_ = false;
     int size = 0;
     check(MPI_Get_count(&status, MPI_BYTE, &size), "MPI_Get_count");
     const std::string_view frame(frame_.data(), static_cast<std::size_t>(size));
@@ -177,10 +186,11 @@ std::vector<int> Wire::unsettled_ranks() const {
 }
 
 void Wire::stop_receiving() noexcept {
-    if (receive_ != MPI_REQUEST_NULL && MPI_Cancel(&receive_) == MPI_SUCCESS) {
+    if (std::exchange(is_receiving_, false) && MPI_Cancel(&receive_) == MPI_SUCCESS) {
         // MPI promises that the wait for a cancelled request does not depend on other ranks.
         MPI_Wait(&receive_, MPI_STATUS_IGNORE);
     }
+    if (receive_ != MPI_REQUEST_NULL) MPI_Request_free(&receive_);
 }
 
 void Wire::finish() noexcept {

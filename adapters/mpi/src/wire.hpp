@@ -63,6 +63,7 @@ private:
     void start_first(Parcels& parcels);
     void say_goodbye_to(int rank);
     bool settle_parcels(Transport& transport);
+    void start_receiving();
     bool receive_frame(Transport& transport);
     void stop_receiving() noexcept;
     void break_off(std::string reason) noexcept;
@@ -78,7 +79,9 @@ private:
     Parcels spare_;
 
     std::array<char, max_frame_bytes> frame_ = {};
+    /// Persistent, which is quicker than a new request for each frame.
     MPI_Request receive_ = MPI_REQUEST_NULL;
+    bool is_receiving_ = false;
     bool last_step_received_ = false;
     bool is_moving_large_body_ = false;
     std::string failure_;

@@ -20,6 +20,7 @@ add_mpi_tests(2
   single_level_is_respected
   bodies_of_any_size_arrive_whole_and_in_order
   credit_bounds_what_is_in_flight_and_no_send_blocks
+  run_can_be_driven_without_blocking
   idle_ranks_back_off
   close_names_a_rank_that_does_not_answer
   adapter_may_be_destroyed_by_a_handler

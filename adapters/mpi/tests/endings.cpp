@@ -41,6 +41,22 @@ TEST(stop_on_one_rank_ends_the_run_on_all) {
     CHECK_EQ(live_bodies.load(), 0);
 }
 
+TEST(run_can_be_driven_without_blocking) {
+    const World world;
+    Graph graph;
+    graph.source(world.node(0)).sink(world.node(1)).edge(0, 1, 1);
+    for (const Mode mode : every_mode) {
+        Rank rank(graph, mode);
+        for (int run = 0; run < 20; ++run) {
+            CHECK_OK(rank.carrier.start(2));
+            Status status = Status::timeout;
+            WAIT_UNTIL((status = rank.wait(weir::no_wait).status) != Status::timeout);
+            CHECK_OK(status);
+            MPI_Barrier(MPI_COMM_WORLD);
+        }
+    }
+}
+
 TEST(rank_that_leaves_ends_the_run_on_all) {
     const World world;
     enum Way { without_a_carrier, carrier_first, adapter_first };

@@ -61,7 +61,7 @@ weir_status weir_mpi_poll(weir_mpi* mpi, int64_t timeout_ns);
  * received all that this one sent, and will send it no more. For that they need not close, but a
  * polled one must poll. WEIR_TIMEOUT names those that have not answered; the call may be repeated.
  * WEIR_INVALID_STATE from inside a callback that the adapter has led to. WEIR_SYSTEM_ERROR,
- * without waiting, if MPI has failed on some rank. */
+ * without waiting, if MPI has failed on some rank. Whatever it returns, it has ended the run. */
 weir_status weir_mpi_close(weir_mpi* mpi, int64_t timeout_ns);
 
 /* Closes, which blocks for at most 5 s, and frees the adapter. Takes NULL. If the close fails, what
