@@ -1,13 +1,14 @@
 //! Writes include/weir.h; with `--check`, fails if the committed one differs.
 //!
 //! cbindgen sorts a crate's items by kind. To read like a manual, the header is instead made one
-//! file at a time, in the order of the `pub mod` lines under src/ffi. A file's `//!` text opens its
+//! item at a time, in the order of the source under src/ffi. A file's `//!` text opens its
 //! section, and a hand-written `macros.h` beside a `mod.rs` closes that module's.
 
 use std::error::Error;
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use quote::ToTokens;
 use syn::{Item, Visibility};
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
@@ -93,32 +94,39 @@ impl Module {
     }
 
     fn declarations(&self) -> Result<String> {
-        let mut config = cbindgen::Config {
-            language: cbindgen::Language::C,
-            style: cbindgen::Style::Both,
-            documentation_style: cbindgen::DocumentationStyle::Cxx,
-            no_includes: true,
-            usize_is_size_t: true,
-            tab_width: 4,
-            ..Default::default()
-        };
-        config.export.include = self.type_names();
-        // C needs no unwinding ABI, and cbindgen skips what it does not know.
-        let file = tempfile::Builder::new().suffix(".rs").tempfile()?;
-        fs::write(&file, self.source.replace("\"C-unwind\"", "\"C\""))?;
-        let mut text = Vec::new();
-        cbindgen::Builder::new().with_config(config).with_src(&file).generate()?.write(&mut text);
-        let text = String::from_utf8(text)?;
-        Ok(if text.trim().is_empty() { String::new() } else { format!("{}\n\n", text.trim()) })
+        self.items.iter().map(declaration).collect()
     }
+}
 
-    /// cbindgen would leave out the types that only later files use.
-    fn type_names(&self) -> Vec<String> {
-        let names = self.items.iter().filter_map(|item| match item {
-            Item::Struct(item) => Some(item.ident.to_string()),
-            Item::Type(item) => Some(item.ident.to_string()),
-            _ => None,
-        });
-        names.filter(|name| name.starts_with("weir_")).collect()
+/// The C for one item; nothing if it is not exported.
+fn declaration(item: &Item) -> Result<String> {
+    let name = match item {
+        Item::Const(item) => item.ident.to_string(),
+        Item::Fn(item) => item.sig.ident.to_string(),
+        Item::Struct(item) => item.ident.to_string(),
+        Item::Type(item) => item.ident.to_string(),
+        _ => String::new(),
+    };
+    if !name.to_lowercase().starts_with("weir_") {
+        return Ok(String::new());
+    }
+    let mut config = cbindgen::Config {
+        language: cbindgen::Language::C,
+        style: cbindgen::Style::Both,
+        documentation_style: cbindgen::DocumentationStyle::Cxx,
+        no_includes: true,
+        usize_is_size_t: true,
+        tab_width: 4,
+        ..Default::default()
+    };
+    config.export.include.push(name.clone());
+    // C needs no unwinding ABI, and cbindgen skips what it does not know.
+    let file = tempfile::Builder::new().suffix(".rs").tempfile()?;
+    fs::write(&file, item.to_token_stream().to_string().replace("\"C-unwind\"", "\"C\""))?;
+    let mut text = Vec::new();
+    cbindgen::Builder::new().with_config(config).with_src(&file).generate()?.write(&mut text);
+    match String::from_utf8(text)?.trim() {
+        "" => Err(format!("cbindgen cannot declare {name}").into()),
+        text => Ok(format!("{text}\n\n")),
     }
 }
