@@ -203,3 +203,32 @@ TEST(completion_keeps_arrival_order) {
         CHECK_EQ(it->log.data[i], i);
     }
 }
+
+static deployment* endless;
+
+// Each completion causes the next, until the model closes.
+static void complete_and_go_again(void* log, void* data) {
+    const weir_payload payload = payload_of(0);
+    weir_batch* batch = NULL;
+    log_completion(log, data);
+    if (weir_model_enqueue(endless->model, &payload, WEIR_NO_WAIT, NULL) == WEIR_OK &&
+        weir_instance_dequeue(endless->instance, WEIR_NO_WAIT, &batch) == WEIR_OK) {
+        weir_batch_release(batch);
+    }
+}
+
+TEST(endless_completions_keep_neither_a_worker_nor_the_timer) {
+    weir_model_options options = batching(0, 0);
+    options.on_complete = complete_and_go_again;
+    endless = deploy(options, NULL);
+    fill(endless->model, 1);
+    weir_batch_release(take(endless->instance));
+    WAIT_UNTIL(logged(endless) > 100);
+    deployment* other = deploy(batching(8, WEIR_MS(1)), NULL);
+    waiter worker;
+    start_waiting(&worker, other->model, other->instance);
+    fill(other->model, 1);
+    CHECK_OK(finish_waiting(&worker));
+    weir_batch_release(worker.batch);
+    CHECK_OK(weir_model_close(endless->model, WEIR_ABORT, WEIR_FOREVER));
+}

@@ -171,3 +171,18 @@ TEST(cancel_tells_waiting_running_and_ended_apart) {
     }
     CHECK_STR_EQ(run_next(it->instance), "2");
 }
+
+TEST(payload_that_is_already_late_expires) {
+    deployment* it = deploy_model(batching(0, 0));
+    submit(it->model, within(0, INT64_MIN));
+    WAIT_UNTIL(logged(it) == 1);
+    CHECK_STATUS(it->log.reasons[0], WEIR_EXPIRED);
+}
+
+// Would take many minutes if each drop read the rest of the batch.
+TEST(abort_of_a_huge_unfilled_batch_ends) {
+    deployment* it = deploy(batching(UINT32_MAX, WEIR_FOREVER), NULL);
+    fill(it->model, 500000);
+    CHECK_OK(weir_model_close(it->model, WEIR_ABORT, WEIR_FOREVER));
+    CHECK_EQ(logged(it), 500000);
+}

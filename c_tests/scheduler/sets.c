@@ -77,6 +77,32 @@ TEST(closing_a_set_closes_its_members) {
     weir_instance_set_destroy(set);
 }
 
+TEST(member_goes_on_competing_after_an_exit) {
+    weir_instance_set* set = new_set(NULL);
+    deployment* it = member(set, 1, 1);
+    weir_payload stop = payload_of(0);
+    stop.operation = WEIR_EXIT;
+    stop.instance = it->instance;
+    submit(it->model, stop);
+    fill(it->model, 1);
+    weir_batch* batch = NULL;
+    CHECK_OK(weir_instance_set_dequeue(set, WEIR_NO_WAIT, &batch));
+    CHECK_OK(weir_batch_release_and_dequeue(batch, WEIR_NO_WAIT, &batch));
+    weir_batch_release(batch);
+    weir_instance_set_destroy(set);
+}
+
+TEST(nothing_would_start_in_a_set_without_workers) {
+    weir_instance_set* set = new_set(NULL);
+    deployment* it = member(set, 1, 0);
+    weir_batch* batch = NULL;
+    weir_room room = WEIR_INIT(weir_room);
+    CHECK_STATUS(weir_instance_set_dequeue(set, WEIR_NO_WAIT, &batch), WEIR_TIMEOUT);
+    CHECK_OK(weir_model_get_room(it->model, NULL, &room));
+    CHECK_EQ(room.would_start, 0);
+    weir_instance_set_destroy(set);
+}
+
 TEST(members_come_and_go_while_announced) {
     weir_instance_set* set = new_set(NULL);
     deployment* lasting = member(set, 1, 0);

@@ -125,6 +125,6 @@ TEST(cpp_set_serves_models_that_share_a_pool) {
 
 TEST(cpp_timeout_takes_any_duration) {
     CHECK_EQ(weir::Timeout(std::chrono::hours::max()).ns(), WEIR_FOREVER);
-    CHECK_EQ(weir::Timeout(std::chrono::hours::min()).ns(), WEIR_NO_WAIT);
+    CHECK_EQ(weir::Timeout(std::chrono::hours::min()).ns(), -1);
     CHECK_EQ(weir::Timeout(1.5ms).ns(), 1500000);
 }

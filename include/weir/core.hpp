@@ -80,6 +80,8 @@ public:
         } else if (ns > 0) {
             ns_ = ns < 9e15 ? std::chrono::ceil<std::chrono::nanoseconds>(duration).count()
                             : static_cast<std::int64_t>(ns);
+        } else if (ns < 0) {
+            ns_ = -1;  // in an option, 0 would mean the default
         }
     }
 

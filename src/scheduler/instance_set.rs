@@ -111,7 +111,7 @@ impl InstanceSet {
         loop {
             state.check_open()?;
             // In the loop, since another worker may give up while this one makes an attempt.
-            if !this.0.competes.load(Relaxed) {
+            if !this.competes() {
                 this.0.competes.store(true, Relaxed);
                 state.listeners += 1;
                 drop(state);
@@ -147,6 +147,10 @@ impl InstanceSet {
             this.tell_members();
         }
         Err(NO_BATCH)
+    }
+
+    pub(super) fn competes(&self) -> bool {
+        self.0.competes.load(Relaxed)
     }
 
     fn attempt(&self, key: usize, instance: Option<Instance>) -> Option<Batch> {
@@ -185,7 +189,7 @@ impl InstanceSet {
 
     fn tell(&self, instance: &Instance) {
         instance.0.model.transact(|policy, pools| {
-            policy.set_competing(instance.0.id, self.0.competes.load(Relaxed), pools);
+            policy.set_competing(instance.0.id, self.competes(), pools);
         });
     }
 

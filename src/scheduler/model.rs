@@ -79,6 +79,8 @@ impl Model {
         let has_timeouts = options.levels.iter().any(|level| level.timeout != Timeout::FOREVER);
         if shares_time || has_timeouts || options.batch.max_delay.waits() {
             state.start_timing()?;
+        } else if options.ordered_completion {
+            timer::start()?;
         }
         let mut children = scheduler.0.children.lock();
         children.check_open()?;
@@ -171,7 +173,8 @@ impl Model {
     }
 
     pub fn probe(&self, payload: &Payload, pin: Option<&Instance>) -> Result<Room> {
-        self.transact(|policy, pools| policy.probe(payload, self.own(pin)?, pools))
+        let has_workers = |port: &Arc<Port>| matches!(&**port, Port::Set(it) if it.set.competes());
+        self.transact(|policy, pools| policy.probe(payload, self.own(pin)?, has_workers, pools))
     }
 
     pub fn name(&self) -> &str {

@@ -131,33 +131,36 @@ impl State {
 /// The callbacks that one thread has undertaken to run.
 struct Outcomes {
     dropped: Vec<(usize, crate::error::Status)>,
-    /// One thread at a time runs completions, which keeps them in order.
-    completes: bool,
+    /// One thread at a time has any, which keeps them in order.
+    completed: Option<Vec<usize>>,
 }
 
 impl Outcomes {
     fn claim(state: &mut State) -> Self {
         let ended = state.policy.ended();
         let completes = !ended.completed.is_empty() && !state.is_completing;
+        let spare = &mut state.spare_completions;
+        let completed = completes.then(|| mem::replace(&mut ended.completed, mem::take(spare)));
         let dropped = mem::take(&mut ended.dropped);
         state.is_completing |= completes;
         state.reporters.push(ThreadId::current());
-        Self { dropped, completes }
+        Self { dropped, completed }
     }
 
     fn report(mut self, model: &Model) {
         let callbacks = &model.0.callbacks;
         self.dropped.drain(..).for_each(|(data, reason)| callbacks.dropped(data, reason));
+        if let Some(completed) = &mut self.completed {
+            completed.drain(..).for_each(|data| callbacks.completed(data));
+        }
         let mut state = model.0.state.lock();
-        if self.completes {
-            let mut completed = mem::take(&mut state.spare_completions);
-            while !state.policy.ended().completed.is_empty() {
-                mem::swap(&mut completed, &mut state.policy.ended().completed);
-                drop(state);
-                completed.drain(..).for_each(|data| callbacks.completed(data));
-                state = model.0.state.lock();
+        if let Some(spare) = self.completed {
+            (state.spare_completions, state.is_completing) = (spare, false);
+            // Those that came meanwhile go to the next transaction, or else the timer's. Running
+            // them here could keep this thread for as long as the load lasts.
+            if !state.policy.ended().completed.is_empty() {
+                model.0.alarm.set(Instant::now());
             }
-            (state.spare_completions, state.is_completing) = (completed, false);
         }
         // The list goes back, so that the next drop allocates nothing.
         if state.policy.ended().dropped.capacity() == 0 {

@@ -161,7 +161,8 @@ pub unsafe extern "C" fn weir_model_set_max_batch_cost(
     guard(|| unsafe { borrow(model) }?.change_batching(|it| it.max_cost = budget))
 }
 
-/// Changes this option under load, also for the payloads that are waiting.
+/// Changes this option under load, also for the payloads that are waiting. If the model had no
+/// delay or timeout when they came, their age is unknown, and they do not wait.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn weir_model_set_max_delay(
     model: *mut weir_model,

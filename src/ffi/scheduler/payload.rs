@@ -37,14 +37,16 @@ pub struct weir_payload {
     pub cost: u64,
     /// Only payloads with the same key share a batch.
     pub key: u64,
-    /// How long it may wait in the queue. It can only shorten the model's timeout.
+    /// How long it may wait in the queue. It can only shorten the model's timeout. Below 0, it
+    /// expires at once.
     pub timeout_ns: i64,
     /// Pins it to one instance of the model.
     pub instance: *mut weir_instance,
     /// 1 is the most urgent. The default is the model's default_level.
     pub level: u32,
     pub operation: weir_operation,
-    /// Boolean: a running batch waits for this payload, so waiters for pools do not hold it back.
+    /// Boolean: a running batch waits for this payload. It goes before every level, and waiters for
+    /// pools do not hold it back.
     pub nested: u32,
     /// Must be 0.
     pub reserved: u32,
@@ -68,7 +70,8 @@ pub(super) unsafe fn read(
         bail!(InvalidArgument, "payload.reserved is {}, but must be 0", { it.reserved });
     }
     let weir_payload { rows, cost, key, level, .. } = it;
-    let (data, timeout) = (it.data.expose_provenance(), Timeout(it.timeout_ns));
+    let (data, timeout) =
+        (it.data.expose_provenance(), Timeout(if it.timeout_ns < 0 { 1 } else { it.timeout_ns }));
     let nested = boolean(it.nested, "payload.nested")?;
     // SAFETY: the header's rules for handles.
     let pin = (!it.instance.is_null()).then(|| unsafe { borrow(it.instance) }).transpose()?;

@@ -3,8 +3,10 @@
 //! Start-time fair queueing. Each instance has a *claim*, whose score rises with what it is served,
 //! and the waiting claim with the lowest goes first. A claim never starts to wait with less than
 //! the score of the latest grant on its pools, so being new or idle earns no credit. A grant is all
-//! or nothing. A claim that does not fit holds back those behind it that need one of its pools, and
-//! no others: large needs never starve, and unrelated work never waits.
+//! or nothing. What a claim that does not fit needs is set aside from those behind it, who may have
+//! only the rest: large needs never starve, and unrelated work never waits.
+
+use std::mem::replace;
 
 use super::arena::{Arena, Slot};
 use super::chain::Links;
@@ -30,8 +32,6 @@ enum Stage {
     Waiting,
     /// Has its pools, and its worker has not come yet.
     Granted,
-    /// The same, and a sweep has seen it so.
-    Overdue,
     /// Lost its grant to a sweep. Its model has not been told.
     Lapsed,
     Holding,
@@ -46,6 +46,8 @@ pub struct Claim {
     stage: Stage,
     demand: Demand,
     wakes: bool,
+    /// A sweep has seen it granted, and its worker has not come since.
+    is_overdue: bool,
     links: Links,
 }
 
@@ -97,6 +99,7 @@ impl<W: Clone> Arbiter<W> {
             stage: Stage::Idle,
             demand: Demand::default(),
             wakes: false,
+            is_overdue: false,
             links: Links::default(),
         });
         self.claims[id].shares =
@@ -143,7 +146,7 @@ impl<W: Clone> Arbiter<W> {
         match claim.stage {
             Stage::Idle | Stage::Lapsed => self.join_the_line(id),
             Stage::Waiting if claim.demand == demand => return,
-            Stage::Granted | Stage::Overdue if claim.demand.cost == demand.cost => return,
+            Stage::Granted if claim.demand.cost == demand.cost => return,
             // It keeps its place.
             _ => self.withdraw(id),
         }
@@ -161,9 +164,12 @@ impl<W: Clone> Arbiter<W> {
     #[inline]
     fn join_the_line(&mut self, id: ClaimId) {
         let claim = &mut self.claims[id];
-        let clock = claim.shares.iter().map(|it| self.pools[it.pool].clock).max().unwrap_or(0);
+        let clocks =
+            claim.shares.iter().filter_map(|share| self.pools[share.pool].contended_clock());
+        let clock = clocks.max().unwrap_or(0);
         // A claim links its pools. Were one's clock left behind, that one's users would starve it.
-        claim.shares.iter().for_each(|share| self.pools[share.pool].clock = clock);
+        claim.shares.iter().for_each(|share| self.pools[share.pool].advance_clock(clock));
+        claim.is_overdue = false;
         self.serial += 1;
         (claim.score, claim.serial) = (claim.score.max(clock), self.serial);
     }
@@ -172,7 +178,7 @@ impl<W: Clone> Arbiter<W> {
     #[inline]
     pub fn withdraw(&mut self, id: ClaimId) {
         let claim = &mut self.claims[id];
-        match std::mem::replace(&mut claim.stage, Stage::Idle) {
+        match replace(&mut claim.stage, Stage::Idle) {
             Stage::Idle | Stage::Lapsed => return,
             Stage::Waiting => self.stop_waiting(id),
             stage => {
@@ -198,14 +204,14 @@ impl<W: Clone> Arbiter<W> {
     /// Settles for a claim whose worker is here: there is no need to wake it.
     #[inline]
     pub fn settle_for(&mut self, id: ClaimId) {
-        self.claims[id].wakes = false;
+        (self.claims[id].wakes, self.claims[id].is_overdue) = (false, false);
         self.settle();
         self.claims[id].wakes = true;
     }
 
     #[inline]
     pub fn is_granted(&self, id: ClaimId) -> bool {
-        matches!(self.claims[id].stage, Stage::Granted | Stage::Overdue)
+        self.claims[id].stage == Stage::Granted
     }
 
     #[inline]
@@ -260,13 +266,9 @@ impl<W: Clone> Arbiter<W> {
         for id in self.claims.slots() {
             let claim = &mut self.claims[id];
             let is_wanted = claim.shares.iter().any(|share| self.pools[share.pool].waiters > 0);
-            match claim.stage {
-                Stage::Granted => claim.stage = Stage::Overdue,
-                Stage::Overdue if is_wanted => {
-                    self.withdraw(id);
-                    self.claims[id].stage = Stage::Lapsed;
-                }
-                _ => {}
+            if claim.stage == Stage::Granted && replace(&mut claim.is_overdue, true) && is_wanted {
+                self.withdraw(id);
+                self.claims[id].stage = Stage::Lapsed;
             }
         }
     }
@@ -278,8 +280,8 @@ impl<W: Clone> Arbiter<W> {
         for id in self.waiting.iter(&self.claims) {
             let Claim { shares, demand, .. } = &self.claims[id];
             if shares.iter().all(|it| it.at(demand.cost) <= self.pools[it.pool].free()) {
-                let is_held_back = shares.iter().any(|it| self.pools[it.pool].blocked_in == search);
-                if !is_held_back || demand.is_nested {
+                let is_spare = |it: &Share| it.at(demand.cost) <= self.pools[it.pool].spare(search);
+                if demand.is_nested || shares.iter().all(is_spare) {
                     return Some(id);
                 }
                 continue;
@@ -287,9 +289,10 @@ impl<W: Clone> Arbiter<W> {
             let mut blocks_all = false;
             for share in shares {
                 let pool = &mut self.pools[share.pool];
-                blocked_pools += usize::from(pool.blocked_in != search);
-                blocks_all |= pool.waiters == self.waiting.len();
-                pool.blocked_in = search;
+                if pool.set_aside(search, share.at(demand.cost)) {
+                    blocked_pools += 1;
+                    blocks_all |= pool.waiters == self.waiting.len();
+                }
             }
             blocks_all |= blocked_pools == self.pools_with_waiters;
             if blocks_all && self.nested_waiters == 0 {
@@ -308,7 +311,7 @@ impl<W: Clone> Arbiter<W> {
         for share in &claim.shares {
             let pool = &mut self.pools[share.pool];
             pool.used += share.at(claim.demand.cost);
-            pool.clock = pool.clock.max(claim.score);
+            pool.advance_clock(claim.score);
         }
         if claim.wakes {
             self.woken.push(self.wakers[claim.waker].clone());

@@ -160,6 +160,7 @@ impl Backlog {
                 self.drop_waiting(slot, Status::Expired);
             }
         }
+        self.lanes.review_stale(&self.entries);
     }
 
     #[inline(always)]
@@ -174,6 +175,7 @@ impl Backlog {
         match known.then(|| self.entries[slot].stage) {
             Some(Stage::Waiting) => {
                 self.drop_waiting(slot, Status::Cancelled);
+                self.lanes.review_stale(&self.entries);
                 Ok(())
             }
             Some(Stage::Running | Stage::RunningCancelled) => {
@@ -194,6 +196,7 @@ impl Backlog {
         });
         doomed.sort_unstable_by_key(|&slot| self.entries[slot].serial);
         doomed.into_iter().for_each(|slot| self.drop_waiting(slot, reason));
+        self.lanes.review_stale(&self.entries);
     }
 
     #[inline]

@@ -44,7 +44,8 @@ pub enum Stage {
     Ended,
 }
 
-/// Queue order: level, live before demoted, deadline if that is asked for, then arrival.
+/// Queue order: control operations, nested payloads, then the others. Within each: level, live
+/// before demoted, deadline if that is asked for, then arrival.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Rank(u32, Instant, u64);
 
@@ -56,7 +57,9 @@ impl Entry {
     #[inline(always)]
     pub fn rank(&self) -> Rank {
         let deadline = if self.ranks_by_deadline { self.deadline } else { Instant::ZERO };
-        Rank(2 * u32::from(self.level) + u32::from(self.is_demoted), deadline, self.serial)
+        let is_ordinary = self.level > 0 && !self.is_nested;
+        let class = u32::from(is_ordinary) << 17 | u32::from(self.level) << 1;
+        Rank(class | u32::from(self.is_demoted), deadline, self.serial)
     }
 
     #[inline(always)]

@@ -43,6 +43,8 @@ pub struct Lane {
 #[derive(Clone, Copy, PartialEq)]
 enum Phase {
     Empty,
+    /// Unlisted until `review_stale`.
+    Stale,
     Filling,
     Ready,
 }
@@ -72,6 +74,7 @@ pub struct Lanes {
     sweep_at: usize,
     takers: Vec<Takers>,
     filling: List<Lane, ByDue>,
+    stale: Vec<Slot>,
 }
 
 impl Lanes {
@@ -87,6 +90,7 @@ impl Lanes {
             sweep_at: 0,
             takers: vec![Takers::default()],
             filling: List::default(),
+            stale: Vec::new(),
         }
     }
 
@@ -101,9 +105,9 @@ impl Lanes {
         &self.lanes[lane]
     }
 
-    #[inline]
-    pub fn first_ready(&self, audience: Audience) -> Option<Slot> {
-        self.takers[audience as usize].ready.first()
+    #[inline(always)]
+    pub fn ready(&self, audience: Audience) -> impl Iterator<Item = Slot> {
+        self.takers[audience as usize].ready.iter(&self.lanes)
     }
 
     #[inline]
@@ -185,6 +189,7 @@ impl Lanes {
         self.takers[lane.name.audience as usize].waiting += 1;
         match lane.phase {
             Phase::Empty => self.list_with_head(entries, id, slot),
+            Phase::Stale => {}
             Phase::Ready if is_last => {}
             Phase::Filling if is_last => {
                 entry.extend(&mut lane.prefix, &self.rules, self.rules.options.max_cost);
@@ -198,13 +203,25 @@ impl Lanes {
         }
     }
 
+    /// Follow one or more of these with `review_stale`.
     pub fn remove(&mut self, entries: &mut Arena<Entry>, slot: Slot) {
         let id = entries[slot].lane;
         let lane = &mut self.lanes[id];
         lane.queue.remove(entries, slot);
         lane.rows -= u64::from(entries[slot].rows);
         self.takers[lane.name.audience as usize].waiting -= 1;
-        self.review(entries, id);
+        if lane.phase != Phase::Stale {
+            self.unlist(id);
+            self.lanes[id].phase = Phase::Stale;
+            self.stale.push(id);
+        }
+    }
+
+    /// Once for each lane, since a review may read a whole batch.
+    pub fn review_stale(&mut self, entries: &Arena<Entry>) {
+        while let Some(lane) = self.stale.pop() {
+            self.review(entries, lane);
+        }
     }
 
     /// How many payloads the batch of a ready lane has, within what the pools can afford.
@@ -330,7 +347,7 @@ impl Lanes {
     fn unlist(&mut self, id: Slot) {
         let lane = &mut self.lanes[id];
         match std::mem::replace(&mut lane.phase, Phase::Empty) {
-            Phase::Empty => {}
+            Phase::Empty | Phase::Stale => {}
             Phase::Filling => {
                 self.filling.remove(&mut self.lanes, id);
                 self.next_due =

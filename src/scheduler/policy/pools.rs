@@ -39,10 +39,12 @@ pub struct Pool {
     pub limit: u64,
     pub used: u64,
     pub waiters: usize,
-    /// The score of the latest grant. Nobody starts to wait with less.
-    pub clock: u128,
-    /// The latest search in which a waiter that needs this pool did not fit.
-    pub blocked_in: u64,
+    /// The highest score that was granted.
+    clock: u128,
+    /// A search for the next grant, and what it has not set aside for waiters that do not fit.
+    spare: (u64, u64),
+    /// What all its users could hold at once.
+    total_need: u128,
     /// Each user's need for its smallest batch, and for a full one.
     least_needs: BTreeSet<(u64, Slot)>,
     full_needs: BTreeSet<(u64, Slot)>,
@@ -52,6 +54,31 @@ impl Pool {
     #[inline]
     pub fn free(&self) -> u64 {
         self.limit.saturating_sub(self.used)
+    }
+
+    #[inline]
+    pub fn spare(&self, search: u64) -> u64 {
+        if self.spare.0 == search { self.spare.1 } else { self.free() }
+    }
+
+    /// True if this is the need that leaves nothing for later waiters.
+    #[inline]
+    pub fn set_aside(&mut self, search: u64, need: u64) -> bool {
+        let was_used_up = self.spare == (search, 0);
+        self.spare = (search, self.spare(search).saturating_sub(need));
+        self.spare.1 == 0 && !was_used_up
+    }
+
+    /// The least score that a claim starts to wait with. A pool with room for all its users has
+    /// none: its busiest user would lift the others' scores, and so blur their priorities.
+    #[inline]
+    pub fn contended_clock(&self) -> Option<u128> {
+        (self.total_need > self.limit.into()).then_some(self.clock)
+    }
+
+    #[inline]
+    pub fn advance_clock(&mut self, score: u128) {
+        self.clock = self.clock.max(score);
     }
 
     fn recompute_limit(&mut self) {
@@ -99,13 +126,15 @@ impl Pools {
                 used: 0,
                 waiters: 0,
                 clock: 0,
-                blocked_in: 0,
+                spare: (0, 0),
+                total_need: 0,
                 least_needs: BTreeSet::new(),
                 full_needs: BTreeSet::new(),
             })
         });
         let share = Share { pool: id, count: need.count, count_per_cost: need.count_per_cost };
         self.pools[id].least_needs.insert((share.at(1), user));
+        self.pools[id].total_need += u128::from(share.at(UNLIMITED));
         self.move_full_need(user, share, 0, full_cost);
         share
     }
@@ -119,6 +148,7 @@ impl Pools {
 
     pub fn remove_user(&mut self, user: Slot, share: Share, full_cost: u64) {
         let pool = &mut self.pools[share.pool];
+        pool.total_need -= u128::from(share.at(UNLIMITED));
         pool.least_needs.remove(&(share.at(1), user));
         pool.full_needs.remove(&(share.at(full_cost), user));
         pool.recompute_limit();

@@ -272,8 +272,8 @@ impl<W: Clone> Dispatcher<W> {
         let held = if self.shares_time { self.backlog.lanes.now.since(since).max(1) } else { 1 };
         let charge = instance.priority.saturating_mul(held);
         instance.score += u128::from(charge);
-        // After an exit, its worker is not coming back.
-        instance.competes = taken.operation != Operation::Exit;
+        // After an exit, its worker is not coming back. A set's are there for the other members.
+        instance.competes = instance.is_in_set || taken.operation != Operation::Exit;
         if let Some(claim) = instance.claim {
             access.arbiter().release(claim, charge);
         }

@@ -36,12 +36,12 @@ impl<W: Clone> Dispatcher<W> {
             return None;
         }
         let weight = |lane| self.backlog.head(lane).weight(&lanes.rules);
-        let own = lanes.first_ready(audience(id));
+        let own = lanes.ready(audience(id)).next();
         let own = own.filter(|&lane| instance.is_ready || lanes.get(lane).name.is_control);
-        let shared = lanes.first_ready(ANYONE).filter(|&lane| {
-            let fits = || instance.cost_limit == UNLIMITED || weight(lane) <= instance.cost_limit;
-            instance.is_ready && instance.life == Life::Open && fits()
-        });
+        let fits =
+            |&lane: &Slot| instance.cost_limit == UNLIMITED || weight(lane) <= instance.cost_limit;
+        let shares_work = instance.is_ready && instance.life == Life::Open;
+        let shared = if shares_work { lanes.ready(ANYONE).find(fits) } else { None };
         let lane = match (own, shared) {
             (Some(own), Some(shared)) if lanes.get(shared).rank < lanes.get(own).rank => shared,
             _ => own.or(shared)?,
@@ -74,7 +74,7 @@ impl<W: Clone> Dispatcher<W> {
                 self.retract(id, access);
                 continue;
             };
-            let has_own_work = self.backlog.lanes.first_ready(audience(id)).is_some();
+            let has_own_work = self.backlog.lanes.ready(audience(id)).next().is_some();
             if instance.workers > 0 && instance.offer == Offer::None && !has_own_work {
                 self.has_spare_worker = true;
             } else {

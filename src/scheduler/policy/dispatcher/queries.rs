@@ -43,10 +43,12 @@ impl<W: Clone> Dispatcher<W> {
         }
     }
 
+    /// `has_workers` says whether the set of an instance competes; its model is not always told.
     pub fn probe(
         &self,
         payload: &Payload,
         pin: Option<InstanceId>,
+        has_workers: impl Fn(&W) -> bool,
         access: &mut impl ArbiterAccess<W>,
     ) -> Result<Room> {
         let (entry, lane) = self.describe(payload, pin)?;
@@ -59,6 +61,7 @@ impl<W: Clone> Dispatcher<W> {
                 && instance.life == Life::Open
                 && (instance.is_ready || lane.is_control)
                 && (instance.competes || instance.workers > 0)
+                && (!instance.is_in_set || has_workers(&instance.waker))
                 && is_idle
                 && claim.is_none_or(|claim| access.arbiter().is_free_for(claim, demand))
         });

@@ -227,3 +227,69 @@ fn turn_of_an_absent_worker_lapses() {
     simulation.run_to(10);
     assert_eq!((simulation.turns(absent), simulation.turns(rival)), (2, 2));
 }
+
+#[test]
+fn ample_shared_pool_neither_holds_back_nor_blurs_priority() {
+    let mut simulation = Simulation::limited("host", 1000);
+    let on = |gpu| [need(gpu, 1), need("host", 1)];
+    let [a, b] = [1, 4].map(|priority| simulation.backlogged(priority, &on("gpu0"), 10, 500));
+    let elsewhere = simulation.backlogged(1, &on("gpu1"), 1, 6000);
+    simulation.run_to(4999);
+    assert_eq!([a, b, elsewhere].map(|it| simulation.turns(it)), [400, 100, 5000]);
+}
+
+/// One model, whose instances each need 1 of a pool for each unit of cost.
+fn scaling(limits: &[(&str, u64)]) -> Simulation {
+    let mut simulation = Simulation::default();
+    simulation.add_model(&ModelOptions::default());
+    for &(name, limit) in limits {
+        simulation.arbiter.set_limit(&pool(name), Some(limit)).unwrap();
+        let needs = vec![Need { count_per_cost: 1, ..need(name, 0) }];
+        simulation.add_worker(0, &InstanceOptions { needs, ..Default::default() }, ms(1)).unwrap();
+    }
+    simulation
+}
+
+fn costing(cost: u64) -> Payload {
+    Payload { data: cost as usize, cost, key: cost, ..Payload::default() }
+}
+
+#[test]
+fn nested_payload_passes_one_that_does_not_fit() {
+    let mut simulation = scaling(&[("r1", 10)]);
+    let outer = simulation.backlogged(1, &[need("r1", 4)], 100, 1);
+    assert!(simulation.dequeue(outer, true));
+    simulation.enqueue(0, costing(8)).unwrap();
+    simulation.enqueue(0, Payload { nested: true, ..costing(1) }).unwrap();
+    simulation.run_to(0);
+    assert_eq!(simulation.started[1].data, [1]);
+}
+
+#[test]
+fn small_instance_passes_a_key_that_it_cannot_hold() {
+    let mut simulation = scaling(&[("small", 10), ("large", 100)]);
+    simulation.enqueue(0, costing(50)).unwrap();
+    simulation.enqueue(0, costing(1)).unwrap();
+    assert!(simulation.dequeue(0, true));
+    assert_eq!(simulation.started[0].data, [1]);
+}
+
+#[test]
+fn absent_worker_loses_its_turn_though_its_need_changes() {
+    let mut simulation = scaling(&[("r1", 10)]);
+    // Its first batch puts the rival far behind in the line.
+    let rival = simulation.backlogged(100, &[need("r1", 10)], 1, 1);
+    assert!(simulation.dequeue(rival, true));
+    simulation.release(rival);
+    let tickets = [1, 2, 3].map(|cost| simulation.enqueue(0, costing(cost)).unwrap());
+    assert!(simulation.dequeue(0, true));
+    simulation.release(0);
+    simulation.fill(rival, 1);
+    assert!(!simulation.dequeue(rival, true));
+    simulation.arbiter.sweep();
+    simulation.with(0, |model, pools| model.cancel(tickets[1], pools)).unwrap();
+    assert_eq!(simulation.woken, []);
+    simulation.arbiter.sweep();
+    simulation.settle();
+    assert_eq!(simulation.woken, [rival]);
+}

@@ -80,10 +80,10 @@ impl Reference {
         let mut items = self.waiting.clone();
         items.retain(|it| it.pin.is_none_or(|pin| pin == worker) && (is_ready || it.is_control()));
         items.sort_by_key(|it| match it.is_control() {
-            true => (0, false, None, it.payload.data),
+            true => (false, 0, false, None, it.payload.data),
             false => {
                 let deadline = self.options.earliest_deadline_first.then_some(it.deadline);
-                (it.payload.level, it.is_demoted, deadline, it.payload.data)
+                (!it.payload.nested, it.payload.level, it.is_demoted, deadline, it.payload.data)
             }
         });
         let budget = self.options.batch.max_cost;
