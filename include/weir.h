@@ -147,14 +147,14 @@ const char *weir_last_error(void);
 /// What closing does with work that was accepted.
 typedef uint32_t weir_close_mode;
 
-/// Frees the context of a callback. It runs on whichever thread lets go of the context last.
-typedef void (*weir_destroy_fn)(void *context);
-
 /// Let it run.
 #define WEIR_DRAIN 0
 
 /// Drop whatever has not started.
 #define WEIR_ABORT 1
+
+/// Frees the context of a callback. It runs on whichever thread lets go of the context last.
+typedef void (*weir_destroy_fn)(void *context);
 
 /// Returns the version of the loaded library as "major.minor.patch". The text is static.
 /// WEIR_VERSION is that of the header.
@@ -180,8 +180,11 @@ void weir_set_spin_limit(int64_t limit_ns);
  * Handles
  * ---------------------------------------------------------------------------------------------- */
 
-/// Payloads leased to an instance. It holds the instance and its pools until it is released.
-typedef struct weir_batch weir_batch;
+/// The pools that models share.
+typedef struct weir_scheduler weir_scheduler;
+
+/// A queue of payloads, with its batching and queue settings.
+typedef struct weir_model weir_model;
 
 /// One runnable copy of a model, with a priority and needs. It runs one batch at a time.
 typedef struct weir_instance weir_instance;
@@ -189,11 +192,8 @@ typedef struct weir_instance weir_instance;
 /// Instances, of one model or several, that share their workers.
 typedef struct weir_instance_set weir_instance_set;
 
-/// A queue of payloads, with its batching and queue settings.
-typedef struct weir_model weir_model;
-
-/// The pools that models share.
-typedef struct weir_scheduler weir_scheduler;
+/// Payloads leased to an instance. It holds the instance and its pools until it is released.
+typedef struct weir_batch weir_batch;
 
 /* ----------------------------------------------------------------------------------------------
  * The scheduler and its pools
@@ -224,7 +224,7 @@ typedef struct weir_scheduler_options {
     uint32_t share_time;
     /// The count of `limits`, at most 65,536.
     uint32_t limit_count;
-    const struct weir_pool_limit *limits;
+    const weir_pool_limit *limits;
     /// A released instance with work waiting gets its next turn even before its worker is back.
     /// If the worker stays away while rivals wait, it loses that turn after between once and twice
     /// this time. The default is 100 ms.
@@ -241,7 +241,7 @@ typedef struct weir_pool_stats {
 } weir_pool_stats;
 
 /// Creates a scheduler, which the caller owns.
-weir_status weir_scheduler_create(const struct weir_scheduler_options *options,
+weir_status weir_scheduler_create(const weir_scheduler_options *options,
                                   weir_scheduler **scheduler);
 
 /// Sets a pool's limit; 0 takes it away. Holders are left alone. A waiting payload that can now
@@ -256,7 +256,7 @@ weir_status weir_scheduler_set_pool_limit(weir_scheduler *scheduler,
 weir_status weir_scheduler_get_pool_stats(const weir_scheduler *scheduler,
                                           const char *pool,
                                           int32_t device,
-                                          struct weir_pool_stats *stats);
+                                          weir_pool_stats *stats);
 
 /// Closes every model, as weir_model_close does; what is dropped gets WEIR_CLOSED. A set closes
 /// with the last of its instances. Waits up to `timeout_ns` for all to finish.
@@ -272,12 +272,21 @@ void weir_scheduler_destroy(weir_scheduler *scheduler);
  * Payloads
  * ---------------------------------------------------------------------------------------------- */
 
+/// Names an accepted payload, for cancelling. It is never 0, and harmless once the payload ends.
+typedef uint64_t weir_ticket;
+
 /// What a payload asks for. All but WEIR_INFER are control operations: they are pinned, run alone,
 /// go before inference in their own order, and are under no queue limit or default timeout.
 typedef uint32_t weir_operation;
 
-/// Names an accepted payload, for cancelling. It is never 0, and harmless once the payload ends.
-typedef uint64_t weir_ticket;
+#define WEIR_INFER 0
+
+#define WEIR_INITIALIZE 1
+
+#define WEIR_WARM_UP 2
+
+/// Needs no pools. Once it is released, the instance stops competing until its next dequeue.
+#define WEIR_EXIT 3
 
 /// One unit of work.
 typedef struct weir_payload {
@@ -291,27 +300,20 @@ typedef struct weir_payload {
     uint64_t cost;
     /// Only payloads with the same key share a batch.
     uint64_t key;
-    /// How long it may wait in the queue. It can only shorten the model's timeout.
+    /// How long it may wait in the queue. It can only shorten the model's timeout. Below 0, it
+    /// expires at once.
     int64_t timeout_ns;
     /// Pins it to one instance of the model.
     weir_instance *instance;
     /// 1 is the most urgent. The default is the model's default_level.
     uint32_t level;
     weir_operation operation;
-    /// Boolean: a running batch waits for this payload, so waiters for pools do not hold it back.
+    /// Boolean: a running batch waits for this payload. It goes before every level, and waiters for
+    /// pools do not hold it back.
     uint32_t nested;
     /// Must be 0.
     uint32_t reserved;
 } weir_payload;
-
-#define WEIR_INFER 0
-
-#define WEIR_INITIALIZE 1
-
-#define WEIR_WARM_UP 2
-
-/// Needs no pools. Once it is released, the instance stops competing until its next dequeue.
-#define WEIR_EXIT 3
 
 /* ----------------------------------------------------------------------------------------------
  * A model's options
@@ -319,6 +321,12 @@ typedef struct weir_payload {
 
 /// What becomes of a payload that has waited past its timeout. 0 is the default.
 typedef uint32_t weir_expiry;
+
+/// It is dropped with WEIR_EXPIRED.
+#define WEIR_EXPIRY_DROP 1
+
+/// It goes behind the live payloads of its level.
+#define WEIR_EXPIRY_DEMOTE 2
 
 /// Gives back a payload that will never run. `reason` is WEIR_EXPIRED, WEIR_CANCELLED,
 /// WEIR_REMOVED (its instance or model was closed), WEIR_CLOSED (the scheduler was) or
@@ -371,7 +379,7 @@ typedef struct weir_model_options {
     /// Priority levels, at most 4,096. The default is 1.
     uint32_t level_count;
     /// NULL, or a policy for each level, from level 1 on.
-    const struct weir_level_options *levels;
+    const weir_level_options *levels;
     /// The default is the least urgent.
     uint32_t default_level;
     /// Must be 0.
@@ -383,12 +391,6 @@ typedef struct weir_model_options {
     void *context;
     weir_destroy_fn destroy_context;
 } weir_model_options;
-
-/// It is dropped with WEIR_EXPIRED.
-#define WEIR_EXPIRY_DROP 1
-
-/// It goes behind the live payloads of its level.
-#define WEIR_EXPIRY_DEMOTE 2
 
 /* ----------------------------------------------------------------------------------------------
  * Models
@@ -441,10 +443,10 @@ weir_status weir_model_cancel(weir_model *model, weir_ticket ticket);
 /// Returns WEIR_TOO_LARGE or WEIR_CLOSED as an enqueue would.
 weir_status weir_model_get_room(const weir_model *model,
                                 const weir_payload *payload,
-                                struct weir_room *room);
+                                weir_room *room);
 
 /// Fills `stats`.
-weir_status weir_model_get_stats(const weir_model *model, struct weir_model_stats *stats);
+weir_status weir_model_get_stats(const weir_model *model, weir_model_stats *stats);
 
 /// Changes these options under load. A waiting payload with more rows still runs, alone.
 weir_status weir_model_set_batch_size(weir_model *model,
@@ -455,7 +457,8 @@ weir_status weir_model_set_batch_size(weir_model *model,
 /// Changes this option under load. A waiting payload that costs more still runs, alone.
 weir_status weir_model_set_max_batch_cost(weir_model *model, uint64_t max_batch_cost);
 
-/// Changes this option under load, also for the payloads that are waiting.
+/// Changes this option under load, also for the payloads that are waiting. If the model had no
+/// delay or timeout when they came, their age is unknown, and they do not wait.
 weir_status weir_model_set_max_delay(weir_model *model, int64_t max_delay_ns);
 
 /// Changes the limits of a level, or of the model if `level` is 0. What is waiting stays.
@@ -478,6 +481,20 @@ void weir_model_destroy(weir_model *model);
  * Instances
  * ---------------------------------------------------------------------------------------------- */
 
+typedef uint32_t weir_instance_state;
+
+/// It has no work that it could start.
+#define WEIR_INSTANCE_AVAILABLE 0
+
+/// It competes for work that is ready, and waits for its pools or its worker.
+#define WEIR_INSTANCE_STAGED 1
+
+/// It has a batch.
+#define WEIR_INSTANCE_ALLOCATED 2
+
+/// It is closed and has finished.
+#define WEIR_INSTANCE_REMOVED 3
+
 /// What each batch of an instance holds of one pool: count + count_per_cost * the batch's cost.
 /// A batch is cut to what fits.
 typedef struct weir_need {
@@ -497,7 +514,7 @@ typedef struct weir_instance_options {
     int32_t device;
     /// Boolean: it gets only control operations until weir_instance_set_ready.
     uint32_t not_ready;
-    const struct weir_need *needs;
+    const weir_need *needs;
     /// At most 64.
     size_t need_count;
     /// Makes it a member of this set for life. Its batches then come from the set alone.
@@ -506,24 +523,10 @@ typedef struct weir_instance_options {
     void *data;
 } weir_instance_options;
 
-typedef uint32_t weir_instance_state;
-
-/// It has no work that it could start.
-#define WEIR_INSTANCE_AVAILABLE 0
-
-/// It competes for work that is ready, and waits for its pools or its worker.
-#define WEIR_INSTANCE_STAGED 1
-
-/// It has a batch.
-#define WEIR_INSTANCE_ALLOCATED 2
-
-/// It is closed and has finished.
-#define WEIR_INSTANCE_REMOVED 3
-
 /// Creates an instance, which the caller owns. A model can have 4,096.
 /// Returns WEIR_TOO_LARGE if it needs more than a pool's limit, or WEIR_CLOSED.
 weir_status weir_instance_create(weir_model *model,
-                                 const struct weir_instance_options *options,
+                                 const weir_instance_options *options,
                                  weir_instance **instance);
 
 /// Waits up to `timeout_ns` until a batch can start, and gives it to the caller, who must release
@@ -569,7 +572,7 @@ typedef struct weir_instance_set_options {
 
 /// Creates an empty set, which the caller owns. Returns WEIR_CLOSED if the scheduler is closed.
 weir_status weir_instance_set_create(weir_scheduler *scheduler,
-                                     const struct weir_instance_set_options *options,
+                                     const weir_instance_set_options *options,
                                      weir_instance_set **set);
 
 /// As weir_instance_dequeue, for whichever member can start. weir_batch_get_info says which.
@@ -610,7 +613,7 @@ size_t weir_batch_count(const weir_batch *batch);
 void *const *weir_batch_data(const weir_batch *batch);
 
 /// Fills `info`.
-weir_status weir_batch_get_info(const weir_batch *batch, struct weir_batch_info *info);
+weir_status weir_batch_get_info(const weir_batch *batch, weir_batch_info *info);
 
 /// Fills `payload` with the one at `index`, its defaults filled in. `ticket` may be NULL.
 weir_status weir_batch_get_payload(const weir_batch *batch,
@@ -733,34 +736,33 @@ typedef struct weir_allocator_stats {
 } weir_allocator_stats;
 
 /// Creates an allocator, which the caller owns.
-weir_status weir_allocator_create(const struct weir_allocator_options *options,
-                                  struct weir_allocator **allocator);
+weir_status weir_allocator_create(const weir_allocator_options *options,
+                                  weir_allocator **allocator);
 
 /// Ends every waiting and later request with WEIR_CLOSED. Frees and releases still work.
-weir_status weir_allocator_close(struct weir_allocator *allocator);
+weir_status weir_allocator_close(weir_allocator *allocator);
 
 /// Closes the allocator and gives up the handle. It frees no block. Its owners can still free
 /// theirs, and the backend is in use until they are destroyed and blocked calls have returned.
-void weir_allocator_destroy(struct weir_allocator *allocator);
+void weir_allocator_destroy(weir_allocator *allocator);
 
 /// Changes the limit; 0 removes it. A limit below the bytes in use takes nothing away, and waiters
 /// that are now above it get WEIR_TOO_LARGE.
-weir_status weir_allocator_set_limit(struct weir_allocator *allocator, uint64_t limit);
+weir_status weir_allocator_set_limit(weir_allocator *allocator, uint64_t limit);
 
 /// Says that the backend got memory back by another route, so that waiters try again.
-weir_status weir_allocator_notify(struct weir_allocator *allocator);
+weir_status weir_allocator_notify(weir_allocator *allocator);
 
 /// For testing a host: lets `skip` attempts through, then fails the next `fail` with `status`,
 /// without asking the backend. WEIR_OUT_OF_MEMORY is retried a millisecond later; WEIR_HOST_ERROR,
 /// WEIR_ROLL_BACK and WEIR_SPLIT end the request. A call replaces the faults of the one before.
-weir_status weir_allocator_inject_faults(struct weir_allocator *allocator,
+weir_status weir_allocator_inject_faults(weir_allocator *allocator,
                                          uint64_t skip,
                                          uint64_t fail,
                                          weir_status status);
 
 /// Fills `stats`.
-weir_status weir_allocator_get_stats(const struct weir_allocator *allocator,
-                                     struct weir_allocator_stats *stats);
+weir_status weir_allocator_get_stats(const weir_allocator *allocator, weir_allocator_stats *stats);
 
 /* ----------------------------------------------------------------------------------------------
  * Blocks and reservations
@@ -828,38 +830,38 @@ typedef struct weir_owner_stats {
 
 /// Creates an owner, younger than all before it, which the caller owns.
 weir_status weir_owner_create(weir_allocator *allocator,
-                              const struct weir_owner_options *options,
-                              struct weir_owner **owner);
+                              const weir_owner_options *options,
+                              weir_owner **owner);
 
 /// Ends its waiting and later requests with WEIR_CANCELLED. Frees and releases still work.
-weir_status weir_owner_cancel(struct weir_owner *owner);
+weir_status weir_owner_cancel(weir_owner *owner);
 
 /// Cancels the owner and gives up the handle. It frees nothing: what the owner still holds has no
 /// owner from then on, and goes back through weir_allocator_free and weir_allocator_release.
-void weir_owner_destroy(struct weir_owner *owner);
+void weir_owner_destroy(weir_owner *owner);
 
 /// As weir_allocator_allocate, for this owner.
-weir_status weir_owner_allocate(struct weir_owner *owner,
+weir_status weir_owner_allocate(weir_owner *owner,
                                 size_t size,
                                 size_t alignment,
                                 int64_t timeout_ns,
                                 void **block);
 
 /// As weir_allocator_free, for a block of this owner's.
-weir_status weir_owner_free(struct weir_owner *owner, void *block, size_t size, size_t alignment);
+weir_status weir_owner_free(weir_owner *owner, void *block, size_t size, size_t alignment);
 
 /// As weir_allocator_reserve, for this owner.
-weir_status weir_owner_reserve(struct weir_owner *owner, size_t size, int64_t timeout_ns);
+weir_status weir_owner_reserve(weir_owner *owner, size_t size, int64_t timeout_ns);
 
 /// As weir_allocator_release, for bytes that this owner reserved.
-weir_status weir_owner_release(struct weir_owner *owner, size_t size);
+weir_status weir_owner_release(weir_owner *owner, size_t size);
 
 /// Says whether the owner is idle: it will free nothing soon, so nobody should wait for it. Being
 /// idle does not make it a victim.
-weir_status weir_owner_set_idle(struct weir_owner *owner, uint32_t idle);
+weir_status weir_owner_set_idle(weir_owner *owner, uint32_t idle);
 
 /// Fills `stats`.
-weir_status weir_owner_get_stats(const struct weir_owner *owner, struct weir_owner_stats *stats);
+weir_status weir_owner_get_stats(const weir_owner *owner, weir_owner_stats *stats);
 
 /* ----------------------------------------------------------------------------------------------
  * Requests with a priority or a callback
@@ -883,7 +885,7 @@ typedef void (*weir_memory_fn)(void *context, weir_status status, void *block);
 
 /// Makes a request, and blocks for up to `timeout_ns`. `block` may be NULL for a reservation.
 weir_status weir_allocator_request(weir_allocator *allocator,
-                                   const struct weir_memory_request *request,
+                                   const weir_memory_request *request,
                                    int64_t timeout_ns,
                                    void **block);
 
@@ -892,7 +894,7 @@ weir_status weir_allocator_request(weir_allocator *allocator,
 /// thread that cancels it, closes the allocator or lowers the limit; or else on the timer thread.
 /// `ticket` may be NULL; it is set before `done` can run.
 weir_status weir_allocator_request_async(weir_allocator *allocator,
-                                         const struct weir_memory_request *request,
+                                         const weir_memory_request *request,
                                          int64_t timeout_ns,
                                          weir_memory_fn done,
                                          void *context,
@@ -933,14 +935,17 @@ weir_status weir_allocator_cancel(weir_allocator *allocator, uint64_t ticket);
  * Members and rounds
  * ---------------------------------------------------------------------------------------------- */
 
-/// In place of a round's number: whichever is running.
-#define WEIR_THIS_ROUND 0
-
 /// Any number but WEIR_NO_MEMBER.
 typedef uint64_t weir_member_id;
 
 /// Names a callback wait to the object that issued it. Never 0, and never used again.
 typedef uint64_t weir_wait_id;
+
+/// For a wait or a request on nobody's behalf.
+#define WEIR_NO_MEMBER UINT64_MAX
+
+/// In place of a round's number: whichever is running.
+#define WEIR_THIS_ROUND 0
 
 /// What a wait learns about its round.
 typedef struct weir_round {
@@ -960,10 +965,7 @@ typedef struct weir_round {
 
 /// Completes a wait with what its blocking form would give; weir_last_error() has the message.
 /// `round` is never NULL, and lasts for the call.
-typedef void (*weir_round_fn)(void *context, weir_status status, const struct weir_round *round);
-
-/// For a wait or a request on nobody's behalf.
-#define WEIR_NO_MEMBER UINT64_MAX
+typedef void (*weir_round_fn)(void *context, weir_status status, const weir_round *round);
 
 /* ----------------------------------------------------------------------------------------------
  * The barrier
@@ -1011,31 +1013,28 @@ typedef struct weir_barrier_info {
 } weir_barrier_info;
 
 /// Makes a barrier, which the caller owns.
-weir_status weir_barrier_create(const struct weir_barrier_options *options,
-                                struct weir_barrier **barrier);
+weir_status weir_barrier_create(const weir_barrier_options *options, weir_barrier **barrier);
 
 /// Ends every wait with WEIR_CLOSED, and refuses arrivals. Those whose round is in its completion
 /// step get WEIR_OK once that returns.
-weir_status weir_barrier_close(struct weir_barrier *barrier);
+weir_status weir_barrier_close(weir_barrier *barrier);
 
 /// Closes the barrier and frees it.
-void weir_barrier_destroy(struct weir_barrier *barrier);
+void weir_barrier_destroy(weir_barrier *barrier);
 
 /// Adds a member. It counts from `*first_round`: the running round if nobody has arrived in it,
 /// else the next. It may arrive at once either way. `first_round` may be NULL. WEIR_ALREADY_EXISTS
 /// if the id is taken.
-weir_status weir_barrier_join(struct weir_barrier *barrier,
-                              weir_member_id member,
-                              uint64_t *first_round);
+weir_status weir_barrier_join(weir_barrier *barrier, weir_member_id member, uint64_t *first_round);
 
 /// Removes a member, and withdraws its arrival. This may complete the round. Any thread may do it,
 /// so it also evicts. Leaving twice is WEIR_NOT_FOUND, and changes nothing.
-weir_status weir_barrier_leave(struct weir_barrier *barrier, weir_member_id member);
+weir_status weir_barrier_leave(weir_barrier *barrier, weir_member_id member);
 
 /// Records an arrival without waiting. `*arrived_in`, unless NULL, is the round to wait for.
 /// WEIR_INVALID_STATE if the member has arrived already, or `round` is neither finished nor the one
 /// that it is due in.
-weir_status weir_barrier_arrive(struct weir_barrier *barrier,
+weir_status weir_barrier_arrive(weir_barrier *barrier,
                                 weir_member_id member,
                                 uint64_t round,
                                 uint64_t *arrived_in);
@@ -1046,14 +1045,14 @@ weir_status weir_barrier_arrive(struct weir_barrier *barrier,
 /// WEIR_MEMBERS_MISSING if the round passed its limit, and WEIR_NO_MEMBERS if all have left. A
 /// finished round answers at once. It is forgotten, which is WEIR_EXPIRED, after 256 later rounds
 /// that failed or changed members.
-weir_status weir_barrier_wait(struct weir_barrier *barrier,
+weir_status weir_barrier_wait(weir_barrier *barrier,
                               weir_member_id member,
                               uint64_t round,
                               int64_t timeout_ns,
                               weir_round *result);
 
 /// The callback form of weir_barrier_wait.
-weir_status weir_barrier_wait_async(struct weir_barrier *barrier,
+weir_status weir_barrier_wait_async(weir_barrier *barrier,
                                     weir_member_id member,
                                     uint64_t round,
                                     int64_t timeout_ns,
@@ -1063,18 +1062,17 @@ weir_status weir_barrier_wait_async(struct weir_barrier *barrier,
 
 /// weir_barrier_arrive and weir_barrier_wait in one. After WEIR_TIMEOUT the arrival stands; to wait
 /// on, call again with `result->number` as the round.
-weir_status weir_barrier_arrive_and_wait(struct weir_barrier *barrier,
+weir_status weir_barrier_arrive_and_wait(weir_barrier *barrier,
                                          weir_member_id member,
                                          uint64_t round,
                                          int64_t timeout_ns,
                                          weir_round *result);
 
 /// Ends a callback wait with WEIR_CANCELLED. WEIR_NOT_FOUND if it has ended already.
-weir_status weir_barrier_cancel(struct weir_barrier *barrier, weir_wait_id wait);
+weir_status weir_barrier_cancel(weir_barrier *barrier, weir_wait_id wait);
 
 /// Fills `info`.
-weir_status weir_barrier_get_info(const struct weir_barrier *barrier,
-                                  struct weir_barrier_info *info);
+weir_status weir_barrier_get_info(const weir_barrier *barrier, weir_barrier_info *info);
 
 /* ----------------------------------------------------------------------------------------------
  * The coordinator: phases
@@ -1113,47 +1111,47 @@ typedef struct weir_coordinator_info {
 } weir_coordinator_info;
 
 /// Makes a coordinator, which the caller owns. No phase is open.
-weir_status weir_coordinator_create(const struct weir_coordinator_options *options,
-                                    struct weir_coordinator **coordinator);
+weir_status weir_coordinator_create(const weir_coordinator_options *options,
+                                    weir_coordinator **coordinator);
 
 /// Ends every wait with WEIR_CLOSED, and refuses new calls. Requests that hold a slot still run.
-weir_status weir_coordinator_close(struct weir_coordinator *coordinator);
+weir_status weir_coordinator_close(weir_coordinator *coordinator);
 
 /// Closes the coordinator and frees it.
-void weir_coordinator_destroy(struct weir_coordinator *coordinator);
+void weir_coordinator_destroy(weir_coordinator *coordinator);
 
 /// Adds a client. It counts from `*first_round`: the running round if nobody has arrived in it and
 /// none of its phases has closed, else the next. Until then its arrivals and gated requests wait.
 /// `first_round` may be NULL. WEIR_ALREADY_EXISTS if the id is taken.
-weir_status weir_coordinator_join(struct weir_coordinator *coordinator,
+weir_status weir_coordinator_join(weir_coordinator *coordinator,
                                   weir_member_id client,
                                   uint64_t *first_round);
 
 /// Removes a client, and withdraws its arrivals. Any thread may do it, so it also evicts. The id
 /// may join again. Leaving twice is WEIR_NOT_FOUND, and changes nothing.
-weir_status weir_coordinator_leave(struct weir_coordinator *coordinator, weir_member_id client);
+weir_status weir_coordinator_leave(weir_coordinator *coordinator, weir_member_id client);
 
 /// Gives how many clients have left since this was last called. A reset does not clear it.
-weir_status weir_coordinator_take_departures(struct weir_coordinator *coordinator, uint64_t *count);
+weir_status weir_coordinator_take_departures(weir_coordinator *coordinator, uint64_t *count);
 
 /// Closes the open phase and opens `phase`, or none if it is NULL. Whoever waits for it now gets
 /// through, however briefly it is open; their callbacks, and the handlers of their callback
 /// requests, run on this thread. To wait for the closed phase's handlers, see
 /// weir_coordinator_wait_idle.
-weir_status weir_coordinator_open(struct weir_coordinator *coordinator, const char *phase);
+weir_status weir_coordinator_open(weir_coordinator *coordinator, const char *phase);
 
 /// Clears the arrivals in all phases, and starts the next round, whose number goes to `*round`
 /// unless that is NULL. The open phase stays open.
-weir_status weir_coordinator_reset(struct weir_coordinator *coordinator, uint64_t *round);
+weir_status weir_coordinator_reset(weir_coordinator *coordinator, uint64_t *round);
 
 /// Blocks until `phase` is open.
-weir_status weir_coordinator_wait_open(struct weir_coordinator *coordinator,
+weir_status weir_coordinator_wait_open(weir_coordinator *coordinator,
                                        const char *phase,
                                        int64_t timeout_ns,
                                        weir_round *result);
 
 /// The callback form of weir_coordinator_wait_open.
-weir_status weir_coordinator_wait_open_async(struct weir_coordinator *coordinator,
+weir_status weir_coordinator_wait_open_async(weir_coordinator *coordinator,
                                              const char *phase,
                                              int64_t timeout_ns,
                                              weir_round_fn done,
@@ -1165,7 +1163,7 @@ weir_status weir_coordinator_wait_open_async(struct weir_coordinator *coordinato
 ///
 /// Naming the next round waits for that round too. Repeating a recorded arrival of this round or
 /// the last is WEIR_OK at once; any other for a finished round is WEIR_EXPIRED.
-weir_status weir_coordinator_arrive(struct weir_coordinator *coordinator,
+weir_status weir_coordinator_arrive(weir_coordinator *coordinator,
                                     const char *phase,
                                     weir_member_id client,
                                     uint64_t round,
@@ -1173,7 +1171,7 @@ weir_status weir_coordinator_arrive(struct weir_coordinator *coordinator,
                                     weir_round *result);
 
 /// The callback form of weir_coordinator_arrive.
-weir_status weir_coordinator_arrive_async(struct weir_coordinator *coordinator,
+weir_status weir_coordinator_arrive_async(weir_coordinator *coordinator,
                                           const char *phase,
                                           weir_member_id client,
                                           uint64_t round,
@@ -1184,13 +1182,13 @@ weir_status weir_coordinator_arrive_async(struct weir_coordinator *coordinator,
 
 /// Blocks until every client has arrived in `phase`. WEIR_TIMEOUT names the missing.
 /// WEIR_NO_MEMBERS if no client counts in this round; a reset lets joiners in.
-weir_status weir_coordinator_wait_arrivals(struct weir_coordinator *coordinator,
+weir_status weir_coordinator_wait_arrivals(weir_coordinator *coordinator,
                                            const char *phase,
                                            int64_t timeout_ns,
                                            weir_round *result);
 
 /// The callback form of weir_coordinator_wait_arrivals.
-weir_status weir_coordinator_wait_arrivals_async(struct weir_coordinator *coordinator,
+weir_status weir_coordinator_wait_arrivals_async(weir_coordinator *coordinator,
                                                  const char *phase,
                                                  int64_t timeout_ns,
                                                  weir_round_fn done,
@@ -1198,13 +1196,13 @@ weir_status weir_coordinator_wait_arrivals_async(struct weir_coordinator *coordi
                                                  weir_wait_id *wait);
 
 /// Blocks until there are at least `count` clients, joiners included.
-weir_status weir_coordinator_wait_clients(struct weir_coordinator *coordinator,
+weir_status weir_coordinator_wait_clients(weir_coordinator *coordinator,
                                           size_t count,
                                           int64_t timeout_ns,
                                           weir_round *result);
 
 /// The callback form of weir_coordinator_wait_clients.
-weir_status weir_coordinator_wait_clients_async(struct weir_coordinator *coordinator,
+weir_status weir_coordinator_wait_clients_async(weir_coordinator *coordinator,
                                                 size_t count,
                                                 int64_t timeout_ns,
                                                 weir_round_fn done,
@@ -1212,11 +1210,11 @@ weir_status weir_coordinator_wait_clients_async(struct weir_coordinator *coordin
                                                 weir_wait_id *wait);
 
 /// Ends a callback wait with WEIR_CANCELLED. WEIR_NOT_FOUND if it has ended already.
-weir_status weir_coordinator_cancel(struct weir_coordinator *coordinator, weir_wait_id wait);
+weir_status weir_coordinator_cancel(weir_coordinator *coordinator, weir_wait_id wait);
 
 /// Fills `info`.
-weir_status weir_coordinator_get_info(const struct weir_coordinator *coordinator,
-                                      struct weir_coordinator_info *info);
+weir_status weir_coordinator_get_info(const weir_coordinator *coordinator,
+                                      weir_coordinator_info *info);
 
 /* ----------------------------------------------------------------------------------------------
  * The coordinator: requests
@@ -1242,8 +1240,7 @@ typedef struct weir_request_kind {
 
 /// Registers a kind, for as long as the coordinator lasts. WEIR_ALREADY_EXISTS if the name is
 /// taken, and WEIR_FULL past 1,024 kinds.
-weir_status weir_coordinator_register(weir_coordinator *coordinator,
-                                      const struct weir_request_kind *kind);
+weir_status weir_coordinator_register(weir_coordinator *coordinator, const weir_request_kind *kind);
 
 /// Blocks until the kind's gate is open and a slot is free, then runs its handler with `request` on
 /// this thread. Slots go to the oldest request first. The timeout covers only the wait. The handler
@@ -1327,20 +1324,18 @@ typedef struct weir_variable {
 
 /// Completes a wait for a variable. `variable` is never NULL, and lasts for the call; until that
 /// returns, the variable's `destroy_context` does not run.
-typedef void (*weir_variable_fn)(void *context,
-                                 weir_status status,
-                                 const struct weir_variable *variable);
+typedef void (*weir_variable_fn)(void *context, weir_status status, const weir_variable *variable);
 
 /// Publishes a variable, and ends the waits for it. `version` may be NULL. WEIR_ALREADY_EXISTS if
 /// the name is published, and WEIR_FULL past 65,536 variables.
 weir_status weir_coordinator_publish(weir_coordinator *coordinator,
-                                     const struct weir_variable_options *options,
+                                     const weir_variable_options *options,
                                      uint64_t *version);
 
 /// Fills `variable`. WEIR_NOT_FOUND if the name is not published.
 weir_status weir_coordinator_lookup(weir_coordinator *coordinator,
                                     const char *name,
-                                    struct weir_variable *variable);
+                                    weir_variable *variable);
 
 /// Blocks until `name` is published with a version above `after_version`, and fills `variable`.
 /// Pass the version last read, or 0. WEIR_REMOVED if it was withdrawn before this thread woke.
@@ -1348,7 +1343,7 @@ weir_status weir_coordinator_wait_variable(weir_coordinator *coordinator,
                                            const char *name,
                                            uint64_t after_version,
                                            int64_t timeout_ns,
-                                           struct weir_variable *variable);
+                                           weir_variable *variable);
 
 /// The callback form of weir_coordinator_wait_variable.
 weir_status weir_coordinator_wait_variable_async(weir_coordinator *coordinator,
@@ -1403,6 +1398,12 @@ typedef struct weir_monitor weir_monitor;
 /// The kind of a monitor's round.
 typedef uint32_t weir_round_kind;
 
+/// Workers read what the server has.
+#define WEIR_ROUND_RECEIVE 0
+
+/// Workers have sent, and the server updates.
+#define WEIR_ROUND_SEND 1
+
 /// How to make a monitor.
 typedef struct weir_monitor_options {
     uint32_t struct_size;
@@ -1435,37 +1436,28 @@ typedef struct weir_monitor_info {
     uint64_t waiting_count;
 } weir_monitor_info;
 
-/// Workers read what the server has.
-#define WEIR_ROUND_RECEIVE 0
-
-/// Workers have sent, and the server updates.
-#define WEIR_ROUND_SEND 1
-
 /// Makes a monitor, which the caller owns.
-weir_status weir_monitor_create(const struct weir_monitor_options *options,
-                                struct weir_monitor **monitor);
+weir_status weir_monitor_create(const weir_monitor_options *options, weir_monitor **monitor);
 
 /// Ends every wait with WEIR_CLOSED, also those of workers whose update is under way.
-weir_status weir_monitor_close(struct weir_monitor *monitor);
+weir_status weir_monitor_close(weir_monitor *monitor);
 
 /// Closes the monitor and frees it.
-void weir_monitor_destroy(struct weir_monitor *monitor);
+void weir_monitor_destroy(weir_monitor *monitor);
 
 /// Adds a worker. It counts from the next round of the first kind that nobody has arrived in, so it
 /// starts its loop as every worker does. That round is `*first_round` or later, and its first
 /// arrival may name `*first_round` either way. `first_round` may be NULL. WEIR_ALREADY_EXISTS if
 /// the id is taken.
-weir_status weir_monitor_join(struct weir_monitor *monitor,
-                              weir_member_id worker,
-                              uint64_t *first_round);
+weir_status weir_monitor_join(weir_monitor *monitor, weir_member_id worker, uint64_t *first_round);
 
 /// Removes a worker, and withdraws its arrival unless an update is due. Leaving twice is
 /// WEIR_NOT_FOUND, and changes nothing.
-weir_status weir_monitor_leave(struct weir_monitor *monitor, weir_member_id worker);
+weir_status weir_monitor_leave(weir_monitor *monitor, weir_member_id worker);
 
 /// Starts a new round with these workers, given as in the options. Workers who are waiting get
 /// WEIR_CANCELLED; a server that is waiting goes on.
-weir_status weir_monitor_reset(struct weir_monitor *monitor,
+weir_status weir_monitor_reset(weir_monitor *monitor,
                                const weir_member_id *workers,
                                size_t worker_count,
                                weir_round_kind first_kind);
@@ -1475,7 +1467,7 @@ weir_status weir_monitor_reset(struct weir_monitor *monitor,
 ///
 /// After WEIR_TIMEOUT an arrival that had its turn stands; to wait on, call again with
 /// `result->number` as the round. Finished rounds are remembered as a barrier's are.
-weir_status weir_monitor_arrive(struct weir_monitor *monitor,
+weir_status weir_monitor_arrive(weir_monitor *monitor,
                                 weir_member_id worker,
                                 weir_round_kind kind,
                                 uint64_t round,
@@ -1483,7 +1475,7 @@ weir_status weir_monitor_arrive(struct weir_monitor *monitor,
                                 weir_round *result);
 
 /// The callback form of weir_monitor_arrive.
-weir_status weir_monitor_arrive_async(struct weir_monitor *monitor,
+weir_status weir_monitor_arrive_async(weir_monitor *monitor,
                                       weir_member_id worker,
                                       weir_round_kind kind,
                                       uint64_t round,
@@ -1494,12 +1486,10 @@ weir_status weir_monitor_arrive_async(struct weir_monitor *monitor,
 
 /// Blocks until an update is due, which it stays until weir_monitor_signal. Also ends with
 /// WEIR_MEMBERS_MISSING if a round passes its limit meanwhile, and with WEIR_NO_MEMBERS.
-weir_status weir_monitor_wait_ready(struct weir_monitor *monitor,
-                                    int64_t timeout_ns,
-                                    weir_round *result);
+weir_status weir_monitor_wait_ready(weir_monitor *monitor, int64_t timeout_ns, weir_round *result);
 
 /// The callback form of weir_monitor_wait_ready.
-weir_status weir_monitor_wait_ready_async(struct weir_monitor *monitor,
+weir_status weir_monitor_wait_ready_async(weir_monitor *monitor,
                                           int64_t timeout_ns,
                                           weir_round_fn done,
                                           void *context,
@@ -1507,14 +1497,13 @@ weir_status weir_monitor_wait_ready_async(struct weir_monitor *monitor,
 
 /// Says that the update for `round` is done, and releases its workers. WEIR_INVALID_STATE if none
 /// is due for that round.
-weir_status weir_monitor_signal(struct weir_monitor *monitor, uint64_t round);
+weir_status weir_monitor_signal(weir_monitor *monitor, uint64_t round);
 
 /// Ends a callback wait with WEIR_CANCELLED. WEIR_NOT_FOUND if it has ended already.
-weir_status weir_monitor_cancel(struct weir_monitor *monitor, weir_wait_id wait);
+weir_status weir_monitor_cancel(weir_monitor *monitor, weir_wait_id wait);
 
 /// Fills `info`.
-weir_status weir_monitor_get_info(const struct weir_monitor *monitor,
-                                  struct weir_monitor_info *info);
+weir_status weir_monitor_get_info(const weir_monitor *monitor, weir_monitor_info *info);
 
 /* ----------------------------------------------------------------------------------------------
  * The blocking queue
@@ -1543,32 +1532,32 @@ typedef struct weir_queue_options {
 } weir_queue_options;
 
 /// Makes a queue, which the caller owns.
-weir_status weir_queue_create(const struct weir_queue_options *options, struct weir_queue **queue);
+weir_status weir_queue_create(const weir_queue_options *options, weir_queue **queue);
 
 /// Refuses further pushes, blocked ones too. What is queued can still be popped; after that, pops
 /// get WEIR_CLOSED.
-weir_status weir_queue_close(struct weir_queue *queue);
+weir_status weir_queue_close(weir_queue *queue);
 
 /// Closes the queue, gives what is left in it to `on_drop`, and frees it.
-void weir_queue_destroy(struct weir_queue *queue);
+void weir_queue_destroy(weir_queue *queue);
 
 /// Adds an item, blocking while the queue is full. WEIR_FULL if the timeout is 0 or less, else
 /// WEIR_TIMEOUT; or WEIR_CLOSED. An item that is refused stays the caller's.
-weir_status weir_queue_push(struct weir_queue *queue, void *item, int64_t timeout_ns);
+weir_status weir_queue_push(weir_queue *queue, void *item, int64_t timeout_ns);
 
 /// Takes the oldest item, blocking while the queue is empty. WEIR_TIMEOUT, or WEIR_CLOSED once it
 /// is both closed and empty.
-weir_status weir_queue_pop(struct weir_queue *queue, int64_t timeout_ns, void **item);
+weir_status weir_queue_pop(weir_queue *queue, int64_t timeout_ns, void **item);
 
 /// Gives the oldest items to `on_drop`, as many as were queued when it began, and wakes blocked
 /// pushers. `*count`, unless NULL, is how many.
-weir_status weir_queue_clear(struct weir_queue *queue, size_t *count);
+weir_status weir_queue_clear(weir_queue *queue, size_t *count);
 
 /// Returns how many items are queued; 0 for NULL.
-size_t weir_queue_size(const struct weir_queue *queue);
+size_t weir_queue_size(const weir_queue *queue);
 
 /// Returns the capacity; 0 for NULL.
-size_t weir_queue_capacity(const struct weir_queue *queue);
+size_t weir_queue_capacity(const weir_queue *queue);
 
 /* ==============================================================================================
  * Interceptors: actors, and pipelines with bounded work in flight (docs/interceptors.md)
@@ -1647,11 +1636,11 @@ typedef struct weir_message {
     int64_t source;
     int64_t destination;
     int64_t micro_batch;
-    struct weir_body body;
+    weir_body body;
 } weir_message;
 
 /// Releases a body that the caller owns, and leaves it empty. Takes NULL.
-void weir_body_release(struct weir_body *body);
+void weir_body_release(weir_body *body);
 
 /// For a callback to fail with a message: `return weir_fail("the file is gone");`. It copies the
 /// text to weir_last_error() and returns WEIR_HOST_ERROR.
@@ -1665,6 +1654,9 @@ weir_status weir_fail(const char *message);
 /// or, if it came from weir_firing_defer, until weir_firing_finish.
 typedef struct weir_firing weir_firing;
 
+/// A node's body. It runs on a thread of the carrier, never twice at once for one node.
+typedef weir_status (*weir_body_fn)(void *context, weir_firing *firing);
+
 /// The host's own values, as it gave them to the node, the carrier and the run.
 typedef struct weir_scopes {
     uint32_t struct_size;
@@ -1674,48 +1666,45 @@ typedef struct weir_scopes {
     void *micro_batch;
 } weir_scopes;
 
-/// A node's body. It runs on a thread of the carrier, never twice at once for one node.
-typedef weir_status (*weir_body_fn)(void *context, struct weir_firing *firing);
-
 /// Returns the id of the node that fires.
-int64_t weir_firing_id(const struct weir_firing *firing);
+int64_t weir_firing_id(const weir_firing *firing);
 
 /// Returns how often the node has fired before in this run.
-uint64_t weir_firing_number(const struct weir_firing *firing);
+uint64_t weir_firing_number(const weir_firing *firing);
 
 /// Returns the micro-batch of the first input, or the firing's number if there is none.
-int64_t weir_firing_micro_batch(const struct weir_firing *firing);
+int64_t weir_firing_micro_batch(const weir_firing *firing);
 
 /// Returns the number of inputs: one for each input edge, in the order of their declaration. A
 /// sink, a cond and a serving source take one item at a time.
-size_t weir_firing_input_count(const struct weir_firing *firing);
+size_t weir_firing_input_count(const weir_firing *firing);
 
 /// Fills `input`. Its body stays the firing's, so it has no `release`, and lasts until the finish.
-weir_status weir_firing_input(const struct weir_firing *firing, size_t index, weir_message *input);
+weir_status weir_firing_input(const weir_firing *firing, size_t index, weir_message *input);
 
 /// Fills `scopes` for the firing's micro-batch.
-weir_status weir_firing_scopes(const struct weir_firing *firing, struct weir_scopes *scopes);
+weir_status weir_firing_scopes(const weir_firing *firing, weir_scopes *scopes);
 
 /// Takes the body that goes along every output edge; NULL is an empty one. A buffer is shared among
 /// the edges, not copied. Without this call, the first input's body goes on.
-weir_status weir_firing_set_output(struct weir_firing *firing, weir_body *body);
+weir_status weir_firing_set_output(weir_firing *firing, weir_body *body);
 
 /// Makes the body of input `index` the output.
-weir_status weir_firing_pass_on(struct weir_firing *firing, size_t index);
+weir_status weir_firing_pass_on(weir_firing *firing, size_t index);
 
 /// For a cond's body: sends the item along the loop edge. Without this call it takes the exit.
-weir_status weir_firing_repeat(struct weir_firing *firing);
+weir_status weir_firing_repeat(weir_firing *firing);
 
 /// Makes a body asynchronous. The firing moves to `*deferred`, which the caller owns and passes to
 /// weir_firing_finish once. Meanwhile it keeps its inputs and slots, and the node fires again as
 /// far as its edges allow. Items still go on in order. A run does not end, even by an abort, while
 /// a firing is deferred.
-weir_status weir_firing_defer(struct weir_firing *firing, struct weir_firing **deferred);
+weir_status weir_firing_defer(weir_firing *firing, weir_firing **deferred);
 
 /// Finishes and frees a deferred firing, from any thread, even before the body has returned or
 /// after the carrier is destroyed. Any `status` but WEIR_OK fails the run, with `message` if that
 /// is not NULL. Does not block.
-weir_status weir_firing_finish(struct weir_firing *firing, weir_status status, const char *message);
+weir_status weir_firing_finish(weir_firing *firing, weir_status status, const char *message);
 
 /* ----------------------------------------------------------------------------------------------
  * Graphs: task nodes and edges
@@ -1735,15 +1724,6 @@ weir_status weir_firing_finish(struct weir_firing *firing, weir_status status, c
  * "cond" is a while loop whose body is the predicate. It has one entry edge, whose buffer bounds
  * how many items are inside, a loop edge, a back edge, and exits. Items leave in their order.
  * ---------------------------------------------------------------------------------------------- */
-
-/// An ordinary edge, or a cond's entry or exit.
-#define WEIR_EDGE_PLAIN 0
-
-/// From a cond into its loop.
-#define WEIR_EDGE_LOOP 1
-
-/// From the end of a loop back to its cond.
-#define WEIR_EDGE_BACK 2
 
 /// The nodes and edges of all ranks; each rank declares the same. At most 2^24 nodes and 2^26
 /// edges. A carrier keeps what it needs, so later changes do not reach it.
@@ -1788,6 +1768,15 @@ typedef struct weir_node {
     weir_destroy_fn destroy_context;
 } weir_node;
 
+/// An ordinary edge, or a cond's entry or exit.
+#define WEIR_EDGE_PLAIN 0
+
+/// From a cond into its loop.
+#define WEIR_EDGE_LOOP 1
+
+/// From the end of a loop back to its cond.
+#define WEIR_EDGE_BACK 2
+
 typedef struct weir_edge {
     uint32_t struct_size;
     /// A WEIR_EDGE_ constant.
@@ -1800,25 +1789,25 @@ typedef struct weir_edge {
 } weir_edge;
 
 /// Makes an empty graph.
-weir_status weir_graph_create(struct weir_graph **graph);
+weir_status weir_graph_create(weir_graph **graph);
 
 /// Frees the graph. A node's context is destroyed once no carrier needs it either.
-void weir_graph_destroy(struct weir_graph *graph);
+void weir_graph_destroy(weir_graph *graph);
 
 /// Declares a node. WEIR_ALREADY_EXISTS if its id is taken.
-weir_status weir_graph_add_node(struct weir_graph *graph, const struct weir_node *node);
+weir_status weir_graph_add_node(weir_graph *graph, const weir_node *node);
 
 /// Declares an edge, once for both its ends, which may be added later. WEIR_ALREADY_EXISTS if there
 /// is one already from the same node to the same node.
-weir_status weir_graph_add_edge(struct weir_graph *graph, const struct weir_edge *edge);
+weir_status weir_graph_add_edge(weir_graph *graph, const weir_edge *edge);
 
 /// Fills `node` with the one that has this id, defaults included; or WEIR_NOT_FOUND. Its strings
 /// last as long as the graph, and it has no destroy_context.
-weir_status weir_graph_node(const struct weir_graph *graph, int64_t id, struct weir_node *node);
+weir_status weir_graph_node(const weir_graph *graph, int64_t id, weir_node *node);
 
 /// Writes the graph as Graphviz DOT, with a terminating zero. `*length` is the text's length
 /// without that, also on WEIR_TOO_LARGE: it did not fit. So ask first with a capacity of 0.
-weir_status weir_graph_write_dot(const struct weir_graph *graph,
+weir_status weir_graph_write_dot(const weir_graph *graph,
                                  char *buffer,
                                  size_t capacity,
                                  size_t *length);
@@ -1833,48 +1822,46 @@ typedef struct weir_interceptor weir_interceptor;
 /// Handles one message, on a thread of the carrier. The message is the handler's to change, so it
 /// can be given a new destination and sent on.
 typedef weir_status (*weir_handle_fn)(void *state,
-                                      struct weir_interceptor *interceptor,
+                                      weir_interceptor *interceptor,
                                       weir_message *message);
 
 /// Sends a message, with this interceptor as its source, and takes its body. Never blocks:
 /// WEIR_FULL if the destination has no room, WEIR_NOT_FOUND if it is unknown, WEIR_CLOSED if the
 /// run is being aborted. A built-in node takes only READY and USELESS, along its edges.
-weir_status weir_interceptor_send(struct weir_interceptor *interceptor, weir_message *message);
+weir_status weir_interceptor_send(weir_interceptor *interceptor, weir_message *message);
 
 /// Replaces the handler, from the next message on. The state stays.
-weir_status weir_interceptor_set_handler(struct weir_interceptor *interceptor,
-                                         weir_handle_fn handle);
+weir_status weir_interceptor_set_handler(weir_interceptor *interceptor, weir_handle_fn handle);
 
 /// Returns its id.
-int64_t weir_interceptor_id(const struct weir_interceptor *interceptor);
+int64_t weir_interceptor_id(const weir_interceptor *interceptor);
 
 /// Fills `node` with its task node, whose strings last as long as the interceptor.
-weir_status weir_interceptor_node(const struct weir_interceptor *interceptor, weir_node *node);
+weir_status weir_interceptor_node(const weir_interceptor *interceptor, weir_node *node);
 
 /// Returns how many edges begin or end at it. It keeps their credit itself: at most `buffer` READY
 /// messages without their USELESS.
-size_t weir_interceptor_edge_count(const struct weir_interceptor *interceptor);
+size_t weir_interceptor_edge_count(const weir_interceptor *interceptor);
 
 /// Fills `edge` with one of them, in the order of their declaration.
-weir_status weir_interceptor_edge(const struct weir_interceptor *interceptor,
+weir_status weir_interceptor_edge(const weir_interceptor *interceptor,
                                   size_t index,
                                   weir_edge *edge);
 
 /// Returns the M that this run was started with.
-uint64_t weir_interceptor_micro_batches(const struct weir_interceptor *interceptor);
+uint64_t weir_interceptor_micro_batches(const weir_interceptor *interceptor);
 
 /// Fills `scopes` for one micro-batch of this run.
-weir_status weir_interceptor_scopes(const struct weir_interceptor *interceptor,
+weir_status weir_interceptor_scopes(const weir_interceptor *interceptor,
                                     int64_t micro_batch,
                                     weir_scopes *scopes);
 
 /// Does what weir_carrier_stop does, to this interceptor's carrier.
-weir_status weir_interceptor_stop_carrier(struct weir_interceptor *interceptor,
-                                          weir_close_mode mode);
+weir_status weir_interceptor_stop_carrier(weir_interceptor *interceptor, weir_close_mode mode);
 
 /// Returns 1 if the run is draining or being aborted, else 0. Handlers that would keep each other
 /// busy for ever must look at this, or a drain never ends.
-uint32_t weir_interceptor_is_stopping(const struct weir_interceptor *interceptor);
+uint32_t weir_interceptor_is_stopping(const weir_interceptor *interceptor);
 
 /* ----------------------------------------------------------------------------------------------
  * Registries: the host's types of interceptor, by name
@@ -1903,18 +1890,17 @@ typedef struct weir_interceptor_type {
 } weir_interceptor_type;
 
 /// Makes a registry that knows only the built-in types.
-weir_status weir_registry_create(struct weir_registry **registry);
+weir_status weir_registry_create(weir_registry **registry);
 
 /// Frees the registry. A type's context is destroyed after the last interceptor of that type.
-void weir_registry_destroy(struct weir_registry *registry);
+void weir_registry_destroy(weir_registry *registry);
 
 /// Registers a type. WEIR_ALREADY_EXISTS if the name is taken or built in.
-weir_status weir_registry_add(struct weir_registry *registry,
-                              const struct weir_interceptor_type *type);
+weir_status weir_registry_add(weir_registry *registry, const weir_interceptor_type *type);
 
 /// Registers a type in the default registry, for code that runs before main and has nobody to
 /// report to. If it fails, so does every weir_carrier_create with that registry, with the reason.
-void weir_registry_add_at_load(const struct weir_interceptor_type *type);
+void weir_registry_add_at_load(const weir_interceptor_type *type);
 
 /* ----------------------------------------------------------------------------------------------
  * Transports: the host's way from one rank to another
@@ -1923,11 +1909,11 @@ void weir_registry_add_at_load(const struct weir_interceptor_type *type);
  * stops and the end of a run, and to ranks that start a run at different times.
  * ---------------------------------------------------------------------------------------------- */
 
-#define WEIR_PACKET_HEADER_BYTES 48
-
 /// One rank's end of a transport. It serves one carrier in its life, and takes packets even before
 /// that carrier exists.
 typedef struct weir_transport weir_transport;
+
+#define WEIR_PACKET_HEADER_BYTES 48
 
 /// Both parts must arrive as they were sent. The header is the same on machines of either byte
 /// order. This struct never grows.
@@ -1942,7 +1928,7 @@ typedef struct weir_packet {
 /// packets must be delivered in that order. The queue needs no limit of its own: the edges' buffers
 /// and the mailboxes' capacities bound it. The packet lasts for the call; see weir_body for how to
 /// keep its buffer. A failure ends the run, and Weir then tries to send word of it to every rank.
-typedef weir_status (*weir_send_fn)(void *context, uint32_t rank, struct weir_packet *packet);
+typedef weir_status (*weir_send_fn)(void *context, uint32_t rank, weir_packet *packet);
 
 typedef struct weir_transport_options {
     uint32_t struct_size;
@@ -1958,22 +1944,22 @@ typedef struct weir_transport_options {
 } weir_transport_options;
 
 /// Makes a transport, to be named in a carrier's options.
-weir_status weir_transport_create(const struct weir_transport_options *options,
-                                  struct weir_transport **transport);
+weir_status weir_transport_create(const weir_transport_options *options,
+                                  weir_transport **transport);
 
 /// Frees the transport. Unless its carrier has been closed, this is also a weir_transport_fail.
-void weir_transport_destroy(struct weir_transport *transport);
+void weir_transport_destroy(weir_transport *transport);
 
 /// Hands over a packet from another rank, and takes its body. Deliver the packets of one sender one
 /// after another. It never blocks, never runs a handler, and refuses only a malformed packet: one
 /// for a run that has not started is kept, and one for a run that is over is released. It may call
 /// `send` and release callbacks, so hold no lock that they take.
-weir_status weir_transport_deliver(struct weir_transport *transport, struct weir_packet *packet);
+weir_status weir_transport_deliver(weir_transport *transport, weir_packet *packet);
 
 /// Reports that the transport is broken for good, as when a peer has died. The present run ends
 /// with WEIR_HOST_ERROR and `message`, on every rank that `send` still reaches, and no other run
 /// can start. It needs no carrier, so it also suits a set-up that has failed. Does not block.
-weir_status weir_transport_fail(struct weir_transport *transport, const char *message);
+weir_status weir_transport_fail(weir_transport *transport, const char *message);
 
 /* ----------------------------------------------------------------------------------------------
  * Carriers: the interceptors of one rank, and their runs
@@ -1996,10 +1982,6 @@ typedef struct weir_carrier_options {
     void *root_scope;
 } weir_carrier_options;
 
-/// Called once, on any thread, for each micro-batch that has reached this rank: as soon as no node
-/// of any rank can use it any more, or else as the run ends.
-typedef void (*weir_release_scope_fn)(void *context, int64_t micro_batch, void *scope);
-
 /// How a run ended.
 typedef struct weir_run_result {
     uint32_t struct_size;
@@ -2017,9 +1999,13 @@ typedef struct weir_run_result {
     int64_t micro_batch;
 } weir_run_result;
 
+/// Called once, on any thread, for each micro-batch that has reached this rank: as soon as no node
+/// of any rank can use it any more, or else as the run ends.
+typedef void (*weir_release_scope_fn)(void *context, int64_t micro_batch, void *scope);
+
 /// A run's last callback, usually on a thread of the carrier; weir_last_error() has the message.
 /// The run is over, so a wait may have returned already, and the next run may be started.
-typedef void (*weir_run_end_fn)(void *context, const struct weir_run_result *result);
+typedef void (*weir_run_end_fn)(void *context, const weir_run_result *result);
 
 /// All ranks give the same micro_batches, and all or none give a release_scope.
 typedef struct weir_run_options {
@@ -2041,47 +2027,42 @@ typedef struct weir_run_options {
 /// Checks the graph, creates an interceptor for each node of this rank, and starts the threads.
 /// WEIR_NOT_FOUND names an edge's unknown id, or an unknown type and those that are known.
 weir_status weir_carrier_create(const weir_graph *graph,
-                                const struct weir_carrier_options *options,
-                                struct weir_carrier **carrier);
+                                const weir_carrier_options *options,
+                                weir_carrier **carrier);
 
 /// Aborts the run, on every rank, with WEIR_CLOSED, and refuses later ones. Does not block.
-void weir_carrier_close(struct weir_carrier *carrier);
+void weir_carrier_close(weir_carrier *carrier);
 
 /// Closes the carrier, blocks until its running handlers have returned, and destroys its
 /// interceptors. From inside one of its callbacks, or while a firing is deferred, the interceptors
 /// are destroyed when that is over.
-void weir_carrier_destroy(struct weir_carrier *carrier);
+void weir_carrier_destroy(weir_carrier *carrier);
 
 /// Starts a run, without blocking. Each rank starts it for itself, in any order.
 /// WEIR_INVALID_STATE if the last one has not ended here.
-weir_status weir_carrier_start(struct weir_carrier *carrier,
-                               const struct weir_run_options *options);
+weir_status weir_carrier_start(weir_carrier *carrier, const weir_run_options *options);
 
 /// Blocks until the latest run has ended, which may have happened already, and returns its status.
 /// weir_last_error() has a failed callback's message, or says which edge each node of a stalled run
 /// waits on. By then this rank has released every body and scope that it held. `result`, unless
 /// NULL, is filled in too, but not on WEIR_TIMEOUT or any other failure of the wait itself. Without
 /// threads, the caller runs the handlers meanwhile.
-weir_status weir_carrier_wait(struct weir_carrier *carrier,
-                              int64_t timeout_ns,
-                              struct weir_run_result *result);
+weir_status weir_carrier_wait(weir_carrier *carrier, int64_t timeout_ns, weir_run_result *result);
 
 /// For a carrier without threads: blocks until there is work, and does a bounded amount of it on
 /// this thread. WEIR_TIMEOUT if there was none, or WEIR_CLOSED. One caller at a time gets work.
-weir_status weir_carrier_poll(struct weir_carrier *carrier, int64_t timeout_ns);
+weir_status weir_carrier_poll(weir_carrier *carrier, int64_t timeout_ns);
 
 /// Sends a message from outside, to any rank, and takes its body. Blocks while the destination has
 /// no room, and may sleep on until half its mailbox has been handled: WEIR_FULL if the timeout is 0
 /// or less, else WEIR_TIMEOUT. WEIR_NOT_FOUND if the destination is unknown. WEIR_CLOSED if there
 /// is no run, or it is stopping; a drain still takes control types.
-weir_status weir_carrier_post(struct weir_carrier *carrier,
-                              weir_message *message,
-                              int64_t timeout_ns);
+weir_status weir_carrier_post(weir_carrier *carrier, weir_message *message, int64_t timeout_ns);
 
 /// Gives a serving source of this rank its next item, and takes the body; NULL is an empty one.
 /// Blocks until each of the source's edges has a slot for it, and fails as a post does.
 /// `*micro_batch`, unless NULL, is the item's number. Drain the carrier after the last one.
-weir_status weir_carrier_submit(struct weir_carrier *carrier,
+weir_status weir_carrier_submit(weir_carrier *carrier,
                                 int64_t source,
                                 weir_body *body,
                                 int64_t timeout_ns,
@@ -2095,7 +2076,7 @@ weir_status weir_carrier_submit(struct weir_carrier *carrier,
 ///
 /// WEIR_ABORT releases what is in flight, and may cut a drain short. The run ends with
 /// WEIR_CANCELLED once running handlers and deferred firings have finished.
-weir_status weir_carrier_stop(struct weir_carrier *carrier, weir_close_mode mode);
+weir_status weir_carrier_stop(weir_carrier *carrier, weir_close_mode mode);
 
 /* The id of no interceptor: the source of WEIR_MESSAGE_START, for one. */
 #define WEIR_NO_ID INT64_MIN
