@@ -203,7 +203,11 @@ TEST(only_eventful_rounds_push_old_ones_out) {
 }
 
 TEST(fast_member_cannot_lap) {
+#ifdef TEST_UNDER_SANITIZER
+    constexpr unsigned members = 16, rounds = 5'000;
+#else
     constexpr unsigned members = 16, rounds = 100'000;
+#endif
     weir::Barrier barrier(members);
     std::atomic<unsigned> arrivals{0};
     on_threads(members, [&](MemberId member) {

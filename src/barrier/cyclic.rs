@@ -218,7 +218,7 @@ impl Barrier {
         }
         callbacks::catch_up();
         // With more members than cores, the one that is due may well need this core.
-        let _ = (member_count <= *core_count && patience.spin(Spin::Keenly, ready))
+        let _ = (member_count <= *core_count && patience.spin(Spin::KEEN, ready))
             || ready()
             || patience.give_way(deadline, ready, || false)
             || event.sleep_until(deadline, ready);

@@ -176,8 +176,9 @@ impl Side {
             outcome = glance();
             matches!(outcome, Ok(_) | Err(Miss::Closed))
         };
+        let spin = if ring.is_large() { Spin::LAZY } else { Spin::FADING };
         // A rival on another core does this thread's work as well, so the core is better given away.
-        if miss == Miss::Blocked && self.patience.0.spin(Spin::Lazily, ready) {
+        if miss == Miss::Blocked && self.patience.0.spin(spin, ready) {
             return outcome;
         }
         let head = ring.head();

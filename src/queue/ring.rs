@@ -8,9 +8,14 @@
 use crate::error::Result;
 use crate::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use crate::sync::atomic::{AtomicU64, AtomicUsize};
+use crate::sync::{prefetch_for_read, prefetch_for_write};
 
 /// In `tail`. Positions never get this far.
 const CLOSED: u64 = 1 << 63;
+
+/// How many slots ahead each side fetches. Otherwise every fourth item would wait for a cache line.
+const WRITE_AHEAD: u64 = 32;
+const READ_AHEAD: u64 = 16;
 
 #[derive(Default)]
 #[repr(align(16))]
@@ -80,6 +85,14 @@ impl Ring {
                 return Err(Miss::Blocked);
             }
             known_head.store(head, Release);
+            // Nobody is waiting for this item, and looking at `head` so often slows the consumers.
+            if self.is_large() && head + self.capacity - position < self.capacity / 8 {
+                (0..32).for_each(|_| std::hint::spin_loop());
+            }
+        }
+        // Relaxed: only a hint, that no consumer needs the line any more.
+        if position + WRITE_AHEAD < known_head.load(Relaxed) + self.capacity {
+            prefetch_for_write(&self.slot(position + WRITE_AHEAD).stamp);
         }
         // AcqRel: pairs with `meet_producers`.
         let claimed = tail.compare_exchange(position, position + 1, AcqRel, Relaxed);
@@ -106,6 +119,10 @@ impl Ring {
         }
         // Relaxed: if the slot has been reused, `head` has moved and the exchange fails.
         let item = slot.item.load(Relaxed);
+        // In a small ring, that far ahead is where the producers are writing.
+        if self.is_large() {
+            prefetch_for_read(self.slot(position + READ_AHEAD));
+        }
         // AcqRel: pairs with `head`, so the slot is read before it is reused, and `meet_consumers`.
         let taken = self.consumers.head.compare_exchange(position, position + 1, AcqRel, Relaxed);
         taken.map(|_| item).map_err(|_| Miss::Contended)
@@ -150,6 +167,12 @@ impl Ring {
 
     pub fn capacity(&self) -> u64 {
         self.capacity
+    }
+
+    /// Whether the two sides have room to keep out of each other's cache lines.
+    #[inline(always)]
+    pub fn is_large(&self) -> bool {
+        self.capacity > 2 * WRITE_AHEAD
     }
 
     fn tail(&self) -> u64 {

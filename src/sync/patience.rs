@@ -63,13 +63,17 @@ pub fn back_off(tries: &mut u32) {
     *tries = tries.saturating_add(1);
 }
 
-/// How often to look while spinning. The number is the most pauses between two looks.
+/// The pauses between two looks while spinning: at first, and at most.
 #[derive(Clone, Copy)]
-pub enum Spin {
+pub struct Spin(u64, u64);
+
+impl Spin {
     /// For one answer, as soon as it comes.
-    Keenly = 1,
-    /// For a stream. Items gather between looks, so that cache lines change cores full.
-    Lazily = 16,
+    pub const KEEN: Self = Self(1, 1);
+    /// For a thin stream, whose source should not be disturbed for long.
+    pub const FADING: Self = Self(1, 16);
+    /// For a wide stream. Items gather between looks, so that cache lines change cores full.
+    pub const LAZY: Self = Self(16, 16);
 }
 
 #[derive(Default)]
@@ -89,7 +93,7 @@ impl Patience {
     /// True if `ready` came true without a sleep.
     #[inline]
     pub fn stay_awake(&self, deadline: Instant, ready: &mut impl FnMut() -> bool) -> bool {
-        self.spin(Spin::Keenly, ready) || self.give_way(deadline, ready, || false)
+        self.spin(Spin::KEEN, ready) || self.give_way(deadline, ready, || false)
     }
 
     #[inline]
@@ -98,13 +102,13 @@ impl Patience {
         if pauses == 0 || !self.spinning.is_worth_trying() {
             return false;
         }
-        let (mut paused, mut gap) = (0, 1);
+        let (mut paused, mut gap) = (0, spin.0);
         while paused < pauses {
             (0..gap).for_each(|_| std::hint::spin_loop());
             if ready() {
                 return self.spinning.note(true);
             }
-            (paused, gap) = (paused + gap, (2 * gap).min(spin as u64));
+            (paused, gap) = (paused + gap, (2 * gap).min(spin.1));
         }
         self.spinning.note(false)
     }
