@@ -93,7 +93,9 @@ impl Patience {
     /// True if `ready` came true without a sleep.
     #[inline]
     pub fn stay_awake(&self, deadline: Instant, ready: &mut impl FnMut() -> bool) -> bool {
-        self.spin(Spin::KEEN, ready) || self.give_way(deadline, ready, || false)
+        // By the clock, or a crowd of idle workers would keep the cores from those with work.
+        let end = || deadline.min(Instant::now().after(Timeout(limit_ns() as i64)));
+        self.spin(Spin::KEEN, ready) || self.give_way(end(), ready, || false)
     }
 
     #[inline]
@@ -132,7 +134,8 @@ impl Patience {
                 self.note_lost_slice(before, now);
             }
             if ready() {
-                return self.yielding.note(true);
+                self.yielding.note(now < deadline);
+                return true;
             }
             spent += now.since(before).min(SWITCH_NS);
             if spent >= limit {
