@@ -1,8 +1,6 @@
 //! A lock for a few instructions' work, cheaper than a `Mutex`: unlocking is a plain store.
 //!
-//! Nobody is woken, so a contender polls, and seldom: each look takes the holder's cache line. It
-//! spins, then yields, and at last naps, so that a holder who lost its core gets it back even under
-//! real-time priorities. Under loom it is a `Mutex`.
+//! Nobody is woken, so a contender polls. Under loom it is a `Mutex`.
 
 #[cfg(loom)]
 pub use super::Mutex as SpinLock;
@@ -13,13 +11,13 @@ pub use polled::SpinLock;
 mod polled {
     use std::cell::UnsafeCell;
     use std::ops::{Deref, DerefMut};
-    use std::time::Duration;
 
     use crate::sync::atomic::AtomicBool;
     use crate::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+    use crate::sync::back_off;
 
-    const SPIN_ROUNDS: u32 = 3;
-    const YIELD_ROUNDS: u32 = 64;
+    /// Skips the shortest pauses, so that the holder can take the lock again while it has the line.
+    const FIRST_TRY: u32 = 5;
 
     pub struct SpinLock<T> {
         locked: AtomicBool,
@@ -55,16 +53,9 @@ mod polled {
 
         #[cold]
         fn contend(&self) {
-            let mut round = 0;
+            let mut tries = FIRST_TRY;
             loop {
-                if round < SPIN_ROUNDS {
-                    (0..64 << round).for_each(|_| std::hint::spin_loop());
-                } else if round < YIELD_ROUNDS {
-                    std::thread::yield_now();
-                } else {
-                    std::thread::sleep(Duration::from_micros(50));
-                }
-                round = round.saturating_add(1);
+                back_off(&mut tries);
                 // Relaxed: only a hint that trying is worth the holder's cache line.
                 if !self.locked.load(Relaxed) && self.try_lock() {
                     return;
