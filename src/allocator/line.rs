@@ -71,6 +71,8 @@ pub(super) struct Waiter<W> {
     is_untried: bool,
     has_lost_a_turn: bool,
     refused: Option<Refused>,
+    /// Only the head's counts. It outlasts a more urgent request, or those would keep resetting it.
+    gate: Option<Gate>,
 }
 
 /// When the backend said no. That stands for the rest of the round, and until memory comes back.
@@ -102,7 +104,6 @@ pub(super) struct Line<W> {
     stamp_of_round: u64,
     /// The least that the backend has refused in a turn. Nobody who needs as much is woken.
     least_refused: Option<(Need, Refused)>,
-    gate: Option<(Ticket, Gate)>,
     /// The round and the room at the last review, if it left nobody held and nothing has changed.
     reviewed: Option<(u64, u64)>,
     review_at: Instant,
@@ -123,7 +124,6 @@ impl<W> Line<W> {
             round: 0,
             stamp_of_round: 0,
             least_refused: None,
-            gate: None,
             reviewed: None,
             review_at: Instant::NEVER,
             poll_at: Instant::NEVER,
@@ -140,7 +140,7 @@ impl<W> Line<W> {
     }
 
     pub fn is_shut(&self) -> bool {
-        self.gate.as_ref().is_some_and(|(_, gate)| gate.is_shut())
+        self.waiters.front().and_then(|head| head.gate.as_ref()).is_some_and(Gate::is_shut)
     }
 
     /// `miss` is that of the request's latest attempt, if it has made one.
@@ -176,6 +176,7 @@ impl<W> Line<W> {
             is_untried: miss.is_none(),
             has_lost_a_turn: false,
             refused: miss.and_then(|miss| self.refusal(miss, None, facts.now)),
+            gate: None,
         };
         self.waiters.insert(self.position(ticket), waiter);
         self.waiting_bytes += request.need.size as u128;
@@ -279,18 +280,14 @@ impl<W> Line<W> {
     }
 
     fn move_gate(&mut self, facts: &Facts) {
-        let Some(head) = self.waiters.front() else {
-            self.gate = None;
-            return;
-        };
-        let is_short = head.has_lost_a_turn || !self.may_fit(head, facts);
-        self.gate.take_if(|gate| gate.0 != head.ticket);
-        if is_short {
+        let Some(head) = self.waiters.front() else { return };
+        if head.has_lost_a_turn || !self.may_fit(head, facts) {
+            let head = &mut self.waiters[0];
             let fresh = || match head.ticket.holds_nothing {
-                true => (head.ticket, Gate::new(head.joined, head.stamp_at_join)),
-                false => (head.ticket, Gate::without_grace()),
+                true => Gate::new(head.joined, head.stamp_at_join),
+                false => Gate::without_grace(),
             };
-            self.gate.get_or_insert_with(fresh).1.observe(facts, self.rules.max_hold);
+            head.gate.get_or_insert_with(fresh).observe(facts, self.rules.max_hold);
         }
     }
 
@@ -336,7 +333,7 @@ impl<W> Line<W> {
         }
         let turn = deadlock::choose(self.waiters.iter(), facts, |it| self.may_fit(it, facts))?;
         // A gate that is resting would let the victim take its memory straight back.
-        self.gate = None;
+        self.waiters[0].gate = None;
         self.move_gate(facts);
         Some(turn)
     }

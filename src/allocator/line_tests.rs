@@ -16,6 +16,7 @@ struct Job {
     start: u64,
     hold: u64,
     repeats: bool,
+    priority: i32,
 }
 
 #[derive(Clone, Copy)]
@@ -90,6 +91,7 @@ impl World {
                     attempt => attempt.and_then(Result::err),
                 };
                 let request = Request::new(Need::block(job.size as usize, 0).unwrap());
+                let request = request.with_priority(job.priority);
                 let ticket = self.line.join(request, miss, id, &self.facts).unwrap();
                 self.set(id, Doing::Waiting(ticket), self.facts.now.0);
             }
@@ -135,12 +137,12 @@ impl World {
 }
 
 fn once(size: u64, start: u64, hold: u64) -> Job {
-    Job { size, start, hold, repeats: false }
+    Job { size, start, hold, repeats: false, priority: 0 }
 }
 
 /// Eight threads, out of step, that between them always hold 70 or more.
 fn churn(hold: u64) -> Vec<Job> {
-    (0..8).map(|at| Job { size: 10, start: at * hold / 8, hold, repeats: true }).collect()
+    (0..8).map(|at| Job { repeats: true, ..once(10, at * hold / 8, hold) }).collect()
 }
 
 /// Either the backend or the limit is what runs out.
@@ -160,6 +162,16 @@ fn large_request_waits_for_the_grace_and_one_drain() {
 fn gate_learns_to_wait_for_slow_holders() {
     for limit in LIMITS {
         let jobs = [vec![once(60, 400 * MS, 0)], churn(400 * MS)].concat();
+        let world = World::new(&jobs, 500 * MS, limit, 0).run(2000 * MS);
+        assert_eq!(world.threads[0].waits.len(), 1);
+    }
+}
+
+#[test]
+fn gate_keeps_what_it_learned_while_urgent_requests_come_and_go() {
+    for limit in LIMITS {
+        let urgent = (0..400).map(|at| Job { priority: 1, ..once(1, at * 5 * MS, 0) }).collect();
+        let jobs = [vec![once(60, 100 * MS, 0)], churn(100 * MS), urgent].concat();
         let world = World::new(&jobs, 500 * MS, limit, 0).run(2000 * MS);
         assert_eq!(world.threads[0].waits.len(), 1);
     }
