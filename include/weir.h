@@ -679,7 +679,8 @@ typedef weir_status (*weir_allocate_fn)(void *context,
 typedef void (*weir_free_fn)(void *context, void *block, size_t size, size_t alignment);
 
 /// Frees memory that can be spared, such as a cache, through the allocator or not. A request lacks
-/// about `wanted` bytes. Returns the bytes freed; 0 ends reclaiming for that request.
+/// about `wanted` bytes. Returns the bytes freed; 0 ends reclaiming for that request, until
+/// fewer bytes are in use and it fails again.
 typedef size_t (*weir_reclaim_fn)(void *context, size_t wanted);
 
 /* ----------------------------------------------------------------------------------------------
@@ -754,8 +755,9 @@ weir_status weir_allocator_set_limit(weir_allocator *allocator, uint64_t limit);
 weir_status weir_allocator_notify(weir_allocator *allocator);
 
 /// For testing a host: lets `skip` attempts through, then fails the next `fail` with `status`,
-/// without asking the backend. WEIR_OUT_OF_MEMORY is retried a millisecond later; WEIR_HOST_ERROR,
-/// WEIR_ROLL_BACK and WEIR_SPLIT end the request. A call replaces the faults of the one before.
+/// without asking the backend. WEIR_OUT_OF_MEMORY is retried a millisecond later, unless an owner
+/// has nobody to wait for and so gets its verdict; WEIR_HOST_ERROR, WEIR_ROLL_BACK and WEIR_SPLIT
+/// end the request. A call replaces the faults of the one before.
 weir_status weir_allocator_inject_faults(weir_allocator *allocator,
                                          uint64_t skip,
                                          uint64_t fail,

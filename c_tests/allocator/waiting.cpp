@@ -203,6 +203,30 @@ TEST(reclaim_goes_on_while_it_frees_and_ends_at_zero) {
     CHECK_EQ(reclaims, 61);
 }
 
+TEST(waiter_reclaims_what_was_freed_into_the_backends_cache) {
+    Pool pool(100);
+    std::atomic<std::size_t> cached{0}, reclaims{0};
+    weir::AllocatorOptions options = pool.options();
+    options.free = [&](void*, std::size_t size, std::size_t) { cached += size; };
+    options.reclaim = [&](std::size_t) {
+        const std::size_t freed = cached.exchange(0);
+        pool.give(freed);
+        ++reclaims;
+        return freed;
+    };
+    const weir::Allocator allocator(options);
+    weir::Memory held = *allocator.allocate(60);
+    Threads threads;
+    for (int i = 0; i < 8; ++i) {
+        threads.start_waiter(allocator, [&] { CHECK_OK(allocator.allocate(80).status()); });
+    }
+    CHECK_EQ(reclaims.load(), 8);
+    held.reset();
+    WAIT_UNTIL(allocator.stats().waiters == 0);
+    threads.join();
+    CHECK_EQ(reclaims.load(), 16);
+}
+
 TEST(request_that_was_held_back_reclaims_too) {
     weir::Memory cache;
     std::atomic<bool> may_drop{false};

@@ -109,12 +109,15 @@ impl fmt::Display for Shortage<'_> {
 fn largest_holders(
     owners: &Slab<Arc<Account>>,
 ) -> ArrayVec<(u64, &Account), { HOLDERS_REPORTED + 1 }> {
+    let rank = |(bytes, owner): &(u64, &Account)| (Reverse(*bytes), owner.id);
     let mut largest = ArrayVec::new();
     let holders = owners.iter().map(|(_, owner)| (owner.bytes(), &**owner));
     for holder in holders.filter(|(bytes, _)| *bytes > 0) {
-        largest.push(holder);
-        largest.sort_unstable_by_key(|(bytes, owner)| (Reverse(*bytes), owner.id));
-        largest.truncate(HOLDERS_REPORTED);
+        if largest.get(HOLDERS_REPORTED - 1).is_none_or(|last| rank(&holder) < rank(last)) {
+            largest.push(holder);
+            largest.sort_unstable_by_key(rank);
+            largest.truncate(HOLDERS_REPORTED);
+        }
     }
     largest
 }

@@ -3,7 +3,7 @@
 
 use loom::thread::{self, JoinHandle};
 
-use super::{Allocator, Backend, Block, Need, Options, Owner, Reason, Refusal};
+use super::{Allocator, Backend, Block, Need, Options, Owner, Reason, Refusal, Request};
 use crate::error::Status;
 use crate::sync::atomic::AtomicUsize;
 use crate::sync::atomic::Ordering::Relaxed;
@@ -143,4 +143,23 @@ fn deadlock_has_one_victim() {
             assert_eq!(victim.join().unwrap(), Status::RollBack);
         });
     }
+}
+
+#[test]
+fn cancelled_reservation_goes_back_while_its_owner_is_dropped() {
+    model(2, || {
+        let allocator = allocator(0, Some(10));
+        let owner = Owner::new(&allocator, "", 0).unwrap();
+        let (id, all) = (allocator.new_id(), Need::reservation(10).unwrap());
+        allocator.acquire(Request::new(all), None).unwrap();
+        let request = owner.request(&allocator, all).unwrap();
+        allocator.acquire_later(id, request, None, drop).unwrap();
+        allocator.release(Block::NONE, all).unwrap();
+        let driver = allocator.clone();
+        let timer = spawn(move || driver.drive(id));
+        let is_cancelled = allocator.cancel(id).is_ok();
+        drop(owner);
+        timer.join().unwrap();
+        assert_eq!(allocator.stats().in_use, if is_cancelled { 0 } else { 10 });
+    });
 }

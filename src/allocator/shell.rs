@@ -187,7 +187,7 @@ impl<B: Backend> Shared<B> {
     fn give_to(&self, owner: &Account, need: Need) {
         owner.add(need);
         if owner.is_retired() {
-            owner.reserved.move_to(&self.reserved);
+            self.update(None, |_| owner.reserved.move_to(&self.reserved));
         }
         self.recount(owner);
     }

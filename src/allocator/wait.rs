@@ -71,6 +71,8 @@ pub(super) struct Wait<B: Backend> {
     started: Instant,
     deadline: Instant,
     may_reclaim: bool,
+    /// The bytes in use when it last reclaimed.
+    reclaimed_at: u64,
     /// Of the latest attempt.
     miss: Option<Miss>,
     reason: Reason,
@@ -94,6 +96,7 @@ impl<B: Backend> Wait<B> {
             started,
             deadline: started.after(timeout.unwrap_or(allocator.0.timeout)),
             may_reclaim: allocator.0.backend.can_reclaim() && Inside::current() != Inside::Reclaim,
+            reclaimed_at: 0,
             miss,
             reason: *reason,
             ticket: None,
@@ -169,10 +172,11 @@ impl<B: Backend> Wait<B> {
                 Cue::Try => self.attempt()?,
             }
         }
+        // Only for a first reclaim. Giving up the turn for later ones would make each free wake all.
         if self.may_reclaim {
             self.step_aside(ticket);
-            self.reclaim()?;
         }
+        self.reclaim()?;
         let miss = self.miss.expect("an attempt has just failed");
         match self.cue(ticket, |line| line.missed(ticket, miss, now())) {
             Cue::SleepUntil(tick) => Continue(tick.min(self.deadline)),
@@ -221,11 +225,15 @@ impl<B: Backend> Wait<B> {
         }
     }
 
-    /// Once for a request: asks for memory and tries again, for as long as that gets anywhere.
+    /// Asks for memory and tries again, for as long as that gets anywhere. It starts anew only once
+    /// fewer bytes are in use, since what was freed may sit in a cache of the backend's.
     fn reclaim(&mut self) -> ControlFlow<Outcome> {
+        self.may_reclaim |=
+            self.reclaimed_at > 0 && self.allocator.0.ledger.confirmed() < self.reclaimed_at;
         let mut fruitless = 0;
         while self.may_reclaim {
             let shared = &*self.allocator.0;
+            self.reclaimed_at = shared.ledger.confirmed();
             let before = shared.ledger.in_use();
             let excess = (before + self.need.bytes()).saturating_sub(shared.ledger.limit());
             let wanted = if excess > 0 { excess as usize } else { self.need.size };
@@ -308,9 +316,14 @@ impl<B: Backend> Wait<B> {
 
     /// Undoes a success that came too late.
     pub fn give_back(&self, block: Block) {
-        let owner = self.owner.as_deref().filter(|owner| !owner.is_retired());
-        // It fails only if the host has released bytes that it did not have.
-        let _ = self.allocator.0.release(block, self.need, owner);
+        let (shared, owner) = (&*self.allocator.0, self.owner.as_deref());
+        let is_refused = shared.release(block, self.need, owner).is_err();
+        if is_refused && owner.is_some_and(Account::is_retired) {
+            // Its reservations pass to the allocator under the lock, perhaps right now.
+            drop(shared.state.lock());
+            // It fails only if the host has released bytes that it did not have.
+            let _ = shared.release(block, self.need, None);
+        }
     }
 }
 

@@ -37,7 +37,8 @@ pub type weir_free_fn = Option<
 >;
 
 /// Frees memory that can be spared, such as a cache, through the allocator or not. A request lacks
-/// about `wanted` bytes. Returns the bytes freed; 0 ends reclaiming for that request.
+/// about `wanted` bytes. Returns the bytes freed; 0 ends reclaiming for that request, until
+/// fewer bytes are in use and it fails again.
 pub type weir_reclaim_fn =
     Option<unsafe extern "C-unwind" fn(context: *mut c_void, wanted: usize) -> usize>;
 

@@ -147,8 +147,9 @@ pub unsafe extern "C" fn weir_allocator_notify(allocator: *mut weir_allocator) -
 }
 
 /// For testing a host: lets `skip` attempts through, then fails the next `fail` with `status`,
-/// without asking the backend. WEIR_OUT_OF_MEMORY is retried a millisecond later; WEIR_HOST_ERROR,
-/// WEIR_ROLL_BACK and WEIR_SPLIT end the request. A call replaces the faults of the one before.
+/// without asking the backend. WEIR_OUT_OF_MEMORY is retried a millisecond later, unless an owner
+/// has nobody to wait for and so gets its verdict; WEIR_HOST_ERROR, WEIR_ROLL_BACK and WEIR_SPLIT
+/// end the request. A call replaces the faults of the one before.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn weir_allocator_inject_faults(
     allocator: *mut weir_allocator,
