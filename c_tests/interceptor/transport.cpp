@@ -130,6 +130,28 @@ TEST(close_overtakes_an_abort_without_hiding_it) {
     CHECK_STATUS(waiting.wait(weir::no_wait).status, WEIR_CANCELLED);
 }
 
+TEST(close_that_overtakes_another_tells_the_other_ranks_itself) {
+    std::atomic<int> sends{0};
+    weir::Transport first(0, 2, [](auto, weir::Packet&) {});
+    // The first farewell is held up until the link has gone down. The second closes once more.
+    weir::Transport second(1, 2, [&](auto, weir::Packet& packet) {
+        if (sends++ > 0) {
+            second.fail("again");
+            return first.deliver(std::move(packet));
+        }
+        WAIT_UNTIL(sends < 0);
+    });
+    Carrier waiting(two_stages(), {0, nullptr, &first});
+    Carrier leaving(two_stages(), {0, nullptr, &second});
+    CHECK_OK(waiting.start(4));
+    std::thread closer([&] { leaving.close(); });
+    WAIT_UNTIL(sends == 1);
+    leaving.close();
+    CHECK_EQ(sends.exchange(-1), 2);
+    closer.join();
+    CHECK_STATUS(waiting.wait(weir::no_wait).status, WEIR_CLOSED);
+}
+
 TEST(ranks_that_disagree_are_told_so) {
     Cluster cluster(two_stages(), 2);
     CHECK_OK(cluster.carriers[0].start(4));

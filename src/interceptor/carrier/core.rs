@@ -5,6 +5,7 @@
 //! `state`, then a mailbox or the run's ledger.
 
 use super::actor::Actor;
+use super::ending::Farewell;
 use super::judge::{Judge, Report};
 use super::mailbox::Mailbox;
 use super::roster::{Roster, Seats};
@@ -82,6 +83,7 @@ pub(super) struct State<H: Host> {
     pub ended: (u64, Outcome),
     /// Why no further run can start.
     pub lost: Option<Failure>,
+    pub farewell: Option<Farewell>,
     pub is_closed: bool,
     pub is_destroyed: bool,
 
@@ -104,6 +106,7 @@ impl<H: Host> State<H> {
             verdict: Ok(()),
             ended: (0, Ok(())),
             lost: None,
+            farewell: None,
             is_closed: false,
             is_destroyed: false,
             reported: None,

@@ -9,8 +9,8 @@ use crate::error::{Error, Status};
 use crate::interceptor::builtin::UNLIMITED;
 use crate::interceptor::transport::Signal;
 use crate::interceptor::{Failure, Host, Id, Outcome};
-use crate::sync::Arc;
 use crate::sync::atomic::Ordering::Relaxed;
+use crate::sync::{Arc, ThreadId};
 
 /// A stall report names this many nodes of each rank, and counts the rest.
 const MOST_NODES_NAMED: usize = 200;
@@ -19,6 +19,14 @@ const MOST_NODES_NAMED: usize = 200;
 pub(super) enum Chore {
     Tell(Signal),
     WrapUp,
+}
+
+/// One that has not been sent in full. Whoever closes meanwhile sends it too, because the host may
+/// take the links down as soon as any close returns.
+pub(super) struct Farewell {
+    first_lost: u64,
+    /// The threads that are sending it, whose send callback may close again.
+    speakers: Vec<ThreadId>,
 }
 
 impl<H: Host> Core<H> {
@@ -154,28 +162,35 @@ impl<H: Host> Core<H> {
         is_first
     }
 
-    /// Ends the present run and refuses later ones. Returns the first run that is lost, unless one
-    /// was lost before.
-    pub(super) fn lose(&self, failure: Failure) -> Option<u64> {
+    /// Ends the present run and refuses later ones. If the loss is this rank's `own`, and the first,
+    /// the other ranks are owed a farewell.
+    pub(super) fn lose(&self, failure: Failure, own: bool) {
         let mut state = self.lock();
         if state.lost.is_some() {
-            return None;
+            return;
         }
         state.lost = Some(failure.clone());
         let first_lost = state.runs_started + u64::from(!self.phase().handles());
+        state.farewell = own.then(|| Farewell { first_lost, speakers: Vec::new() });
         self.halt_locked(state, Err(failure));
-        Some(first_lost)
     }
 
     /// The same, and tells the other ranks, so that none waits for this one.
     pub fn leave(this: &Arc<Self>, failure: Failure) {
         let _until_all_are_told = Hold::new(this.clone(), |_| true);
-        let (Some(first_lost), Some(transport)) = (this.lose(failure.clone()), &this.transport)
+        this.lose(failure, true);
+        let mut state = this.lock();
+        let (Some(transport), Some(failure), Some(farewell)) =
+            (&this.transport, state.lost.clone(), &mut state.farewell)
         else {
             return;
         };
+        if farewell.speakers.contains(&ThreadId::current()) {
+            return;
+        }
+        farewell.speakers.push(ThreadId::current());
+        let first_lost = farewell.first_lost;
         // An abort on another thread may not have spoken yet, and must come before the farewell.
-        let state = this.lock();
         let halting = state.run.clone().filter(|run| run.stamp.run < first_lost);
         let aborted = halting.zip(state.verdict.clone().err());
         drop(state);
@@ -183,6 +198,7 @@ impl<H: Host> Core<H> {
             this.announce(&run, cause);
         }
         transport.send_farewell(first_lost, failure);
+        this.lock().farewell = None;
     }
 
     /// Releases what the run has left, and only then lets anybody see that it has ended.

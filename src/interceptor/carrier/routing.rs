@@ -145,7 +145,7 @@ impl<H: Host> Core<H> {
             }
         }
         if let Signal::End { outcome: Err(failure), for_good: true } = signal {
-            this.lose(failure);
+            this.lose(failure, false);
             return;
         }
         let Some(Hold { core, run }) = &Hold::new(this, |present| present.stamp.run == stamp.run)
