@@ -263,6 +263,7 @@ public:
         if (!reply) return reply;
 
         monitor_round_ = admission.monitor_round();
+        max_message_bytes_ = admission.max_message_bytes();
         last_request_ = nullptr;
         const std::lock_guard lock(mutex_);
         session_ = {Stage::member, message.session()};
@@ -290,6 +291,10 @@ public:
             message.mutable_ticket()->set_sequence(++sequence_);
             if constexpr (is_for_monitor<Message>) message.set_round(monitor_round_);
             last_request_ = [this, method, message = std::move(message)](Deadline end) {
+                // The server would refuse it too, but only once it had all of it.
+                if (const auto size = message.ByteSizeLong(); size > max_message_bytes_) {
+                    return rpc::too_large("the request", size, max_message_bytes_);
+                }
                 auto reply = link_.send(method, message, end);
                 if constexpr (is_for_monitor<Message>) note_monitor_round(reply);
                 return reply;
@@ -338,6 +343,7 @@ private:
     std::timed_mutex turn_;
     std::uint64_t sequence_ = 0;
     std::uint64_t monitor_round_ = 0;
+    std::size_t max_message_bytes_ = 0;
     std::function<GrpcReply(Deadline)> last_request_;
 };
 
@@ -357,10 +363,6 @@ GrpcReply GrpcClient::leave(Timeout timeout) {
 
 GrpcReply GrpcClient::call(const std::string& kind, std::uint64_t round, std::string body,
                            Timeout timeout) {
-    // gRPC ends the process if it is given 2 GiB to send.
-    if (body.size() > rpc::largest_message_bytes) {
-        return rpc::failure(Status::too_large, "the body is over 1 GiB, which no server accepts");
-    }
     v1::CallRequest message;
     message.set_kind(kind);
     message.set_round(round);

@@ -18,8 +18,6 @@ using Clock = std::chrono::steady_clock;
 /// A silent client is named missing after this many of its heartbeats' intervals.
 inline constexpr int heartbeats_per_silence_limit = 4;
 
-inline constexpr std::size_t largest_message_bytes = std::size_t{1} << 30;
-
 /// Shared, because a session keeps it for a retry. Null tells the client to send the same again.
 using Answer = std::shared_ptr<const GrpcReply>;
 
@@ -28,6 +26,11 @@ inline GrpcReply failure(Status status, std::string message) {
     reply.status = status;
     reply.message = std::move(message);
     return reply;
+}
+
+inline GrpcReply too_large(const std::string& what, std::size_t size, std::size_t limit) {
+    return failure(Status::too_large, what + " has " + std::to_string(size) +
+                                          " bytes; the limit is " + std::to_string(limit));
 }
 
 inline Answer refusal(Status status, std::string message) {

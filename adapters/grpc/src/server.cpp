@@ -122,6 +122,7 @@ public:
             const auto admission = service_.join(message.client(), checked_key(message.session()));
             v1::Reply reply;
             reply.mutable_admission()->set_monitor_round(admission.monitor_round);
+            reply.mutable_admission()->set_max_message_bytes(options_.max_message_bytes);
             reply.mutable_admission()->set_heartbeat_interval_ms(options_.silence_limit.count() /
                                                                  heartbeats_per_silence_limit);
             return finish_now(context, encode(admission.answer, output, std::move(reply)));
@@ -240,7 +241,7 @@ GrpcServerOptions checked(GrpcServerOptions options) {
     check_range("port", options.port, 0, 65535);
     check_range("silence_limit in ms", options.silence_limit.count(), 100, 86'400'000);
     check_range("max_clients", options.max_clients, std::max(options.clients.count(), 1U), 65536);
-    check_range("max_message_bytes", options.max_message_bytes, 1024, largest_message_bytes);
+    check_range("max_message_bytes", options.max_message_bytes, 1 << 10, 1 << 30);
     check_range("handler_threads", options.handler_threads, 1, 1024);
     return options;
 }

@@ -204,10 +204,7 @@ void Service::finish(Request& request, GrpcReply reply) {
     if (request.verb == Verb::call) {
         reply.body = std::move(request.call.reply);
         if (reply.body.size() > options_.max_message_bytes) {
-            reply =
-                failure(Status::too_large,
-                        "the handler's reply has " + std::to_string(reply.body.size()) +
-                            " bytes; the limit is " + std::to_string(options_.max_message_bytes));
+            reply = too_large("the handler's reply", reply.body.size(), options_.max_message_bytes);
         }
     }
     const bool was_interrupted = reply.status == Status::cancelled && request.is_interrupted;

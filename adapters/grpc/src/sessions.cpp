@@ -48,8 +48,8 @@ Sessions::Claim Sessions::claim(MemberId id, const std::string& key) {
                                                                 " has joined, and is not missing");
         }
     } else if (by_id_.size() >= max_clients_) {
-        claim.refused = refusal(Status::full, "the server has its limit of " +
-                                                  std::to_string(max_clients_) + " clients");
+        claim.refused = refusal(
+            Status::full, "the server is full: max_clients is " + std::to_string(max_clients_));
     } else {
         claim.fresh = by_id_[id] = by_key_[key] = std::make_shared<Session>(id);
         claim.fresh->key = key;

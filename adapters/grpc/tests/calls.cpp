@@ -213,7 +213,7 @@ TEST(limits_are_refused_by_name) {
     CHECK_STATUS(server.publish("large", std::string(2049, 'x')).status(), WEIR_TOO_LARGE);
 
     GrpcClient second(address, 1);
-    CHECK_EQ(describe(second.join(forever)), "WEIR_FULL the server has its limit of 1 clients");
+    CHECK_EQ(describe(second.join(forever)), "WEIR_FULL the server is full: max_clients is 1");
     CHECK_SERVED(client.leave(forever));
     CHECK_SERVED(second.join(forever));
 }
