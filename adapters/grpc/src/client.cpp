@@ -23,6 +23,11 @@ using Stub = v1::Coordinator::Stub;
 template <class Message>
 using Method = grpc::Status (Stub::*)(grpc::ClientContext*, const Message&, v1::Reply*);
 
+/// Whether a message makes sense only while the client is a member.
+template <class Message>
+constexpr bool is_request =
+    !std::is_same_v<Message, v1::JoinRequest> && !std::is_same_v<Message, v1::SessionRequest>;
+
 constexpr auto never = Clock::time_point::max();
 
 /// gRPC cannot send a timeout of more than a few years.
@@ -132,6 +137,9 @@ public:
             if (const auto verdict = verdict_on(status.error_code())) {
                 return failure(*verdict, status.error_message());
             }
+            if (is_request<Message> && !is_beating()) {
+                return failure(Status::removed, "the client has left");
+            }
             if (outages_ != outages) {
                 return failure(Status::closed, address_ + " has stopped answering");
             }
@@ -143,12 +151,17 @@ public:
         return failure(Status::timeout, "no reply from " + address_ + " in time" + cause);
     }
 
-    /// Sends heartbeats for `key` from now on, or none if it is empty.
+    /// Sends heartbeats for `key` from now on. An empty one stops them, and so ends any request,
+    /// which could otherwise wait for ever on a dead server.
     void beat_for(const std::string& key, std::chrono::milliseconds interval = {}) {
         const std::lock_guard lock(mutex_);
         beat_key_ = key;
         beat_interval_ = interval;
-        if (!key.empty() && !heart_.joinable()) heart_ = std::thread([this] { beat(); });
+        if (key.empty()) {
+            cancel_calls();
+        } else if (!heart_.joinable()) {
+            heart_ = std::thread([this] { beat(); });
+        }
         changed_.notify_one();
     }
 
@@ -162,13 +175,20 @@ private:
         if (!bearer_.empty()) context.AddMetadata(token_header, bearer_);
 
         std::unique_lock lock(mutex_);
-        if (is_stopping_ || outages_ != outages) return grpc::Status::CANCELLED;
+        if (is_stopping_ || outages_ != outages || (is_request<Message> && beat_key_.empty())) {
+            return grpc::Status::CANCELLED;
+        }
         calls_.insert(&context);
         lock.unlock();
         auto status = (stub_.*method)(&context, message, reply);
         lock.lock();
         calls_.erase(&context);
         return status;
+    }
+
+    bool is_beating() {
+        const std::lock_guard lock(mutex_);
+        return !beat_key_.empty();
     }
 
     void cancel_calls() {

@@ -169,6 +169,17 @@ TEST(a_frozen_server_ends_every_call) {
     check_clients_outlive_server(SIGSTOP);
 }
 
+TEST(leaving_ends_a_wait_on_a_server_that_is_gone) {
+    const TemporaryFolder folder;
+    Child server([&] { serve_until_killed(folder / "port"); });
+    auto client = joined(address_in(folder / "port"), 2);
+    auto endless = in_background([&] { return client.read("never", 0, forever); });
+    WAIT_UNTIL(std::filesystem::exists(folder / "port.waiting"));
+    server.signal(SIGKILL);
+    CHECK_STATUS(client.leave(weir::no_wait).status, WEIR_TIMEOUT);
+    CHECK(!endless.get());
+}
+
 TEST(a_server_that_was_frozen_evicts_nobody_for_it) {
     const TemporaryFolder folder;
     Child server([&] {
