@@ -320,19 +320,20 @@ TEST(a_server_can_be_destroyed_amid_calls_timeouts_and_evictions) {
         clients.emplace_back([&, id] {
             GrpcClient client(address, id);
             for (int turn = 0; !is_done; ++turn) {
-                const auto timeout = 1ms * (1 + turn % 7);
-                const auto status = turn % 3 == 0 ? client.read("never", 0, timeout).status
-                                                  : client.call("work", 0, "", timeout).status;
+                // Some end in mid-call, and some succeed however slow the machine is.
+                const auto timeout = 1ms * (1 << turn % 10);
+                const auto status = turn % 10 == 1 ? client.read("never", 0, timeout).status
+                                                   : client.call("work", 0, "", timeout).status;
                 if (status == weir::Status::removed || status == weir::Status::invalid_state) {
                     (void)client.join(200ms);
                 }
             }
         });
     }
-    for (MemberId turn = 0; *alive < 500; ++turn) {
+    for (int turn = 0, evictions = 0; evictions < 30; ++turn) {
         CHECK_OK(turn % 2 == 0 ? server->coordinator().open("work")
                                : server->coordinator().close_phase());
-        if (turn % 5 == 0) server->evict(turn % 6);
+        if (*alive > 8 * evictions) server->evict(++evictions % 6);
         CHECK(server->coordinator().reset());  // Lets in those who have joined again.
         test_sleep_ms(1);
     }
