@@ -917,7 +917,8 @@ weir_status weir_allocator_cancel(weir_allocator *allocator, uint64_t ticket);
  *
  * Rounds. They are numbered from 1. An arrival that gives WEIR_THIS_ROUND counts in the running
  * round, where a second one is WEIR_INVALID_STATE. An arrival that names its round can be repeated
- * safely, as after a lost reply: it counts once, and gets that round's result.
+ * safely, as after a lost reply: it counts once, and gets that round's result. Naming a finished
+ * round of a barrier or a monitor only looks that result up: the id and the kind are not checked.
  *
  * Waits. Each ends with WEIR_OK, WEIR_TIMEOUT (the caller's own), WEIR_CLOSED, or a status that
  * its function lists. A wait on behalf of a member ends with WEIR_REMOVED if that member leaves.
@@ -1262,6 +1263,10 @@ weir_status weir_coordinator_dispatch(weir_coordinator *coordinator,
 /// The callback form of weir_coordinator_dispatch. The handler runs just before `done`, on the
 /// thread that lets the request through: this one, the one that opens the phase, or one whose
 /// handler frees a slot. `request` must last until `done`.
+///
+/// A thread that lets callback requests through runs their handlers, and then those that were
+/// waiting for their slots. Under a steady stream for a kind with `max_running` that has no bound,
+/// and holds up `dispatch` and `open` too. Give slow handlers to a pool that calls the blocking form.
 weir_status weir_coordinator_dispatch_async(weir_coordinator *coordinator,
                                             const char *kind,
                                             weir_member_id client,

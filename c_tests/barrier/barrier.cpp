@@ -118,6 +118,15 @@ TEST(joiner_counts_from_the_stated_round) {
     CHECK(c.result().membership_changed && c.result().member_count == 3);
 }
 
+TEST(joiners_timeout_gives_the_round_to_retry) {
+    weir::Barrier barrier(abc());
+    CHECK(barrier.arrive(A) && barrier.join(D));
+    const Round early = barrier.arrive_and_wait(D, no_wait);
+    CHECK(early.status == Status::timeout && early.number == 2);
+    CHECK(barrier.arrive(B) && barrier.arrive(C));
+    CHECK_EQ(barrier.arrive_and_wait(D, early.number, no_wait).missing, (Ids{A, B, C}));
+}
+
 TEST(last_member_leaves) {
     weir::Barrier barrier(abc());
     Blocked server([&] { return barrier.wait(no_member, 1, forever); });

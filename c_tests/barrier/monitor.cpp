@@ -134,7 +134,8 @@ TEST(monitor_joiner_that_must_skip_a_round_is_counted_once) {
     drop_in(monitor, A, receive);
     const auto first_round = *monitor.join(C);
     CHECK(monitor.arrive(B, receive, no_wait));
-    CHECK_EQ(monitor.arrive(C, receive, first_round, no_wait).status, Status::timeout);
+    const Round too_early = monitor.arrive(C, receive, first_round, no_wait);
+    CHECK(too_early.status == Status::timeout && too_early.number == this_round);
     drop_in(monitor, A, send);
     drop_in(monitor, B, send);
     CHECK_OK(monitor.signal());

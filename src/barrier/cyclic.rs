@@ -229,7 +229,7 @@ impl Barrier {
     fn look_again(&self, member: MemberId, round: u64, deadline: Instant) -> Standing {
         self.0.hub.read(|state, _| match state.standing(member, round) {
             Standing::Waiting { .. } if deadline.has_passed() => {
-                Standing::Ended(Verdict::failure(Status::Timeout, state.rounds.progress()))
+                Standing::Ended(Verdict::failure(Status::Timeout, state.progress(&round)))
             }
             standing => standing,
         })
@@ -388,8 +388,9 @@ impl Rules for State {
         }
     }
 
-    fn progress(&self, _: &u64) -> Round {
-        self.rounds.progress()
+    /// The number is that of the awaited round, which a retry will name.
+    fn progress(&self, &number: &u64) -> Round {
+        Round { number, ..self.rounds.progress() }
     }
 
     #[inline]

@@ -76,6 +76,9 @@ impl Monitor {
             waits.end_member(worker, |topic| withdrawn || *topic != Topic::End);
             if let Some(verdict) = state.rounds.desertion() {
                 state.finish(&verdict, waits);
+            } else if withdrawn && state.rounds.census().arrived == 0 {
+                // Those who wait for their turn still need the clock.
+                state.review_turns(waits, State::attempt);
             }
             Ok(())
         })
@@ -257,8 +260,12 @@ impl Rules for State {
         })
     }
 
-    fn progress(&self, _: &Topic) -> Round {
-        self.rounds.progress()
+    fn progress(&self, topic: &Topic) -> Round {
+        match topic {
+            // It has arrived in no round, so a retry must name none.
+            Topic::Turn(_) => Round { number: 0, ..self.rounds.progress() },
+            _ => self.rounds.progress(),
+        }
     }
 
     fn settle(&mut self, waits: &mut Waits<Topic>) {

@@ -87,7 +87,7 @@ impl Model {
 
     fn expire(&mut self, barrier: &Barrier, evicts: bool) {
         barrier.expire(Instant(u64::MAX - 1));
-        if self.has_begun {
+        if !self.arrivals.is_empty() {
             let missing = self.missing();
             let evicted: BTreeSet<_> = missing.iter().filter(|_| evicts).collect();
             self.members.retain(|id, _| !evicted.contains(id));

@@ -61,6 +61,11 @@ impl Arrivals {
         self.seats.contains(seat.index)
     }
 
+    /// Joiners included.
+    pub fn is_empty(&self) -> bool {
+        self.counted == 0 && self.seats.without(&Seats::default()).next().is_none()
+    }
+
     #[inline]
     pub fn count(&self) -> usize {
         self.counted

@@ -73,6 +73,10 @@ impl Rounds {
         let round = (self.arrivals.withdraw(seat) && !stands).then(|| self.roster.round_of(seat));
         if let Some(round) = round {
             self.history.note_withdrawal(round, member);
+            // Members who keep nobody waiting are not late.
+            if self.arrivals.is_empty() {
+                self.deadline = Instant::NEVER;
+            }
         }
         Ok(round)
     }

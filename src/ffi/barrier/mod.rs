@@ -7,7 +7,8 @@
 //!
 //! Rounds. They are numbered from 1. An arrival that gives WEIR_THIS_ROUND counts in the running
 //! round, where a second one is WEIR_INVALID_STATE. An arrival that names its round can be repeated
-//! safely, as after a lost reply: it counts once, and gets that round's result.
+//! safely, as after a lost reply: it counts once, and gets that round's result. Naming a finished
+//! round of a barrier or a monitor only looks that result up: the id and the kind are not checked.
 //!
 //! Waits. Each ends with WEIR_OK, WEIR_TIMEOUT (the caller's own), WEIR_CLOSED, or a status that
 //! its function lists. A wait on behalf of a member ends with WEIR_REMOVED if that member leaves.

@@ -97,6 +97,10 @@ pub unsafe extern "C" fn weir_coordinator_dispatch(
 /// The callback form of weir_coordinator_dispatch. The handler runs just before `done`, on the
 /// thread that lets the request through: this one, the one that opens the phase, or one whose
 /// handler frees a slot. `request` must last until `done`.
+///
+/// A thread that lets callback requests through runs their handlers, and then those that were
+/// waiting for their slots. Under a steady stream for a kind with `max_running` that has no bound,
+/// and holds up `dispatch` and `open` too. Give slow handlers to a pool that calls the blocking form.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn weir_coordinator_dispatch_async(
     coordinator: *mut weir_coordinator,
