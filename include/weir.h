@@ -2040,7 +2040,7 @@ weir_status weir_carrier_create(const weir_graph *graph,
 /// Aborts the run, on every rank, with WEIR_CLOSED, and refuses later ones. Does not block.
 void weir_carrier_close(weir_carrier *carrier);
 
-/// Closes the carrier, blocks until its running handlers have returned, and destroys its
+/// Closes the carrier, blocks until its running callbacks have returned, and destroys its
 /// interceptors. From inside one of its callbacks, or while a firing is deferred, the interceptors
 /// are destroyed when that is over.
 void weir_carrier_destroy(weir_carrier *carrier);
@@ -2054,6 +2054,9 @@ weir_status weir_carrier_start(weir_carrier *carrier, const weir_run_options *op
 /// waits on. By then this rank has released every body and scope that it held. `result`, unless
 /// NULL, is filled in too, but not on WEIR_TIMEOUT or any other failure of the wait itself. Without
 /// threads, the caller runs the handlers meanwhile.
+///
+/// Closing this carrier fails the wait itself, at once, with WEIR_CLOSED: handlers may still be
+/// running then, and bodies and scopes be held, until `on_end` is called.
 weir_status weir_carrier_wait(weir_carrier *carrier, int64_t timeout_ns, weir_run_result *result);
 
 /// For a carrier without threads: blocks until there is work, and does a bounded amount of it on

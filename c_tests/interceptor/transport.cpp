@@ -152,6 +152,31 @@ TEST(close_that_overtakes_another_tells_the_other_ranks_itself) {
     CHECK_STATUS(waiting.wait(weir::no_wait).status, WEIR_CLOSED);
 }
 
+TEST(destroy_waits_for_a_callback_on_the_transports_thread) {
+    for (const std::uint32_t threads : {0, 1}) {
+        std::atomic<int> sends{0};
+        std::atomic<bool> has_sent{false}, has_ended{false};
+        // The first send lingers until the destroy is well under way.
+        weir::Transport transport(0, 2, [&](auto, weir::Packet&) {
+            if (sends++ > 0) return;
+            WAIT_UNTIL(sends > 1);
+            std::this_thread::sleep_for(std::chrono::milliseconds(20));
+            has_sent = true;
+        });
+        std::thread courier;
+        {
+            Carrier carrier(Graph(), {threads, nullptr, &transport});
+            weir::RunOptions options;
+            options.on_end = [&](const weir::RunResult&) { has_ended = true; };
+            CHECK_OK(carrier.start(options));
+            courier = std::thread([&] { transport.fail("the peer has died"); });
+            WAIT_UNTIL(sends == 1);
+        }
+        CHECK(has_sent && has_ended);
+        courier.join();
+    }
+}
+
 TEST(ranks_that_disagree_are_told_so) {
     Cluster cluster(two_stages(), 2);
     CHECK_OK(cluster.carriers[0].start(4));

@@ -140,7 +140,7 @@ pub unsafe extern "C" fn weir_carrier_close(carrier: *mut weir_carrier) {
     guard_or((), || unsafe { borrow(carrier) }.map(|carrier| carrier.close()));
 }
 
-/// Closes the carrier, blocks until its running handlers have returned, and destroys its
+/// Closes the carrier, blocks until its running callbacks have returned, and destroys its
 /// interceptors. From inside one of its callbacks, or while a firing is deferred, the interceptors
 /// are destroyed when that is over.
 #[unsafe(no_mangle)]
@@ -179,6 +179,9 @@ pub unsafe extern "C" fn weir_carrier_start(
 /// waits on. By then this rank has released every body and scope that it held. `result`, unless
 /// NULL, is filled in too, but not on WEIR_TIMEOUT or any other failure of the wait itself. Without
 /// threads, the caller runs the handlers meanwhile.
+///
+/// Closing this carrier fails the wait itself, at once, with WEIR_CLOSED: handlers may still be
+/// running then, and bodies and scopes be held, until `on_end` is called.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn weir_carrier_wait(
     carrier: *mut weir_carrier,

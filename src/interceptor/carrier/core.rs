@@ -17,7 +17,7 @@ use crate::interceptor::graph::Plan;
 use crate::interceptor::{Failure, Host, Outcome, Transport};
 use crate::sync::atomic::AtomicU8;
 use crate::sync::atomic::Ordering::{Acquire, Release};
-use crate::sync::{Arc, Bell, Event, JoinHandle, Mutex, MutexGuard};
+use crate::sync::{Arc, Bell, Event, JoinHandle, Mutex, MutexGuard, ThreadId};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Phase(u8);
@@ -70,6 +70,8 @@ pub(super) struct State<H: Host> {
     pub roster: Roster,
     pub busy_threads: usize,
     pub holds: usize,
+    /// The thread of each hold that lasts for one call, which may be calling the host.
+    pub visitors: Vec<ThreadId>,
     pub threads: Vec<JoinHandle>,
     /// Without threads: what a caller borrows to run the loop. Absent while one does.
     pub spare_worker: Option<Box<Worker<H>>>,
@@ -99,6 +101,7 @@ impl<H: Host> State<H> {
             roster: Roster::new(seats),
             busy_threads: 0,
             holds: 0,
+            visitors: Vec::with_capacity(8),
             threads: Vec::new(),
             spare_worker: None,
             run: None,
@@ -198,23 +201,26 @@ impl<H: Host> Drop for Core<H> {
 pub struct Hold<H: Host> {
     pub core: Arc<Core<H>>,
     pub run: Arc<Run<H>>,
+    visitor: Option<ThreadId>,
 }
 
 impl<H: Host> Hold<H> {
-    /// Holds the present run if it still handles messages and passes `test`.
+    /// Holds the present run, for one call, if it still handles messages and passes `test`.
     pub(super) fn new(core: Arc<Core<H>>, test: impl FnOnce(&Run<H>) -> bool) -> Option<Self> {
         let mut state = core.lock();
         let run = state.run.as_ref().filter(|run| core.phase().handles() && test(run))?.clone();
+        let visitor = ThreadId::current();
         state.holds += 1;
+        state.visitors.push(visitor);
         drop(state);
-        Some(Self { core, run })
+        Some(Self { core, run, visitor: Some(visitor) })
     }
 
     /// For a body, whose busy thread is keeping `run` from ending already.
     pub fn from_inside(run: &Arc<Run<H>>) -> Result<Self> {
         let core = run.core.upgrade().ok_or(Status::Closed)?;
         core.lock().holds += 1;
-        Ok(Self { core, run: run.clone() })
+        Ok(Self { core, run: run.clone(), visitor: None })
     }
 }
 
@@ -222,6 +228,13 @@ impl<H: Host> Drop for Hold<H> {
     fn drop(&mut self) {
         let mut state = self.core.lock();
         state.holds -= 1;
+        if let Some(position) = state.visitors.iter().position(|&it| Some(it) == self.visitor) {
+            state.visitors.swap_remove(position);
+        }
+        let is_awaited = state.is_destroyed;
         self.core.unlock_and_settle(state);
+        if is_awaited {
+            self.core.callers_bell().ring();
+        }
     }
 }

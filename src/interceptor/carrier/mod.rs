@@ -22,7 +22,7 @@ use super::graph::Plan;
 use super::{Failure, Graph, Host, Kind, Message, NO_ID, Outcome, Registry, Transport};
 use crate::bail;
 use crate::error::{Error, Result, Status, check_limit};
-use crate::sync::{Arc, Bell, Event, Instant, Mutex, Timeout, spawn};
+use crate::sync::{Arc, Bell, Event, Instant, Mutex, ThreadId, Timeout, spawn};
 use actor::Actor;
 use mailbox::Mailbox;
 use roster::Seats;
@@ -190,7 +190,7 @@ impl<H: Host> Carrier<H> {
 
     /// Stops the run on every rank, without waiting. It does nothing if there is no run.
     pub fn stop(&self, how: Stop) {
-        if let Some(Hold { core, run }) = &Hold::new(self.0.clone(), |_| true) {
+        if let Some(Hold { core, run, .. }) = &Hold::new(self.0.clone(), |_| true) {
             core.stop(run, how);
         }
     }
@@ -209,7 +209,7 @@ impl<H: Host> Carrier<H> {
         }
     }
 
-    /// Closes, waits for running handlers, and destroys the interceptors. From inside a callback,
+    /// Closes, waits for running callbacks, and destroys the interceptors. From inside a callback,
     /// or while a firing is deferred, it leaves the last step to whoever lets go last.
     pub fn destroy(&self) {
         let core = &*self.0;
@@ -232,7 +232,15 @@ impl<H: Host> Carrier<H> {
             }
             core.callers_bell().wait(rings, Instant::NEVER);
         }
-        let is_held = core.lock().holds > 0;
+        let is_held = loop {
+            // A delivery on another thread must not be left to end the run after this has returned.
+            let (rings, state) = (core.callers_bell().listen(), core.lock());
+            if state.visitors.is_empty() || state.visitors.contains(&ThreadId::current()) {
+                break state.holds > 0;
+            }
+            drop(state);
+            core.callers_bell().wait(rings, Instant::NEVER);
+        };
         if !is_held {
             core.dismantle();
         }

@@ -148,7 +148,8 @@ impl<H: Host> Core<H> {
             this.lose(failure, false);
             return;
         }
-        let Some(Hold { core, run }) = &Hold::new(this, |present| present.stamp.run == stamp.run)
+        let Some(Hold { core, run, .. }) =
+            &Hold::new(this, |present| present.stamp.run == stamp.run)
         else {
             return;
         };
