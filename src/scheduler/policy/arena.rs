@@ -3,6 +3,7 @@
 //! Not the `slab` crate: this grows by a quarter, to bound the memory for each payload; it reports
 //! a failure to grow; and a freed slot stays readable, which makes a stale ticket harmless.
 
+use std::collections::VecDeque;
 use std::ops::{Index, IndexMut};
 
 use crate::error::Result;
@@ -12,12 +13,12 @@ pub type Slot = u32;
 
 pub struct Arena<T> {
     items: Vec<T>,
-    free: Vec<Slot>,
+    free: VecDeque<Slot>,
 }
 
 impl<T> Default for Arena<T> {
     fn default() -> Self {
-        Self { items: Vec::new(), free: Vec::new() }
+        Self { items: Vec::new(), free: VecDeque::new() }
     }
 }
 
@@ -37,10 +38,10 @@ impl<T> Arena<T> {
 
     #[inline(always)]
     pub fn insert(&mut self, item: T) -> Slot {
-        if let Some(slot) = self.free.pop() {
+        if let Some(slot) = self.free.pop_front() {
             self[slot] = item;
             // Another core usually had the next one last, and fetching it takes as long as a call.
-            if let Some(&next) = self.free.last() {
+            if let Some(&next) = self.free.front() {
                 prefetch_for_write(&self[next]);
             }
             slot
@@ -50,21 +51,27 @@ impl<T> Arena<T> {
         }
     }
 
-    /// The item stays in place until its slot is reused.
+    /// The item stays in place until its slot is reused, which is next, while it is in the cache.
     #[inline]
     pub fn free(&mut self, slot: Slot) {
-        self.free.push(slot);
+        self.free.push_front(slot);
     }
 
+    /// These are reused last, so that items which leave in order go on lying in order.
     #[inline]
     pub fn free_all(&mut self, slots: &[Slot]) {
-        // So that they are used again in the same order, which the hardware predicts.
-        self.free.extend(slots.iter().rev());
+        self.free.extend(slots);
     }
 
     #[inline]
     pub fn len(&self) -> usize {
         self.items.len() - self.free.len()
+    }
+
+    /// Starts to fetch some slots from `first` on.
+    #[inline(always)]
+    pub fn prefetch(&self, first: Slot, count: usize) {
+        self.items.iter().skip(first as usize).take(count).for_each(prefetch_for_write);
     }
 
     /// Every slot that was ever used, the free ones too.

@@ -47,7 +47,7 @@ pub enum Stage {
 /// Queue order: control operations, nested payloads, then the others. Within each: level, live
 /// before demoted, deadline if that is asked for, then arrival.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Rank(u32, Instant, u64);
+pub struct Rank(u32, u64, u64);
 
 order!(ByRank for Entry: in_lane, Rank = |entry| entry.rank());
 thread!(ByDeadline for Entry: in_expiry);
@@ -56,7 +56,7 @@ thread!(ByArrival for Entry: in_arrivals);
 impl Entry {
     #[inline(always)]
     pub fn rank(&self) -> Rank {
-        let deadline = if self.ranks_by_deadline { self.deadline } else { Instant::ZERO };
+        let deadline = if self.ranks_by_deadline { self.deadline.0 } else { 0 };
         let is_ordinary = self.level > 0 && !self.is_nested;
         let class = u32::from(is_ordinary) << 17 | u32::from(self.level) << 1;
         Rank(class | u32::from(self.is_demoted), deadline, self.serial)

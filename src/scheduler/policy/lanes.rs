@@ -207,10 +207,12 @@ impl Lanes {
     pub fn remove(&mut self, entries: &mut Arena<Entry>, slot: Slot) {
         let id = entries[slot].lane;
         let lane = &mut self.lanes[id];
+        let was_head = lane.queue.first() == Some(slot);
         lane.queue.remove(entries, slot);
         lane.rows -= u64::from(entries[slot].rows);
         self.takers[lane.name.audience as usize].waiting -= 1;
-        if lane.phase != Phase::Stale {
+        let stays_ready = lane.phase == Phase::Ready && self.rules.surely_ready(lane.rows);
+        if (was_head || !stays_ready) && lane.phase != Phase::Stale {
             self.unlist(id);
             self.lanes[id].phase = Phase::Stale;
             self.stale.push(id);

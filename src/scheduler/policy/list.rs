@@ -1,9 +1,9 @@
 //! A sorted chain.
 //!
 //! Items nearly always come in order and leave from the front, and then this is a plain linked
-//! list. To place one that comes out of order, about every sixteenth item of a long list is also a
-//! *stop* in a sorted array: a binary search, then a short walk. A heap could not be read in order,
-//! which forming a batch needs, and a B-tree would allocate on the hot path.
+//! list. Once one has to be placed inside a long list, about every sixteenth item is also a *stop*
+//! in a sorted array: a binary search, then a short walk. A heap could not be read in order, which
+//! forming a batch needs, and a B-tree would allocate on the hot path.
 
 use std::collections::VecDeque;
 
@@ -67,14 +67,17 @@ impl<T, O: Order<T>> List<T, O> {
     /// True if the item went to the end.
     #[inline(always)]
     pub fn insert(&mut self, items: &mut Arena<T>, slot: Slot) -> bool {
-        let is_last = self.chain.last().is_none_or(|it| O::key(&items[it]) < O::key(&items[slot]));
+        let is_last = match self.chain.last() {
+            Some(last) => O::key(&items[last]) < O::key(&items[slot]),
+            None => true,
+        };
         if is_last {
             self.chain.push(items, slot);
         } else {
             self.insert_before_last(items, slot);
         }
         self.len += 1;
-        if self.len > SHORT && may_be_stop(slot) {
+        if !self.stops.is_empty() && may_be_stop(slot) {
             self.add_stop(items, slot, is_last);
         }
         is_last
@@ -98,6 +101,8 @@ impl<T, O: Order<T>> List<T, O> {
         mut visit: impl FnMut(Slot, &mut T),
     ) {
         let mut slot = self.first().unwrap_or(NONE);
+        // Following the links alone would miss the cache on each item in turn.
+        items.prefetch(slot + 1, count - 1);
         for _ in 0..count {
             if self.stops.front() == Some(&slot) {
                 self.stops.pop_front();
@@ -113,8 +118,15 @@ impl<T, O: Order<T>> List<T, O> {
     #[inline(never)]
     fn insert_before_last(&mut self, items: &mut Arena<T>, slot: Slot) {
         let key = O::key(&items[slot]);
-        let stop = self.stops_before(items, &key).checked_sub(1).map(|index| self.stops[index]);
-        let mut next = stop.or(self.first()).unwrap_or(NONE);
+        let mut next = self.first().unwrap_or(NONE);
+        if self.stops.is_empty() && self.len > SHORT && O::key(&items[next]) < key {
+            for slot in self.chain.iter(items).filter(|&slot| may_be_stop(slot)) {
+                self.add_stop(items, slot, true);
+            }
+        }
+        if let Some(index) = self.stops_before(items, &key).checked_sub(1) {
+            next = self.stops[index];
+        }
         while O::key(&items[next]) < key {
             next = O::links(&items[next]).next;
         }
