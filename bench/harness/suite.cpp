@@ -4,6 +4,7 @@
 #include <cmath>
 #include <fstream>
 #include <iostream>
+#include <map>
 #include <stdexcept>
 #include <string_view>
 #include <utility>
@@ -110,6 +111,7 @@ std::vector<Figure> take_turns(Case& one, const Effort& effort) {
 std::vector<Row> compare(const std::string& suite, std::vector<Case>& cases, const Effort& effort) {
     std::vector<Row> rows;
     std::vector<std::string> notes;
+    std::map<std::string, std::string> cases_of_note;
     std::cout << "### " << suite << "\n\n";
     print_table_head(std::cout);
     for (Case& one : cases) {
@@ -126,9 +128,11 @@ std::vector<Row> compare(const std::string& suite, std::vector<Case>& cases, con
         if (!one.note.empty() && !contains(notes, one.note)) {
             notes.push_back(one.note);
         }
+        std::string& names = cases_of_note[one.note];
+        names += (names.empty() ? "`" : ", `") + one.name + '`';
     }
     for (const std::string& note : notes) {
-        std::cout << '\n' << note << '\n';
+        std::cout << '\n' << cases_of_note[note] << ": " << note << '\n';
     }
     return rows;
 }

@@ -44,12 +44,11 @@ int main(int argc, char** argv) {
              "pipeline_8", sampler(stages - 1, weir_pipeline),
              {{"CAF", sampler(stages - 1, caf_pipeline)},
               {"TBB flow graph, lightweight", sampler(stages - 1, tbb_pipeline)}},
-             "pipeline_8: the time for one item to pass eight actors, fed by the calling thread. "
+             "The time for one item to pass eight actors, fed by the calling thread. "
              "TBB's lightweight policy runs a free node inside the send, which Weir never does."),
          versus("fan_in", sampler(0, weir_fan_in),
                 {{"CAF", sampler(0, caf_fan_in)},
                  {"TBB flow graph, lightweight", sampler(0, tbb_fan_in)}},
-                "fan_in: four threads post to one actor. Weir's mailbox holds 16,384; the peers' "
-                "have no "
+                "Four threads post to one actor. Weir's mailbox holds 16,384; the peers' have no "
                 "limit.")});
 }

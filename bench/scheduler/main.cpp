@@ -19,7 +19,7 @@ constexpr const char* triton_note =
     "Weir's side allocates and frees a request each time, while Triton reuses its own.";
 
 constexpr const char* unrelated_note =
-    "In `unrelated_delay` the two models that share the pool hold it for 100 ms each. The ratio "
+    "The two models that share the pool hold it for 100 ms each. The ratio "
     "grows with that time.";
 
 /// Puts both servers under the same load.
