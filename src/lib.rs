@@ -1,10 +1,11 @@
 //! Weir is the flow-control core of an inference server: it decides what runs next, what waits,
 //! and for how long. Hosts use it through `include/weir.h`; `docs/architecture.md` is the map.
 //!
-//! Imports point one way: `ffi` → a part → `sync`, `error`.
+//! Imports point one way: `ffi` → a part → `sync`, `error`, `close_mode`.
 
 pub mod scheduler;
 pub mod allocator;
+pub mod close_mode;
 pub mod error;
 pub mod interceptor;
 #[allow(unsafe_code)]

@@ -2,6 +2,9 @@
 
 use std::ffi::{c_char, c_void};
 
+use crate::bail;
+use crate::close_mode::CloseMode;
+use crate::error::Result;
 use crate::sync::{self, Timeout};
 
 /// What closing does with work that was accepted.
@@ -10,6 +13,14 @@ pub type weir_close_mode = u32;
 pub const WEIR_DRAIN: weir_close_mode = 0;
 /// Drop whatever has not started.
 pub const WEIR_ABORT: weir_close_mode = 1;
+
+pub(super) fn close_mode(mode: weir_close_mode) -> Result<CloseMode> {
+    match mode {
+        WEIR_DRAIN => Ok(CloseMode::Drain),
+        WEIR_ABORT => Ok(CloseMode::Abort),
+        _ => bail!(InvalidArgument, "mode is {mode}, but must be WEIR_DRAIN or WEIR_ABORT"),
+    }
+}
 
 /// Frees the context of a callback. It runs on whichever thread lets go of the context last.
 pub type weir_destroy_fn = Option<unsafe extern "C-unwind" fn(context: *mut c_void)>;

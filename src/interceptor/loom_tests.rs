@@ -141,7 +141,7 @@ fn drain_handles_exactly_the_posts_that_it_accepted() {
         let posting = carrier.clone();
         let poster = thread::spawn(move || post(&posting).is_ok());
         carrier.poll(Timeout::NO_WAIT).unwrap();
-        carrier.stop(Stop::Drain);
+        carrier.stop(crate::close_mode::CloseMode::Drain);
         assert_eq!(carrier.wait(Timeout::FOREVER), Ok(Ok(())));
         let handled = count.handled.load(SeqCst);
         assert_eq!(handled, u32::from(poster.join().unwrap()));

@@ -14,7 +14,7 @@ mod registry;
 mod transport;
 
 pub use builtin::Firing;
-pub use carrier::{Carrier, CarrierOptions, Context, RunOptions, Scopes, Stop};
+pub use carrier::{Carrier, CarrierOptions, Context, RunOptions, Scopes};
 pub use graph::{Edge, Graph, Node, Periods, Role};
 pub use host::{Body, Host};
 pub use message::{Id, Kind, Message, NO_ID, SINK_ID, SOURCE_ID};

@@ -1,6 +1,7 @@
 //! What a host can set, and the limits on it. Defaults are already filled in here.
 
 use crate::bail;
+pub use crate::close_mode::CloseMode;
 use crate::error::{Result, check_limit};
 use crate::sync::Timeout;
 
@@ -200,12 +201,4 @@ pub struct Payload {
     pub timeout: Timeout,
     pub operation: Operation,
     pub nested: bool,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum CloseMode {
-    /// Run what was accepted.
-    Drain,
-    /// Drop what no worker has in hand.
-    Abort,
 }

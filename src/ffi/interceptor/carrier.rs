@@ -7,13 +7,12 @@ use std::ffi::c_void;
 
 use super::body::OwnedBody;
 use super::graph::weir_graph;
-use super::handler::stop_mode;
 use super::host::C;
 use super::message::{weir_body, weir_message};
 use super::registry::{weir_registry, with_registry};
 use super::transport::weir_transport;
 use crate::error::check_limit;
-use crate::ffi::library::weir_close_mode;
+use crate::ffi::library::{close_mode, weir_close_mode};
 use crate::ffi::status::{WEIR_OK, weir_status};
 use crate::ffi::support::{
     HostContext, array, borrow, create, destroy, guard, guard_or, read, write, write_optional,
@@ -261,7 +260,7 @@ pub unsafe extern "C" fn weir_carrier_stop(
 ) -> weir_status {
     guard(|| {
         // SAFETY: the header's contract.
-        unsafe { borrow(carrier) }?.stop(stop_mode(mode)?);
+        unsafe { borrow(carrier) }?.stop(close_mode(mode)?);
         Ok(())
     })
 }

@@ -9,10 +9,10 @@ use super::message::weir_message;
 use super::registry::HandleFn;
 use crate::bail;
 use crate::error::Result;
-use crate::ffi::library::{WEIR_ABORT, WEIR_DRAIN, weir_close_mode};
+use crate::ffi::library::{close_mode, weir_close_mode};
 use crate::ffi::status::weir_status;
 use crate::ffi::support::{guard, guard_or, required, write};
-use crate::interceptor::{Context, NO_ID, Stop};
+use crate::interceptor::{Context, NO_ID};
 
 /// The interceptor whose handler is running. It is Weir's, for that thread and that call alone.
 pub struct weir_interceptor;
@@ -26,14 +26,6 @@ pub type weir_handle_fn = Option<
         message: *mut weir_message,
     ) -> weir_status,
 >;
-
-pub(super) fn stop_mode(mode: weir_close_mode) -> Result<Stop> {
-    match mode {
-        WEIR_DRAIN => Ok(Stop::Drain),
-        WEIR_ABORT => Ok(Stop::Abort),
-        _ => bail!(InvalidArgument, "mode is {mode}, but must be WEIR_DRAIN or WEIR_ABORT"),
-    }
-}
 
 /// What a `weir_interceptor` points at.
 pub(super) struct Call<'a, 'b> {
@@ -149,7 +141,7 @@ pub unsafe extern "C" fn weir_interceptor_stop_carrier(
 ) -> weir_status {
     guard(|| {
         // SAFETY: the header's contract.
-        unsafe { reach(interceptor) }?.context.stop(stop_mode(mode)?);
+        unsafe { reach(interceptor) }?.context.stop(close_mode(mode)?);
         Ok(())
     })
 }

@@ -2,11 +2,10 @@
 
 use std::ffi::{c_char, c_void};
 
-use super::close_mode;
 use super::handles::{weir_batch, weir_instance, weir_instance_set, weir_model};
 use super::pools::{WEIR_GLOBAL, pool_name};
 use crate::error::Result;
-use crate::ffi::library::weir_close_mode;
+use crate::ffi::library::{close_mode, weir_close_mode};
 use crate::ffi::status::weir_status;
 use crate::ffi::support::{self, boolean, borrow, guard};
 use crate::scheduler::options::{InstanceOptions, MAX_NEEDS, Need};

@@ -17,18 +17,7 @@ pub mod instance;
 pub mod instance_set;
 pub mod batch;
 
-use crate::bail;
-use crate::error::Result;
-use crate::ffi::library::{WEIR_ABORT, WEIR_DRAIN, weir_close_mode};
-use crate::scheduler::options::{CloseMode, UNLIMITED};
-
-fn close_mode(mode: weir_close_mode) -> Result<CloseMode> {
-    match mode {
-        WEIR_DRAIN => Ok(CloseMode::Drain),
-        WEIR_ABORT => Ok(CloseMode::Abort),
-        _ => bail!(InvalidArgument, "mode is {mode}, but must be WEIR_DRAIN or WEIR_ABORT"),
-    }
-}
+use crate::scheduler::options::UNLIMITED;
 
 fn or_unlimited(limit: u64) -> u64 {
     if limit == 0 { UNLIMITED } else { limit }

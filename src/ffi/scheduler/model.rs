@@ -2,9 +2,9 @@
 
 use super::handles::{weir_model, weir_scheduler};
 use super::model_options::{self, queue_limit, read_sizes, weir_model_options};
+use super::or_unlimited;
 use super::payload::{self, weir_payload, weir_ticket};
-use super::{close_mode, or_unlimited};
-use crate::ffi::library::weir_close_mode;
+use crate::ffi::library::{close_mode, weir_close_mode};
 use crate::ffi::status::weir_status;
 use crate::ffi::support::{self, borrow, guard, required};
 use crate::scheduler::Model;

@@ -5,10 +5,9 @@
 
 use std::ffi::c_char;
 
-use super::close_mode;
 use super::handles::weir_scheduler;
 use crate::error::Result;
-use crate::ffi::library::weir_close_mode;
+use crate::ffi::library::{close_mode, weir_close_mode};
 use crate::ffi::status::weir_status;
 use crate::ffi::support::{self, boolean, borrow, guard};
 use crate::scheduler::options::{MAX_POOL_LIMITS, Place, PoolName, SchedulerOptions};

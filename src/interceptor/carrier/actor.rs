@@ -110,7 +110,7 @@ impl<'a, H: Host> Context<'a, H> {
         !self.core.phase().admits()
     }
 
-    pub fn stop(&self, how: super::Stop) {
+    pub fn stop(&self, how: crate::close_mode::CloseMode) {
         self.core.stop(self.run, how);
     }
 

@@ -1,10 +1,10 @@
 //! The ways in which a run ends, and what a quiet rank does about them.
 
-use super::Stop;
 use super::actor::{Actor, Behaviour};
 use super::core::{Core, Hold, Locked, Phase};
 use super::judge::Report;
 use super::run::Run;
+use crate::close_mode::CloseMode;
 use crate::error::{Error, Status};
 use crate::interceptor::builtin::UNLIMITED;
 use crate::interceptor::transport::Signal;
@@ -111,11 +111,11 @@ impl<H: Host> Core<H> {
     }
 
     /// Like `abort` and `halt`, this is for a caller that keeps `run` from ending meanwhile.
-    pub(super) fn stop(&self, run: &Run<H>, how: Stop) {
+    pub(super) fn stop(&self, run: &Run<H>, how: CloseMode) {
         match how {
-            Stop::Drain if self.drain() => drop(self.signal_others(run, &Signal::Drain)),
-            Stop::Drain => {}
-            Stop::Abort => {
+            CloseMode::Drain if self.drain() => drop(self.signal_others(run, &Signal::Drain)),
+            CloseMode::Drain => {}
+            CloseMode::Abort => {
                 let error = Status::Cancelled.because(c"the run was aborted");
                 self.abort(run, Failure::of_rank(self.rank, error));
             }

@@ -21,6 +21,7 @@ use self::core::{Busy, Phase, State};
 use super::graph::Plan;
 use super::{Failure, Graph, Host, Kind, Message, NO_ID, Outcome, Registry, Transport};
 use crate::bail;
+use crate::close_mode::CloseMode;
 use crate::error::{Error, Result, Status, check_limit};
 use crate::sync::{Arc, Bell, Event, Instant, Mutex, ThreadId, Timeout, spawn};
 use actor::Actor;
@@ -36,14 +37,6 @@ pub struct CarrierOptions<'a, H: Host> {
     pub registry: &'a Registry<H>,
     pub transport: Option<Arc<Transport<H>>>,
     pub root_scope: usize,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Stop {
-    /// Take no new work, and finish what is in flight.
-    Drain,
-    /// Release what is in flight.
-    Abort,
 }
 
 /// Its threads keep it alive until `destroy`.
@@ -189,7 +182,7 @@ impl<H: Host> Carrier<H> {
     }
 
     /// Stops the run on every rank, without waiting. It does nothing if there is no run.
-    pub fn stop(&self, how: Stop) {
+    pub fn stop(&self, how: CloseMode) {
         if let Some(Hold { core, run, .. }) = &Hold::new(self.0.clone(), |_| true) {
             core.stop(run, how);
         }
