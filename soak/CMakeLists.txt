@@ -1,0 +1,3 @@
+set_directory_properties(PROPERTIES LABELS soak)
+
+add_subdirectory(fuzz)
