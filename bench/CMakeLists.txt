@@ -24,7 +24,8 @@ find_package(nlohmann_json 3 QUIET)
 weir_skip_suite_unless(nlohmann_json_FOUND)
 
 set(CMAKE_CXX_STANDARD 20)
-add_library(bench_harness STATIC harness/measure.cpp harness/report.cpp harness/suite.cpp)
+add_library(bench_harness STATIC
+  harness/measure.cpp harness/process.cpp harness/report.cpp harness/suite.cpp)
 target_include_directories(bench_harness PUBLIC "${CMAKE_CURRENT_SOURCE_DIR}")
 target_link_libraries(bench_harness PUBLIC Threads::Threads PRIVATE nlohmann_json::nlohmann_json)
 

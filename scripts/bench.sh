@@ -67,14 +67,14 @@ Machine: $cpu, $(nproc) cores, $memory GiB, $(uname -s -r -m).
 Compilers: $(c++ --version | head -n 1); $(rustc --version).
 
 A figure is the median of interleaved repetitions, with the middle half of them in brackets.
-A ratio above 1 means that Weir is better.
+A ratio is the median of the repetitions' own ratios. Above 1, Weir is better.
 END
 }
 
 # A case with several peers is judged by its worst ratio.
 summarise() {
     jq -r '
-        map({name: "`\(.suite)/\(.case)`", met}) | group_by(.name) as $cases
+        map(select(has("target")) | {name: "`\(.suite)/\(.case)`", met}) | group_by(.name) as $cases
         | [$cases[] | select(all(.met) | not) | .[0].name] as $missed
         | "\(($cases | length) - ($missed | length)) of \($cases | length) targets met."
           + if $missed == [] then "" else " Missed: \($missed | join(", "))." end' "$1"

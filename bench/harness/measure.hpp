@@ -4,9 +4,12 @@
 #include <chrono>
 #include <cstdint>
 #include <string_view>
+#include <thread>
 #include <vector>
 
 namespace bench {
+
+constexpr std::size_t cache_line = 64;
 
 class Stopwatch {
 public:
@@ -71,5 +74,20 @@ inline void check(bool holds, const char* expected, Location where = Location::c
 /// Fails unless a count or a sum, named by `what`, is as expected.
 void check_equal(std::uint64_t actual, std::uint64_t expected, const char* what,
                  Location where = Location::current());
+
+/// Waits without sleeping. After two microseconds it yields between looks, since the thread that it
+/// waits for may need this core.
+template <class Ready>
+void poll_until(Ready ready) {
+    constexpr int looks_between_clock_reads = 256;
+    for (const Stopwatch watch; watch.elapsed() < std::chrono::microseconds(2);) {
+        for (int i = 0; i < looks_between_clock_reads; ++i) {
+            if (ready()) return;
+        }
+    }
+    for (const Stopwatch watch; !ready(); std::this_thread::yield()) {
+        check(watch.elapsed() < std::chrono::minutes(2), "what is polled for comes");
+    }
+}
 
 }  // namespace bench

@@ -22,7 +22,7 @@ constexpr std::array<Column, 8> columns{{{"Case", 19},
                                          {"Weir", 22},
                                          {"Peer", 22},
                                          {"Peer's figure", 22},
-                                         {"Ratio", 6},
+                                         {"Ratio", 19},
                                          {"Target", 6},
                                          {"Result", 6}}};
 
@@ -63,6 +63,10 @@ void print_cells(std::ostream& out, const Cells& cells) {
     out << "|\n" << std::flush;
 }
 
+std::array<double, 2> quartiles(const Figure& figure) {
+    return {figure.lower_quartile, figure.upper_quartile};
+}
+
 }  // namespace
 
 Figure Figure::of(const std::vector<double>& samples) {
@@ -86,8 +90,10 @@ void print_table_head(std::ostream& out) {
 }
 
 void print_table_row(std::ostream& out, const Row& row) {
-    print_cells(out, {"`" + row.name + "`", row.unit, text(row.weir), row.peer_name, text(row.peer),
-                      rounded(row.ratio), text(row.target), row.met() ? "met" : "missed"});
+    const char* result = row.met() ? "met" : "missed";
+    print_cells(out,
+                {"`" + row.name + "`", row.unit, text(row.weir), row.peer_name, text(row.peer),
+                 text(row.ratio), row.target ? text(*row.target) : "", row.target ? result : ""});
 }
 
 void print_json(std::ostream& out, const std::vector<Row>& rows) {
@@ -99,11 +105,14 @@ void print_json(std::ostream& out, const std::vector<Row>& rows) {
                         {"weir", row.weir.median},
                         {"peer_name", row.peer_name},
                         {"peer", row.peer.median},
-                        {"ratio", row.ratio},
-                        {"target", row.target},
-                        {"met", row.met()},
-                        {"weir_quartiles", {row.weir.lower_quartile, row.weir.upper_quartile}},
-                        {"peer_quartiles", {row.peer.lower_quartile, row.peer.upper_quartile}}});
+                        {"ratio", row.ratio.median},
+                        {"weir_quartiles", quartiles(row.weir)},
+                        {"peer_quartiles", quartiles(row.peer)},
+                        {"ratio_quartiles", quartiles(row.ratio)}});
+        if (row.target) {
+            list.back()["target"] = *row.target;
+            list.back()["met"] = row.met();
+        }
     }
     out << list.dump(2) << '\n';
 }

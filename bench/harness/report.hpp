@@ -1,13 +1,14 @@
 // Results, as a Markdown table and as JSON.
 #pragma once
 
+#include <optional>
 #include <ostream>
 #include <string>
 #include <vector>
 
 namespace bench {
 
-/// The median of one side's samples, and the middle half of them.
+/// The median of some samples, and the middle half of them.
 struct Figure {
     double median;
     double lower_quartile;
@@ -26,10 +27,10 @@ struct Row {
     Figure weir;
     std::string peer_name;
     Figure peer;
-    double ratio;
-    double target;
+    Figure ratio;
+    std::optional<double> target;
 
-    [[nodiscard]] bool met() const { return ratio >= target; }
+    [[nodiscard]] bool met() const { return ratio.median >= target.value_or(0); }
 };
 
 void print_table_head(std::ostream& out);

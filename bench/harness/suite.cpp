@@ -80,8 +80,23 @@ void keep_only(const std::vector<std::string>& names, std::vector<Case>& cases) 
                   [&](const Case& one) { return !names.empty() && !contains(names, one.name); });
 }
 
-/// Returns Weir's figure, then each peer's. The samplers, and so their fixtures, end here.
-std::vector<Figure> take_turns(Case& one, const Effort& effort) {
+/// One side's samples, turn by turn.
+using Turns = std::vector<Sample>;
+
+Sample take_sample(const Case& one, const Peer& side, const Effort& effort) {
+    Sample sample = side.sample(effort);
+    check_equal(sample.figures.size(), one.parts.size(), "the count of figures in a sample");
+    for (const double figure : sample.figures) {
+        if (!std::isfinite(figure) || figure <= 0) {
+            throw std::runtime_error(one.name + ": " + side.name + " measured " +
+                                     std::to_string(figure) + ", which is not a figure");
+        }
+    }
+    return sample;
+}
+
+/// Returns Weir's turns, then each peer's. The samplers, and so their fixtures, end here.
+std::vector<Turns> take_turns(Case& one, const Effort& effort) {
     std::vector<Peer> sides;
     sides.push_back({"Weir", std::exchange(one.weir, nullptr)});
     for (Peer& peer : one.peers) {
@@ -91,21 +106,45 @@ std::vector<Figure> take_turns(Case& one, const Effort& effort) {
         side.sample(effort);
     }
 
-    std::vector<std::vector<double>> samples(sides.size());
+    std::vector<Turns> turns(sides.size());
     const int repetitions = effort.pick(one.repetitions.quick, one.repetitions.full);
     for (int repetition = 0; repetition < repetitions; ++repetition) {
         for (std::size_t side = 0; side < sides.size(); ++side) {
-            const double sample = sides[side].sample(effort);
-            if (!std::isfinite(sample) || sample <= 0) {
-                throw std::runtime_error(one.name + ": " + sides[side].name + " measured " +
-                                         std::to_string(sample) + ", which is not a figure");
-            }
-            samples[side].push_back(sample);
+            turns[side].push_back(take_sample(one, sides[side], effort));
         }
     }
-    std::vector<Figure> figures(sides.size());
-    std::transform(samples.begin(), samples.end(), figures.begin(), Figure::of);
+    return turns;
+}
+
+std::vector<double> figures_of(const Turns& turns, std::size_t part) {
+    std::vector<double> figures;
+    for (const Sample& sample : turns) {
+        figures.push_back(sample.figures[part]);
+    }
     return figures;
+}
+
+Figure ratio_of(const std::vector<double>& weir, const std::vector<double>& peer, Better better) {
+    std::vector<double> ratios;
+    for (std::size_t i = 0; i < weir.size(); ++i) {
+        ratios.push_back(better == Better::lower ? peer[i] / weir[i] : weir[i] / peer[i]);
+    }
+    return Figure::of(ratios);
+}
+
+std::vector<Row> run_case(const std::string& suite, Case& one, const Effort& effort) {
+    const std::vector<Turns> turns = take_turns(one, effort);
+    std::vector<Row> rows;
+    for (std::size_t part = 0; part < one.parts.size(); ++part) {
+        const std::vector<double> weir = figures_of(turns.front(), part);
+        for (std::size_t i = 0; i < one.peers.size(); ++i) {
+            const std::vector<double> peer = figures_of(turns[i + 1], part);
+            rows.push_back({suite, one.name + one.parts[part], one.unit, Figure::of(weir),
+                            one.peers[i].name, Figure::of(peer), ratio_of(weir, peer, one.better),
+                            one.target});
+        }
+    }
+    return rows;
 }
 
 std::vector<Row> compare(const std::string& suite, std::vector<Case>& cases, const Effort& effort) {
@@ -115,15 +154,9 @@ std::vector<Row> compare(const std::string& suite, std::vector<Case>& cases, con
     std::cout << "### " << suite << "\n\n";
     print_table_head(std::cout);
     for (Case& one : cases) {
-        const std::vector<Figure> figures = take_turns(one, effort);
-        const Figure& weir = figures.front();
-        for (std::size_t i = 0; i < one.peers.size(); ++i) {
-            const Figure& peer = figures[i + 1];
-            const double ratio =
-                one.better == Better::lower ? peer.median / weir.median : weir.median / peer.median;
-            rows.push_back(
-                {suite, one.name, one.unit, weir, one.peers[i].name, peer, ratio, one.target});
-            print_table_row(std::cout, rows.back());
+        for (const Row& row : run_case(suite, one, effort)) {
+            print_table_row(std::cout, row);
+            rows.push_back(row);
         }
         if (!one.note.empty() && !contains(notes, one.note)) {
             notes.push_back(one.note);
@@ -140,8 +173,11 @@ std::vector<Row> compare(const std::string& suite, std::vector<Case>& cases, con
 void run_weir_alone(std::vector<Case>& cases, const Effort& effort) {
     for (Case& one : cases) {
         one.peers.clear();
-        const Figure weir = take_turns(one, effort).front();
-        std::cout << one.name << ": " << weir << ' ' << one.unit << '\n' << std::flush;
+        const Turns turns = take_turns(one, effort).front();
+        for (std::size_t part = 0; part < one.parts.size(); ++part) {
+            std::cout << one.name << one.parts[part] << ": " << Figure::of(figures_of(turns, part))
+                      << ' ' << one.unit << std::endl;
+        }
     }
 }
 

@@ -7,13 +7,16 @@
 //       });
 //   }
 //
-// Each side of a case is sampled once to warm up. Then the sides take turns, so that a change in
-// the machine's speed falls on all of them alike, and their medians are compared.
+// Each side of a case is sampled once to warm up. Then the sides take turns. Each turn gives a
+// ratio, and the median of those counts, so a change in the machine's speed spoils only the turn
+// that it falls in. Many short turns are therefore better than a few long ones.
 #pragma once
 
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "harness/measure.hpp"
@@ -30,11 +33,19 @@ struct Effort {
     }
 };
 
-/// Does the work once, checks its result, and returns one positive figure in the case's unit.
-using Sampler = std::function<double(const Effort&)>;
+/// One positive figure in the case's unit, or one for each of the case's `parts`.
+struct Sample {
+    Sample(double figure) : figures{figure} {}
+    Sample(std::vector<double> all) : figures(std::move(all)) {}
+
+    std::vector<double> figures;
+};
+
+/// Does the work once, and checks its result.
+using Sampler = std::function<Sample(const Effort&)>;
 
 /// A sampler for a side that is slow to set up. It builds `Fixture(args...)` for the warm-up, calls
-/// its `double sample(const Effort&)` for each turn, and destroys it when the case ends.
+/// its `sample(const Effort&)` for each turn, and destroys it when the case ends.
 template <class Fixture, class... Args>
 Sampler fixture(Args... args) {
     return [args..., kept = std::shared_ptr<Fixture>()](const Effort& effort) mutable {
@@ -44,6 +55,10 @@ Sampler fixture(Args... args) {
         return kept->sample(effort);
     };
 }
+
+/// Takes each sample in a process of its own, whose threads and memory end with it. The calling
+/// process must not have started any thread.
+Sampler in_new_process(Sampler sample);
 
 struct Peer {
     std::string name;
@@ -62,12 +77,15 @@ struct Case {
     std::string unit;
     Better better;
     /// The least ratio, against every peer, that counts as met. Above 1, Weir is the better.
-    double target;
+    /// Without one, the case only informs.
+    std::optional<double> target;
     Sampler weir;
     std::vector<Peer> peers;
     Repetitions repetitions = {};
     /// What a reader must know to judge the figures; printed under the table.
     std::string note = {};
+    /// Endings for the name, if a sample has several figures. Each gets its own rows.
+    std::vector<std::string> parts = {""};
 };
 
 /// Reads the command line (see `--help`), runs the cases, prints a Markdown table, and returns the

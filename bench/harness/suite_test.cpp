@@ -23,13 +23,14 @@ bench::Sampler replay(char letter, std::vector<double> samples) {
     };
 }
 
-/// After a warm-up that must not count, Weir's median is 2 and the peer's is 6.
+/// After a warm-up that must not count, Weir's median is 2 and the peer's is 6. Turn by turn, the
+/// peer's figure is 0.5, 7 and 2.5 times Weir's.
 bench::Case two_against_six(const char* name, Better better) {
     return {.name = name,
             .unit = "ns",
             .better = better,
-            .target = 3,
-            .weir = replay('w', {1000, 9, 1, 2}),
+            .target = 2.5,
+            .weir = replay('w', {1000, 12, 1, 2}),
             .peers = {{"peer", replay('p', {1000, 6, 7, 5})}},
             .repetitions = {.quick = 3, .full = 4}};
 }
@@ -53,13 +54,26 @@ int main() {
     check(run({"--quick", "--json", "harness.json"}, cases) == 0, "a missed target is no failure");
     const auto rows = nlohmann::json::parse(std::ifstream("harness.json"));
     check(rows.size() == 2 && rows[0]["weir"] == 2 && rows[0]["peer"] == 6, "figures are medians");
-    check(rows[0]["weir_quartiles"] == nlohmann::json{1.5, 5.5}, "the spread is the middle half");
-    check(rows[0]["ratio"] == 3 && rows[0]["met"] == true, "less time is better");
-    check(rows[1]["ratio"] == 2.0 / 6 && rows[1]["met"] == false, "a lower rate is worse");
+    check(rows[0]["weir_quartiles"] == nlohmann::json{1.5, 7}, "the spread is the middle half");
+    check(rows[0]["ratio"] == 2.5 && rows[0]["met"] == true, "ratios are taken turn by turn");
+    check(rows[1]["ratio"] == 2.0 / 5 && rows[1]["met"] == false, "a lower rate is worse");
 
     check(run({"--quick", "--case", "rate"}, cases) == 0, "one case can be chosen");
     check(turns == "wpwpwpwp", "the sides of that case alone take turns");
     check(run({"--quick", "--case", "absent"}, cases) == 1, "an unknown case is refused");
+
+    bench::Case parts = cases.front();
+    parts.target.reset();
+    parts.parts = {"_first", "_second"};
+    parts.weir = bench::in_new_process([](const bench::Effort&) { return std::vector{1.0, 2.0}; });
+    parts.peers.front().sample = [](const bench::Effort&) { return std::vector{3.0, 8.0}; };
+    check(run({"--quick", "--json", "harness.json"}, {parts}) == 0, "a sample can have parts");
+    const auto second = nlohmann::json::parse(std::ifstream("harness.json")).at(1);
+    check(second["case"] == "time_second" && second["ratio"] == 4, "each part has its row");
+    check(!second.contains("met"), "a row without a target is not judged");
+
+    parts.weir = bench::in_new_process([](const bench::Effort&) -> double { bench::fail("no"); });
+    check(run({"--quick"}, {parts}) == 1, "a failure in another process fails the run");
 
     bench::Case empty = cases.front();
     empty.weir = replay('w', {1, 1, 0, 1});

@@ -1,5 +1,5 @@
 // The loads that both servers are put under. A Server has a constructor from a Deployment and
-// Replies, and `submit(Caller)`.
+// Replies, `submit(Caller)`, and `caller_of(Reply)`.
 #pragma once
 
 #include <algorithm>
@@ -32,8 +32,10 @@ public:
         server_.submit(caller);
     }
 
+    [[nodiscard]] bool has_reply() const { return replies_.has_next(); }
+
     Caller receive() {
-        const Caller caller = replies_.take();
+        const Caller caller = Server::caller_of(replies_.take());
         check(caller < callers() && waiting_[caller], "a reply is to a request in flight");
         waiting_[caller] = false;
         return caller;
@@ -42,7 +44,7 @@ public:
 private:
     Replies replies_;
     Server server_;
-    std::vector<bool> waiting_;
+    std::vector<std::uint8_t> waiting_;
 };
 
 /// One request at a time, with a pause before each. Microseconds, the median.
@@ -53,7 +55,7 @@ public:
 
     double sample(const Effort& effort) {
         std::vector<double> trips;
-        for (const Stopwatch run; run.elapsed() < effort.pick(100ms, 300ms);) {
+        for (const Stopwatch run; run.elapsed() < effort.pick(40ms, 100ms);) {
             std::this_thread::sleep_for(pause_);
             const Stopwatch trip;
             client_.send(0);
@@ -75,24 +77,31 @@ public:
     explicit Throughput(Caller models) : client_(deployment(models)) {}
 
     double sample(const Effort& effort) {
-        const Stopwatch run;
         for (Caller caller = 0; caller < client_.callers(); ++caller) {
             client_.send(caller);
         }
-        std::uint64_t requests = client_.callers();
-        while (run.elapsed() < effort.pick(200ms, 600ms)) {
+        // Filling and emptying the server are not timed.
+        keep_busy(10ms);
+        const double rate = keep_busy(effort.pick(50ms, 150ms));
+        for (Caller i = 0; i < client_.callers(); ++i) {
+            client_.receive();
+        }
+        return rate;
+    }
+
+private:
+    double keep_busy(std::chrono::milliseconds length) {
+        const Stopwatch run;
+        double requests = 0;
+        do {
             for (Caller i = 0; i < client_.callers(); ++i) {
                 client_.send(client_.receive());
             }
             requests += client_.callers();
-        }
-        for (Caller i = 0; i < client_.callers(); ++i) {
-            client_.receive();
-        }
-        return static_cast<double>(requests) / run.seconds();
+        } while (run.elapsed() < length);
+        return requests / run.seconds();
     }
 
-private:
     /// The delay and the number of callers are those at which Triton is fastest. With no delay its
     /// batches stay small, and with more callers its request objects fall out of the cache.
     static Deployment deployment(Caller models) {

@@ -60,12 +60,12 @@ inline Owned<weir_instance> create_instance(const Owned<weir_model>& model, bool
     return create(weir_instance_create, model, options);
 }
 
-inline void enqueue(const Owned<weir_model>& model, void* data, std::int64_t timeout_ns = 0,
+inline void enqueue(weir_model* model, void* data, std::int64_t timeout_ns = 0,
                     weir_ticket* ticket = nullptr) {
     auto payload = WEIR_INIT(weir_payload);
     payload.data = data;
     payload.timeout_ns = timeout_ns;
-    ok(weir_model_enqueue(model.get(), &payload, WEIR_NO_WAIT, ticket));
+    ok(weir_model_enqueue(model, &payload, WEIR_NO_WAIT, ticket));
 }
 
 inline weir_model_stats stats_of(const Owned<weir_model>& model) {

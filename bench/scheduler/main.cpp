@@ -22,6 +22,8 @@ constexpr const char* unrelated_note =
     "The two models that share the pool hold it for 100 ms each. The ratio "
     "grows with that time.";
 
+constexpr Repetitions short_turns{.quick = 21, .full = 41};
+
 /// Puts both servers under the same load.
 template <template <class> class Load, class... Args>
 Case beside_triton(const std::string& name, const char* unit, Better better, double target,
@@ -32,7 +34,7 @@ Case beside_triton(const std::string& name, const char* unit, Better better, dou
             .target = target,
             .weir = fixture<Load<WeirServer>>(args...),
             .peers = {{"Triton", fixture<Load<TritonServer>>(args...)}},
-            .repetitions = {.quick = 9, .full = 21},
+            .repetitions = short_turns,
             .note = note};
 }
 
@@ -45,6 +47,13 @@ Case throughput(Caller models) {
                                      Better::higher, 10, triton_note, models);
 }
 
+Case unrelated_delay() {
+    Case one =
+        beside_triton<UnrelatedDelay>("unrelated_delay", "µs", Better::lower, 100, unrelated_note);
+    one.repetitions = {};
+    return one;
+}
+
 Case single_thread(const char* name, double target, Sampler weir, Peer peer) {
     return {.name = name,
             .unit = "ns",
@@ -52,7 +61,7 @@ Case single_thread(const char* name, double target, Sampler weir, Peer peer) {
             .target = target,
             .weir = std::move(weir),
             .peers = {std::move(peer)},
-            .repetitions = {.quick = 9, .full = 21}};
+            .repetitions = short_turns};
 }
 
 std::vector<Case> cases() {
@@ -62,7 +71,7 @@ std::vector<Case> cases() {
         throughput(1),
         throughput(16),
         throughput(128),
-        beside_triton<UnrelatedDelay>("unrelated_delay", "µs", Better::lower, 100, unrelated_note),
+        unrelated_delay(),
         single_thread("one_thread", 0.33, time_one_model, {"locked deque", time_locked_deque}),
         single_thread("many_models", 0.5, time_many_models(1000),
                       {"Weir, 10 models", time_many_models(10)}),

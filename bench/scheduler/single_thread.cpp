@@ -16,7 +16,7 @@ namespace {
 using namespace std::chrono_literals;
 
 std::chrono::milliseconds sample_length(const Effort& effort) {
-    return effort.pick(50ms, 200ms);
+    return effort.pick(25ms, 100ms);
 }
 
 void* only_payload_of(const weir_batch* batch) {
@@ -31,7 +31,7 @@ public:
             member.model = create(weir_model_create, scheduler_, WEIR_INIT(weir_model_options));
             member.instance = create_instance(member.model, true, set_.get());
             for (std::uint64_t i = 0; i < backlog; ++i) {
-                enqueue(member.model, &member);
+                enqueue(member.model.get(), &member);
             }
         }
     }
@@ -42,7 +42,7 @@ public:
             ok(weir_instance_set_dequeue(set_.get(), WEIR_NO_WAIT, &batch));
             Member& member = *static_cast<Member*>(only_payload_of(batch));
             weir_batch_release(batch);
-            enqueue(member.model, &member);
+            enqueue(member.model.get(), &member);
             ++member.turns;
         });
         const std::uint64_t turns = members_.front().turns;
@@ -93,7 +93,7 @@ public:
             weir_ticket& ticket = tickets_[random_() % tickets_.size()];
             ok(weir_model_cancel(model_.get(), ticket));
             enqueue_to_stay(ticket);
-            enqueue(model_, nullptr, 1);
+            enqueue(model_.get(), nullptr, 1);
             ++steps_;
         });
         // The timer thread does the expiring, and the clock runs until it has caught up.
@@ -112,7 +112,7 @@ public:
 private:
     /// Deadlines are far off and out of order, so that keeping track of them is not trivial.
     void enqueue_to_stay(weir_ticket& ticket) {
-        enqueue(model_, nullptr, WEIR_SECONDS(3600) + WEIR_US(random_()), &ticket);
+        enqueue(model_.get(), nullptr, WEIR_SECONDS(3600) + WEIR_US(random_()), &ticket);
     }
 
     static void count_drop(void* context, void* /*data*/, weir_status reason) {
@@ -131,7 +131,7 @@ private:
     std::uint64_t steps_ = 0;
     std::uint64_t cancelled_ = 0;
     // On a cache line of its own, since the timer thread writes it.
-    alignas(64) std::atomic<std::uint64_t> expired_{0};
+    alignas(cache_line) std::atomic<std::uint64_t> expired_{0};
 };
 
 }  // namespace
@@ -142,7 +142,7 @@ double time_one_model(const Effort& effort) {
     const auto instance = create_instance(model, false);
     std::uint64_t steps = 0;
     const double ns = ns_per_step(sample_length(effort), [&] {
-        enqueue(model, &steps);
+        enqueue(model.get(), &steps);
         weir_batch* batch = nullptr;
         ok(weir_instance_dequeue(instance.get(), WEIR_NO_WAIT, &batch));
         check(only_payload_of(batch) == &steps, "what was enqueued comes out");

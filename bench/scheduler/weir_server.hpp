@@ -20,6 +20,7 @@ public:
     ~WeirServer();
 
     void submit(Caller caller);
+    static Caller caller_of(Reply reply) { return static_cast<const Request*>(reply)->caller; }
 
 private:
     struct Request {
@@ -27,14 +28,19 @@ private:
         std::chrono::microseconds hold;
     };
 
+    /// Where a caller's requests go, and its latest one.
+    struct Route {
+        weir_model* model;
+        std::chrono::microseconds hold;
+        std::unique_ptr<Request> request;
+    };
+
     static void work(weir_instance* instance, Replies& replies);
 
-    Deployment deployment_;
     Owned<weir_scheduler> scheduler_;
     std::vector<Owned<weir_model>> models_;
     std::vector<Owned<weir_instance>> instances_;
-    /// Each caller's latest request. As in a request handler, the thread that made it frees it.
-    std::vector<std::unique_ptr<Request>> requests_;
+    std::vector<Route> routes_;
     std::vector<std::jthread> workers_;
 };
 

@@ -16,6 +16,9 @@ namespace {
 namespace fs = std::filesystem;
 using triton::api;
 
+/// The call that this worker has answered, and not yet released.
+thread_local void* answered = nullptr;
+
 std::string model_name(std::size_t index) {
     return "model_" + std::to_string(index);
 }
@@ -99,14 +102,13 @@ void TritonServer::build_request(Call& call, const std::string& model) {
 void TritonServer::on_response(triton::Response* response, std::uint32_t /*flags*/, void* context) {
     api().check_response(response);
     api().response_delete(response);
-    static_cast<Call*>(context)->answered = true;
+    answered = context;
 }
 
 void TritonServer::on_release(triton::Request* /*request*/, std::uint32_t /*flags*/,
                               void* context) {
-    Call& call = *static_cast<Call*>(context);
-    check(std::exchange(call.answered, false), "Triton answers a request before it releases it");
-    call.replies->post({&call.caller, 1});
+    check(std::exchange(answered, nullptr) == context, "a request is answered, then released");
+    static_cast<Call*>(context)->replies->post({&context, 1});
 }
 
 }  // namespace bench

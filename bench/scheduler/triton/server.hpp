@@ -21,15 +21,16 @@ public:
     TritonServer& operator=(const TritonServer&) = delete;
 
     void submit(Caller caller);
+    static Caller caller_of(Reply reply) { return static_cast<const Call*>(reply)->caller; }
 
 private:
     /// A caller's request object. Reusing it, as Triton allows, skips building and checking it.
+    /// Nothing here is written during a run, so the client never misses the cache on it.
     struct Call {
         Caller caller;
         Replies* replies;
         std::int64_t hold_us;
         triton::Request* request = nullptr;
-        bool answered = false;
     };
 
     void build_request(Call& call, const std::string& model);
