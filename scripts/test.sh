@@ -25,7 +25,7 @@ With no STEP, all of these run:
   lint      clippy (also under --cfg loom), shellcheck, ruff, mypy
   header    include/weir.h is what src/ffi generates
   rust      the Rust tests
-  loom      the Rust tests that explore thread interleavings
+  loom      the models that explore thread interleavings, whole and broken on purpose
   c         the C and C++ tests in c_tests/
   adapters  the tests in adapters/, with real processes on loopback; installs MPI and gRPC
   examples  builds the examples and benchmarks, and runs their tests; fetches the model
@@ -35,6 +35,7 @@ With no STEP, all of these run:
   tidy      clang-tidy, on the given C and C++ FILEs or on all
 
 WEIR_CARGO_PROFILE=checked tests a library that has assertions and is quick to rebuild.
+WEIR_MODELS=TEXT runs only the loom models whose path contains TEXT.
 END
 }
 

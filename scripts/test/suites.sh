@@ -25,7 +25,8 @@ step_rust() {
 
 step_loom() {
     ensure_cargo
-    under_loom cargo_suite loom --release --lib loom
+    ensure_commands python3
+    under_loom suite loom python3 scripts/test/loom.py "$CARGO_TARGET_DIR/loom/copy" "${WEIR_MODELS:-}"
 }
 
 # Older sanitizers cannot start under the wider address randomisation of newer kernels. Some
