@@ -1,12 +1,9 @@
 //! Link arguments that cargo does not give a shared library by itself.
 
-/// Rises only if a released program would stop working.
-const ABI_MAJOR: u32 = 0;
-
 fn main() {
     println!("cargo::rerun-if-changed=build.rs");
     // Not `rustc-cdylib-link-arg`: cargo warns when the manifest does not list that crate type.
-    println!("cargo::rustc-link-arg=-Wl,-soname,libweir.so.{ABI_MAJOR}");
+    println!("cargo::rustc-link-arg=-Wl,-soname,libweir.so.{}", env!("CARGO_PKG_VERSION_MAJOR"));
     // The timer thread and thread-local destructors must outlive a `dlclose`.
     println!("cargo::rustc-link-arg=-Wl,-z,nodelete");
 }

@@ -9,7 +9,7 @@ ROOT = Path(__file__).resolve().parent.parent
 HOSTS = ROOT / "build_tests" / "hosts"
 BUILD = Path(os.environ.get("WEIR_BUILD_DIR", ROOT / "build" / "release"))
 VERSION = re.search(r'^version = "(.*)"', (ROOT / "Cargo.toml").read_text(), re.M)[1]
-SONAME = "libweir.so.0"
+SONAME = "libweir.so.1"
 SHARED = BUILD / "lib" / SONAME
 STATIC = BUILD / "lib" / "libweir.a"
 

@@ -117,14 +117,14 @@ def test_fetch_content_builds_from_a_git_url_and_follows_its_sources(tmp_path):
 
 
 def test_find_package_works_after_the_prefix_is_moved(tmp_path, installed):
-    finds = f"find_package(weir 0.1 REQUIRED)\nfind_package(weir {VERSION} EXACT REQUIRED)"
+    finds = f"find_package(weir 1.0 REQUIRED)\nfind_package(weir {VERSION} EXACT REQUIRED)"
     host = HostProject(tmp_path, finds + BOTH_PROGRAMS)
     host.configure(f"-DCMAKE_PREFIX_PATH={installed}")
     host.build()
     assert_both_programs_work(host)
 
 
-@pytest.mark.parametrize("wanted", ["0.999", "1.0"])
+@pytest.mark.parametrize("wanted", ["1.999", "2.0"])
 def test_find_package_refuses_a_version_that_it_cannot_serve(tmp_path, installed, wanted):
     host = HostProject(tmp_path, f"find_package(weir {wanted} REQUIRED)")
     assert f"version: {VERSION}" in host.configure(f"-DCMAKE_PREFIX_PATH={installed}", fails=True)

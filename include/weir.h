@@ -37,16 +37,19 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#define WEIR_VERSION "0.1.0"
+/// The version of this header. weir_version() is that of the library.
+#define WEIR_VERSION "1.0.0"
+#define WEIR_VERSION_MAJOR 1
+#define WEIR_VERSION_MINOR 0
+#define WEIR_VERSION_PATCH 0
 
-/* Timeouts. */
-#define WEIR_NO_WAIT INT64_C(0)
-#define WEIR_FOREVER INT64_MAX
+/// Microseconds, as the nanoseconds that Weir takes.
 #define WEIR_US(count) ((int64_t)((count)*INT64_C(1000)))
+/// Milliseconds, likewise.
 #define WEIR_MS(count) ((int64_t)((count)*INT64_C(1000000)))
+/// Seconds, likewise.
 #define WEIR_SECONDS(count) ((int64_t)((count)*INT64_C(1000000000)))
 
-/* Initialises any struct that has a struct_size: weir_payload p = WEIR_INIT(weir_payload); */
 #ifdef __cplusplus
 #define WEIR_INIT(type)                                                                            \
     ([] {                                                                                          \
@@ -55,6 +58,7 @@
         return weir_zeroed;                                                                        \
     }())
 #else
+/// Initialises any struct that has a struct_size: `weir_payload p = WEIR_INIT(weir_payload);`
 #define WEIR_INIT(type)                                                                            \
     { .struct_size = sizeof(type) }
 #endif
@@ -62,6 +66,9 @@
 #ifdef __cplusplus
 extern "C" {
 #endif
+
+/* An FFI such as cffi can read the text between the two marks as it is. */
+/* WEIR_DECLARATIONS */
 
 /* ----------------------------------------------------------------------------------------------
  * Status codes
@@ -143,6 +150,12 @@ const char *weir_last_error(void);
 /* ----------------------------------------------------------------------------------------------
  * The library as a whole
  * ---------------------------------------------------------------------------------------------- */
+
+/// As a timeout: do not wait.
+#define WEIR_NO_WAIT 0
+
+/// As a timeout: wait without end.
+#define WEIR_FOREVER 9223372036854775807
 
 /// What closing does with work that was accepted.
 typedef uint32_t weir_close_mode;
@@ -945,7 +958,7 @@ typedef uint64_t weir_member_id;
 typedef uint64_t weir_wait_id;
 
 /// For a wait or a request on nobody's behalf.
-#define WEIR_NO_MEMBER UINT64_MAX
+#define WEIR_NO_MEMBER 0xFFFFFFFFFFFFFFFF
 
 /// In place of a round's number: whichever is running.
 #define WEIR_THIS_ROUND 0
@@ -2088,6 +2101,12 @@ weir_status weir_carrier_submit(weir_carrier *carrier,
 /// WEIR_CANCELLED once running handlers and deferred firings have finished.
 weir_status weir_carrier_stop(weir_carrier *carrier, weir_close_mode mode);
 
+/* WEIR_DECLARATIONS */
+
+#ifdef __cplusplus
+}
+#endif
+
 /* The id of no interceptor: the source of WEIR_MESSAGE_START, for one. */
 #define WEIR_NO_ID INT64_MIN
 
@@ -2125,10 +2144,6 @@ weir_status weir_carrier_stop(weir_carrier *carrier, weir_close_mode mode);
 #define WEIR_C_LINKAGE extern "C"
 #else
 #define WEIR_C_LINKAGE extern
-#endif
-
-#ifdef __cplusplus
-}
 #endif
 
 #endif /* WEIR_H */

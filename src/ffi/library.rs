@@ -7,6 +7,11 @@ use crate::close_mode::CloseMode;
 use crate::error::Result;
 use crate::sync::{self, Timeout};
 
+/// As a timeout: do not wait.
+pub const WEIR_NO_WAIT: i64 = 0;
+/// As a timeout: wait without end.
+pub const WEIR_FOREVER: i64 = 9223372036854775807;
+
 /// What closing does with work that was accepted.
 pub type weir_close_mode = u32;
 /// Let it run.

@@ -2,7 +2,8 @@
 //!
 //! cbindgen sorts a crate's items by kind. To read like a manual, the header is instead made one
 //! item at a time, in the order of the source under src/ffi. A file's `//!` text opens its
-//! section, and a hand-written `macros.h` beside a `mod.rs` closes that module's.
+//! section. The hand-written `macros.h` files come last, so that the declarations are one run of
+//! text which an FFI such as cffi reads with no preprocessor.
 
 use std::error::Error;
 use std::fs;
@@ -30,17 +31,27 @@ fn header(root: &Path) -> Result<String> {
     let manifest = fs::read_to_string(root.join("Cargo.toml"))?;
     let version = manifest.lines().find_map(|line| line.strip_prefix("version = "));
     let version = version.ok_or("Cargo.toml has no version")?;
+    let numbers = ["MAJOR", "MINOR", "PATCH"].iter().zip(version.trim_matches('"').split('.'));
+    let numbers: String =
+        numbers.map(|(name, number)| format!("#define WEIR_VERSION_{name} {number}\n")).collect();
     let top = Module::read(root.join("src/ffi/mod.rs"))?;
-    let (introduction, macros, sections) = (top.introduction('='), top.macros(), top.children()?);
+    let (introduction, macros) = (top.introduction('='), top.macros());
+    let parts = top.children()?;
+    let sections = parts.iter().map(Module::section).collect::<Result<String>>()?;
+    let macros_of_parts: String = parts.iter().map(Module::macros).collect();
     Ok(format!(
         "/* SPDX-License-Identifier: Apache-2.0. Generated from src/ffi by tools/header. */\n\n\
          {introduction}\
          #ifndef WEIR_H\n#define WEIR_H\n\n#include <stddef.h>\n#include <stdint.h>\n\n\
-         #define WEIR_VERSION {version}\n\n\
+         /// The version of this header. weir_version() is that of the library.\n\
+         #define WEIR_VERSION {version}\n{numbers}\n\
          {macros}\
          #ifdef __cplusplus\nextern \"C\" {{\n#endif\n\n\
-         {sections}\
-         #ifdef __cplusplus\n}}\n#endif\n\n#endif /* WEIR_H */\n"
+         /* An FFI such as cffi can read the text between the two marks as it is. */\n\
+         /* WEIR_DECLARATIONS */\n\n{sections}/* WEIR_DECLARATIONS */\n\n\
+         #ifdef __cplusplus\n}}\n#endif\n\n\
+         {macros_of_parts}\
+         #endif /* WEIR_H */\n"
     ))
 }
 
@@ -58,9 +69,15 @@ impl Module {
         Ok(Self { path, source, items })
     }
 
+    fn is_folder(&self) -> bool {
+        self.path.ends_with("mod.rs")
+    }
+
     fn section(&self) -> Result<String> {
-        if self.path.ends_with("mod.rs") {
-            Ok(self.introduction('=') + &self.children()? + &self.macros())
+        if self.is_folder() {
+            let sections =
+                self.children()?.iter().map(Self::section).collect::<Result<String>>()?;
+            Ok(self.introduction('=') + &sections)
         } else {
             Ok(self.introduction('-') + &self.declarations()?)
         }
@@ -75,22 +92,22 @@ impl Module {
 
     fn macros(&self) -> String {
         let macros = fs::read_to_string(self.path.with_file_name("macros.h"));
-        macros.map(|text| text + "\n").unwrap_or_default()
+        macros.ok().filter(|_| self.is_folder()).map(|text| text + "\n").unwrap_or_default()
     }
 
-    /// The sections of the public modules. `support` is for the Rust side alone.
-    fn children(&self) -> Result<String> {
-        let mut sections = String::new();
+    /// The public modules. `support` is for the Rust side alone.
+    fn children(&self) -> Result<Vec<Self>> {
+        let mut children = Vec::new();
         for item in &self.items {
             let Item::Mod(module) = item else { continue };
             if matches!(module.vis, Visibility::Public(_)) && module.ident != "support" {
                 let base = self.path.with_file_name(module.ident.to_string());
                 let path =
                     if base.is_dir() { base.join("mod.rs") } else { base.with_extension("rs") };
-                sections += &Self::read(path)?.section()?;
+                children.push(Self::read(path)?);
             }
         }
-        Ok(sections)
+        Ok(children)
     }
 
     fn declarations(&self) -> Result<String> {
@@ -127,6 +144,10 @@ fn declaration(item: &Item) -> Result<String> {
     cbindgen::Builder::new().with_config(config).with_src(&file).generate()?.write(&mut text);
     match String::from_utf8(text)?.trim() {
         "" => Err(format!("cbindgen cannot declare {name}").into()),
+        // A literal, which an FFI can read and a name from stdint.h is not.
+        text if matches!(item, Item::Const(_)) => {
+            Ok(format!("{}\n\n", text.replace(" UINT64_MAX", " 0xFFFFFFFFFFFFFFFF")))
+        }
         text => Ok(format!("{text}\n\n")),
     }
 }
