@@ -147,6 +147,12 @@ const char *weir_status_name(weir_status status);
 /// Weir owns the text, which lasts until this thread's next such call.
 const char *weir_last_error(void);
 
+/// For any callback to fail with a message: `return weir_fail(WEIR_NOT_FOUND, "the file is gone");`.
+/// It copies the text, unless NULL, to weir_last_error(), and returns `status`; or WEIR_HOST_ERROR
+/// if that is WEIR_OK or unknown.
+weir_status weir_fail(weir_status status,
+                      const char *message);
+
 /* ----------------------------------------------------------------------------------------------
  * The library as a whole
  * ---------------------------------------------------------------------------------------------- */
@@ -1661,10 +1667,6 @@ typedef struct weir_message {
 
 /// Releases a body that the caller owns, and leaves it empty. Takes NULL.
 void weir_body_release(weir_body *body);
-
-/// For a callback to fail with a message: `return weir_fail("the file is gone");`. It copies the
-/// text to weir_last_error() and returns WEIR_HOST_ERROR.
-weir_status weir_fail(const char *message);
 
 /* ----------------------------------------------------------------------------------------------
  * Firings: what the body of a built-in node works on

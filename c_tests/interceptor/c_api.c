@@ -89,7 +89,7 @@ TEST(failed_registration_at_load_is_reported_later) {
 
 static weir_status create_two(void* context, const weir_node* node, void** state) {
     *state = context;
-    return node->id < 2 ? WEIR_OK : weir_fail("no third device");
+    return node->id < 2 ? WEIR_OK : weir_fail(WEIR_HOST_ERROR, "no third device");
 }
 
 TEST(failed_create_destroys_the_interceptors_before_it) {

@@ -13,6 +13,7 @@
 #include <optional>
 #include <stdexcept>
 #include <string>
+#include <type_traits>
 #include <utility>
 
 #include "../weir.h"
@@ -51,6 +52,12 @@ inline const char* name(Status status) noexcept {
 /// The message of this thread's latest call that gave a status.
 inline const char* last_error() noexcept {
     return weir_last_error();
+}
+
+/// For a callback to fail with a message, without an exception.
+[[nodiscard]] inline Status failure(const std::string& message,
+                                    Status status = Status::host_error) noexcept {
+    return static_cast<Status>(weir_fail(static_cast<weir_status>(status), message.c_str()));
 }
 
 inline const char* version() noexcept {
@@ -184,6 +191,30 @@ auto shield(Body&& body, [[maybe_unused]] OnException&& on_exception) noexcept -
 template <class Body>
 void shield(Body&& body) noexcept {
     shield([&] { body(); }, [](const char*) {});
+}
+
+/// Runs a callback that returns void or a Status, and turns an exception into a failure.
+template <class Callback>
+weir_status attempt(Callback&& callback) noexcept {
+    const auto run = [&]() -> weir_status {
+        if constexpr (std::is_void_v<decltype(callback())>) {
+            callback();
+            return WEIR_OK;
+        } else {
+            const Status status = callback();
+            return static_cast<weir_status>(status);
+        }
+    };
+    return shield(run, [](const char* what) { return weir_fail(WEIR_HOST_ERROR, what); });
+}
+
+/// A struct that a C call fills.
+template <class Struct, class Call, class... Arguments>
+Struct filled(Call call, Arguments... arguments) {
+    Struct result{};
+    result.struct_size = sizeof(Struct);
+    require(call(arguments..., &result));
+    return result;
 }
 
 }  // namespace detail

@@ -67,3 +67,13 @@ pub extern "C" fn weir_status_name(status: weir_status) -> *const c_char {
 pub extern "C" fn weir_last_error() -> *const c_char {
     support::last_error()
 }
+
+/// For any callback to fail with a message: `return weir_fail(WEIR_NOT_FOUND, "the file is gone");`.
+/// It copies the text, unless NULL, to weir_last_error(), and returns `status`; or WEIR_HOST_ERROR
+/// if that is WEIR_OK or unknown.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn weir_fail(status: weir_status, message: *const c_char) -> weir_status {
+    let status = if status == WEIR_OK { WEIR_HOST_ERROR } else { status };
+    // SAFETY: the message is null or a C string.
+    support::guard(|| Err(unsafe { support::host_error(status, message) }))
+}

@@ -24,11 +24,11 @@ weir_status guard(Call call) noexcept {
     try {
         return call();
     } catch (const Error& error) {
-        return report(static_cast<weir_status>(error.status()), error.what());
+        return weir_fail(static_cast<weir_status>(error.status()), error.what());
     } catch (const std::bad_alloc&) {
-        return report(WEIR_OUT_OF_MEMORY, "out of memory");
+        return weir_fail(WEIR_OUT_OF_MEMORY, "out of memory");
     } catch (const std::exception& error) {
-        return report(WEIR_SYSTEM_ERROR, error.what());
+        return weir_fail(WEIR_SYSTEM_ERROR, error.what());
     }
 }
 

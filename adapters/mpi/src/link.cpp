@@ -26,11 +26,6 @@ std::string name_ranks(const std::vector<int>& ranks) {
 
 }  // namespace
 
-weir_status report(weir_status status, const char* message) noexcept {
-    weir_fail(message);
-    return status;
-}
-
 weir_status succeed() noexcept {
     // Any call of Weir that succeeds clears the message.
     weir_graph* graph = nullptr;
@@ -152,18 +147,18 @@ void Link::serve() {
 
 weir_status Link::poll(std::int64_t timeout_ns) {
     if (settings_.has_own_thread) {
-        return report(WEIR_INVALID_STATE, "only an adapter with WEIR_MPI_POLLED can be polled");
+        return weir_fail(WEIR_INVALID_STATE, "only an adapter with WEIR_MPI_POLLED can be polled");
     }
     require_right_thread();
     const Driving driving(*mouth_);
     Pace pace(timeout_ns);
     while (!is_closing_) {
-        if (!driving) return report(WEIR_INVALID_STATE, "another call is moving the packets");
+        if (!driving) return weir_fail(WEIR_INVALID_STATE, "another call is moving the packets");
         if (step()) return succeed();
-        if (pace.is_over()) return report(WEIR_TIMEOUT, "no packet has moved");
+        if (pace.is_over()) return weir_fail(WEIR_TIMEOUT, "no packet has moved");
         rest(pace);
     }
-    return report(WEIR_CLOSED, "the adapter is closed");
+    return weir_fail(WEIR_CLOSED, "the adapter is closed");
 }
 
 weir_status Link::wait(weir_carrier* carrier, std::int64_t timeout_ns, weir_run_result* result) {
@@ -172,7 +167,7 @@ weir_status Link::wait(weir_carrier* carrier, std::int64_t timeout_ns, weir_run_
         require_right_thread();
         const Driving driving(*mouth_);
         if (!driving && !is_closing_) {
-            return report(WEIR_INVALID_STATE, "another call is moving the packets");
+            return weir_fail(WEIR_INVALID_STATE, "another call is moving the packets");
         }
         const weir_status status = drive_until_run_ends(carrier, pace);
         // No second look at the carrier, which could end the run with the other ranks still untold.
@@ -217,14 +212,16 @@ weir_status Link::close(std::int64_t timeout_ns) {
     // A close that is refused leaves the driver at work, to tell them.
     require_right_thread();
     if (mouth_->driver == std::this_thread::get_id()) {
-        return report(WEIR_INVALID_STATE, "the adapter's own callback cannot wait for its close");
+        return weir_fail(WEIR_INVALID_STATE,
+                         "the adapter's own callback cannot wait for its close");
     }
     is_closing_ = true;
     mouth_->outbox.wake();
     Pace pace(timeout_ns);
     while (true) {
         if (const Driving driving(*mouth_); driving) return take_leave(pace);
-        if (pace.is_over()) return report(WEIR_TIMEOUT, "another call is still moving the packets");
+        if (pace.is_over())
+            return weir_fail(WEIR_TIMEOUT, "another call is still moving the packets");
         std::this_thread::sleep_for(sleep_until_driver_leaves);
     }
 }
@@ -235,12 +232,12 @@ weir_status Link::take_leave(Pace& pace) {
     wire_.say_goodbye();
     while (true) {
         const bool has_moved = step_a_few_times();
-        if (!wire_.failure().empty()) return report(WEIR_SYSTEM_ERROR, wire_.failure().c_str());
+        if (!wire_.failure().empty()) return weir_fail(WEIR_SYSTEM_ERROR, wire_.failure().c_str());
         const std::vector<int> unsettled = wire_.unsettled_ranks();
         if (unsettled.empty()) break;
         if (pace.is_over()) {
-            return report(WEIR_TIMEOUT,
-                          ("there is no answer from " + name_ranks(unsettled)).c_str());
+            return weir_fail(WEIR_TIMEOUT,
+                             ("there is no answer from " + name_ranks(unsettled)).c_str());
         }
         has_moved ? pace.note_work() : rest(pace);
     }

@@ -18,8 +18,6 @@ namespace weir::mpi {
 /// How long a destroy, and then MPI_Finalize, waits for ranks that do not answer.
 constexpr std::int64_t farewell_ns = WEIR_MS(5000);
 
-/// Sets weir_last_error(), and returns `status`.
-weir_status report(weir_status status, const char* message) noexcept;
 /// Clears weir_last_error(), and returns WEIR_OK.
 weir_status succeed() noexcept;
 

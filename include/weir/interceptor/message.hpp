@@ -166,11 +166,6 @@ struct Message {
     std::int64_t source = WEIR_NO_ID;
 };
 
-/// For a callback to fail with a message, without an exception.
-[[nodiscard]] inline Status failure(const std::string& message) noexcept {
-    return static_cast<Status>(weir_fail(message.c_str()));
-}
-
 namespace detail {
 
 /// Offers a message to a C call, which gets a `weir_message*`.
@@ -179,30 +174,6 @@ inline Status offer(Message& message, Call&& call) {
     weir_message raw{sizeof raw,          message.type,        message.source,
                      message.destination, message.micro_batch, {}};
     return check(message.body.offer(raw.body, [&] { return call(&raw); }));
-}
-
-/// Runs a callback that returns void or a Status, and turns an exception into a failure.
-template <class Callback>
-weir_status attempt(Callback&& callback) noexcept {
-    const auto run = [&]() -> weir_status {
-        if constexpr (std::is_void_v<decltype(callback())>) {
-            callback();
-            return WEIR_OK;
-        } else {
-            const Status status = callback();
-            return static_cast<weir_status>(status);
-        }
-    };
-    return shield(run, weir_fail);
-}
-
-/// A struct that a C call fills.
-template <class Struct, class Call, class... Arguments>
-Struct filled(Call call, Arguments... arguments) {
-    Struct result{};
-    result.struct_size = sizeof(Struct);
-    require(call(arguments..., &result));
-    return result;
 }
 
 }  // namespace detail

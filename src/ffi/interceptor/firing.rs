@@ -3,11 +3,11 @@
 use std::ffi::{c_char, c_void};
 
 use super::body::OwnedBody;
-use super::host::{C, host_error};
+use super::host::C;
 use super::message::{weir_body, weir_message};
 use crate::error::Result;
 use crate::ffi::status::{WEIR_OK, weir_status};
-use crate::ffi::support::{guard, guard_or, into_raw, output, required, take, write};
+use crate::ffi::support::{guard, guard_or, host_error, into_raw, output, required, take, write};
 use crate::interceptor::{Firing, NO_ID, Scopes};
 use crate::{bail, handle, sized_struct};
 

@@ -1,7 +1,6 @@
 //! How interceptors call a C host.
 
-use std::borrow::Cow;
-use std::ffi::{CStr, c_char, c_void};
+use std::ffi::c_void;
 use std::ptr::{from_mut, null_mut};
 
 use super::body::OwnedBody;
@@ -11,9 +10,8 @@ use super::handler::Call;
 use super::message::{weir_body_release, weir_message};
 use super::registry::{HandleFn, Type};
 use super::transport::{Wire, weir_packet};
-use crate::error::{Error, Result, Status};
-use crate::ffi::status::{WEIR_OK, weir_status};
-use crate::ffi::support::{HostContext, last_error, status_code};
+use crate::error::Result;
+use crate::ffi::support::{HostContext, call_host, status_code};
 use crate::interceptor::{Context, Firing, Header, Host, Message, Node, Outcome};
 use crate::sync::Arc;
 
@@ -24,33 +22,6 @@ pub struct Actor {
     state: HostContext,
     /// Declared last, so that the type's context outlives the state.
     _of_type: Arc<Type>,
-}
-
-/// What the host said of a failure. Its text may be anything, as it must not fail in turn.
-///
-/// # Safety
-/// `message` is null or a C string.
-#[cold]
-pub unsafe fn host_error(status: weir_status, message: *const c_char) -> Error {
-    // SAFETY: the caller's promise.
-    let text = (!message.is_null()).then(|| unsafe { CStr::from_ptr(message) }.to_string_lossy());
-    let known = Status::from_code(status);
-    let text = text.filter(|text| !text.is_empty()).unwrap_or_else(|| match known {
-        Some(known) => Cow::from(format!("it returned {}", known.name().to_string_lossy())),
-        None => Cow::from(format!("it returned {status}")),
-    });
-    known.unwrap_or(Status::HostError).with(text)
-}
-
-/// Runs a callback that may fail, whose message is never one left over from before.
-#[inline(always)]
-fn call(callback: impl FnOnce() -> weir_status) -> Result<()> {
-    status_code(Ok(()));
-    match callback() {
-        WEIR_OK => Ok(()),
-        // SAFETY: the last error is a C string until this thread's next call.
-        status => Err(unsafe { host_error(status, last_error()) }),
-    }
 }
 
 impl Host for C {
@@ -66,7 +37,7 @@ impl Host for C {
         if let Some(create) = of_type.create {
             (state, destroy) = (null_mut(), of_type.destroy);
             // SAFETY: the host's function with its own context; the pointers last for the call.
-            call(|| unsafe {
+            call_host(|| unsafe {
                 create(of_type.context.pointer(), &weir_node::of(node), &mut state)
             })?;
         }
@@ -87,7 +58,7 @@ impl Host for C {
         let (handle, state) = (actor.handle, actor.state.pointer());
         let mut this = Call { context, handle: &mut actor.handle };
         // SAFETY: the host's function with its own state; the pointers last for the call.
-        let result = call(|| unsafe { handle(state, from_mut(&mut this).cast(), &mut shown) });
+        let result = call_host(|| unsafe { handle(state, from_mut(&mut this).cast(), &mut shown) });
         if shown.body.release.is_some() {
             // SAFETY: a live body.
             unsafe { weir_body_release(&mut shown.body) };
@@ -103,7 +74,7 @@ impl Host for C {
     fn run_body(task: &Task, firing: &mut Firing<Self>) -> Result<()> {
         let Some(body) = task.body else { return Ok(()) };
         // SAFETY: the host's function with its own context; the firing lasts for the call.
-        call(|| unsafe { body(task.context.pointer(), from_mut(firing).cast()) })
+        call_host(|| unsafe { body(task.context.pointer(), from_mut(firing).cast()) })
     }
 
     fn release_scope(observer: &Observer, micro_batch: i64, scope: usize) {
@@ -124,7 +95,8 @@ impl Host for C {
     fn transmit(wire: &Wire, rank: u32, header: Header, body: &mut OwnedBody) -> Result<()> {
         let mut packet = weir_packet { header, body: body.as_c() };
         // SAFETY: the host's function with its own context; the packet lasts for the call.
-        let result = call(|| unsafe { (wire.send)(wire.context.pointer(), rank, &mut packet) });
+        let result =
+            call_host(|| unsafe { (wire.send)(wire.context.pointer(), rank, &mut packet) });
         if packet.body.release.is_none() {
             body.disown();
         } else if result.is_ok() {

@@ -1,13 +1,11 @@
 //! Messages
 
-use std::ffi::{c_char, c_void};
+use std::ffi::c_void;
 
 use super::body::OwnedBody;
-use super::host::host_error;
 use crate::error::Result;
 use crate::ffi::library::weir_destroy_fn;
-use crate::ffi::status::{WEIR_HOST_ERROR, weir_status};
-use crate::ffi::support::{guard, read, required};
+use crate::ffi::support::{read, required};
 use crate::interceptor::{Id, Kind, Message};
 use crate::sized_struct;
 
@@ -122,12 +120,4 @@ pub unsafe extern "C" fn weir_body_release(body: *mut weir_body) {
             release.inspect(|release| release(context));
         }
     }
-}
-
-/// For a callback to fail with a message: `return weir_fail("the file is gone");`. It copies the
-/// text to weir_last_error() and returns WEIR_HOST_ERROR.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn weir_fail(message: *const c_char) -> weir_status {
-    // SAFETY: the message is null or a C string.
-    guard(|| Err(unsafe { host_error(WEIR_HOST_ERROR, message) }))
 }

@@ -6,12 +6,14 @@
 use std::ffi::{c_char, c_void};
 
 use super::body::OwnedBody;
-use super::host::{C, host_error};
+use super::host::C;
 use super::message::weir_body;
 use crate::error::Status;
 use crate::ffi::library::weir_destroy_fn;
 use crate::ffi::status::{WEIR_HOST_ERROR, weir_status};
-use crate::ffi::support::{HostContext, borrow, create, destroy, guard, read, required};
+use crate::ffi::support::{
+    HostContext, borrow, create, destroy, guard, host_error, read, required,
+};
 use crate::interceptor::Transport;
 use crate::sync::Arc;
 use crate::{handle, sized_struct};
