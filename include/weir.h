@@ -183,6 +183,34 @@ const char *weir_version(void);
 /// The default is 100 microseconds. Weir stops spinning by itself wherever it does not pay.
 void weir_set_spin_limit(int64_t limit_ns);
 
+/* ----------------------------------------------------------------------------------------------
+ * Text and histograms, which several parts hand out
+ * ---------------------------------------------------------------------------------------------- */
+
+/// UTF-8 text, which the caller owns.
+typedef struct weir_text weir_text;
+
+/// Returns the text with a terminating NUL, until it is destroyed; "" for NULL.
+const char *weir_text_data(const weir_text *text);
+
+/// Returns its length in bytes, without the terminator; 0 for NULL.
+size_t weir_text_size(const weir_text *text);
+
+/// Frees the text.
+void weir_text_destroy(weir_text *text);
+
+/// How values were spread. Its layout is final, so that statistics can hold it.
+typedef struct weir_histogram {
+    uint64_t count;
+    /// Of the values. Times are nanoseconds.
+    double sum;
+    /// 1 for sizes, and 1000 for times.
+    uint64_t first_bound;
+    /// Bucket i counts the values up to first_bound << i that are in no earlier bucket. The last
+    /// has no bound.
+    uint64_t buckets[28];
+} weir_histogram;
+
 /* ==============================================================================================
  * The scheduler
  *
@@ -2102,6 +2130,178 @@ weir_status weir_carrier_submit(weir_carrier *carrier,
 /// WEIR_ABORT releases what is in flight, and may cut a drain short. The run ends with
 /// WEIR_CANCELLED once running handlers and deferred firings have finished.
 weir_status weir_carrier_stop(weir_carrier *carrier, weir_close_mode mode);
+
+/* ==============================================================================================
+ * Seeing inside
+ *
+ * Metrics, the state dump, traces and the log each cover every object in the process. An object
+ * appears under the name in its options, or else under its kind, until it is destroyed. If a live
+ * one of its kind has that name already, "#2" or the like is added.
+ * ============================================================================================== */
+
+/* ----------------------------------------------------------------------------------------------
+ * Metrics and the state dump
+ * ---------------------------------------------------------------------------------------------- */
+
+/// Gives every object's statistics in Prometheus's text format, version 0.0.4. The caller owns the
+/// text. Statistics are always on.
+weir_status weir_metrics_export(weir_text **text);
+
+/// How a state dump is written.
+typedef uint32_t weir_state_format;
+
+/// Lines for people. Their wording may change.
+#define WEIR_STATE_TEXT 0
+
+#define WEIR_STATE_JSON 1
+
+/// Says who holds what, who waits for what, and for how long. The caller owns the text. It works
+/// from any thread or callback while all the others are stuck, but not from a signal handler.
+weir_status weir_state_export(weir_state_format format, weir_text **text);
+
+/* ----------------------------------------------------------------------------------------------
+ * A timeline
+ * ---------------------------------------------------------------------------------------------- */
+
+typedef struct weir_trace weir_trace;
+
+/// How to make a trace.
+typedef struct weir_trace_options {
+    uint32_t struct_size;
+    /// The most events to keep: 262,144 by default, and up to 67,108,864. Room for them, 32 bytes
+    /// each, is allocated at once. Once it is used up, further events are counted as lost.
+    uint32_t capacity;
+} weir_trace_options;
+
+/// A trace's statistics.
+typedef struct weir_trace_stats {
+    uint32_t struct_size;
+    uint64_t recorded;
+    uint64_t lost;
+} weir_trace_stats;
+
+/// Starts recording a trace, which the caller owns. WEIR_ALREADY_EXISTS while another is recording.
+weir_status weir_trace_create(const weir_trace_options *options, weir_trace **trace);
+
+/// Stops recording, and keeps what was recorded.
+weir_status weir_trace_close(weir_trace *trace);
+
+/// Closes the trace and frees it.
+void weir_trace_destroy(weir_trace *trace);
+
+/// Closes the trace, and gives it as Chrome trace JSON, which Perfetto opens. The caller owns the
+/// text.
+weir_status weir_trace_export(weir_trace *trace, weir_text **text);
+
+/// Counts the events so far.
+weir_status weir_trace_get_stats(const weir_trace *trace, weir_trace_stats *stats);
+
+/* ----------------------------------------------------------------------------------------------
+ * A watchdog
+ * ---------------------------------------------------------------------------------------------- */
+
+typedef struct weir_watchdog weir_watchdog;
+
+/// What has lasted too long. Later releases may add to these.
+typedef uint32_t weir_stall_kind;
+
+/// A batch that a worker has not released, or that waits for a pool.
+#define WEIR_STALL_BATCH 0
+
+/// A round for which some members have arrived.
+#define WEIR_STALL_ROUND 1
+
+/// A request that waits for memory.
+#define WEIR_STALL_ALLOCATION 2
+
+/// An interceptor's handler that has not returned.
+#define WEIR_STALL_HANDLER 3
+
+/// The oldest of what has passed its threshold since the watchdog last looked.
+typedef struct weir_stall {
+    uint32_t struct_size;
+    weir_stall_kind kind;
+    int64_t age_ns;
+    /// One line about it.
+    const char *message;
+    /// The state of the whole process.
+    const char *dump;
+} weir_stall;
+
+/// Runs on the watchdog's own thread, once for each stall. `stall` lasts for the call.
+typedef void (*weir_stall_fn)(void *context, const weir_stall *stall);
+
+/// How to make a watchdog.
+typedef struct weir_watchdog_options {
+    uint32_t struct_size;
+    /// Of the dump.
+    weir_state_format format;
+    /// How long is too long; 10 seconds by default. It looks four times in the shortest threshold.
+    int64_t threshold_ns;
+    /// Each of these four replaces `threshold_ns` for one kind of stall. WEIR_FOREVER ignores it.
+    int64_t batch_threshold_ns;
+    int64_t round_threshold_ns;
+    int64_t allocation_threshold_ns;
+    int64_t handler_threshold_ns;
+    /// Required.
+    weir_stall_fn on_stall;
+    void *context;
+    weir_destroy_fn destroy_context;
+} weir_watchdog_options;
+
+/// Starts a watchdog, which the caller owns, and its thread.
+weir_status weir_watchdog_create(const weir_watchdog_options *options, weir_watchdog **watchdog);
+
+/// Stops the watchdog and frees it. It waits for a callback that is running on another thread.
+void weir_watchdog_destroy(weir_watchdog *watchdog);
+
+/* ----------------------------------------------------------------------------------------------
+ * A log of rare events
+ * ---------------------------------------------------------------------------------------------- */
+
+typedef struct weir_logger weir_logger;
+
+/// How grave an event is.
+typedef uint32_t weir_log_level;
+
+/// An object was closed, or the like.
+#define WEIR_LOG_INFO 0
+
+/// Work was given up, or the host is slow or stuck.
+#define WEIR_LOG_WARNING 1
+
+/// An object or a run has failed.
+#define WEIR_LOG_ERROR 2
+
+/// One line of the log.
+typedef struct weir_log_entry {
+    uint32_t struct_size;
+    weir_log_level level;
+    /// It starts with the object's kind and name, and has no newline. Its wording may change.
+    const char *message;
+} weir_log_entry;
+
+/// Runs on the logger's own thread, in the order of the events. `entry` lasts for the call. If
+/// 1,024 lines are waiting, further ones are lost, and a line says how many.
+typedef void (*weir_log_fn)(void *context, const weir_log_entry *entry);
+
+/// How to make a logger.
+typedef struct weir_logger_options {
+    uint32_t struct_size;
+    /// Lines below this level are left out.
+    weir_log_level level;
+    /// Required.
+    weir_log_fn on_log;
+    void *context;
+    weir_destroy_fn destroy_context;
+} weir_logger_options;
+
+/// Starts a logger, which the caller owns, and its thread. Each logger gets every line.
+weir_status weir_logger_create(const weir_logger_options *options, weir_logger **logger);
+
+/// Frees the logger. It waits until the lines so far have been delivered; from inside the callback
+/// it does not wait, and they follow.
+void weir_logger_destroy(weir_logger *logger);
 
 /* WEIR_DECLARATIONS */
 

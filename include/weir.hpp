@@ -9,5 +9,6 @@
 #include "weir/core.hpp"
 #include "weir/interceptor.hpp"
 #include "weir/monitor.hpp"
+#include "weir/observe.hpp"
 #include "weir/queue.hpp"
 #include "weir/scheduler.hpp"

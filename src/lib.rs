@@ -1,7 +1,7 @@
 //! Weir is the flow-control core of an inference server: it decides what runs next, what waits,
 //! and for how long. Hosts use it through `include/weir.h`; `docs/architecture.md` is the map.
 //!
-//! Imports point one way: `ffi` → a part → `sync`, `error`, `close_mode`.
+//! Imports point one way: `ffi` → a part → `observe` → `sync`, `error`, `close_mode`.
 
 pub mod scheduler;
 pub mod allocator;
@@ -12,6 +12,7 @@ pub mod interceptor;
 pub mod sync;
 pub mod barrier;
 pub mod queue;
+pub mod observe;
 
 #[cfg(not(loom))]
 #[allow(unsafe_code)]

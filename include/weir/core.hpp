@@ -259,6 +259,15 @@ Result<T> result(weir_status code, T value) {
     return status == Status::ok ? Result<T>(std::move(value)) : Result<T>(status);
 }
 
+/// The text that a C function makes from `arguments`.
+template <class Make, class... Arguments>
+std::string text(Make call, Arguments... arguments) {
+    weir_text* made = nullptr;
+    require(call(arguments..., &made));
+    const std::unique_ptr<weir_text, Destroyer<weir_text_destroy>> owned(made);
+    return {weir_text_data(made), weir_text_size(made)};
+}
+
 template <class Close, class Handle>
 Status close(Close call, Handle* handle, CloseMode mode, Timeout timeout) {
     return check(call(handle, static_cast<weir_close_mode>(mode), timeout.ns()));

@@ -35,8 +35,10 @@ pub mod support;
 
 pub mod status;
 pub mod library;
+pub mod values;
 pub mod scheduler;
 pub mod allocator;
 pub mod barrier;
 pub mod queue;
 pub mod interceptor;
+pub mod observe;

@@ -32,6 +32,12 @@ impl ThreadId {
         // SAFETY: pthread_self has no preconditions.
         Self(unsafe { libc::pthread_self() } as usize)
     }
+
+    /// A number below `count` that threads seldom share.
+    #[inline]
+    pub fn spread(self, count: usize) -> usize {
+        ((self.0 as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 40) as usize % count
+    }
 }
 
 /// Starts a thread that takes none of the host's signals. Linux shows 15 bytes of the name.

@@ -1,0 +1,53 @@
+//! A thread that calls one host callback, so that a slow one holds up nothing else.
+
+use crate::error::Result;
+use crate::sync::atomic::AtomicBool;
+use crate::sync::atomic::Ordering::{Acquire, Release};
+use crate::sync::{Arc, Bell, Instant, JoinHandle, Mutex, ThreadId, spawn};
+
+/// Dropping it ends the thread and waits for that, unless the thread itself drops it.
+pub(super) struct Attendant {
+    pub post: Arc<Post>,
+    thread: Option<JoinHandle>,
+}
+
+#[derive(Default)]
+pub(super) struct Post {
+    /// Asks for a round now.
+    pub bell: Bell,
+    is_ending: AtomicBool,
+    thread: Mutex<Option<ThreadId>>,
+}
+
+impl Attendant {
+    /// `round` returns when it is next due. Its argument tells it that this is the last.
+    pub fn start(name: &str, mut round: Box<dyn FnMut(bool) -> Instant + Send>) -> Result<Self> {
+        let post = Arc::<Post>::default();
+        let own = post.clone();
+        let thread = spawn(name, move || {
+            *own.thread.lock() = Some(ThreadId::current());
+            loop {
+                // Acquire: pairs with the Release in `drop`.
+                let (rings, is_last) = (own.bell.listen(), own.is_ending.load(Acquire));
+                let due = round(is_last);
+                if is_last {
+                    break;
+                }
+                own.bell.sleep(rings, due);
+            }
+        })?;
+        Ok(Self { post, thread: Some(thread) })
+    }
+}
+
+impl Drop for Attendant {
+    fn drop(&mut self) {
+        // Release: pairs with the Acquire in the thread's loop.
+        self.post.is_ending.store(true, Release);
+        self.post.bell.ring();
+        let is_own_thread = *self.post.thread.lock() == Some(ThreadId::current());
+        if let Some(thread) = self.thread.take().filter(|_| !is_own_thread) {
+            thread.join();
+        }
+    }
+}

@@ -1,0 +1,123 @@
+//! The directory of live objects, through which metrics and dumps find them.
+
+use std::collections::BTreeMap;
+
+use slab::Slab;
+
+use super::{Metrics, State};
+use crate::sync::global::Mutex;
+use crate::sync::{Arc, Weak};
+
+/// What an object tells about itself, on any thread. It may take its own locks, but must neither
+/// wait nor call the host.
+pub trait Source: Send + Sync + 'static {
+    fn metrics(&self, metrics: &mut Metrics);
+    fn state(&self, state: &mut State);
+}
+
+/// An object's name and its place in the directory.
+pub struct Listing(pub(super) Arc<Entry>);
+
+pub(super) struct Entry {
+    pub kind: &'static str,
+    /// No other listed object of this kind has it.
+    pub name: Box<str>,
+    /// Unique for the life of the process.
+    pub serial: u64,
+    given_name: Box<str>,
+    /// Among those with the same kind and given name.
+    place: usize,
+    /// Locked while the source is read.
+    source: Mutex<Option<Box<dyn Reach>>>,
+}
+
+struct Directory {
+    entries: BTreeMap<(&'static str, Box<str>), Slab<Arc<Entry>>>,
+    serials: u64,
+}
+
+static DIRECTORY: Mutex<Directory> = Mutex::new(Directory { entries: BTreeMap::new(), serials: 0 });
+
+impl Listing {
+    /// `kind` is the object's label in metrics, and its name if it has none. The second live object
+    /// called "a" becomes "a#2". A name that has a '#' is always numbered, so none can collide.
+    #[inline(never)]
+    pub fn new(kind: &'static str, name: Option<&str>) -> Self {
+        let given_name: Box<str> = name.filter(|name| !name.is_empty()).unwrap_or(kind).into();
+        let mut directory = DIRECTORY.lock();
+        directory.serials += 1;
+        let serial = directory.serials;
+        let namesakes = directory.entries.entry((kind, given_name.clone())).or_default();
+        let place = namesakes.vacant_key();
+        let name = match place {
+            0 if !given_name.contains('#') => given_name.clone(),
+            _ => format!("{given_name}#{}", place + 1).into(),
+        };
+        let source = Mutex::new(None);
+        let entry = Arc::new(Entry { kind, name, serial, given_name, place, source });
+        namesakes.insert(entry.clone());
+        Self(entry)
+    }
+
+    pub fn name(&self) -> &str {
+        &self.0.name
+    }
+
+    /// Lets readers see the object. Call it once nothing more can fail in its creation.
+    pub fn publish<T: Source>(&self, source: &Arc<T>) {
+        *self.0.source.lock() = Some(Box::new(Arc::downgrade(source)));
+    }
+
+    /// Takes the object out of every output, and frees its name. Call it when the host destroys the
+    /// object, under none of its locks: it waits out a reader, who is thus never the last owner and
+    /// never runs the host's destructors.
+    #[inline(never)]
+    pub fn withdraw(&self) {
+        *self.0.source.lock() = None;
+        self.unlist();
+    }
+
+    #[inline(never)]
+    fn unlist(&self) {
+        let key = (self.0.kind, self.0.given_name.clone());
+        let entries = &mut DIRECTORY.lock().entries;
+        let Some(namesakes) = entries.get_mut(&key) else { return };
+        if namesakes.get(self.0.place).is_some_and(|entry| Arc::ptr_eq(entry, &self.0)) {
+            namesakes.remove(self.0.place);
+            if namesakes.is_empty() {
+                entries.remove(&key);
+            }
+        }
+    }
+}
+
+impl Drop for Listing {
+    fn drop(&mut self) {
+        self.unlist();
+    }
+}
+
+/// Visits the published objects by kind and name, holding up only the one that is being read.
+pub(super) fn for_each_source(visit: &mut dyn FnMut(&Arc<Entry>, &dyn Source)) {
+    let mut entries = Vec::new();
+    for namesakes in DIRECTORY.lock().entries.values() {
+        entries.extend(namesakes.iter().map(|(_, entry)| entry.clone()));
+    }
+    for entry in &entries {
+        if let Some(source) = &*entry.source.lock() {
+            source.reach(&mut |source| visit(entry, source));
+        }
+    }
+}
+
+trait Reach: Send {
+    fn reach(&self, visit: &mut dyn FnMut(&dyn Source));
+}
+
+impl<T: Source> Reach for Weak<T> {
+    fn reach(&self, visit: &mut dyn FnMut(&dyn Source)) {
+        if let Some(source) = self.upgrade() {
+            visit(&*source);
+        }
+    }
+}

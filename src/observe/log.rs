@@ -1,0 +1,89 @@
+//! Lines about rare events. They are queued for each logger's own thread, so `write` may be called
+//! under any lock, and a slow logger loses lines rather than holding up the work.
+
+use std::fmt::Arguments;
+
+use slab::Slab;
+
+use super::Listing;
+use super::attendant::{Attendant, Post};
+use super::text::Escaped;
+use crate::error::Result;
+use crate::sync::global::Mutex;
+use crate::sync::{Arc, Instant};
+
+/// How many lines may wait for one logger.
+const BACKLOG: usize = 1024;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Level {
+    /// An object was closed, or the like.
+    Info,
+    /// Work was given up, or the host is slow or stuck.
+    Warning,
+    /// An object or a run has failed.
+    Error,
+}
+
+pub type OnLine = Box<dyn Fn(Level, String) + Send>;
+
+pub struct Logger {
+    key: usize,
+    _attendant: Attendant,
+}
+
+#[derive(Default)]
+struct Inbox {
+    lines: Vec<(Level, String)>,
+    lost: u64,
+}
+
+struct Reader {
+    least: Level,
+    inbox: Arc<Mutex<Inbox>>,
+    post: Arc<Post>,
+}
+
+static READERS: Mutex<Slab<Reader>> = Mutex::new(Slab::new());
+
+/// Logs "`kind` `name`: `message`". It takes a lock that the whole process shares: for rare events.
+#[cold]
+#[inline(never)]
+pub fn write(level: Level, about: &Listing, message: Arguments<'_>) {
+    for (_, reader) in READERS.lock().iter().filter(|(_, reader)| level >= reader.least) {
+        let mut inbox = reader.inbox.lock();
+        if inbox.lines.len() < BACKLOG {
+            let line = format!("{} {}: {message}", about.0.kind, about.name());
+            inbox.lines.push((level, Escaped::Line(&line).to_string()));
+        } else {
+            inbox.lost += 1;
+        }
+        drop(inbox);
+        reader.post.bell.ring();
+    }
+}
+
+impl Logger {
+    pub fn start(least: Level, on_line: OnLine) -> Result<Self> {
+        let inbox = Arc::<Mutex<Inbox>>::default();
+        let own = inbox.clone();
+        let round = move |_| {
+            let Inbox { lines, lost } = std::mem::take(&mut *own.lock());
+            lines.into_iter().for_each(|(level, line)| on_line(level, line));
+            if lost > 0 {
+                let line = format!("{lost} lines were lost: the log callback is too slow");
+                on_line(Level::Warning.max(least), line);
+            }
+            Instant::NEVER
+        };
+        let attendant = Attendant::start("weir-log", Box::new(round))?;
+        let key = READERS.lock().insert(Reader { least, inbox, post: attendant.post.clone() });
+        Ok(Self { key, _attendant: attendant })
+    }
+}
+
+impl Drop for Logger {
+    fn drop(&mut self) {
+        READERS.lock().remove(self.key);
+    }
+}

@@ -1,0 +1,27 @@
+//! Seeing inside: metrics, the state dump, the timeline and the log, for the whole process.
+//!
+//! Each object has a [`Listing`], which gives it a unique name and leads readers to its [`Source`].
+//! Nothing is pushed: an object keeps its own counts under its own lock, and is asked for them.
+
+mod attendant;
+mod dump;
+mod histogram;
+mod listing;
+pub mod log;
+mod metrics;
+mod sampler;
+mod state;
+mod text;
+pub mod trace;
+pub mod watchdog;
+
+pub use dump::{Format, export_state};
+pub use histogram::{BUCKETS, Durations, Histogram, Sizes};
+pub use listing::{Listing, Source};
+pub use metrics::{Labels, Metric, Metrics, export_metrics};
+pub use sampler::Sampler;
+pub use state::{Activity, Fact, State};
+pub use text::Text;
+
+#[cfg(all(test, not(loom)))]
+mod tests;
