@@ -172,6 +172,13 @@ typedef uint32_t weir_close_mode;
 /// Drop whatever has not started.
 #define WEIR_ABORT 1
 
+/// Names something that was accepted and waits, for cancelling it. It is never 0, and harmless once
+/// that has ended.
+typedef uint64_t weir_ticket;
+
+/// Gives back the host's `data`, which was accepted but will never be delivered, and says why.
+typedef void (*weir_drop_fn)(void *context, void *data, weir_status reason);
+
 /// Frees the context of a callback. It runs on whichever thread lets go of the context last.
 typedef void (*weir_destroy_fn)(void *context);
 
@@ -237,7 +244,7 @@ typedef struct weir_model weir_model;
 typedef struct weir_instance weir_instance;
 
 /// Instances, of one model or several, that share their workers.
-typedef struct weir_instance_set weir_instance_set;
+typedef struct weir_selector weir_selector;
 
 /// Payloads leased to an instance. It holds the instance and its pools until it is released.
 typedef struct weir_batch weir_batch;
@@ -250,14 +257,14 @@ typedef struct weir_batch weir_batch;
  * ---------------------------------------------------------------------------------------------- */
 
 /// In place of a device: the pool is global.
-#define WEIR_GLOBAL -1
+#define WEIR_GLOBAL_POOL -1
 
 /// In place of a device: each device that has no limit of its own.
 #define WEIR_EVERY_DEVICE -2
 
 typedef struct weir_pool_limit {
     uint32_t struct_size;
-    /// A device, WEIR_EVERY_DEVICE or WEIR_GLOBAL.
+    /// A device, WEIR_EVERY_DEVICE or WEIR_GLOBAL_POOL.
     int32_t device;
     const char *pool;
     uint64_t limit;
@@ -269,9 +276,10 @@ typedef struct weir_scheduler_options {
     uint32_t ignore_resources_and_priority;
     /// Boolean: instances share the time that they hold a batch, and not the number of batches.
     uint32_t share_time;
-    /// The count of `limits`, at most 65,536.
-    uint32_t limit_count;
+    /// Start each with WEIR_INIT.
     const weir_pool_limit *limits;
+    /// At most 65,536.
+    size_t limit_count;
     /// A released instance with work waiting gets its next turn even before its worker is back.
     /// If the worker stays away while rivals wait, it loses that turn after between once and twice
     /// this time. The default is 100 ms.
@@ -281,7 +289,7 @@ typedef struct weir_scheduler_options {
 typedef struct weir_pool_stats {
     uint32_t struct_size;
     /// Instances that wait for the pool.
-    uint32_t waiters;
+    uint64_t waiters;
     uint64_t limit;
     /// Held by batches, or granted to instances that are about to start one.
     uint64_t used;
@@ -305,8 +313,8 @@ weir_status weir_scheduler_get_pool_stats(const weir_scheduler *scheduler,
                                           int32_t device,
                                           weir_pool_stats *stats);
 
-/// Closes every model, as weir_model_close does; what is dropped gets WEIR_CLOSED. A set closes
-/// with the last of its instances. Waits up to `timeout_ns` for all to finish.
+/// Closes every model, as weir_model_close does; what is dropped gets WEIR_CLOSED. A selector
+/// closes with the last of its instances. Waits up to `timeout_ns` for all to finish.
 /// Returns WEIR_TIMEOUT if they have not; the closing goes on.
 weir_status weir_scheduler_close(weir_scheduler *scheduler,
                                  weir_close_mode mode,
@@ -319,21 +327,18 @@ void weir_scheduler_destroy(weir_scheduler *scheduler);
  * Payloads
  * ---------------------------------------------------------------------------------------------- */
 
-/// Names an accepted payload, for cancelling. It is never 0, and harmless once the payload ends.
-typedef uint64_t weir_ticket;
-
-/// What a payload asks for. All but WEIR_INFER are control operations: they are pinned, run alone,
+/// What a payload asks for. All but WEIR_OPERATION_INFER are control operations: they are pinned, run alone,
 /// go before inference in their own order, and are under no queue limit or default timeout.
 typedef uint32_t weir_operation;
 
-#define WEIR_INFER 0
+#define WEIR_OPERATION_INFER 0
 
-#define WEIR_INITIALIZE 1
+#define WEIR_OPERATION_INITIALIZE 1
 
-#define WEIR_WARM_UP 2
+#define WEIR_OPERATION_WARM_UP 2
 
 /// Needs no pools. Once it is released, the instance stops competing until its next dequeue.
-#define WEIR_EXIT 3
+#define WEIR_OPERATION_EXIT 3
 
 /// One unit of work.
 typedef struct weir_payload {
@@ -375,14 +380,8 @@ typedef uint32_t weir_expiry;
 /// It goes behind the live payloads of its level.
 #define WEIR_EXPIRY_DEMOTE 2
 
-/// Gives back a payload that will never run. `reason` is WEIR_EXPIRED, WEIR_CANCELLED,
-/// WEIR_REMOVED (its instance or model was closed), WEIR_CLOSED (the scheduler was) or
-/// WEIR_TOO_LARGE (its pools shrank). It runs inside whichever call on the model or its scheduler
-/// dropped the payload, or on the timer thread, so several may run at once.
-typedef void (*weir_drop_fn)(void *context, void *data, weir_status reason);
-
 /// Reports a released payload, once every earlier arrival has been released or dropped. These run
-/// one at a time, on the same threads as a weir_drop_fn.
+/// one at a time, on the same threads as on_drop.
 typedef void (*weir_complete_fn)(void *context, void *data);
 
 /// The queue policy of one priority level. Its limits apply as well as the model's.
@@ -408,30 +407,32 @@ typedef struct weir_model_options {
     /// Batch sizes that go without delay. The default is max_batch_size alone.
     const uint32_t *preferred_sizes;
     /// At most 1,024.
-    uint32_t preferred_size_count;
+    size_t preferred_size_count;
     /// Boolean: payloads run alone, and max_batch_size only limits their rows.
     uint32_t unbatched;
     /// Boolean: a batch costs its largest cost times its rows, and not the sum of its costs.
     uint32_t padded_cost;
     /// Boolean: within a level, the earliest deadline goes first, and not the oldest.
     uint32_t earliest_deadline_first;
+    /// The default is WEIR_EXPIRY_DROP.
+    weir_expiry on_expiry;
     /// The most payloads that may wait, on all levels together. The default is no limit.
     uint64_t max_queue_size;
     /// The most cost that may wait, likewise.
     uint64_t max_queue_cost;
     /// How long a payload may wait. The default is for ever.
     int64_t timeout_ns;
-    /// The default is WEIR_EXPIRY_DROP.
-    weir_expiry on_expiry;
-    /// Priority levels, at most 4,096. The default is 1.
-    uint32_t level_count;
-    /// NULL, or a policy for each level, from level 1 on.
+    /// NULL, or a policy for each level, from level 1 on. Start each with WEIR_INIT.
     const weir_level_options *levels;
+    /// Priority levels, at most 4,096. The default is 1.
+    size_t level_count;
     /// The default is the least urgent.
     uint32_t default_level;
-    /// Must be 0.
-    uint32_t reserved;
-    /// Without it, a dropped payload is forgotten: set it if `data` needs a reply or a free.
+    /// Gets each payload that will never run, with WEIR_EXPIRED, WEIR_CANCELLED, WEIR_REMOVED (its
+    /// instance or model was closed), WEIR_CLOSED (the scheduler was), WEIR_TOO_LARGE (its pools
+    /// shrank) or WEIR_INTERNAL_ERROR. It runs inside whichever call on the model or its scheduler
+    /// dropped the payload, or on the timer thread, so several may run at once. Without it, a
+    /// dropped payload is forgotten: set it if `data` needs a reply or a free.
     weir_drop_fn on_drop;
     /// Setting it turns on completion in arrival order.
     weir_complete_fn on_complete;
@@ -456,7 +457,7 @@ typedef struct weir_room {
 typedef struct weir_model_stats {
     uint32_t struct_size;
     /// Threads that wait in weir_instance_dequeue.
-    uint32_t idle_workers;
+    uint64_t idle_workers;
     /// Threads that wait in an enqueue or a close.
     uint64_t blocked_callers;
     uint64_t accepted;
@@ -557,18 +558,29 @@ typedef struct weir_instance_options {
     uint32_t struct_size;
     /// Where instances compete, priority 2 gets half the turns of priority 1. The default is 1.
     uint32_t priority;
+    /// For metrics, traces and dumps, which show it after its model's name and a slash. The default
+    /// is its number within the model, from 0.
+    const char *name;
     /// Whose pools it needs. Not negative.
     int32_t device;
     /// Boolean: it gets only control operations until weir_instance_set_ready.
     uint32_t not_ready;
+    /// Start each with WEIR_INIT.
     const weir_need *needs;
     /// At most 64.
     size_t need_count;
-    /// Makes it a member of this set for life. Its batches then come from the set alone.
-    weir_instance_set *set;
+    /// Makes it a member of this selector for life. Its batches then come from the selector alone.
+    weir_selector *selector;
     /// The host's pointer for it, which each of its batches carries.
     void *data;
 } weir_instance_options;
+
+typedef struct weir_instance_stats {
+    uint32_t struct_size;
+    weir_instance_state state;
+    /// That it has started.
+    uint64_t batches;
+} weir_instance_stats;
 
 /// Creates an instance, which the caller owns. A model can have 4,096.
 /// Returns WEIR_TOO_LARGE if it needs more than a pool's limit, or WEIR_CLOSED.
@@ -584,8 +596,8 @@ weir_status weir_instance_dequeue(weir_instance *instance, int64_t timeout_ns, w
 /// Says whether the instance gets inference payloads. `ready` is a boolean.
 weir_status weir_instance_set_ready(weir_instance *instance, uint32_t ready);
 
-/// Writes the instance's state.
-weir_status weir_instance_get_state(const weir_instance *instance, weir_instance_state *state);
+/// Fills `stats`.
+weir_status weir_instance_get_stats(const weir_instance *instance, weir_instance_stats *stats);
 
 /// Takes no more unpinned payloads; those stay for the model's other instances, or its next one.
 /// Its pinned ones run (WEIR_DRAIN) or are dropped with WEIR_REMOVED (WEIR_ABORT). Then its
@@ -597,41 +609,37 @@ weir_status weir_instance_close(weir_instance *instance, weir_close_mode mode, i
 void weir_instance_destroy(weir_instance *instance);
 
 /* ----------------------------------------------------------------------------------------------
- * Sets of instances
+ * Selectors
  *
- * For a worker that serves several instances, and for an event loop. An instance joins a set when
- * it is created. The members share the workers by priority, as they would a pool.
+ * For a worker that serves several instances, and for an event loop. An instance joins a selector
+ * when it is created. The members share the workers by priority, as they would a pool.
  * ---------------------------------------------------------------------------------------------- */
 
 /// Tells an event loop to dequeue until it gets WEIR_TIMEOUT; only then can this run again. It
 /// runs inside any call on the scheduler or its children, or on the timer thread.
 typedef void (*weir_ready_fn)(void *context);
 
-typedef struct weir_instance_set_options {
+typedef struct weir_selector_options {
     uint32_t struct_size;
-    /// Must be 0.
-    uint32_t reserved;
     /// With it, the members compete for pools even while nobody is in dequeue.
     weir_ready_fn on_ready;
     void *context;
     weir_destroy_fn destroy_context;
-} weir_instance_set_options;
+} weir_selector_options;
 
-/// Creates an empty set, which the caller owns. Returns WEIR_CLOSED if the scheduler is closed.
-weir_status weir_instance_set_create(weir_scheduler *scheduler,
-                                     const weir_instance_set_options *options,
-                                     weir_instance_set **set);
+/// Creates an empty selector, which the caller owns. Returns WEIR_CLOSED if the scheduler is closed.
+weir_status weir_selector_create(weir_scheduler *scheduler,
+                                 const weir_selector_options *options,
+                                 weir_selector **selector);
 
 /// As weir_instance_dequeue, for whichever member can start. weir_batch_get_info says which.
-weir_status weir_instance_set_dequeue(weir_instance_set *set,
-                                      int64_t timeout_ns,
-                                      weir_batch **batch);
+weir_status weir_selector_dequeue(weir_selector *selector, int64_t timeout_ns, weir_batch **batch);
 
 /// Ends every dequeue with WEIR_CLOSED, and closes the members with WEIR_ABORT. Does not wait.
-weir_status weir_instance_set_close(weir_instance_set *set);
+weir_status weir_selector_close(weir_selector *selector);
 
 /// Closes, and frees the handle. The context is destroyed when the last member is gone too.
-void weir_instance_set_destroy(weir_instance_set *set);
+void weir_selector_destroy(weir_selector *selector);
 
 /* ----------------------------------------------------------------------------------------------
  * Batches
@@ -680,7 +688,7 @@ weir_status weir_batch_hand_back(weir_batch *batch,
 /// Ends the batch's payloads, frees its instance and pools, and frees the handle. Takes NULL.
 void weir_batch_release(weir_batch *batch);
 
-/// Releases `batch` and dequeues from its instance or set, in one step that costs less than two.
+/// Releases `batch` and dequeues from its instance or selector, which costs less than two calls.
 /// Returns what that dequeue would. Only after WEIR_INVALID_ARGUMENT is `batch` still held.
 weir_status weir_batch_release_and_dequeue(weir_batch *batch,
                                            int64_t timeout_ns,

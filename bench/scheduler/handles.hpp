@@ -15,7 +15,7 @@ struct Destroy {
     void operator()(weir_scheduler* scheduler) const { weir_scheduler_destroy(scheduler); }
     void operator()(weir_model* model) const { weir_model_destroy(model); }
     void operator()(weir_instance* instance) const { weir_instance_destroy(instance); }
-    void operator()(weir_instance_set* set) const { weir_instance_set_destroy(set); }
+    void operator()(weir_selector* selector) const { weir_selector_destroy(selector); }
 };
 
 template <class Handle>
@@ -42,13 +42,13 @@ constexpr const char* pool_name = "pool";
 inline Owned<weir_scheduler> create_scheduler(std::uint64_t pool_size) {
     weir_scheduler* scheduler = nullptr;
     ok(weir_scheduler_create(nullptr, &scheduler));
-    ok(weir_scheduler_set_pool_limit(scheduler, pool_name, WEIR_GLOBAL, pool_size));
+    ok(weir_scheduler_set_pool_limit(scheduler, pool_name, WEIR_GLOBAL_POOL, pool_size));
     return Owned<weir_scheduler>(scheduler);
 }
 
 /// An instance that needs one unit of the pool, or nothing.
 inline Owned<weir_instance> create_instance(const Owned<weir_model>& model, bool needs_pool,
-                                            weir_instance_set* set = nullptr) {
+                                            weir_selector* selector = nullptr) {
     auto need = WEIR_INIT(weir_need);
     need.pool = pool_name;
     need.global = 1;
@@ -56,7 +56,7 @@ inline Owned<weir_instance> create_instance(const Owned<weir_model>& model, bool
     auto options = WEIR_INIT(weir_instance_options);
     options.needs = &need;
     options.need_count = needs_pool ? 1 : 0;
-    options.set = set;
+    options.selector = selector;
     return create(weir_instance_create, model, options);
 }
 

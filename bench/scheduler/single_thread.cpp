@@ -29,7 +29,7 @@ public:
     explicit ManyModels(std::uint32_t count) : members_(count) {
         for (Member& member : members_) {
             member.model = create(weir_model_create, scheduler_, WEIR_INIT(weir_model_options));
-            member.instance = create_instance(member.model, true, set_.get());
+            member.instance = create_instance(member.model, true, selector_.get());
             for (std::uint64_t i = 0; i < backlog; ++i) {
                 enqueue(member.model.get(), &member);
             }
@@ -39,7 +39,7 @@ public:
     double sample(const Effort& effort) {
         const double ns = ns_per_step(sample_length(effort), [&] {
             weir_batch* batch = nullptr;
-            ok(weir_instance_set_dequeue(set_.get(), WEIR_NO_WAIT, &batch));
+            ok(weir_selector_dequeue(selector_.get(), WEIR_NO_WAIT, &batch));
             Member& member = *static_cast<Member*>(only_payload_of(batch));
             weir_batch_release(batch);
             enqueue(member.model.get(), &member);
@@ -63,8 +63,8 @@ private:
     };
 
     Owned<weir_scheduler> scheduler_ = create_scheduler(1);
-    Owned<weir_instance_set> set_ =
-        create(weir_instance_set_create, scheduler_, WEIR_INIT(weir_instance_set_options));
+    Owned<weir_selector> selector_ =
+        create(weir_selector_create, scheduler_, WEIR_INIT(weir_selector_options));
     std::vector<Member> members_;
 };
 

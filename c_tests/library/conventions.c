@@ -100,18 +100,18 @@ COUNTING_TEST(one_timer_thread_starts_on_first_need) {
 
 TEST(wait_keeps_its_timeout_whatever_the_spin_limit) {
     weir_scheduler* scheduler = NULL;
-    weir_instance_set* set = NULL;
+    weir_selector* set = NULL;
     weir_batch* batch = NULL;
     CHECK_OK(weir_scheduler_create(NULL, &scheduler));
-    CHECK_OK(weir_instance_set_create(scheduler, NULL, &set));
+    CHECK_OK(weir_selector_create(scheduler, NULL, &set));
     const int64_t limits[] = {INT64_MIN, 0, WEIR_US(1), WEIR_FOREVER};
     for (size_t i = 0; i < 4; i++) {
         weir_set_spin_limit(limits[i]);
         const int64_t start = test_now_ns();
-        CHECK_STATUS(weir_instance_set_dequeue(set, WEIR_MS(2), &batch), WEIR_TIMEOUT);
+        CHECK_STATUS(weir_selector_dequeue(set, WEIR_MS(2), &batch), WEIR_TIMEOUT);
         CHECK(test_now_ns() - start >= WEIR_MS(2));
-        CHECK_STATUS(weir_instance_set_dequeue(set, INT64_MIN, &batch), WEIR_TIMEOUT);
+        CHECK_STATUS(weir_selector_dequeue(set, INT64_MIN, &batch), WEIR_TIMEOUT);
     }
-    weir_instance_set_destroy(set);
+    weir_selector_destroy(set);
     weir_scheduler_destroy(scheduler);
 }

@@ -44,7 +44,7 @@ TEST(bad_payloads_stay_the_callers) {
     CHECK_INVALID(weir_model_enqueue(it->model, PAYLOAD(.level = 2), 0, NULL), "level is 2");
     CHECK_INVALID(weir_model_enqueue(it->model, PAYLOAD(.operation = 4), 0, NULL),
                   "operation is 4");
-    CHECK_INVALID(weir_model_enqueue(it->model, PAYLOAD(.operation = WEIR_EXIT), 0, NULL),
+    CHECK_INVALID(weir_model_enqueue(it->model, PAYLOAD(.operation = WEIR_OPERATION_EXIT), 0, NULL),
                   "pinned");
     CHECK_INVALID(weir_model_enqueue(it->model, PAYLOAD(.instance = other->instance), 0, NULL),
                   "another model");

@@ -96,7 +96,8 @@ TEST(padded_cost_budget) {
     weir_batch* batch = take(it->instance);
     weir_batch_info info = WEIR_INIT(weir_batch_info);
     CHECK_OK(weir_batch_get_info(batch, &info));
-    CHECK(info.rows == 2 && info.cost == 400 && info.key == 9 && info.operation == WEIR_INFER);
+    CHECK(info.rows == 2 && info.cost == 400 && info.key == 9 &&
+          info.operation == WEIR_OPERATION_INFER);
     weir_batch_release(batch);
 }
 
@@ -136,14 +137,14 @@ TEST(control_goes_before_backlog) {
     fill(it->model, 1000);
     CHECK_OK(weir_model_set_queue_limit(it->model, 0, 1000, 0));
     weir_payload stop = payload_of(-1);
-    stop.operation = WEIR_EXIT;
+    stop.operation = WEIR_OPERATION_EXIT;
     stop.instance = it->instance;
     submit(it->model, stop);
     CHECK_STR_EQ(run_next(add_instance(it->model, NULL)), "0 1 2 3 4 5 6 7");
     weir_batch* batch = take(it->instance);
     weir_payload seen = WEIR_INIT(weir_payload);
     CHECK_OK(weir_batch_get_payload(batch, 0, &seen, NULL));
-    CHECK(weir_batch_count(batch) == 1 && seen.operation == WEIR_EXIT &&
+    CHECK(weir_batch_count(batch) == 1 && seen.operation == WEIR_OPERATION_EXIT &&
           seen.instance == it->instance);
     weir_batch_release(batch);
 }
@@ -153,7 +154,8 @@ TEST(instance_that_is_not_ready_gets_only_control_operations) {
     options.not_ready = 1;
     deployment* it = deploy(batching(8, 0), &options);
     fill(it->model, 1);
-    for (weir_operation operation = WEIR_INITIALIZE; operation <= WEIR_WARM_UP; operation++) {
+    for (weir_operation operation = WEIR_OPERATION_INITIALIZE; operation <= WEIR_OPERATION_WARM_UP;
+         operation++) {
         weir_payload control = payload_of((int)operation);
         control.operation = operation;
         control.instance = it->instance;

@@ -172,9 +172,9 @@ weir_pool_stats pool_stats(const char* pool, int32_t device) {
 }
 
 weir_instance_state state_of(const weir_instance* instance) {
-    weir_instance_state state = 0;
-    CHECK_OK(weir_instance_get_state(instance, &state));
-    return state;
+    weir_instance_stats stats = WEIR_INIT(weir_instance_stats);
+    CHECK_OK(weir_instance_get_stats(instance, &stats));
+    return stats.state;
 }
 
 static void* wait_for_batch(void* argument) {
@@ -184,7 +184,7 @@ static void* wait_for_batch(void* argument) {
 }
 
 void start_waiting(waiter* it, const weir_model* model, weir_instance* instance) {
-    const uint32_t before = stats_of(model).idle_workers;
+    const uint64_t before = stats_of(model).idle_workers;
     it->instance = instance;
     CHECK_EQ(pthread_create(&it->thread, NULL, wait_for_batch, it), 0);
     WAIT_UNTIL(stats_of(model).idle_workers > before);

@@ -256,7 +256,7 @@ TEST(raised_limit_starts_a_waiter_and_exit_needs_no_pool) {
     fill(holder->model, 1);
     weir_batch* held = take(holder->instance);
     weir_payload stop = payload_of(0);
-    stop.operation = WEIR_EXIT;
+    stop.operation = WEIR_OPERATION_EXIT;
     stop.instance = it->instance;
     submit(it->model, stop);
     weir_batch_release(take(it->instance));

@@ -139,7 +139,7 @@ TEST(expiry_is_on_time_while_busy) {
     options.timeout_ns = WEIR_MS(10);
     deployment* it = deploy(options, NULL);
     weir_payload warm_up = payload_of(0);
-    warm_up.operation = WEIR_WARM_UP;
+    warm_up.operation = WEIR_OPERATION_WARM_UP;
     warm_up.instance = it->instance;
     submit(it->model, warm_up);
     weir_batch* batch = take(it->instance);

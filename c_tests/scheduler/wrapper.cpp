@@ -100,12 +100,12 @@ TEST(cpp_callbacks_take_payloads_and_may_throw) {
     CHECK_OK(model.close());
 }
 
-TEST(cpp_set_serves_models_that_share_a_pool) {
+TEST(cpp_selector_serves_models_that_share_a_pool) {
     weir::SchedulerOptions options;
     options.limits = {{"gpu", weir::every_device, 1}};
     weir::Scheduler scheduler(options);
     int signals = 0;
-    weir::InstanceSet<Request> set(scheduler, [&] { signals++; });
+    weir::Selector<Request> set(scheduler, [&] { signals++; });
     weir::Model<Request> first(scheduler);
     weir::Model<Request> second(scheduler);
     const weir::InstanceOptions on_gpu{1, {{"gpu", 1}}};
@@ -127,4 +127,25 @@ TEST(cpp_timeout_takes_any_duration) {
     CHECK_EQ(weir::Timeout(std::chrono::hours::max()).ns(), WEIR_FOREVER);
     CHECK_EQ(weir::Timeout(std::chrono::hours::min()).ns(), -1);
     CHECK_EQ(weir::Timeout(1.5ms).ns(), 1500000);
+}
+
+TEST(cpp_taken_payload_outlives_its_batch) {
+    weir::Scheduler scheduler;
+    weir::Model<Request> model(scheduler, batches_of(3));
+    weir::Instance<Request> instance(model);
+    fill(model, 3);
+    auto batch = instance.dequeue();
+    const Owned kept = batch->take(1);
+    int refusals = 0;
+    for (const auto& misuse :
+         std::vector<std::function<void()>>{[&] { batch->take(1); }, [&] { batch->take(3); },
+                                            [&] { (void)batch->hand_back({1}); }}) {
+        weir::detail::shield(misuse, [&](const char*) { refusals++; });
+    }
+    CHECK_EQ(refusals, 3);
+    CHECK_OK(batch->hand_back({0}));
+    CHECK_OK(batch->release_and_dequeue());
+    CHECK(Request::alive == 2 && kept->id == 1 && (*batch)[0].id == 0);
+    batch->release();
+    CHECK(Request::alive == 1 && instance.stats().batches == 2);
 }

@@ -12,7 +12,7 @@ namespace {
 void hand_back_later_half(weir::Batch<Text>& batch) {
     std::vector<std::size_t> later_half(batch.size() / 2);
     std::iota(later_half.begin(), later_half.end(), batch.size() - later_half.size());
-    batch.hand_back(later_half);
+    static_cast<void>(batch.hand_back(later_half));  // the costs stay, so they fit
 }
 
 std::string describe_limit(const ActivationMemory& memory) {

@@ -101,6 +101,9 @@ private:
 /// What closing does with work that was accepted: lets it run, or drops what has not started.
 enum class CloseMode : weir_close_mode { drain = WEIR_DRAIN, abort = WEIR_ABORT };
 
+/// Names something that was accepted and waits, for cancelling it.
+using Ticket = weir_ticket;
+
 inline constexpr Timeout no_wait{};
 inline constexpr Timeout forever{std::chrono::nanoseconds::max()};
 

@@ -134,27 +134,27 @@ private:
 
 /// Instances of any Model<T> that share their workers.
 template <class T>
-class InstanceSet : public detail::Owner<weir_instance_set, weir_instance_set_destroy> {
+class Selector : public detail::Owner<weir_selector, weir_selector_destroy> {
 public:
     /// `on_ready` tells an event loop to dequeue until it gets a timeout.
-    explicit InstanceSet(Scheduler& scheduler, std::function<void()> on_ready = {}) {
+    explicit Selector(Scheduler& scheduler, std::function<void()> on_ready = {}) {
         using OnReady = std::function<void()>;
-        auto raw = WEIR_INIT(weir_instance_set_options);
+        auto raw = WEIR_INIT(weir_selector_options);
         if (on_ready) {
             raw.on_ready = [](void* context) { detail::shield(*static_cast<OnReady*>(context)); };
             raw.context = new OnReady(std::move(on_ready));
             raw.destroy_context = detail::delete_context<OnReady>;
         }
-        create(weir_instance_set_create, scheduler.handle(), &raw);
+        create(weir_selector_create, scheduler.handle(), &raw);
     }
 
     /// Else: timeout or closed.
     Result<Batch<T>> dequeue(Timeout timeout = forever) {
-        return Batch<T>::from(weir_instance_set_dequeue, handle(), timeout);
+        return Batch<T>::from(weir_selector_dequeue, handle(), timeout);
     }
 
     /// Ends every dequeue, and closes the members.
-    void close() { detail::require(weir_instance_set_close(handle())); }
+    void close() { detail::require(weir_selector_close(handle())); }
 };
 
 template <class T>
@@ -164,9 +164,9 @@ public:
         join(model, nullptr, options);
     }
 
-    /// A member of `set`, from which its batches come.
-    Instance(Model<T>& model, InstanceSet<T>& set, const InstanceOptions& options = {}) {
-        join(model, set.handle(), options);
+    /// A member of `selector`, from which its batches come.
+    Instance(Model<T>& model, Selector<T>& selector, const InstanceOptions& options = {}) {
+        join(model, selector.handle(), options);
     }
 
     /// Else: timeout or closed.
@@ -178,11 +178,13 @@ public:
         detail::require(weir_instance_set_ready(handle(), ready ? 1 : 0));
     }
 
-    InstanceState state() const {
-        weir_instance_state state = 0;
-        detail::require(weir_instance_get_state(handle(), &state));
-        return static_cast<InstanceState>(state);
+    weir_instance_stats stats() const {
+        auto stats = WEIR_INIT(weir_instance_stats);
+        detail::require(weir_instance_get_stats(handle(), &stats));
+        return stats;
     }
+
+    InstanceState state() const { return static_cast<InstanceState>(stats().state); }
 
     /// Takes no more unpinned payloads, and waits until its own have ended.
     Status close(CloseMode mode = CloseMode::drain, Timeout timeout = forever) {
@@ -190,10 +192,10 @@ public:
     }
 
 private:
-    void join(Model<T>& model, weir_instance_set* set, const InstanceOptions& options) {
+    void join(Model<T>& model, weir_selector* selector, const InstanceOptions& options) {
         const auto needs = detail::to_c(options.needs);
         auto raw = detail::to_c(options, needs);
-        raw.set = set;
+        raw.selector = selector;
         create(weir_instance_create, model.handle(), &raw);
     }
 };

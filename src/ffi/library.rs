@@ -2,6 +2,7 @@
 
 use std::ffi::{c_char, c_void};
 
+use super::status::weir_status;
 use crate::bail;
 use crate::close_mode::CloseMode;
 use crate::error::Result;
@@ -26,6 +27,15 @@ pub(super) fn close_mode(mode: weir_close_mode) -> Result<CloseMode> {
         _ => bail!(InvalidArgument, "mode is {mode}, but must be WEIR_DRAIN or WEIR_ABORT"),
     }
 }
+
+/// Names something that was accepted and waits, for cancelling it. It is never 0, and harmless once
+/// that has ended.
+pub type weir_ticket = u64;
+
+/// Gives back the host's `data`, which was accepted but will never be delivered, and says why.
+pub type weir_drop_fn = Option<
+    unsafe extern "C-unwind" fn(context: *mut c_void, data: *mut c_void, reason: weir_status),
+>;
 
 /// Frees the context of a callback. It runs on whichever thread lets go of the context last.
 pub type weir_destroy_fn = Option<unsafe extern "C-unwind" fn(context: *mut c_void)>;

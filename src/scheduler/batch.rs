@@ -69,13 +69,13 @@ impl Batch {
         it.commit();
     }
 
-    /// Releases this batch, and dequeues from where it came: its instance, or that one's set.
+    /// Releases this batch, and dequeues from where it came: its instance, or that one's selector.
     #[inline(always)]
     pub fn release_and_dequeue(mut self, timeout: Timeout) -> Result<Self> {
-        if let Port::Set(membership) = &*self.instance()?.0.port {
-            let set = membership.set.clone();
+        if let Port::Selector(membership) = &*self.instance()?.0.port {
+            let selector = membership.selector.clone();
             self.release();
-            return set.dequeue(timeout);
+            return selector.dequeue(timeout);
         }
         self.0.instance.take().ok_or(RELEASED)?.dequeue_after(Some(self.0), timeout)
     }

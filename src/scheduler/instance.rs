@@ -1,10 +1,10 @@
 //! An instance: one runnable copy of a model, and the worker's wait for its next batch.
 
 use super::batch::{Batch, Lease};
-use super::instance_set::{InstanceSet, Membership};
 use super::model::Model;
 use super::options::{CloseMode, InstanceOptions};
-use super::policy::{InstanceId, InstanceState, Miss};
+use super::policy::{InstanceId, InstanceStats, Miss};
+use super::selector::{Membership, Selector};
 use super::transaction::Transaction;
 use crate::error::{Error, Result, Status};
 use crate::sync::{Arc, Bell, Timeout, timer};
@@ -23,14 +23,14 @@ pub(super) struct Shared {
 /// Where the policy's wake-ups for an instance go.
 pub(super) enum Port {
     Own(Bell),
-    Set(Membership),
+    Selector(Membership),
 }
 
 impl Port {
     pub fn wake(&self) {
         match self {
             Self::Own(bell) => bell.ring(),
-            Self::Set(membership) => membership.announce(),
+            Self::Selector(membership) => membership.announce(),
         }
     }
 }
@@ -42,26 +42,26 @@ impl Instance {
     pub fn new(
         model: &Model,
         mut options: InstanceOptions,
-        set: Option<&InstanceSet>,
+        selector: Option<&Selector>,
         data: usize,
     ) -> Result<Self> {
         let (model, scheduler) = (model.clone(), &model.0.scheduler);
         if scheduler.options.ignore_resources_and_priority {
-            options = InstanceOptions { not_ready: options.not_ready, ..Default::default() };
+            (options.needs, options.priority) = (Vec::new(), 1);
         }
         let needs_pools = !options.needs.is_empty();
         if needs_pools && scheduler.options.turn_timeout != Timeout::FOREVER {
             timer::start()?;
         }
-        let port = Arc::new(match set {
-            Some(set) => Port::Set(set.admit(scheduler, needs_pools)?),
+        let port = Arc::new(match selector {
+            Some(selector) => Port::Selector(selector.admit(scheduler, needs_pools)?),
             None => Port::Own(Bell::default()),
         });
         let id = model.transact(|policy, pools| {
-            policy.add_instance(&options, set.is_some(), port.clone(), pools)
+            policy.add_instance(&options, selector.is_some(), port.clone(), pools)
         })?;
         let instance = Self(Arc::new(Shared { model, id, port, data }));
-        if let Port::Set(membership) = &*instance.0.port {
+        if let Port::Selector(membership) = &*instance.0.port {
             membership.activate(&instance);
         }
         Ok(instance)
@@ -76,7 +76,7 @@ impl Instance {
     #[inline(always)]
     pub(super) fn dequeue_after(self, last: Option<Box<Lease>>, timeout: Timeout) -> Result<Batch> {
         let Port::Own(bell) = &*self.0.port else {
-            let message = c"the instance is in a set: dequeue from the set";
+            let message = c"the instance is in a selector: dequeue from the selector";
             return Err(Status::InvalidArgument.because(message));
         };
         let mut it = self.0.model.begin();
@@ -145,7 +145,7 @@ impl Instance {
     pub(super) fn end_batch(&self, it: &mut Transaction<'_>, lease: Box<Lease>) {
         let charge = it.state.policy.release(self.0.id, &lease.taken, &mut it.pools);
         it.state.spare_leases.push(lease);
-        if let Port::Set(membership) = &*self.0.port {
+        if let Port::Selector(membership) = &*self.0.port {
             membership.charge(charge);
         }
     }
@@ -154,8 +154,8 @@ impl Instance {
         self.0.model.transact(|policy, pools| policy.set_ready(self.0.id, is_ready, pools));
     }
 
-    pub fn state(&self) -> InstanceState {
-        self.0.model.0.state.lock().policy.instance_state(self.0.id)
+    pub fn stats(&self) -> InstanceStats {
+        self.0.model.0.state.lock().policy.instance_stats(self.0.id)
     }
 
     /// Closes without waiting for a running batch.

@@ -3,7 +3,7 @@
 use loom::thread;
 
 use super::options::*;
-use super::{Callbacks, Instance, InstanceSet, Model, Scheduler};
+use super::{Callbacks, Instance, Model, Scheduler, Selector};
 use crate::error::Status;
 use crate::sync::{Arc, Mutex, Timeout};
 
@@ -33,10 +33,10 @@ fn model(scheduler: &Scheduler, options: ModelOptions) -> (Model, Log) {
     (Model::new(scheduler, options, Box::new(log.clone())).unwrap(), log)
 }
 
-fn instance(model: &Model, needs_pool: bool, set: Option<&InstanceSet>) -> Instance {
+fn instance(model: &Model, needs_pool: bool, selector: Option<&Selector>) -> Instance {
     let pool = PoolName { name: "gpu".into(), place: Place::Global };
     let needs = Vec::from_iter(needs_pool.then_some(Need { pool, count: 1, count_per_cost: 0 }));
-    Instance::new(model, InstanceOptions { needs, ..Default::default() }, set, 0).unwrap()
+    Instance::new(model, InstanceOptions { needs, ..Default::default() }, selector, 0).unwrap()
 }
 
 fn enqueue(model: &Model, data: usize) -> Ticket {
@@ -100,15 +100,15 @@ fn completions_stay_in_order_and_close_waits_for_them() {
 }
 
 #[test]
-fn worker_that_gives_up_on_a_set_strands_no_other() {
+fn worker_that_gives_up_on_a_selector_strands_no_other() {
     check(|scheduler| {
         let (model, _) = model(scheduler, ModelOptions::default());
-        let set = InstanceSet::new(scheduler, None).unwrap();
-        let _member = instance(&model, true, Some(&set));
-        let patient = set.clone();
+        let selector = Selector::new(scheduler, None).unwrap();
+        let _member = instance(&model, true, Some(&selector));
+        let patient = selector.clone();
         let patient =
             thread::spawn(move || patient.dequeue(Timeout::FOREVER).map(|it| it.release()));
-        assert!(set.dequeue(Timeout::NO_WAIT).is_err());
+        assert!(selector.dequeue(Timeout::NO_WAIT).is_err());
         enqueue(&model, 0);
         patient.join().unwrap().unwrap();
     });

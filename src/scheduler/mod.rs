@@ -9,17 +9,17 @@ mod policy;
 
 mod batch;
 mod instance;
-mod instance_set;
+mod selector;
 mod model;
 mod registry;
 mod transaction;
 
 pub use batch::Batch;
 pub use instance::Instance;
-pub use instance_set::InstanceSet;
 pub use model::{Callbacks, Model};
-pub use policy::{InstanceState, ModelStats, PoolStats, Room};
+pub use policy::{InstanceStats, ModelStats, PoolStats, Room};
 pub use registry::Scheduler;
+pub use selector::Selector;
 
 #[cfg(all(test, loom))]
 mod loom_tests;

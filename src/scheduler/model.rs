@@ -173,7 +173,8 @@ impl Model {
     }
 
     pub fn probe(&self, payload: &Payload, pin: Option<&Instance>) -> Result<Room> {
-        let has_workers = |port: &Arc<Port>| matches!(&**port, Port::Set(it) if it.set.competes());
+        let has_workers =
+            |port: &Arc<Port>| matches!(&**port, Port::Selector(it) if it.selector.competes());
         self.transact(|policy, pools| policy.probe(payload, self.own(pin)?, has_workers, pools))
     }
 

@@ -73,6 +73,7 @@ pub struct Need {
 
 #[derive(Clone, Debug, Default)]
 pub struct InstanceOptions {
+    pub name: Option<String>,
     /// 0 counts as 1.
     pub priority: u32,
     pub needs: Vec<Need>,

@@ -5,10 +5,10 @@ use std::collections::BTreeSet;
 use slab::Slab;
 
 use super::instance::Port;
-use super::instance_set::{self, InstanceSet};
 use super::model::{self, Model};
 use super::options::{CloseMode, PoolName, SchedulerOptions};
 use super::policy::{Arbiter, PoolStats};
+use super::selector::{self, Selector};
 use crate::bail;
 use crate::error::{Result, Status};
 use crate::sync::{Alarm, Arc, Mutex, Timeout, Weak};
@@ -33,7 +33,7 @@ pub(super) struct Referee {
 #[derive(Default)]
 pub(super) struct Children {
     pub models: Slab<Weak<model::Shared>>,
-    pub sets: Slab<Weak<instance_set::Shared>>,
+    pub selectors: Slab<Weak<selector::Shared>>,
     is_closed: bool,
 }
 
@@ -80,14 +80,14 @@ impl Scheduler {
     /// Closes every model, and waits until all have finished.
     pub fn close(&self, mode: CloseMode, timeout: Timeout) -> Result<()> {
         let (this, deadline) = (self.clone(), timeout.deadline());
-        let sets: Vec<_> = {
+        let selectors: Vec<_> = {
             let mut children = this.0.children.lock();
             children.is_closed = true;
-            children.sets.iter().filter_map(|(_, set)| set.upgrade()).collect()
+            children.selectors.iter().filter_map(|(_, selector)| selector.upgrade()).collect()
         };
         let models = this.models();
         models.iter().for_each(|model| model.begin_closing(mode, Status::Closed));
-        sets.into_iter().for_each(|set| InstanceSet(set).close_when_empty());
+        selectors.into_iter().for_each(|selector| Selector(selector).close_when_empty());
         models.iter().try_for_each(|model| model.wait_until_finished(None, deadline))
     }
 

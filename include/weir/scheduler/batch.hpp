@@ -4,6 +4,7 @@
 
 #include <cstddef>
 #include <iterator>
+#include <memory>
 #include <utility>
 #include <vector>
 
@@ -36,10 +37,12 @@ public:
         void* const* data_;
     };
 
-    Batch(Batch&& other) noexcept : handle_(std::exchange(other.handle_, nullptr)) {}
+    Batch(Batch&& other) noexcept
+        : handle_(std::exchange(other.handle_, nullptr)), taken_(std::move(other.taken_)) {}
     Batch& operator=(Batch&& other) noexcept {
-        Batch taken(std::move(other));
-        std::swap(handle_, taken.handle_);
+        Batch moved(std::move(other));
+        std::swap(handle_, moved.handle_);
+        taken_.swap(moved.taken_);
         return *this;
     }
     Batch(const Batch&) = delete;
@@ -70,16 +73,36 @@ public:
         return payload;
     }
 
+    /// Makes the payload at `index` the caller's, to keep beyond the release. It keeps its place in
+    /// the range, and cannot be handed back. Not for a model with an on_complete.
+    std::unique_ptr<T> take(std::size_t index) {
+        if (index >= size() || is_taken(index) || info().completes_in_order != 0) {
+            detail::fail(Status::invalid_argument, "the batch does not own a payload at the index");
+        }
+        taken_.resize(size());
+        taken_[index] = true;
+        return std::unique_ptr<T>(static_cast<T*>(data()[index]));
+    }
+
     /// Returns the payloads at the rising `indices` to the head of their queue. `costs` is empty,
     /// or has a new cost for each; too_large if one of them could never fit.
-    Status hand_back(const std::vector<std::size_t>& indices,
-                     const std::vector<std::uint64_t>& costs = {}) {
+    [[nodiscard]] Status hand_back(const std::vector<std::size_t>& indices,
+                                   const std::vector<std::uint64_t>& costs = {}) {
         if (!costs.empty() && costs.size() != indices.size()) {
             detail::fail(Status::invalid_argument, "costs and indices differ in size");
         }
+        for (const std::size_t index : indices) {
+            if (is_taken(index)) {
+                detail::fail(Status::invalid_argument, "a payload that was taken cannot go back");
+            }
+        }
         const std::uint64_t* new_costs = costs.empty() ? nullptr : costs.data();
-        return detail::check(
-            weir_batch_hand_back(handle_, indices.data(), new_costs, indices.size()));
+        const Status status =
+            detail::check(weir_batch_hand_back(handle_, indices.data(), new_costs, indices.size()));
+        if (status == Status::ok) {
+            close_gaps(indices);
+        }
+        return status;
     }
 
     /// Frees the instance and its pools now. It leaves this batch empty.
@@ -89,7 +112,8 @@ public:
         }
     }
 
-    /// Releases this batch, and becomes the next of its instance or set. Else: timeout or closed.
+    /// Releases this, and becomes the next batch of its instance or selector. Else: timeout or
+    /// closed.
     Status release_and_dequeue(Timeout timeout = forever) {
         return detail::check(
             weir_batch_release_and_dequeue(delete_payloads(), timeout.ns(), &handle_));
@@ -99,7 +123,7 @@ private:
     template <class>
     friend class Instance;
     template <class>
-    friend class InstanceSet;
+    friend class Selector;
 
     explicit Batch(weir_batch* handle) noexcept : handle_(handle) {}
 
@@ -112,18 +136,40 @@ private:
 
     void* const* data() const noexcept { return handle_ ? weir_batch_data(handle_) : nullptr; }
 
+    bool is_taken(std::size_t index) const noexcept {
+        return index < taken_.size() && taken_[index];
+    }
+
+    void close_gaps(const std::vector<std::size_t>& removed) {
+        std::size_t gaps = 0;
+        for (std::size_t index = 0; index < taken_.size(); ++index) {
+            if (gaps < removed.size() && removed[gaps] == index) {
+                ++gaps;
+            } else {
+                taken_[index - gaps] = is_taken(index);
+            }
+        }
+        taken_.resize(taken_.size() - gaps);
+    }
+
     /// Gives up the handle.
     weir_batch* delete_payloads() noexcept {
         auto info = WEIR_INIT(weir_batch_info);
         if (weir_batch_get_info(handle_, &info) == WEIR_OK && info.completes_in_order == 0) {
-            for (auto payload = begin(), last = end(); payload != last; ++payload) {
-                delete payload.operator->();
+            void* const* payloads = data();
+            for (std::size_t index = 0, count = size(); index < count; ++index) {
+                if (!is_taken(index)) {
+                    delete static_cast<T*>(payloads[index]);
+                }
             }
         }
+        taken_.clear();
         return std::exchange(handle_, nullptr);
     }
 
     weir_batch* handle_;
+    /// Empty until the first `take`.
+    std::vector<bool> taken_;
 };
 
 }  // namespace weir

@@ -2,7 +2,6 @@
 // The scheduler's options. Each field is the one of the same name in weir.h, which explains it.
 #pragma once
 
-#include <algorithm>
 #include <cstdint>
 #include <string>
 #include <vector>
@@ -11,16 +10,14 @@
 
 namespace weir {
 
-using Ticket = weir_ticket;
-
-inline constexpr std::int32_t global = WEIR_GLOBAL;
+inline constexpr std::int32_t global_pool = WEIR_GLOBAL_POOL;
 inline constexpr std::int32_t every_device = WEIR_EVERY_DEVICE;
 
 enum class Operation : weir_operation {
-    infer = WEIR_INFER,
-    initialize = WEIR_INITIALIZE,
-    warm_up = WEIR_WARM_UP,
-    exit = WEIR_EXIT,
+    infer = WEIR_OPERATION_INFER,
+    initialize = WEIR_OPERATION_INITIALIZE,
+    warm_up = WEIR_OPERATION_WARM_UP,
+    exit = WEIR_OPERATION_EXIT,
 };
 
 enum class Expiry : weir_expiry {
@@ -57,7 +54,7 @@ struct LevelOptions {
 };
 
 struct ModelOptions {
-    std::string name = "model";
+    std::string name{};
     std::uint32_t max_batch_size = 0;
     Timeout max_delay{};
     std::uint64_t max_batch_cost = 0;
@@ -87,6 +84,7 @@ struct InstanceOptions {
     std::int32_t device = 0;
     bool not_ready = false;
     void* data = nullptr;
+    std::string name{};
 };
 
 struct PayloadOptions {
@@ -103,12 +101,6 @@ struct PayloadOptions {
 
 // The C structs point into the C++ ones, and into the arrays that they are given.
 namespace detail {
-
-/// A count that does not fit must still be refused as too large.
-template <class Item>
-std::uint32_t count_of(const std::vector<Item>& items) {
-    return static_cast<std::uint32_t>(std::min<std::size_t>(items.size(), UINT32_MAX));
-}
 
 inline weir_pool_limit to_c(const PoolLimit& limit) {
     auto raw = WEIR_INIT(weir_pool_limit);
@@ -152,7 +144,7 @@ inline weir_scheduler_options to_c(const SchedulerOptions& options,
     raw.ignore_resources_and_priority = options.ignore_resources_and_priority ? 1 : 0;
     raw.share_time = options.share_time ? 1 : 0;
     raw.limits = limits.data();
-    raw.limit_count = count_of(limits);
+    raw.limit_count = limits.size();
     raw.turn_timeout_ns = options.turn_timeout.ns();
     return raw;
 }
@@ -160,12 +152,12 @@ inline weir_scheduler_options to_c(const SchedulerOptions& options,
 inline weir_model_options to_c(const ModelOptions& options,
                                const std::vector<weir_level_options>& levels) {
     auto raw = WEIR_INIT(weir_model_options);
-    raw.name = options.name.c_str();
+    raw.name = options.name.empty() ? nullptr : options.name.c_str();
     raw.max_batch_size = options.max_batch_size;
     raw.max_delay_ns = options.max_delay.ns();
     raw.max_batch_cost = options.max_batch_cost;
     raw.preferred_sizes = options.preferred_sizes.data();
-    raw.preferred_size_count = count_of(options.preferred_sizes);
+    raw.preferred_size_count = options.preferred_sizes.size();
     raw.unbatched = options.unbatched ? 1 : 0;
     raw.padded_cost = options.padded_cost ? 1 : 0;
     raw.earliest_deadline_first = options.earliest_deadline_first ? 1 : 0;
@@ -174,7 +166,7 @@ inline weir_model_options to_c(const ModelOptions& options,
     raw.timeout_ns = options.timeout.ns();
     raw.on_expiry = static_cast<weir_expiry>(options.on_expiry);
     raw.levels = levels.data();
-    raw.level_count = count_of(levels);
+    raw.level_count = levels.size();
     raw.default_level = options.default_level;
     return raw;
 }
@@ -182,6 +174,7 @@ inline weir_model_options to_c(const ModelOptions& options,
 inline weir_instance_options to_c(const InstanceOptions& options,
                                   const std::vector<weir_need>& needs) {
     auto raw = WEIR_INIT(weir_instance_options);
+    raw.name = options.name.empty() ? nullptr : options.name.c_str();
     raw.priority = options.priority;
     raw.device = options.device;
     raw.not_ready = options.not_ready ? 1 : 0;

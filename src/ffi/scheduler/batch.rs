@@ -7,8 +7,9 @@ use std::mem::ManuallyDrop;
 
 use super::handles::weir_batch;
 use super::instance::give_batch;
-use super::payload::{self, host_pointer, weir_operation, weir_payload, weir_ticket};
+use super::payload::{self, host_pointer, weir_operation, weir_payload};
 use crate::error::Result;
+use crate::ffi::library::weir_ticket;
 use crate::ffi::status::weir_status;
 use crate::ffi::support::{self, borrow, guard, guard_or};
 use crate::scheduler::Batch;
@@ -117,7 +118,7 @@ pub unsafe extern "C" fn weir_batch_release(batch: *mut weir_batch) {
     guard_or((), || unsafe { take_leased(batch) }.map(Batch::release));
 }
 
-/// Releases `batch` and dequeues from its instance or set, in one step that costs less than two.
+/// Releases `batch` and dequeues from its instance or selector, which costs less than two calls.
 /// Returns what that dequeue would. Only after WEIR_INVALID_ARGUMENT is `batch` still held.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn weir_batch_release_and_dequeue(

@@ -1,7 +1,7 @@
 //! Handles
 
 use crate::handle;
-use crate::scheduler::{Batch, Instance, InstanceSet, Model, Scheduler};
+use crate::scheduler::{Batch, Instance, Model, Scheduler, Selector};
 
 /// The pools that models share.
 pub struct weir_scheduler;
@@ -16,8 +16,8 @@ pub struct weir_instance;
 handle!(weir_instance, Instance, "instance");
 
 /// Instances, of one model or several, that share their workers.
-pub struct weir_instance_set;
-handle!(weir_instance_set, InstanceSet, "set");
+pub struct weir_selector;
+handle!(weir_selector, Selector, "selector");
 
 /// Payloads leased to an instance. It holds the instance and its pools until it is released.
 pub struct weir_batch;

@@ -2,14 +2,14 @@
 
 use std::ffi::{c_char, c_void};
 
-use super::handles::{weir_batch, weir_instance, weir_instance_set, weir_model};
-use super::pools::{WEIR_GLOBAL, pool_name};
+use super::handles::{weir_batch, weir_instance, weir_model, weir_selector};
+use super::pools::{WEIR_GLOBAL_POOL, pool_name};
 use crate::error::Result;
 use crate::ffi::library::{close_mode, weir_close_mode};
 use crate::ffi::status::weir_status;
 use crate::ffi::support::{self, boolean, borrow, guard};
 use crate::scheduler::options::{InstanceOptions, MAX_NEEDS, Need};
-use crate::scheduler::{Batch, Instance};
+use crate::scheduler::{Batch, Instance, InstanceStats};
 use crate::sync::Timeout;
 use crate::{bail, sized_struct};
 
@@ -43,19 +43,33 @@ pub struct weir_instance_options {
     pub struct_size: u32,
     /// Where instances compete, priority 2 gets half the turns of priority 1. The default is 1.
     pub priority: u32,
+    /// For metrics, traces and dumps, which show it after its model's name and a slash. The default
+    /// is its number within the model, from 0.
+    pub name: *const c_char,
     /// Whose pools it needs. Not negative.
     pub device: i32,
     /// Boolean: it gets only control operations until weir_instance_set_ready.
     pub not_ready: u32,
+    /// Start each with WEIR_INIT.
     pub needs: *const weir_need,
     /// At most 64.
     pub need_count: usize,
-    /// Makes it a member of this set for life. Its batches then come from the set alone.
-    pub set: *mut weir_instance_set,
+    /// Makes it a member of this selector for life. Its batches then come from the selector alone.
+    pub selector: *mut weir_selector,
     /// The host's pointer for it, which each of its batches carries.
     pub data: *mut c_void,
 }
 sized_struct!(weir_instance_options, data);
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct weir_instance_stats {
+    pub struct_size: u32,
+    pub state: weir_instance_state,
+    /// That it has started.
+    pub batches: u64,
+}
+sized_struct!(weir_instance_stats, batches);
 
 /// Creates an instance, which the caller owns. A model can have 4,096.
 /// Returns WEIR_TOO_LARGE if it needs more than a pool's limit, or WEIR_CLOSED.
@@ -69,9 +83,9 @@ pub unsafe extern "C" fn weir_instance_create(
     unsafe {
         let make = || {
             let it = support::read(options)?;
-            let set = (!it.set.is_null()).then(|| borrow(it.set)).transpose()?;
+            let selector = (!it.selector.is_null()).then(|| borrow(it.selector)).transpose()?;
             let data = it.data.expose_provenance();
-            Instance::new(&*borrow(model)?, convert(&it)?, set.as_deref(), data)
+            Instance::new(&*borrow(model)?, convert(&it)?, selector.as_deref(), data)
         };
         support::create(instance, make, Instance::abort)
     }
@@ -103,16 +117,17 @@ pub unsafe extern "C" fn weir_instance_set_ready(
     })
 }
 
-/// Writes the instance's state.
+/// Fills `stats`.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn weir_instance_get_state(
+pub unsafe extern "C" fn weir_instance_get_stats(
     instance: *const weir_instance,
-    state: *mut weir_instance_state,
+    stats: *mut weir_instance_stats,
 ) -> weir_status {
-    // SAFETY: the header's rules for handles and outputs.
+    // SAFETY: the header's rules for handles and structs.
     guard(|| unsafe {
-        support::output(state, "state")?.write(borrow(instance)?.state() as weir_instance_state);
-        Ok(())
+        let InstanceStats { state, batches } = borrow(instance)?.stats();
+        let state = state as weir_instance_state;
+        support::write(stats, weir_instance_stats { struct_size: 0, state, batches })
     })
 }
 
@@ -158,7 +173,7 @@ unsafe fn convert(it: &weir_instance_options) -> Result<InstanceOptions> {
     // SAFETY: the header's rules for arrays.
     let needs = unsafe { support::read_array(it.needs, it.need_count, MAX_NEEDS, "needs") }?;
     let needs = needs.iter().map(|need| {
-        let device = if boolean(need.global, "global")? { WEIR_GLOBAL } else { it.device };
+        let device = if boolean(need.global, "global")? { WEIR_GLOBAL_POOL } else { it.device };
         // SAFETY: the header's rules for strings.
         let pool = unsafe { pool_name(need.pool, device) }?;
         if need.count == 0 && need.count_per_cost == 0 {
@@ -167,5 +182,12 @@ unsafe fn convert(it: &weir_instance_options) -> Result<InstanceOptions> {
         Ok(Need { pool, count: need.count, count_per_cost: need.count_per_cost })
     });
     let not_ready = boolean(it.not_ready, "not_ready")?;
-    Ok(InstanceOptions { priority: it.priority, needs: needs.collect::<Result<_>>()?, not_ready })
+    // SAFETY: the header's rules for strings.
+    let name = unsafe { support::optional_text(it.name, "name") }?.map(String::from);
+    Ok(InstanceOptions {
+        name,
+        priority: it.priority,
+        needs: needs.collect::<Result<_>>()?,
+        not_ready,
+    })
 }

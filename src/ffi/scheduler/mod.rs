@@ -14,7 +14,7 @@ pub mod payload;
 pub mod model_options;
 pub mod model;
 pub mod instance;
-pub mod instance_set;
+pub mod selector;
 pub mod batch;
 
 use crate::scheduler::options::UNLIMITED;

@@ -3,8 +3,8 @@
 use super::handles::{weir_model, weir_scheduler};
 use super::model_options::{self, queue_limit, read_sizes, weir_model_options};
 use super::or_unlimited;
-use super::payload::{self, weir_payload, weir_ticket};
-use crate::ffi::library::{close_mode, weir_close_mode};
+use super::payload::{self, weir_payload};
+use crate::ffi::library::{close_mode, weir_close_mode, weir_ticket};
 use crate::ffi::status::weir_status;
 use crate::ffi::support::{self, borrow, guard, required};
 use crate::scheduler::Model;
@@ -29,7 +29,7 @@ sized_struct!(weir_room, cost);
 pub struct weir_model_stats {
     pub struct_size: u32,
     /// Threads that wait in weir_instance_dequeue.
-    pub idle_workers: u32,
+    pub idle_workers: u64,
     /// Threads that wait in an enqueue or a close.
     pub blocked_callers: u64,
     pub accepted: u64,
@@ -122,7 +122,7 @@ pub unsafe extern "C" fn weir_model_get_stats(
         let it = borrow(model)?.stats();
         let filled = weir_model_stats {
             struct_size: 0,
-            idle_workers: it.idle_workers as u32,
+            idle_workers: it.idle_workers,
             blocked_callers: it.blocked_callers,
             accepted: it.accepted,
             waiting: it.waiting,

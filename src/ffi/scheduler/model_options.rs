@@ -5,7 +5,7 @@ use std::ffi::{c_char, c_void};
 use super::or_unlimited;
 use super::payload::host_pointer;
 use crate::error::{Result, Status, check_limit};
-use crate::ffi::library::weir_destroy_fn;
+use crate::ffi::library::{weir_destroy_fn, weir_drop_fn};
 use crate::ffi::status::weir_status;
 use crate::ffi::support::{self, HostContext, boolean};
 use crate::scheduler::Callbacks;
@@ -20,16 +20,8 @@ pub const WEIR_EXPIRY_DROP: weir_expiry = 1;
 /// It goes behind the live payloads of its level.
 pub const WEIR_EXPIRY_DEMOTE: weir_expiry = 2;
 
-/// Gives back a payload that will never run. `reason` is WEIR_EXPIRED, WEIR_CANCELLED,
-/// WEIR_REMOVED (its instance or model was closed), WEIR_CLOSED (the scheduler was) or
-/// WEIR_TOO_LARGE (its pools shrank). It runs inside whichever call on the model or its scheduler
-/// dropped the payload, or on the timer thread, so several may run at once.
-pub type weir_drop_fn = Option<
-    unsafe extern "C-unwind" fn(context: *mut c_void, data: *mut c_void, reason: weir_status),
->;
-
 /// Reports a released payload, once every earlier arrival has been released or dropped. These run
-/// one at a time, on the same threads as a weir_drop_fn.
+/// one at a time, on the same threads as on_drop.
 pub type weir_complete_fn =
     Option<unsafe extern "C-unwind" fn(context: *mut c_void, data: *mut c_void)>;
 
@@ -61,30 +53,32 @@ pub struct weir_model_options {
     /// Batch sizes that go without delay. The default is max_batch_size alone.
     pub preferred_sizes: *const u32,
     /// At most 1,024.
-    pub preferred_size_count: u32,
+    pub preferred_size_count: usize,
     /// Boolean: payloads run alone, and max_batch_size only limits their rows.
     pub unbatched: u32,
     /// Boolean: a batch costs its largest cost times its rows, and not the sum of its costs.
     pub padded_cost: u32,
     /// Boolean: within a level, the earliest deadline goes first, and not the oldest.
     pub earliest_deadline_first: u32,
+    /// The default is WEIR_EXPIRY_DROP.
+    pub on_expiry: weir_expiry,
     /// The most payloads that may wait, on all levels together. The default is no limit.
     pub max_queue_size: u64,
     /// The most cost that may wait, likewise.
     pub max_queue_cost: u64,
     /// How long a payload may wait. The default is for ever.
     pub timeout_ns: i64,
-    /// The default is WEIR_EXPIRY_DROP.
-    pub on_expiry: weir_expiry,
-    /// Priority levels, at most 4,096. The default is 1.
-    pub level_count: u32,
-    /// NULL, or a policy for each level, from level 1 on.
+    /// NULL, or a policy for each level, from level 1 on. Start each with WEIR_INIT.
     pub levels: *const weir_level_options,
+    /// Priority levels, at most 4,096. The default is 1.
+    pub level_count: usize,
     /// The default is the least urgent.
     pub default_level: u32,
-    /// Must be 0.
-    pub reserved: u32,
-    /// Without it, a dropped payload is forgotten: set it if `data` needs a reply or a free.
+    /// Gets each payload that will never run, with WEIR_EXPIRED, WEIR_CANCELLED, WEIR_REMOVED (its
+    /// instance or model was closed), WEIR_CLOSED (the scheduler was), WEIR_TOO_LARGE (its pools
+    /// shrank) or WEIR_INTERNAL_ERROR. It runs inside whichever call on the model or its scheduler
+    /// dropped the payload, or on the timer thread, so several may run at once. Without it, a
+    /// dropped payload is forgotten: set it if `data` needs a reply or a free.
     pub on_drop: weir_drop_fn,
     /// Setting it turns on completion in arrival order.
     pub on_complete: weir_complete_fn,
@@ -123,14 +117,13 @@ pub(super) unsafe fn read(
         let it = support::read(options)?;
         let context = HostContext::new(it.context, it.destroy_context);
         let callbacks = HostCallbacks { on_drop: it.on_drop, on_complete: it.on_complete, context };
-        check_limit("reserved", it.reserved, 0)?;
         let levels = read_levels(&it)?;
         let options = ModelOptions {
             name: support::optional_text(it.name, "name")?.unwrap_or("model").into(),
             batch: BatchOptions {
                 max_size: it.max_batch_size,
                 unbatched: boolean(it.unbatched, "unbatched")?,
-                preferred_sizes: read_sizes(it.preferred_sizes, it.preferred_size_count as usize)?,
+                preferred_sizes: read_sizes(it.preferred_sizes, it.preferred_size_count)?,
                 max_delay: Timeout(it.max_delay_ns),
                 max_cost: or_unlimited(it.max_batch_cost),
                 padded: boolean(it.padded_cost, "padded_cost")?,
@@ -153,7 +146,7 @@ pub(super) unsafe fn read(
 }
 
 unsafe fn read_levels(model: &weir_model_options) -> Result<Vec<LevelOptions>> {
-    let count = model.level_count as usize;
+    let count = model.level_count;
     check_limit("level_count", count, MAX_LEVELS)?;
     let inherited = LevelOptions {
         limit: QueueLimit::default(),

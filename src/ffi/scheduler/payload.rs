@@ -11,17 +11,14 @@ use crate::scheduler::options::{Operation, Payload};
 use crate::sync::Timeout;
 use crate::{bail, sized_struct};
 
-/// Names an accepted payload, for cancelling. It is never 0, and harmless once the payload ends.
-pub type weir_ticket = u64;
-
-/// What a payload asks for. All but WEIR_INFER are control operations: they are pinned, run alone,
+/// What a payload asks for. All but WEIR_OPERATION_INFER are control operations: they are pinned, run alone,
 /// go before inference in their own order, and are under no queue limit or default timeout.
 pub type weir_operation = u32;
-pub const WEIR_INFER: weir_operation = 0;
-pub const WEIR_INITIALIZE: weir_operation = 1;
-pub const WEIR_WARM_UP: weir_operation = 2;
+pub const WEIR_OPERATION_INFER: weir_operation = 0;
+pub const WEIR_OPERATION_INITIALIZE: weir_operation = 1;
+pub const WEIR_OPERATION_WARM_UP: weir_operation = 2;
 /// Needs no pools. Once it is released, the instance stops competing until its next dequeue.
-pub const WEIR_EXIT: weir_operation = 3;
+pub const WEIR_OPERATION_EXIT: weir_operation = 3;
 
 /// One unit of work.
 #[repr(C)]
@@ -64,7 +61,9 @@ pub(super) unsafe fn read(
     // SAFETY: the header's rules for structs.
     let it = unsafe { support::read(payload) }?;
     let Some(&operation) = OPERATIONS.get(it.operation as usize) else {
-        bail!(InvalidArgument, "payload.operation is {}, above WEIR_EXIT", { it.operation });
+        bail!(InvalidArgument, "payload.operation is {}, above WEIR_OPERATION_EXIT", {
+            it.operation
+        });
     };
     if it.reserved != 0 {
         bail!(InvalidArgument, "payload.reserved is {}, but must be 0", { it.reserved });

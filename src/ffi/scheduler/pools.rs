@@ -16,7 +16,7 @@ use crate::sync::Timeout;
 use crate::{bail, sized_struct};
 
 /// In place of a device: the pool is global.
-pub const WEIR_GLOBAL: i32 = -1;
+pub const WEIR_GLOBAL_POOL: i32 = -1;
 /// In place of a device: each device that has no limit of its own.
 pub const WEIR_EVERY_DEVICE: i32 = -2;
 
@@ -24,7 +24,7 @@ pub const WEIR_EVERY_DEVICE: i32 = -2;
 #[derive(Clone, Copy)]
 pub struct weir_pool_limit {
     pub struct_size: u32,
-    /// A device, WEIR_EVERY_DEVICE or WEIR_GLOBAL.
+    /// A device, WEIR_EVERY_DEVICE or WEIR_GLOBAL_POOL.
     pub device: i32,
     pub pool: *const c_char,
     pub limit: u64,
@@ -39,9 +39,10 @@ pub struct weir_scheduler_options {
     pub ignore_resources_and_priority: u32,
     /// Boolean: instances share the time that they hold a batch, and not the number of batches.
     pub share_time: u32,
-    /// The count of `limits`, at most 65,536.
-    pub limit_count: u32,
+    /// Start each with WEIR_INIT.
     pub limits: *const weir_pool_limit,
+    /// At most 65,536.
+    pub limit_count: usize,
     /// A released instance with work waiting gets its next turn even before its worker is back.
     /// If the worker stays away while rivals wait, it loses that turn after between once and twice
     /// this time. The default is 100 ms.
@@ -54,7 +55,7 @@ sized_struct!(weir_scheduler_options, turn_timeout_ns);
 pub struct weir_pool_stats {
     pub struct_size: u32,
     /// Instances that wait for the pool.
-    pub waiters: u32,
+    pub waiters: u64,
     pub limit: u64,
     /// Held by batches, or granted to instances that are about to start one.
     pub used: u64,
@@ -99,13 +100,12 @@ pub unsafe extern "C" fn weir_scheduler_get_pool_stats(
     guard(|| unsafe {
         let PoolStats { limit, used, waiters } =
             borrow(scheduler)?.pool_stats(&pool_name(pool, device)?)?;
-        let waiters = waiters as u32;
         support::write(stats, weir_pool_stats { struct_size: 0, waiters, limit, used })
     })
 }
 
-/// Closes every model, as weir_model_close does; what is dropped gets WEIR_CLOSED. A set closes
-/// with the last of its instances. Waits up to `timeout_ns` for all to finish.
+/// Closes every model, as weir_model_close does; what is dropped gets WEIR_CLOSED. A selector
+/// closes with the last of its instances. Waits up to `timeout_ns` for all to finish.
 /// Returns WEIR_TIMEOUT if they have not; the closing goes on.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn weir_scheduler_close(
@@ -132,8 +132,7 @@ unsafe fn read_options(options: *const weir_scheduler_options) -> Result<Schedul
     // SAFETY: the header's rules for structs, arrays and strings.
     unsafe {
         let it = support::read(options)?;
-        let limits =
-            support::read_array(it.limits, it.limit_count as usize, MAX_POOL_LIMITS, "limits")?;
+        let limits = support::read_array(it.limits, it.limit_count, MAX_POOL_LIMITS, "limits")?;
         let limits =
             limits.iter().map(|it| Ok((pool_name(it.pool, it.device)?, explicit(it.limit))));
         let default_turn = SchedulerOptions::default().turn_timeout;
@@ -151,7 +150,7 @@ unsafe fn read_options(options: *const weir_scheduler_options) -> Result<Schedul
 
 pub(super) unsafe fn pool_name(pool: *const c_char, device: i32) -> Result<PoolName> {
     let place = match device {
-        WEIR_GLOBAL => Place::Global,
+        WEIR_GLOBAL_POOL => Place::Global,
         WEIR_EVERY_DEVICE => Place::EveryDevice,
         0.. => Place::Device(device),
         _ => bail!(InvalidArgument, "device is {device}, below WEIR_EVERY_DEVICE"),

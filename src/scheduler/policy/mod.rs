@@ -20,7 +20,7 @@ mod pools;
 pub use arbiter::Arbiter;
 pub use backlog::Taken;
 pub use dispatcher::{
-    ArbiterAccess, Dispatcher, InstanceId, InstanceState, Miss, ModelStats, Room,
+    ArbiterAccess, Dispatcher, InstanceId, InstanceStats, Miss, ModelStats, Room,
 };
 pub use pools::PoolStats;
 

@@ -9,7 +9,7 @@ impl<W: Clone> Dispatcher<W> {
     pub fn add_instance(
         &mut self,
         options: &InstanceOptions,
-        is_in_set: bool,
+        has_selector: bool,
         waker: W,
         access: &mut impl ArbiterAccess<W>,
     ) -> Result<InstanceId> {
@@ -28,11 +28,12 @@ impl<W: Clone> Dispatcher<W> {
             cost_limit: UNLIMITED,
             life: Life::Open,
             is_ready: !options.not_ready,
-            is_in_set,
+            has_selector,
             competes: false,
             workers: 0,
             offer: Offer::None,
             running_since: None,
+            batches: 0,
         });
         self.slots = self.slots.max(id + 1);
         self.backlog.lanes.open_audience(audience(id));

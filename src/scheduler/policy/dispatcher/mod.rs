@@ -17,7 +17,7 @@ use super::lanes::{ANYONE, Audience, LaneName};
 use crate::error::{Result, Status};
 use crate::scheduler::options::*;
 use crate::sync::Instant;
-pub use queries::{InstanceState, ModelStats, Room};
+pub use queries::{InstanceStats, ModelStats, Room};
 
 pub type InstanceId = usize;
 
@@ -66,12 +66,13 @@ struct Instance<W> {
     cost_limit: u64,
     life: Life,
     is_ready: bool,
-    is_in_set: bool,
+    has_selector: bool,
     /// Stakes claims even while no worker waits in dequeue.
     competes: bool,
     workers: u32,
     offer: Offer,
     running_since: Option<Instant>,
+    batches: u64,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -232,6 +233,7 @@ impl<W: Clone> Dispatcher<W> {
         (instance.offer, instance.running_since) = (Offer::None, Some(self.backlog.lanes.now));
         self.clock = self.clock.max(instance.score);
         instance.score = self.clock;
+        instance.batches += 1;
         self.running += 1;
         true
     }
@@ -248,7 +250,7 @@ impl<W: Clone> Dispatcher<W> {
         self.instances[id].workers -= 1;
     }
 
-    /// An instance stops competing when a dequeue returns empty-handed, and a set's starts early.
+    /// An instance stops competing when a dequeue returns empty-handed, and a selector's starts early.
     pub fn set_competing(
         &mut self,
         id: InstanceId,
@@ -272,8 +274,8 @@ impl<W: Clone> Dispatcher<W> {
         let held = if self.shares_time { self.backlog.lanes.now.since(since).max(1) } else { 1 };
         let charge = instance.priority.saturating_mul(held);
         instance.score += u128::from(charge);
-        // After an exit, its worker is not coming back. A set's are there for the other members.
-        instance.competes = instance.is_in_set || taken.operation != Operation::Exit;
+        // After an exit, its worker is not coming back. A selector's are there for the other members.
+        instance.competes = instance.has_selector || taken.operation != Operation::Exit;
         if let Some(claim) = instance.claim {
             access.arbiter().release(claim, charge);
         }

@@ -18,7 +18,7 @@ impl<W> Instance<W> {
     /// Whether an offer would have any effect.
     #[inline]
     fn is_listening(&self) -> bool {
-        self.workers > 0 || if self.claim.is_some() { self.competes } else { self.is_in_set }
+        self.workers > 0 || if self.claim.is_some() { self.competes } else { self.has_selector }
     }
 
     #[inline]
@@ -104,7 +104,7 @@ impl<W: Clone> Dispatcher<W> {
     #[inline]
     fn offer(&mut self, id: InstanceId, work: &Work, access: &mut impl ArbiterAccess<W>) {
         let instance = &mut self.instances[id];
-        let wakes = instance.workers > 0 || instance.is_in_set;
+        let wakes = instance.workers > 0 || instance.has_selector;
         match (work.claim, instance.offer) {
             (None, Offer::Open) => {}
             (None, _) => {

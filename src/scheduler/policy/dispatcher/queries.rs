@@ -12,6 +12,12 @@ pub enum InstanceState {
 }
 
 #[derive(Clone, Copy, Debug)]
+pub struct InstanceStats {
+    pub state: InstanceState,
+    pub batches: u64,
+}
+
+#[derive(Clone, Copy, Debug)]
 pub struct Room {
     pub payloads: u64,
     pub cost: u64,
@@ -30,7 +36,11 @@ pub struct ModelStats {
 }
 
 impl<W: Clone> Dispatcher<W> {
-    pub fn instance_state(&self, id: InstanceId) -> InstanceState {
+    pub fn instance_stats(&self, id: InstanceId) -> InstanceStats {
+        InstanceStats { state: self.instance_state(id), batches: self.instances[id].batches }
+    }
+
+    fn instance_state(&self, id: InstanceId) -> InstanceState {
         let instance = &self.instances[id];
         if instance.running_since.is_some() {
             InstanceState::Allocated
@@ -43,7 +53,7 @@ impl<W: Clone> Dispatcher<W> {
         }
     }
 
-    /// `has_workers` says whether the set of an instance competes; its model is not always told.
+    /// `has_workers` says whether the selector of an instance competes; its model is not always told.
     pub fn probe(
         &self,
         payload: &Payload,
@@ -61,7 +71,7 @@ impl<W: Clone> Dispatcher<W> {
                 && instance.life == Life::Open
                 && (instance.is_ready || lane.is_control)
                 && (instance.competes || instance.workers > 0)
-                && (!instance.is_in_set || has_workers(&instance.waker))
+                && (!instance.has_selector || has_workers(&instance.waker))
                 && is_idle
                 && claim.is_none_or(|claim| access.arbiter().is_free_for(claim, demand))
         });

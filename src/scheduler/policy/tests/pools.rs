@@ -14,7 +14,7 @@ impl Simulation {
     /// A model of its own, whose number is the worker's, that runs one payload at a time.
     fn deploy(&mut self, priority: u32, needs: &[Need], batch_ms: u64) -> Result<WorkerId> {
         let model = self.add_model(&ModelOptions::default());
-        let options = InstanceOptions { priority, needs: needs.to_vec(), not_ready: false };
+        let options = InstanceOptions { priority, needs: needs.to_vec(), ..Default::default() };
         self.add_worker(model, &options, ms(batch_ms)).inspect_err(|_| drop(self.models.pop()))
     }
 

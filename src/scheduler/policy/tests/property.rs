@@ -114,8 +114,12 @@ impl History {
             _ => None,
         });
         let needs = needs.collect();
-        let options =
-            InstanceOptions { needs, priority: random.u32(..4), not_ready: random.u8(..8) == 0 };
+        let options = InstanceOptions {
+            name: None,
+            needs,
+            priority: random.u32(..4),
+            not_ready: random.u8(..8) == 0,
+        };
         self.simulation.add_worker(model, &options, Timeout::FOREVER).unwrap();
         self.instances.push((options, Vec::new()));
     }

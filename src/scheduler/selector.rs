@@ -1,4 +1,4 @@
-//! A set of instances, of one model or several, that share their workers.
+//! A selector: instances, of one model or several, that share their workers.
 //!
 //! A member that may be able to start is *announced*: it joins a heap, from which workers try the
 //! lowest score. So a dequeue does not visit every member. The workers' turns are shared as a
@@ -20,7 +20,7 @@ use crate::sync::atomic::{AtomicBool, AtomicU64};
 use crate::sync::{Arc, Bell, Instant, Mutex, Timeout, Weak};
 
 #[derive(Clone)]
-pub struct InstanceSet(pub(super) Arc<Shared>);
+pub struct Selector(pub(super) Arc<Shared>);
 
 pub(super) struct Shared {
     /// Never held while another lock is taken.
@@ -58,16 +58,16 @@ struct Member {
     is_open: bool,
 }
 
-/// An instance's place in a set.
+/// An instance's place in a selector.
 pub(super) struct Membership {
-    pub set: InstanceSet,
+    pub selector: Selector,
     key: usize,
     /// What its batches have cost since it was last announced. Relaxed: the model's lock, or the
     /// arbiter's, lies between a release and the announcement that follows it.
     unpaid: AtomicU64,
 }
 
-impl InstanceSet {
+impl Selector {
     /// `on_ready` runs when a dequeue may succeed, after one found nothing.
     pub fn new(
         scheduler: &Scheduler,
@@ -75,7 +75,7 @@ impl InstanceSet {
     ) -> Result<Self> {
         let mut children = scheduler.0.children.lock();
         children.check_open()?;
-        let entry = children.sets.vacant_entry();
+        let entry = children.selectors.vacant_entry();
         let shared = Arc::new(Shared {
             state: Mutex::default(),
             bell: Bell::default(),
@@ -94,7 +94,9 @@ impl InstanceSet {
         needs_pools: bool,
     ) -> Result<Membership> {
         if !Arc::ptr_eq(scheduler, &self.0.scheduler) {
-            return Err(Status::InvalidArgument.because(c"options.set is of another scheduler"));
+            return Err(
+                Status::InvalidArgument.because(c"options.selector is of another scheduler")
+            );
         }
         let mut state = self.0.state.lock();
         state.check_open()?;
@@ -102,7 +104,7 @@ impl InstanceSet {
         let member = Member { instance, needs_pools, score: 0, is_announced: false, is_open: true };
         let key = state.members.insert(member);
         state.open_members += 1;
-        Ok(Membership { set: self.clone(), key, unpaid: AtomicU64::new(0) })
+        Ok(Membership { selector: self.clone(), key, unpaid: AtomicU64::new(0) })
     }
 
     pub fn dequeue(&self, timeout: Timeout) -> Result<Batch> {
@@ -230,7 +232,7 @@ impl InstanceSet {
 impl State {
     fn check_open(&self) -> Result<()> {
         match self.is_closed || (self.closes_when_empty && self.open_members == 0) {
-            true => Err(Status::Closed.because(c"the set is closed")),
+            true => Err(Status::Closed.because(c"the selector is closed")),
             false => Ok(()),
         }
     }
@@ -256,14 +258,14 @@ fn is_current(members: &Slab<Member>, (score, key): (u128, usize)) -> bool {
 impl Membership {
     /// Completes the admission. An announcement before this found no instance, so it is repeated.
     pub fn activate(&self, instance: &Instance) {
-        let mut state = self.set.0.state.lock();
+        let mut state = self.selector.0.state.lock();
         state.members[self.key].instance = Arc::downgrade(&instance.0);
         let was_missed_by_close = state.is_closed;
         drop(state);
         if was_missed_by_close {
             instance.abort();
         }
-        self.set.tell(instance);
+        self.selector.tell(instance);
         self.announce();
     }
 
@@ -272,7 +274,7 @@ impl Membership {
     }
 
     pub fn announce(&self) {
-        self.set.change(|state| {
+        self.selector.change(|state| {
             let member = &mut state.members[self.key];
             if !std::mem::replace(&mut member.is_announced, true) {
                 let score = member.score + u128::from(self.unpaid.swap(0, Relaxed));
@@ -285,7 +287,7 @@ impl Membership {
 
 impl Drop for Membership {
     fn drop(&mut self) {
-        self.set.change(|state| {
+        self.selector.change(|state| {
             state.strike_off(self.key);
             state.members.remove(self.key);
             // Only now and then, so that removing every member is not quadratic.
@@ -298,6 +300,6 @@ impl Drop for Membership {
 
 impl Drop for Shared {
     fn drop(&mut self) {
-        self.scheduler.children.lock().sets.remove(self.key);
+        self.scheduler.children.lock().selectors.remove(self.key);
     }
 }

@@ -1,17 +1,16 @@
-//! Sets of instances
+//! Selectors
 //!
-//! For a worker that serves several instances, and for an event loop. An instance joins a set when
-//! it is created. The members share the workers by priority, as they would a pool.
+//! For a worker that serves several instances, and for an event loop. An instance joins a selector
+//! when it is created. The members share the workers by priority, as they would a pool.
 
 use std::ffi::c_void;
 
-use super::handles::{weir_batch, weir_instance_set, weir_scheduler};
+use super::handles::{weir_batch, weir_scheduler, weir_selector};
 use super::instance::give_batch;
-use crate::error::check_limit;
 use crate::ffi::library::weir_destroy_fn;
 use crate::ffi::status::weir_status;
 use crate::ffi::support::{self, HostContext, borrow, guard};
-use crate::scheduler::InstanceSet;
+use crate::scheduler::Selector;
 use crate::sized_struct;
 use crate::sync::Timeout;
 
@@ -21,58 +20,55 @@ pub type weir_ready_fn = Option<unsafe extern "C-unwind" fn(context: *mut c_void
 
 #[repr(C)]
 #[derive(Clone, Copy)]
-pub struct weir_instance_set_options {
+pub struct weir_selector_options {
     pub struct_size: u32,
-    /// Must be 0.
-    pub reserved: u32,
     /// With it, the members compete for pools even while nobody is in dequeue.
     pub on_ready: weir_ready_fn,
     pub context: *mut c_void,
     pub destroy_context: weir_destroy_fn,
 }
-sized_struct!(weir_instance_set_options, destroy_context);
+sized_struct!(weir_selector_options, destroy_context);
 
-/// Creates an empty set, which the caller owns. Returns WEIR_CLOSED if the scheduler is closed.
+/// Creates an empty selector, which the caller owns. Returns WEIR_CLOSED if the scheduler is closed.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn weir_instance_set_create(
+pub unsafe extern "C" fn weir_selector_create(
     scheduler: *mut weir_scheduler,
-    options: *const weir_instance_set_options,
-    set: *mut *mut weir_instance_set,
+    options: *const weir_selector_options,
+    selector: *mut *mut weir_selector,
 ) -> weir_status {
     // SAFETY: the header's rules for handles, structs, callbacks and outputs.
     unsafe {
         let make = || {
             let it = support::read(options)?;
             let context = HostContext::new(it.context, it.destroy_context);
-            check_limit("reserved", it.reserved, 0)?;
             let on_ready = it.on_ready.map(|call| Box::new(move || call(context.pointer())) as _);
-            InstanceSet::new(&*borrow(scheduler)?, on_ready)
+            Selector::new(&*borrow(scheduler)?, on_ready)
         };
-        support::create(set, make, InstanceSet::close)
+        support::create(selector, make, Selector::close)
     }
 }
 
 /// As weir_instance_dequeue, for whichever member can start. weir_batch_get_info says which.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn weir_instance_set_dequeue(
-    set: *mut weir_instance_set,
+pub unsafe extern "C" fn weir_selector_dequeue(
+    selector: *mut weir_selector,
     timeout_ns: i64,
     batch: *mut *mut weir_batch,
 ) -> weir_status {
     // SAFETY: the header's rules for handles and outputs.
-    unsafe { give_batch(batch, || borrow(set)?.dequeue(Timeout(timeout_ns))) }
+    unsafe { give_batch(batch, || borrow(selector)?.dequeue(Timeout(timeout_ns))) }
 }
 
 /// Ends every dequeue with WEIR_CLOSED, and closes the members with WEIR_ABORT. Does not wait.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn weir_instance_set_close(set: *mut weir_instance_set) -> weir_status {
+pub unsafe extern "C" fn weir_selector_close(selector: *mut weir_selector) -> weir_status {
     // SAFETY: the header's rules for handles.
-    guard(|| unsafe { borrow(set) }.map(|set| set.close()))
+    guard(|| unsafe { borrow(selector) }.map(|selector| selector.close()))
 }
 
 /// Closes, and frees the handle. The context is destroyed when the last member is gone too.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn weir_instance_set_destroy(set: *mut weir_instance_set) {
+pub unsafe extern "C" fn weir_selector_destroy(selector: *mut weir_selector) {
     // SAFETY: the header's rules for handles.
-    unsafe { support::destroy(set, InstanceSet::close) }
+    unsafe { support::destroy(selector, Selector::close) }
 }
