@@ -1632,7 +1632,7 @@ size_t weir_queue_capacity(const weir_queue *queue);
  * receiver keep their order. Each accepted message is handled once or released once.
  *
  * A callback here fails by returning any status but WEIR_OK, with weir_last_error() as its
- * message; weir_fail() sets one. The failure of a handler, a body or a transport ends the run on
+ * message; weir_fail() sets one. The failure of a handler, a firing or a transport ends the run on
  * every rank.
  * ============================================================================================== */
 
@@ -1645,6 +1645,11 @@ size_t weir_queue_capacity(const weir_queue *queue);
 
 /// The id of a node that is a sink unless it names another type.
 #define WEIR_SINK_ID -2
+
+/// The id of no interceptor: the source of WEIR_MESSAGE_START, for one.
+#define WEIR_NO_ID -3
+
+typedef uint32_t weir_message_type;
 
 /// The plain type of message. It and the host's own types need room in the mailbox. The six control
 /// types below are never refused for lack of it.
@@ -1693,7 +1698,7 @@ typedef struct weir_body {
 typedef struct weir_message {
     uint32_t struct_size;
     /// A WEIR_MESSAGE_ constant, or the host's own from WEIR_MESSAGE_USER up.
-    uint32_t type;
+    weir_message_type type;
     /// A send fills it in; a post passes on what the host wrote.
     int64_t source;
     int64_t destination;
@@ -1705,15 +1710,15 @@ typedef struct weir_message {
 void weir_body_release(weir_body *body);
 
 /* ----------------------------------------------------------------------------------------------
- * Firings: what the body of a built-in node works on
+ * Firings: what the `fire` of a built-in node works on
  * ---------------------------------------------------------------------------------------------- */
 
-/// One firing of a node, for one thread at a time. It is Weir's, and lasts until the body returns;
+/// One firing of a node, for one thread at a time. It is Weir's, and lasts until `fire` returns;
 /// or, if it came from weir_firing_defer, until weir_firing_finish.
 typedef struct weir_firing weir_firing;
 
-/// A node's body. It runs on a thread of the carrier, never twice at once for one node.
-typedef weir_status (*weir_body_fn)(void *context, weir_firing *firing);
+/// A node's work. It runs on a thread of the carrier, never twice at once for one node.
+typedef weir_status (*weir_fire_fn)(void *context, weir_firing *firing);
 
 /// The host's own values, as it gave them to the node, the carrier and the run.
 typedef struct weir_scopes {
@@ -1738,10 +1743,10 @@ int64_t weir_firing_micro_batch(const weir_firing *firing);
 size_t weir_firing_input_count(const weir_firing *firing);
 
 /// Fills `input`. Its body stays the firing's, so it has no `release`, and lasts until the finish.
-weir_status weir_firing_input(const weir_firing *firing, size_t index, weir_message *input);
+weir_status weir_firing_get_input(const weir_firing *firing, size_t index, weir_message *input);
 
 /// Fills `scopes` for the firing's micro-batch.
-weir_status weir_firing_scopes(const weir_firing *firing, weir_scopes *scopes);
+weir_status weir_firing_get_scopes(const weir_firing *firing, weir_scopes *scopes);
 
 /// Takes the body that goes along every output edge; NULL is an empty one. A buffer is shared among
 /// the edges, not copied. Without this call, the first input's body goes on.
@@ -1750,16 +1755,17 @@ weir_status weir_firing_set_output(weir_firing *firing, weir_body *body);
 /// Makes the body of input `index` the output.
 weir_status weir_firing_pass_on(weir_firing *firing, size_t index);
 
-/// For a cond's body: sends the item along the loop edge. Without this call it takes the exit.
+/// For a cond's `fire`: sends the item along the loop edge. Without this call it takes the exit.
 weir_status weir_firing_repeat(weir_firing *firing);
 
-/// Makes a body asynchronous. The firing moves to `*deferred`, which the caller owns and passes to
+/// Makes a firing asynchronous. The firing moves to `*deferred`, which the caller owns and passes to
 /// weir_firing_finish once. Meanwhile it keeps its inputs and slots, and the node fires again as
 /// far as its edges allow. Items still go on in order. A run does not end, even by an abort, while
 /// a firing is deferred.
-weir_status weir_firing_defer(weir_firing *firing, weir_firing **deferred);
+weir_status weir_firing_defer(weir_firing *firing,
+                              weir_firing **deferred);
 
-/// Finishes and frees a deferred firing, from any thread, even before the body has returned or
+/// Finishes and frees a deferred firing, from any thread, even before `fire` has returned or
 /// after the carrier is destroyed. Any `status` but WEIR_OK fails the run, with `message` if that
 /// is not NULL. Does not block.
 weir_status weir_firing_finish(weir_firing *firing, weir_status status, const char *message);
@@ -1769,21 +1775,21 @@ weir_status weir_firing_finish(weir_firing *firing, weir_status status, const ch
  *
  * The built-in types:
  *
- * "compute" fires while every input has an item and every output a free slot. It runs its body,
+ * "compute" fires while every input has an item and every output a free slot. It calls `fire`,
  * sends READY downstream, then USELESS upstream.
  *
  * "amplifier" is a compute node with filters on its count k of earlier firings.
  *
  * "source" emits micro-batches 0 to M - 1 within each edge's credit, or what the host submits.
  *
- * "sink" runs its body for each item of each input, and answers it. The run is complete when all
+ * "sink" fires for each item of each input, and answers it. The run is complete when all
  * inputs of all sinks have given M.
  *
- * "cond" is a while loop whose body is the predicate. It has one entry edge, whose buffer bounds
+ * "cond" is a while loop whose `fire` is the predicate. It has one entry edge, whose buffer bounds
  * how many items are inside, a loop edge, a back edge, and exits. Items leave in their order.
  * ---------------------------------------------------------------------------------------------- */
 
-/// The nodes and edges of all ranks; each rank declares the same. At most 2^24 nodes and 2^26
+/// The nodes and edges of all ranks; each rank declares the same. At most 2^20 nodes and 2^22
 /// edges. A carrier keeps what it needs, so later changes do not reach it.
 typedef struct weir_graph weir_graph;
 
@@ -1799,8 +1805,8 @@ typedef struct weir_node {
     const char *name;
     /// How often a built-in node fires in a run; a sink, for each input. Default: the run's M for a
     /// sink and for a node without inputs, and otherwise as often as it can.
-    uint64_t runs;
-    /// An amplifier runs its body when k mod run_per_steps = run_at_offset. Default: 1 and 0.
+    uint64_t firings;
+    /// An amplifier calls `fire` when k mod run_per_steps = run_at_offset. Default: 1 and 0.
     uint32_t run_per_steps;
     uint32_t run_at_offset;
     /// It sends down when (k + 1) mod send_down_per_steps = 0. Default: 1.
@@ -1819,12 +1825,14 @@ typedef struct weir_node {
     /// Boolean: posts from outside may move it. Without this, a pipeline that has nothing left to
     /// do is complete or stalled.
     uint32_t awaits_posts;
-    /// For a built-in type. Default: none, so that items pass through.
-    weir_body_fn body;
-    /// For the body, or for a registered type to read.
+    /// What a built-in type does when it fires. Default: none, so that items pass through.
+    weir_fire_fn fire;
+    /// For `fire`, or for a registered type to read.
     void *context;
     weir_destroy_fn destroy_context;
 } weir_node;
+
+typedef uint32_t weir_edge_role;
 
 /// An ordinary edge, or a cond's entry or exit.
 #define WEIR_EDGE_PLAIN 0
@@ -1837,8 +1845,7 @@ typedef struct weir_node {
 
 typedef struct weir_edge {
     uint32_t struct_size;
-    /// A WEIR_EDGE_ constant.
-    uint32_t role;
+    weir_edge_role role;
     int64_t from;
     int64_t to;
     /// Its slots, from 1 to 2^30; there is no default. Each item holds one until the consumer has
@@ -1861,14 +1868,10 @@ weir_status weir_graph_add_edge(weir_graph *graph, const weir_edge *edge);
 
 /// Fills `node` with the one that has this id, defaults included; or WEIR_NOT_FOUND. Its strings
 /// last as long as the graph, and it has no destroy_context.
-weir_status weir_graph_node(const weir_graph *graph, int64_t id, weir_node *node);
+weir_status weir_graph_get_node(const weir_graph *graph, int64_t id, weir_node *node);
 
-/// Writes the graph as Graphviz DOT, with a terminating zero. `*length` is the text's length
-/// without that, also on WEIR_TOO_LARGE: it did not fit. So ask first with a capacity of 0.
-weir_status weir_graph_write_dot(const weir_graph *graph,
-                                 char *buffer,
-                                 size_t capacity,
-                                 size_t *length);
+/// Gives the graph as Graphviz DOT, which the caller owns.
+weir_status weir_graph_get_dot(const weir_graph *graph, weir_text **text);
 
 /* ----------------------------------------------------------------------------------------------
  * Handlers: what an interceptor of the host's own type can do
@@ -1879,9 +1882,9 @@ typedef struct weir_interceptor weir_interceptor;
 
 /// Handles one message, on a thread of the carrier. The message is the handler's to change, so it
 /// can be given a new destination and sent on.
-typedef weir_status (*weir_handle_fn)(void *state,
-                                      weir_interceptor *interceptor,
-                                      weir_message *message);
+typedef weir_status (*weir_handler_fn)(void *state,
+                                       weir_interceptor *interceptor,
+                                       weir_message *message);
 
 /// Sends a message, with this interceptor as its source, and takes its body. Never blocks:
 /// WEIR_FULL if the destination has no room, WEIR_NOT_FOUND if it is unknown, WEIR_CLOSED if the
@@ -1889,30 +1892,30 @@ typedef weir_status (*weir_handle_fn)(void *state,
 weir_status weir_interceptor_send(weir_interceptor *interceptor, weir_message *message);
 
 /// Replaces the handler, from the next message on. The state stays.
-weir_status weir_interceptor_set_handler(weir_interceptor *interceptor, weir_handle_fn handle);
+weir_status weir_interceptor_set_handler(weir_interceptor *interceptor, weir_handler_fn handler);
 
 /// Returns its id.
 int64_t weir_interceptor_id(const weir_interceptor *interceptor);
 
 /// Fills `node` with its task node, whose strings last as long as the interceptor.
-weir_status weir_interceptor_node(const weir_interceptor *interceptor, weir_node *node);
+weir_status weir_interceptor_get_node(const weir_interceptor *interceptor, weir_node *node);
 
 /// Returns how many edges begin or end at it. It keeps their credit itself: at most `buffer` READY
 /// messages without their USELESS.
 size_t weir_interceptor_edge_count(const weir_interceptor *interceptor);
 
 /// Fills `edge` with one of them, in the order of their declaration.
-weir_status weir_interceptor_edge(const weir_interceptor *interceptor,
-                                  size_t index,
-                                  weir_edge *edge);
+weir_status weir_interceptor_get_edge(const weir_interceptor *interceptor,
+                                      size_t index,
+                                      weir_edge *edge);
 
 /// Returns the M that this run was started with.
 uint64_t weir_interceptor_micro_batches(const weir_interceptor *interceptor);
 
 /// Fills `scopes` for one micro-batch of this run.
-weir_status weir_interceptor_scopes(const weir_interceptor *interceptor,
-                                    int64_t micro_batch,
-                                    weir_scopes *scopes);
+weir_status weir_interceptor_get_scopes(const weir_interceptor *interceptor,
+                                        int64_t micro_batch,
+                                        weir_scopes *scopes);
 
 /// Does what weir_carrier_stop does, to this interceptor's carrier.
 weir_status weir_interceptor_stop_carrier(weir_interceptor *interceptor, weir_close_mode mode);
@@ -1939,7 +1942,7 @@ typedef struct weir_interceptor_type {
     /// Default: the state is the node's context.
     weir_create_fn create;
     /// Required.
-    weir_handle_fn handle;
+    weir_handler_fn handler;
     /// Frees what `create` made, when the carrier is destroyed.
     weir_destroy_fn destroy;
     /// For `create`.
@@ -2015,8 +2018,9 @@ void weir_transport_destroy(weir_transport *transport);
 weir_status weir_transport_deliver(weir_transport *transport, weir_packet *packet);
 
 /// Reports that the transport is broken for good, as when a peer has died. The present run ends
-/// with WEIR_HOST_ERROR and `message`, on every rank that `send` still reaches, and no other run
-/// can start. It needs no carrier, so it also suits a set-up that has failed. Does not block.
+/// with WEIR_HOST_ERROR and `message`, on every rank that `send` still reaches, directly or
+/// through others, and no other run can start.
+/// It needs no carrier, so it also suits a set-up that has failed. Does not block.
 weir_status weir_transport_fail(weir_transport *transport, const char *message);
 
 /* ----------------------------------------------------------------------------------------------
@@ -2032,7 +2036,7 @@ typedef struct weir_carrier_options {
     uint32_t struct_size;
     /// The carrier's own threads, at most 1,024. With none, handlers run only inside
     /// weir_carrier_wait and weir_carrier_poll.
-    uint32_t threads;
+    uint32_t thread_count;
     /// Where the nodes' types are looked up. Default: the default registry.
     const weir_registry *registry;
     /// Gives the carrier its rank. Default: it is rank 0 of 1.
@@ -2043,7 +2047,7 @@ typedef struct weir_carrier_options {
 /// How a run ended.
 typedef struct weir_run_result {
     uint32_t struct_size;
-    /// WEIR_OK if it was complete or drained; WEIR_HOST_ERROR if a handler, a body or a transport
+    /// WEIR_OK if it was complete or drained; WEIR_HOST_ERROR if a handler, a firing or a transport
     /// failed; WEIR_STALLED; WEIR_CANCELLED by an abort; WEIR_CLOSED if some rank's carrier was
     /// closed; WEIR_INVALID_STATE if the ranks differ in their graphs or options.
     weir_status status;
@@ -2068,7 +2072,7 @@ typedef void (*weir_run_end_fn)(void *context, const weir_run_result *result);
 /// All ranks give the same micro_batches, and all or none give a release_scope.
 typedef struct weir_run_options {
     uint32_t struct_size;
-    /// M, for the nodes that have no `runs` of their own. With 0, sinks and serving sources have no
+    /// M, for the nodes that have no `firings` of their own. With 0, sinks and serving sources have no
     /// limit, and other sources emit nothing.
     uint64_t micro_batches;
     void *mini_batch_scope;
@@ -2080,6 +2084,8 @@ typedef struct weir_run_options {
     weir_run_end_fn on_end;
     /// For both callbacks.
     void *context;
+    /// Runs after `on_end`, or at once if the run does not start.
+    weir_destroy_fn destroy_context;
 } weir_run_options;
 
 /// Checks the graph, creates an interceptor for each node of this rank, and starts the threads.
@@ -2089,7 +2095,7 @@ weir_status weir_carrier_create(const weir_graph *graph,
                                 weir_carrier **carrier);
 
 /// Aborts the run, on every rank, with WEIR_CLOSED, and refuses later ones. Does not block.
-void weir_carrier_close(weir_carrier *carrier);
+weir_status weir_carrier_close(weir_carrier *carrier);
 
 /// Closes the carrier, blocks until its running callbacks have returned, and destroys its
 /// interceptors. From inside one of its callbacks, or while a firing is deferred, the interceptors
@@ -2115,10 +2121,13 @@ weir_status weir_carrier_wait(weir_carrier *carrier, int64_t timeout_ns, weir_ru
 weir_status weir_carrier_poll(weir_carrier *carrier, int64_t timeout_ns);
 
 /// Sends a message from outside, to any rank, and takes its body. Blocks while the destination has
-/// no room, and may sleep on until half its mailbox has been handled: WEIR_FULL if the timeout is 0
-/// or less, else WEIR_TIMEOUT. WEIR_NOT_FOUND if the destination is unknown. WEIR_CLOSED if there
-/// is no run, or it is stopping; a drain still takes control types.
-weir_status weir_carrier_post(weir_carrier *carrier, weir_message *message, int64_t timeout_ns);
+/// no room, and may sleep on until half its mailbox has been handled: WEIR_FULL if there was none in
+/// time. WEIR_NOT_FOUND if the destination is unknown. WEIR_CLOSED if there is no run, or it is
+/// stopping; a drain still takes control types. WEIR_INVALID_STATE if it would wait on a thread
+/// that is running this carrier's callbacks, which may be the one to make room.
+weir_status weir_carrier_post(weir_carrier *carrier,
+                              weir_message *message,
+                              int64_t timeout_ns);
 
 /// Gives a serving source of this rank its next item, and takes the body; NULL is an empty one.
 /// Blocks until each of the source's edges has a slot for it, and fails as a post does.
@@ -2317,20 +2326,17 @@ void weir_logger_destroy(weir_logger *logger);
 }
 #endif
 
-/* The id of no interceptor: the source of WEIR_MESSAGE_START, for one. */
-#define WEIR_NO_ID INT64_MIN
-
 /* At file scope: registers a type in the default registry before main. `type_name` is an
  * identifier, and the rest are the fields of weir_interceptor_type.
  *
  *     WEIR_REGISTER_INTERCEPTOR(echo, NULL, handle_echo, NULL);
  */
-#define WEIR_REGISTER_INTERCEPTOR(type_name, create_fn, handle_fn, destroy_fn) \
+#define WEIR_REGISTER_INTERCEPTOR(type_name, create_fn, handler_fn, destroy_fn) \
     WEIR_INTERCEPTOR_LOADER(type_name) {                                       \
         weir_interceptor_type weir_type = WEIR_INIT(weir_interceptor_type);    \
         weir_type.name = #type_name;                                           \
         weir_type.create = (create_fn);                                        \
-        weir_type.handle = (handle_fn);                                        \
+        weir_type.handler = (handler_fn);                                       \
         weir_type.destroy = (destroy_fn);                                      \
         weir_registry_add_at_load(&weir_type);                                 \
     }                                                                          \

@@ -76,7 +76,7 @@ public:
 private:
     static weir::Node player(std::uint32_t id) { return weir::Node(id).type("player").rank(id); }
 
-    weir::mpi::Transport transport_{MPI_COMM_WORLD, {weir::mpi::Progress::polled}};
+    weir::MpiTransport transport_{MPI_COMM_WORLD, {weir::MpiProgress::polled}};
     weir::Carrier carrier_{weir::Graph().add(player(0)).add(player(1)), {0, nullptr, &transport_}};
 };
 

@@ -44,10 +44,10 @@ static weir_status ignore(void* state, weir_interceptor* self, weir_message* mes
     return WEIR_OK;
 }
 
-static weir_interceptor_type type_of(const char* name, weir_handle_fn handle) {
+static weir_interceptor_type type_of(const char* name, weir_handler_fn handle) {
     weir_interceptor_type type = WEIR_INIT(weir_interceptor_type);
     type.name = name;
-    type.handle = handle;
+    type.handler = handle;
     return type;
 }
 
@@ -63,7 +63,7 @@ TEST(registry_refuses_a_duplicate_and_lists_what_it_knows) {
     CHECK_ERROR_HAS("\"relay\"");
     type.name = "sink";
     CHECK_STATUS(weir_registry_add(registry, &type), WEIR_ALREADY_EXISTS);
-    type.handle = NULL;
+    type.handler = NULL;
     CHECK_STATUS(weir_registry_add(registry, &type), WEIR_INVALID_ARGUMENT);
     CHECK_EQ(destroyed, 3);
 
@@ -145,7 +145,7 @@ static weir_status leave_loop(void* context, weir_firing* firing) {
 TEST(graphs_that_cannot_run_are_refused_at_build) {
     weir_node nodes[5] = {node_of(WEIR_SOURCE_ID, NULL), node_of(WEIR_SINK_ID, NULL),
                           node_of(0, "cond"), node_of(0, NULL), node_of(0, NULL)};
-    nodes[2].body = leave_loop;
+    nodes[2].fire = leave_loop;
     nodes[3].rank = 1;
     nodes[4].thread = 2;
     const char* messages[5] = {"a source needs an output", "a sink needs an input",
@@ -165,23 +165,20 @@ TEST(graph_is_read_back_and_written_as_dot) {
     CHECK_OK(add_node(graph, node));
     CHECK_OK(add_node(graph, node_of(WEIR_SOURCE_ID, NULL)));
     CHECK_OK(add_edge(graph, WEIR_SOURCE_ID, 7, 3));
-    CHECK_OK(weir_graph_node(graph, 7, &node));
+    CHECK_OK(weir_graph_get_node(graph, 7, &node));
     CHECK(strcmp(node.type, "compute") == 0 && node.rank == 1 && node.mailbox_capacity == 1024);
-    CHECK_STATUS(weir_graph_node(graph, 8, &node), WEIR_NOT_FOUND);
+    CHECK_STATUS(weir_graph_get_node(graph, 8, &node), WEIR_NOT_FOUND);
 
-    size_t length = 0;
-    CHECK_STATUS(weir_graph_write_dot(graph, NULL, 0, &length), WEIR_TOO_LARGE);
-    char* dot = malloc(length + 1);
-    CHECK_STATUS(weir_graph_write_dot(graph, dot, length, &length), WEIR_TOO_LARGE);
-    CHECK_OK(weir_graph_write_dot(graph, dot, length + 1, &length));
-    CHECK_STR_EQ(dot,
+    weir_text* dot = NULL;
+    CHECK_OK(weir_graph_get_dot(graph, &dot));
+    CHECK_STR_EQ(weir_text_data(dot),
                  "digraph weir {\n  rankdir=LR;\n  node [shape=box];\n"
                  "  subgraph cluster_0 {\n    label=\"rank 0\";\n"
                  "    \"-1\" [label=\"-1\\nsource\"];\n  }\n"
                  "  subgraph cluster_1 {\n    label=\"rank 1\";\n"
                  "    \"7\" [label=\"7 say \\\"hi\\\" &amp;lt;\\\\N\\n\\ncompute\"];\n  }\n"
                  "  \"-1\" -> \"7\" [label=\"3\"];\n}\n");
-    free(dot);
+    weir_text_destroy(dot);
     weir_graph_destroy(graph);
 }
 
@@ -193,13 +190,13 @@ static weir_status relay(void* state, weir_interceptor* self, weir_message* mess
     weir_node node = WEIR_INIT(weir_node);
     weir_scopes scopes = WEIR_INIT(weir_scopes);
     weir_edge edge = WEIR_INIT(weir_edge);
-    CHECK_OK(weir_interceptor_node(self, &node));
+    CHECK_OK(weir_interceptor_get_node(self, &node));
     CHECK(node.id == weir_interceptor_id(self) && node.id == message->destination && !state);
     CHECK_STR_EQ(node.type, "relay");
-    CHECK_OK(weir_interceptor_scopes(self, 3, &scopes));
+    CHECK_OK(weir_interceptor_get_scopes(self, 3, &scopes));
     CHECK(scopes.root == &root && scopes.mini_batch == &mini_batch);
     CHECK(scopes.micro_batch == &micro_batches[1]);
-    CHECK_STATUS(weir_interceptor_edge(self, 0, &edge), WEIR_INVALID_ARGUMENT);
+    CHECK_STATUS(weir_interceptor_get_edge(self, 0, &edge), WEIR_INVALID_ARGUMENT);
     if (message->type == WEIR_MESSAGE_START) return WEIR_OK;
     if (node.id == 500) {
         CHECK_EQ(message->source, 10);
@@ -260,7 +257,7 @@ TEST(buffer_has_one_owner_at_a_time) {
 
 static weir_status misuse_firing(void* context, weir_firing* firing) {
     weir_message input = WEIR_INIT(weir_message);
-    CHECK_STATUS(weir_firing_input(firing, 0, &input), WEIR_INVALID_ARGUMENT);
+    CHECK_STATUS(weir_firing_get_input(firing, 0, &input), WEIR_INVALID_ARGUMENT);
     CHECK_STATUS(weir_firing_pass_on(firing, 0), WEIR_INVALID_ARGUMENT);
     CHECK_STATUS(weir_firing_repeat(firing), WEIR_INVALID_STATE);
     CHECK_STATUS(weir_firing_defer(firing, NULL), WEIR_INVALID_ARGUMENT);
@@ -272,7 +269,7 @@ static weir_status misuse_firing(void* context, weir_firing* firing) {
 TEST(misuse_of_a_carrier_is_refused) {
     weir_graph* graph = new_graph();
     weir_node node = node_of(0, NULL);
-    node.body = misuse_firing;
+    node.fire = misuse_firing;
     CHECK_OK(add_node(graph, node));
     weir_carrier* carrier = NULL;
     CHECK_OK(weir_carrier_create(graph, NULL, &carrier));

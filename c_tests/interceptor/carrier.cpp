@@ -275,6 +275,53 @@ TEST(end_callback_runs_once_and_may_start_the_next_run) {
     CHECK(complete == 50 && closed == 1);
 }
 
+TEST(waiter_gets_its_own_run_though_the_next_has_ended_too) {
+    Carrier carrier(Graph().compute(0));
+    weir::RunOptions options{1};
+    options.on_end = [&](const weir::RunResult&) {
+        CHECK_OK(carrier.start(1));
+        carrier.stop(weir::CloseMode::abort);
+    };
+    // How much the waiter does between two looks is Weir's affair, so try every alignment.
+    for (std::uint64_t micro_batches = 1; micro_batches < 100000;
+         micro_batches += micro_batches / 2 + 1) {
+        options.micro_batches = micro_batches;
+        CHECK_OK(carrier.start(options));
+        CHECK_COMPLETE(carrier.wait());
+        CHECK_STATUS(carrier.wait().status, WEIR_CANCELLED);
+    }
+}
+
+TEST(post_from_a_handler_never_waits) {
+    for (const std::uint32_t threads : {0, 1}) {
+        std::optional<Carrier> carrier;
+        const Registry registry = registry_of([&](Interceptor& self, Message& message) {
+            if (is_data(message)) return;
+            CHECK_OK(carrier->post({0}, weir::forever));
+            CHECK_STATUS(carrier->post({0}, weir::no_wait), WEIR_FULL);
+            CHECK_STATUS(carrier->post({0}, weir::forever), WEIR_INVALID_STATE);
+            CHECK_ERROR_HAS("cannot wait for room");
+            self.stop_carrier();
+        });
+        carrier.emplace(actors(1, 1), weir::CarrierOptions{threads, &registry});
+        CHECK_COMPLETE(carrier->run());
+    }
+}
+
+TEST(context_of_a_run_is_destroyed_once_whether_it_starts_or_not) {
+    const auto token = std::make_shared<int>();
+    weir::RunOptions options;
+    options.on_end = [token](const weir::RunResult&) {};
+    Carrier carrier(Graph().compute(0));
+    CHECK_OK(carrier.start(options));
+    CHECK_EQ(token.use_count(), 3);
+    CHECK_COMPLETE(carrier.wait());
+    CHECK_EQ(token.use_count(), 2);
+    carrier.close();
+    CHECK_STATUS(carrier.start(options), WEIR_CLOSED);
+    CHECK_EQ(token.use_count(), 2);
+}
+
 TEST(idle_carrier_never_wakes) {
     const auto wake_ups = [] {
         rusage usage{};

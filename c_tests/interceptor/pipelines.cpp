@@ -120,7 +120,7 @@ TEST(fan_out_shares_one_buffer_and_a_join_pairs_its_inputs) {
 TEST(sink_takes_each_input_by_itself) {
     Numbers counts(2);
     Graph graph;
-    graph.source(Node(0).runs(3)).source(Node(1).runs(5));
+    graph.source(Node(0).firings(3)).source(Node(1).firings(5));
     graph.sink(2, [&](Firing& it) { ++counts[it.input_source()]; }).edge(0, 2, 1).edge(1, 2, 1);
     Carrier carrier(graph);
     CHECK_COMPLETE(carrier.run());
@@ -142,7 +142,10 @@ TEST(cond_keeps_the_order_of_entry_and_bounds_what_is_inside) {
         return repeats;
     });
     graph.compute(2).compute(3).sink(4, [&](Firing& it) { exits.push_back(it.micro_batch()); });
-    graph.edge(0, 1, 4).edge(1, 2, 1, WEIR_EDGE_LOOP).edge(2, 3, 1).edge(3, 1, 1, WEIR_EDGE_BACK);
+    graph.edge(0, 1, 4)
+        .edge(1, 2, 1, weir::EdgeRole::loop)
+        .edge(2, 3, 1)
+        .edge(3, 1, 1, weir::EdgeRole::back);
     CHECK_COMPLETE(Carrier(graph.edge(1, 4, 1), {2}).run(30));
     CHECK(exits == iota(30));
 }
@@ -187,7 +190,7 @@ TEST(serving_source_takes_exactly_its_credit) {
 
 TEST(submitted_items_are_never_lost_silently) {
     Graph graph;
-    graph.source(Node(0).serves()).compute(Node(1).runs(1)).edge(0, 1, 2);
+    graph.source(Node(0).serves()).compute(Node(1).firings(1)).edge(0, 1, 2);
     Carrier carrier(graph, {1});
     CHECK_OK(carrier.start());
     CHECK(carrier.submit(0, Body(), weir::forever) && carrier.submit(0, Body(), weir::forever));
@@ -254,7 +257,7 @@ TEST(scope_is_released_once_and_only_after_its_last_use) {
         graph.source(node(0), use).compute(node(1).device(1), use);
         graph.amplifier(node(2).device(2).reply_up_per_steps(3), use)
             .compute(node(3).device(3), use);
-        graph.sink(node(4).device(4).runs(3 * count), use).compute(node(5).device(5), use);
+        graph.sink(node(4).device(4).firings(3 * count), use).compute(node(5).device(5), use);
         graph.chain(iota(5), 2).edge(0, 5, 8);
         weir::RunOptions options{count, &mini_batch};
         for (auto& scope : uses) {

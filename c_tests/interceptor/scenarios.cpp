@@ -86,10 +86,10 @@ TEST(amplifier_runs_at_offset) {
     for (const Spread node : every_spread) {
         Numbers a, b, c, d;
         Graph graph;
-        // With `runs`, a node that fired less than 6 times would make the run a stalled one.
-        graph.amplifier(node(0).runs(6).run_per_steps(6).run_at_offset(0), note_in(a));
+        // With `firings`, a node that fired less than 6 times would make the run a stalled one.
+        graph.amplifier(node(0).firings(6).run_per_steps(6).run_at_offset(0), note_in(a));
         graph.compute(node(1), note_in(b)).compute(node(2), note_in(c));
-        graph.amplifier(node(3).runs(6).run_per_steps(6).run_at_offset(5), note_in(d));
+        graph.amplifier(node(3).firings(6).run_per_steps(6).run_at_offset(5), note_in(d));
         graph.edge(0, 1, 2).edge(1, 2, 1).edge(2, 3, 2);
         CHECK_COMPLETE(Cluster(graph, node.ranks).run(6));
         CHECK(a == Numbers{0} && b == iota(6) && c == iota(6) && d == Numbers{5});
@@ -127,8 +127,8 @@ TEST(cond_loops_each_microbatch) {
             graph.cond(node(1), [&](Firing& it) { return ++tests, x(it) < it.micro_batch() + 10; });
             graph.compute(node(2), [&](Firing& it) { ++bodies, it.output(Body::of(x(it) + 1)); });
             graph.sink(node(3), [&](Firing& it) { results.push_back(x(it)); });
-            graph.edge(2, 1, 1, WEIR_EDGE_BACK).edge(0, 1, inside);
-            graph.edge(1, 3, 1).edge(1, 2, 1, WEIR_EDGE_LOOP);
+            graph.edge(2, 1, 1, weir::EdgeRole::back).edge(0, 1, inside);
+            graph.edge(1, 3, 1).edge(1, 2, 1, weir::EdgeRole::loop);
             CHECK_COMPLETE(Cluster(graph, node.ranks).run(3));
             CHECK(results == Numbers{10, 11, 12});
             CHECK_EQ(bodies, 30);
@@ -168,7 +168,7 @@ TEST(one_forward_one_backward) {
 TEST(stall_is_reported) {
     for (const Spread node : every_spread) {
         Graph graph;
-        graph.source(node(0).name("a").runs(3));
+        graph.source(node(0).name("a").firings(3));
         graph.amplifier(node(1).name("b").send_down_per_steps(3)).compute(node(2).name("c"));
         graph.edge(0, 1, 1).edge(1, 2, 1).edge(0, 2, 2);
         const weir::RunResult result = Cluster(graph, node.ranks).run();
@@ -235,7 +235,7 @@ TEST(slow_consumer_bounds_memory) {
         });
         WAIT_UNTIL(buffers.made() == 5);
         const std::int64_t before = test_now_ns();
-        CHECK_STATUS(carrier.post({1}, std::chrono::milliseconds(20)), WEIR_TIMEOUT);
+        CHECK_STATUS(carrier.post({1}, std::chrono::milliseconds(20)), WEIR_FULL);
         CHECK(test_now_ns() - before >= WEIR_MS(20));
         CHECK_STATUS(carrier.post({1}, weir::no_wait), WEIR_FULL);
         CHECK_EQ(buffers.made(), 5);

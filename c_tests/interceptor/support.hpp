@@ -1,6 +1,7 @@
 // What the interceptor tests share: counted buffers, and several ranks in one process.
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <condition_variable>
 #include <deque>
@@ -101,6 +102,7 @@ public:
                                         CHECK(to != from && to < ranks);
                                         if (refusals > 0 && refusals-- > 0)
                                             return weir::failure("the cable is out");
+                                        if (is_cut(from, to)) return Status::ok;
                                         links_[from * ranks + to].put(std::move(packet));
                                         return Status::ok;
                                     });
@@ -153,8 +155,14 @@ public:
     std::vector<Carrier> carriers;
     /// So many of the next sends fail.
     std::atomic<int> refusals{0};
+    /// The rank whose link to rank 0 loses every packet, both ways.
+    std::atomic<std::uint32_t> cut_from_first{0};
 
 private:
+    bool is_cut(std::uint32_t from, std::uint32_t to) const {
+        return std::min(from, to) == 0 && std::max(from, to) == cut_from_first;
+    }
+
     std::vector<Tray<std::optional<weir::Packet>>> links_;
     std::vector<std::thread> couriers_;
 };

@@ -86,6 +86,20 @@ TEST(broken_transport_ends_this_run_and_later_ones) {
     }
 }
 
+TEST(end_of_a_run_goes_round_a_broken_link) {
+    for (const std::uint32_t ranks : {3, 7}) {
+        Cluster cluster(two_stages(), ranks, nullptr, 1);
+        cluster.cut_from_first = ranks - 1;
+        cluster.start(INT64_MAX);
+        cluster.carriers[0].stop(weir::CloseMode::abort);
+        CHECK_STATUS(cluster.wait().status, WEIR_CANCELLED);
+
+        cluster.start(INT64_MAX);
+        cluster.transports.back().fail("no answer from rank 0");
+        CHECK_CONTAINS(cluster.wait().message.c_str(), "failed: no answer from rank 0");
+    }
+}
+
 TEST(nobody_waits_for_a_rank_that_has_closed) {
     for (const bool in_mid_run : {true, false}) {
         Cluster cluster(two_stages(), 3);

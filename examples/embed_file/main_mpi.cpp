@@ -14,7 +14,7 @@ int main(int argc, char** argv) {
     MPI_Comm_size(MPI_COMM_WORLD, &rank_count);
     int status = 1;
     try {
-        weir::mpi::Transport transport(MPI_COMM_WORLD);
+        weir::MpiTransport transport(MPI_COMM_WORLD);
         status = embed_file::run(
             argc, argv,
             {static_cast<std::uint32_t>(rank), static_cast<std::uint32_t>(rank_count), &transport});

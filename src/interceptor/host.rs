@@ -34,8 +34,8 @@ pub trait Host: Sized + 'static {
         message: &mut Message<Self::Body>,
     ) -> Result<()>;
 
-    fn has_body(task: &Self::Task) -> bool;
-    fn run_body(task: &Self::Task, firing: &mut Firing<Self>) -> Result<()>;
+    fn has_fire(task: &Self::Task) -> bool;
+    fn fire(task: &Self::Task, firing: &mut Firing<Self>) -> Result<()>;
 
     fn release_scope(observer: &Self::Observer, micro_batch: i64, scope: usize);
     fn run_ended(observer: &Self::Observer, outcome: &Outcome);

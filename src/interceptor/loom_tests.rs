@@ -57,10 +57,10 @@ impl Host for Counting {
         Ok(())
     }
 
-    fn has_body((): &()) -> bool {
+    fn has_fire((): &()) -> bool {
         false
     }
-    fn run_body((): &(), _: &mut Firing<Self>) -> Result<()> {
+    fn fire((): &(), _: &mut Firing<Self>) -> Result<()> {
         Ok(())
     }
     fn release_scope((): &(), _: i64, _: usize) {}
@@ -82,7 +82,7 @@ fn explore(threads: u32, scenario: fn(&Arc<Carrier<Counting>>, &Count)) {
             rank: 0,
             type_name: Box::<CStr>::from(c"count"),
             name: None,
-            runs: 0,
+            firings: 0,
             periods: Periods::EVERY_STEP,
             thread: None,
             device: 0,

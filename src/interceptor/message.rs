@@ -9,7 +9,7 @@ pub type Id = i64;
 
 pub const SOURCE_ID: Id = -1;
 pub const SINK_ID: Id = -2;
-pub const NO_ID: Id = Id::MIN;
+pub const NO_ID: Id = -3;
 
 /// The type of a message. The numbers are part of the C ABI.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -22,8 +22,28 @@ pub use outcome::{Failure, Outcome};
 pub use registry::Registry;
 pub use transport::{HEADER_BYTES, Header, Transport};
 
+use std::collections::BinaryHeap;
+
+use crate::error::Result;
+
 #[cfg(all(test, loom))]
 mod loom_tests;
+
+/// `collect`, for as many items as the host likes: a lack of memory is a status.
+pub fn try_collect<T>(items: impl IntoIterator<Item = T>) -> Result<Vec<T>> {
+    let (items, mut all) = (items.into_iter(), Vec::new());
+    all.try_reserve_exact(items.size_hint().0)?;
+    for item in items {
+        all.try_reserve(1)?;
+        all.push(item);
+    }
+    Ok(all)
+}
+
+/// A heap sort, which is a fraction of the size of the standard ones and needs no memory.
+fn sort<T: Ord>(items: &mut Vec<T>) {
+    *items = BinaryHeap::from(std::mem::take(items)).into_sorted_vec();
+}
 
 /// A hash that every rank and every build agrees on (SplitMix64's step, folded over `words`).
 fn digest(words: impl IntoIterator<Item = u64>) -> u64 {

@@ -39,7 +39,7 @@ static weir_carrier* start_pipeline(weir_mpi* mpi, uint32_t threads) {
     CHECK_OK(weir_graph_add_edge(graph, &edge));
 
     weir_carrier_options options = WEIR_INIT(weir_carrier_options);
-    options.threads = threads;
+    options.thread_count = threads;
     options.transport = weir_mpi_transport(mpi);
     weir_run_options run = WEIR_INIT(weir_run_options);
     run.micro_batches = 10;

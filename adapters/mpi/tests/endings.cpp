@@ -67,7 +67,7 @@ TEST(rank_that_leaves_ends_the_run_on_all) {
                 CHECK_CONTAINS(result.message.c_str(), "rank 2");
                 CHECK_CONTAINS(result.message.c_str(), "closed");
             } else if (way == without_a_carrier) {
-                CHECK_OK(weir::mpi::Transport(MPI_COMM_WORLD, {mode.progress}).close());
+                CHECK_OK(weir::MpiTransport(MPI_COMM_WORLD, {mode.progress}).close());
             } else {
                 Rank rank(endless_chain(world), mode);
                 CHECK_OK(rank.carrier.start());
@@ -105,7 +105,7 @@ TEST(failure_of_mpi_ends_the_run_on_all) {
 
 TEST(close_names_a_rank_that_does_not_answer) {
     const World world;
-    weir::mpi::Transport transport(MPI_COMM_WORLD, {Progress::polled});
+    weir::MpiTransport transport(MPI_COMM_WORLD, {MpiProgress::polled});
     if (world.rank == 0) {
         const std::int64_t before = test_now_ns();
         CHECK_STATUS(transport.close(std::chrono::milliseconds(20)), WEIR_TIMEOUT);
@@ -126,8 +126,8 @@ TEST(close_names_a_rank_that_does_not_answer) {
 
 TEST(adapter_may_be_destroyed_by_a_handler) {
     const World world;
-    std::optional<weir::mpi::Transport> transport;
-    transport.emplace(MPI_COMM_WORLD, weir::mpi::Options{Progress::polled});
+    std::optional<weir::MpiTransport> transport;
+    transport.emplace(MPI_COMM_WORLD, weir::MpiOptions{MpiProgress::polled});
     Graph graph = endless_chain(world);
     graph.sink(Node(9).rank(1), [&](Firing&) {
         CHECK_STATUS(transport->poll(weir::no_wait), WEIR_INVALID_STATE);

@@ -89,9 +89,9 @@ void compute_respects_credit(const World& world, Mode mode) {
 void amplifier_runs_at_offset(const World& world, Mode mode) {
     Diary diary;
     Graph graph;
-    graph.amplifier(world.node(0).runs(6).run_per_steps(6).run_at_offset(0), diary.firings());
+    graph.amplifier(world.node(0).firings(6).run_per_steps(6).run_at_offset(0), diary.firings());
     graph.compute(world.node(1), diary.firings()).compute(world.node(2), diary.firings());
-    graph.amplifier(world.node(3).runs(6).run_per_steps(6).run_at_offset(5), diary.firings());
+    graph.amplifier(world.node(3).firings(6).run_per_steps(6).run_at_offset(5), diary.firings());
     graph.edge(0, 1, 2).edge(1, 2, 1).edge(2, 3, 2);
     Rank(graph, mode).expect_complete(6);
     const Numbers firings = diary.take(world);
@@ -124,7 +124,10 @@ void cond_loops_each_microbatch(const World& world, Mode mode) {
     graph.cond(world.node(1), [&](Firing& it) { return ++tests, x(it) < it.micro_batch() + 10; });
     graph.compute(world.node(2), [&](Firing& it) { ++bodies, it.output(Body::of(x(it) + 1)); });
     graph.sink(world.node(3), [&](Firing& it) { results.note(x(it)); });
-    graph.edge(0, 1, 3).edge(1, 2, 1, WEIR_EDGE_LOOP).edge(2, 1, 1, WEIR_EDGE_BACK).edge(1, 3, 1);
+    graph.edge(0, 1, 3)
+        .edge(1, 2, 1, weir::EdgeRole::loop)
+        .edge(2, 1, 1, weir::EdgeRole::back)
+        .edge(1, 3, 1);
     Rank(graph, mode).expect_complete(3);
     CHECK(results.take(world) == Numbers{10, 11, 12});
     CHECK_EQ(tests, world.has(1) ? 33 : 0);
@@ -157,7 +160,8 @@ void one_forward_one_backward(const World& world, Mode mode) {
 
 void stall_is_reported(const World& world, Mode mode) {
     Graph graph;
-    graph.source(world.node(0).name("a").runs(3)).amplifier(world.node(1).send_down_per_steps(3));
+    graph.source(world.node(0).name("a").firings(3))
+        .amplifier(world.node(1).send_down_per_steps(3));
     graph.compute(world.node(2)).chain({0, 1, 2}, 1).edge(0, 2, 2);
     const RunResult result = Rank(graph, mode).run();
     CHECK_STATUS(result.status, WEIR_STALLED);

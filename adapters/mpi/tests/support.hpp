@@ -15,20 +15,20 @@ using weir::Firing;
 using weir::Graph;
 using weir::Interceptor;
 using weir::Message;
+using weir::MpiProgress;
 using weir::Node;
 using weir::Registry;
 using weir::RunResult;
 using weir::Status;
-using weir::mpi::Progress;
 
 struct Mode {
-    Progress progress;
+    MpiProgress progress;
     std::uint32_t carrier_threads;
 };
 
-inline constexpr Mode threaded{Progress::own_thread, 2};
-inline constexpr Mode polled{Progress::polled, 0};
-inline constexpr Mode every_mode[] = {threaded, polled, {Progress::polled, 2}};
+inline constexpr Mode threaded{MpiProgress::own_thread, 2};
+inline constexpr Mode polled{MpiProgress::polled, 0};
+inline constexpr Mode every_mode[] = {threaded, polled, {MpiProgress::polled, 2}};
 
 /// MPI, from its start to its end.
 struct World {
@@ -71,7 +71,7 @@ struct Rank {
         CHECK_OK(result.status);
     }
 
-    weir::mpi::Transport transport;
+    weir::MpiTransport transport;
     weir::Carrier carrier;
 };
 
@@ -95,7 +95,7 @@ inline constexpr std::size_t large = 100'000;
 /// Goes on until it is stopped: a source, and a node on every further rank.
 inline Graph endless_chain(const World& world) {
     Graph graph;
-    graph.source(Node(0).runs(INT64_MAX), [](Firing& firing) { firing.output(counted(large)); });
+    graph.source(Node(0).firings(INT64_MAX), [](Firing& firing) { firing.output(counted(large)); });
     for (int id = 1; id < world.size; ++id) {
         graph.compute(world.node(id)).edge(id - 1, id, 4);
     }

@@ -108,8 +108,8 @@ TEST(hosts_own_messages_are_left_alone) {
 // A rank that spun would use all the CPU time that it can get.
 TEST(idle_ranks_back_off) {
     const World world;
-    for (const Progress progress : {Progress::own_thread, Progress::polled}) {
-        weir::mpi::Transport transport(MPI_COMM_WORLD, {progress, std::chrono::milliseconds(20)});
+    for (const MpiProgress progress : {MpiProgress::own_thread, MpiProgress::polled}) {
+        weir::MpiTransport transport(MPI_COMM_WORLD, {progress, std::chrono::milliseconds(20)});
         Graph graph;
         graph.source(world.node(0).serves()).sink(world.node(1)).edge(0, 1, 1);
         weir::Carrier carrier(graph, {0, nullptr, &transport});

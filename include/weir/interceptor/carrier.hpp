@@ -60,7 +60,7 @@ private:
 
 /// weir_carrier_options explains each.
 struct CarrierOptions {
-    std::uint32_t threads = 0;
+    std::uint32_t thread_count = 0;
     const Registry* registry = nullptr;
     const Transport* transport = nullptr;
     void* root_scope = nullptr;
@@ -73,11 +73,32 @@ struct [[nodiscard]] RunResult {
     /// weir_run_result explains these.
     Status cause = status;
     std::uint32_t rank = 0;
-    std::int64_t id = WEIR_NO_ID;
+    std::int64_t id = no_id;
     std::int64_t micro_batch = -1;
 
     explicit operator bool() const noexcept { return status == Status::ok; }
 };
+
+namespace detail {
+
+inline RunResult result_of(const weir_run_result& raw) {
+    return {static_cast<Status>(raw.status),
+            last_error(),
+            static_cast<Status>(raw.cause),
+            raw.rank,
+            raw.id,
+            raw.micro_batch};
+}
+
+/// Calls a C function that waits for a run, with `arguments` and a place for the result.
+template <class Wait, class... Arguments>
+RunResult await_run(Wait wait, Arguments... arguments) {
+    auto raw = WEIR_INIT(weir_run_result);
+    const weir_status status = wait(arguments..., &raw);
+    return raw.status != WEIR_OK ? result_of(raw) : RunResult{check(status), last_error()};
+}
+
+}  // namespace detail
 
 /// weir_run_options explains each. The callbacks' exceptions are discarded.
 struct RunOptions {
@@ -92,7 +113,7 @@ class Carrier : public detail::Owner<weir_carrier, weir_carrier_destroy> {
 public:
     explicit Carrier(const Graph& graph, const CarrierOptions& options = {}) {
         auto raw = WEIR_INIT(weir_carrier_options);
-        raw.threads = options.threads;
+        raw.thread_count = options.thread_count;
         raw.registry = options.registry != nullptr ? options.registry->handle() : nullptr;
         raw.transport = options.transport != nullptr ? options.transport->handle() : nullptr;
         raw.root_scope = options.root_scope;
@@ -108,10 +129,10 @@ public:
         raw.micro_batch_scopes = kept->micro_batch_scopes.data();
         raw.micro_batch_scope_count = kept->micro_batch_scopes.size();
         raw.release_scope = kept->release_scope ? release_scope : nullptr;
-        raw.on_end = on_end;
-        raw.context = kept.get();
+        raw.on_end = kept->on_end ? on_end : nullptr;
+        raw.context = kept.release();
+        raw.destroy_context = detail::delete_context<RunOptions>;
         const weir_status status = weir_carrier_start(handle(), &raw);
-        if (status == WEIR_OK) static_cast<void>(kept.release());
         if (status == WEIR_INVALID_STATE) detail::require(status);
         return detail::check(status);
     }
@@ -119,10 +140,7 @@ public:
     Status start(std::uint64_t micro_batches = 0) { return start(RunOptions{micro_batches}); }
 
     RunResult wait(Timeout timeout = forever) {
-        auto raw = WEIR_INIT(weir_run_result);
-        const weir_status status = weir_carrier_wait(handle(), timeout.ns(), &raw);
-        const bool has_failed = raw.status != WEIR_OK;
-        return has_failed ? result_of(raw) : RunResult{detail::check(status), last_error()};
+        return detail::await_run(weir_carrier_wait, handle(), timeout.ns());
     }
 
     /// Starts a run and waits for its end.
@@ -160,23 +178,14 @@ public:
     void close() noexcept { weir_carrier_close(handle()); }
 
 private:
-    static RunResult result_of(const weir_run_result& raw) {
-        return {static_cast<Status>(raw.status),
-                last_error(),
-                static_cast<Status>(raw.cause),
-                raw.rank,
-                raw.id,
-                raw.micro_batch};
-    }
-
     static void release_scope(void* context, std::int64_t micro_batch, void* scope) noexcept {
         const auto& options = *static_cast<RunOptions*>(context);
         detail::shield([&] { options.release_scope(micro_batch, scope); });
     }
 
     static void on_end(void* context, const weir_run_result* result) noexcept {
-        const std::unique_ptr<RunOptions> options(static_cast<RunOptions*>(context));
-        if (options->on_end) detail::shield([&] { options->on_end(result_of(*result)); });
+        const auto& options = *static_cast<RunOptions*>(context);
+        detail::shield([&] { options.on_end(detail::result_of(*result)); });
     }
 };
 

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: Apache-2.0
-// Graphs of task nodes, and the firings that the bodies of built-in nodes work on.
+// Graphs of task nodes, and the firings of the built-in ones.
 #pragma once
 
 #include <cstddef>
@@ -10,7 +10,7 @@ namespace weir {
 
 class DeferredFiring;
 
-/// One firing of a built-in node. It lasts until the body returns.
+/// One firing of a built-in node. It lasts until `fire` returns.
 class Firing {
 public:
     explicit Firing(weir_firing* handle) noexcept : handle_(handle) {}
@@ -21,7 +21,9 @@ public:
     std::int64_t id() const noexcept { return weir_firing_id(handle_); }
     std::uint64_t number() const noexcept { return weir_firing_number(handle_); }
     std::int64_t micro_batch() const noexcept { return weir_firing_micro_batch(handle_); }
-    weir_scopes scopes() const { return detail::filled<weir_scopes>(weir_firing_scopes, handle_); }
+    weir_scopes scopes() const {
+        return detail::filled<weir_scopes>(weir_firing_get_scopes, handle_);
+    }
 
     std::size_t input_count() const noexcept { return weir_firing_input_count(handle_); }
     BodyView input(std::size_t index = 0) const { return BodyView(item(index).body); }
@@ -37,7 +39,7 @@ public:
     /// For a cond: round the loop once more.
     void repeat() { detail::require(weir_firing_repeat(handle_)); }
 
-    /// Makes the body asynchronous. Use only the result from here on.
+    /// Makes the firing asynchronous. Use only the result from here on.
     [[nodiscard]] DeferredFiring defer();
 
 protected:
@@ -45,7 +47,7 @@ protected:
 
 private:
     weir_message item(std::size_t index) const {
-        return detail::filled<weir_message>(weir_firing_input, handle_, index);
+        return detail::filled<weir_message>(weir_firing_get_input, handle_, index);
     }
 };
 
@@ -90,7 +92,7 @@ public:
     Node& type(std::string value) { return set(type_, std::move(value)); }
     Node& name(std::string value) { return set(name_, std::move(value)); }
     Node& rank(std::uint32_t value) { return set(raw_.rank, value); }
-    Node& runs(std::uint64_t value) { return set(raw_.runs, value); }
+    Node& firings(std::uint64_t value) { return set(raw_.firings, value); }
     Node& run_per_steps(std::uint32_t value) { return set(raw_.run_per_steps, value); }
     Node& run_at_offset(std::uint32_t value) { return set(raw_.run_at_offset, value); }
     Node& send_down_per_steps(std::uint32_t value) { return set(raw_.send_down_per_steps, value); }
@@ -123,44 +125,51 @@ private:
     std::string name_;
 };
 
-/// A body is called with a `Firing&`.
+/// weir.h explains each.
+enum class EdgeRole : weir_edge_role {
+    plain = WEIR_EDGE_PLAIN,
+    loop = WEIR_EDGE_LOOP,
+    back = WEIR_EDGE_BACK
+};
+
+/// A node's `fire` is called with a `Firing&`.
 class Graph : public detail::Owner<weir_graph, weir_graph_destroy> {
 public:
     Graph() { create(weir_graph_create); }
 
-    /// A node of a registered type, or a built-in one without a body.
+    /// A node of a registered type, or a built-in one without `fire`.
     Graph& add(const Node& node) { return add_raw(node.raw()); }
 
     template <class Function>
-    Graph& add(const Node& node, Function body) {
+    Graph& add(const Node& node, Function fire) {
         weir_node raw = node.raw();
-        raw.body = [](void* context, weir_firing* handle) noexcept {
+        raw.fire = [](void* context, weir_firing* handle) noexcept {
             Firing firing(handle);
             return detail::attempt([&] { return (*static_cast<Function*>(context))(firing); });
         };
-        raw.context = new Function(std::move(body));
+        raw.context = new Function(std::move(fire));
         raw.destroy_context = detail::delete_context<Function>;
         return add_raw(raw);
     }
 
-    template <class... OptionalBody>
-    Graph& source(Node node, OptionalBody... body) {
-        return add(node.type("source"), std::move(body)...);
+    template <class... OptionalFire>
+    Graph& source(Node node, OptionalFire... fire) {
+        return add(node.type("source"), std::move(fire)...);
     }
 
-    template <class... OptionalBody>
-    Graph& compute(Node node, OptionalBody... body) {
-        return add(node.type("compute"), std::move(body)...);
+    template <class... OptionalFire>
+    Graph& compute(Node node, OptionalFire... fire) {
+        return add(node.type("compute"), std::move(fire)...);
     }
 
-    template <class... OptionalBody>
-    Graph& amplifier(Node node, OptionalBody... body) {
-        return add(node.type("amplifier"), std::move(body)...);
+    template <class... OptionalFire>
+    Graph& amplifier(Node node, OptionalFire... fire) {
+        return add(node.type("amplifier"), std::move(fire)...);
     }
 
-    template <class... OptionalBody>
-    Graph& sink(Node node, OptionalBody... body) {
-        return add(node.type("sink"), std::move(body)...);
+    template <class... OptionalFire>
+    Graph& sink(Node node, OptionalFire... fire) {
+        return add(node.type("sink"), std::move(fire)...);
     }
 
     /// An item goes round the loop while `predicate` is true of its firing.
@@ -171,10 +180,9 @@ public:
         });
     }
 
-    /// `role` is a WEIR_EDGE_ constant.
     Graph& edge(std::int64_t from, std::int64_t to, std::uint64_t buffer,
-                std::uint32_t role = WEIR_EDGE_PLAIN) {
-        const weir_edge raw{sizeof raw, role, from, to, buffer};
+                EdgeRole role = EdgeRole::plain) {
+        const weir_edge raw{sizeof raw, static_cast<weir_edge_role>(role), from, to, buffer};
         detail::require(weir_graph_add_edge(handle(), &raw));
         return *this;
     }
@@ -188,19 +196,10 @@ public:
     }
 
     weir_node node(std::int64_t id) const {
-        return detail::filled<weir_node>(weir_graph_node, handle(), id);
+        return detail::filled<weir_node>(weir_graph_get_node, handle(), id);
     }
 
-    std::string dot() const {
-        std::string text;
-        std::size_t length = 0;
-        while (detail::check(weir_graph_write_dot(handle(), text.data(), text.size(), &length)) ==
-               Status::too_large) {
-            text.resize(length + 1);
-        }
-        text.resize(length);
-        return text;
-    }
+    std::string dot() const { return detail::text(weir_graph_get_dot, handle()); }
 
 private:
     Graph& add_raw(const weir_node& node) {

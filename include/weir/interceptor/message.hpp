@@ -157,13 +157,17 @@ private:
     alignas(std::uint64_t) unsigned char bytes_[WEIR_INLINE_BYTES];
 };
 
+/// weir.h explains each.
+inline constexpr std::int64_t source_id = WEIR_SOURCE_ID, sink_id = WEIR_SINK_ID,
+                              no_id = WEIR_NO_ID;
+
 struct Message {
     std::int64_t destination = 0;
     Body body = {};
     /// A WEIR_MESSAGE_ constant, or the host's own.
-    std::uint32_t type = WEIR_MESSAGE_DATA;
+    weir_message_type type = WEIR_MESSAGE_DATA;
     std::int64_t micro_batch = 0;
-    std::int64_t source = WEIR_NO_ID;
+    std::int64_t source = no_id;
 };
 
 namespace detail {

@@ -31,17 +31,17 @@ public:
 
     weir_interceptor* handle() const noexcept { return handle_; }
     std::int64_t id() const noexcept { return weir_interceptor_id(handle_); }
-    weir_node node() const { return detail::filled<weir_node>(weir_interceptor_node, handle_); }
+    weir_node node() const { return detail::filled<weir_node>(weir_interceptor_get_node, handle_); }
     std::size_t edge_count() const noexcept { return weir_interceptor_edge_count(handle_); }
     std::uint64_t micro_batches() const noexcept { return weir_interceptor_micro_batches(handle_); }
     bool is_stopping() const noexcept { return weir_interceptor_is_stopping(handle_) != 0; }
 
     weir_edge edge(std::size_t index) const {
-        return detail::filled<weir_edge>(weir_interceptor_edge, handle_, index);
+        return detail::filled<weir_edge>(weir_interceptor_get_edge, handle_, index);
     }
 
     weir_scopes scopes(std::int64_t micro_batch) const {
-        return detail::filled<weir_scopes>(weir_interceptor_scopes, handle_, micro_batch);
+        return detail::filled<weir_scopes>(weir_interceptor_get_scopes, handle_, micro_batch);
     }
 
     /// Never blocks. A message that is refused keeps its body.
@@ -83,7 +83,7 @@ template <class Class>
 weir_interceptor_type type_of(const char* name) noexcept {
     auto type = WEIR_INIT(weir_interceptor_type);
     type.name = name;
-    type.handle = handle_with<Class, &Class::handle>;
+    type.handler = handle_with<Class, &Class::handle>;
     type.destroy = delete_context<Class>;
     return type;
 }

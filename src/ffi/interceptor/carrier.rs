@@ -12,12 +12,14 @@ use super::message::{weir_body, weir_message};
 use super::registry::{weir_registry, with_registry};
 use super::transport::weir_transport;
 use crate::error::check_limit;
-use crate::ffi::library::{close_mode, weir_close_mode};
+use crate::ffi::library::{close_mode, weir_close_mode, weir_destroy_fn};
 use crate::ffi::status::{WEIR_OK, weir_status};
 use crate::ffi::support::{
-    HostContext, array, borrow, create, destroy, guard, guard_or, read, write, write_optional,
+    HostContext, array, borrow, create, destroy, guard, read, write, write_optional,
 };
-use crate::interceptor::{Carrier, CarrierOptions, Failure, NO_ID, Outcome, RunOptions};
+use crate::interceptor::{
+    Carrier, CarrierOptions, Failure, NO_ID, Outcome, RunOptions, try_collect,
+};
 use crate::sync::{Arc, Timeout};
 use crate::{handle, sized_struct};
 
@@ -30,7 +32,7 @@ pub struct weir_carrier_options {
     pub struct_size: u32,
     /// The carrier's own threads, at most 1,024. With none, handlers run only inside
     /// weir_carrier_wait and weir_carrier_poll.
-    pub threads: u32,
+    pub thread_count: u32,
     /// Where the nodes' types are looked up. Default: the default registry.
     pub registry: *const weir_registry,
     /// Gives the carrier its rank. Default: it is rank 0 of 1.
@@ -44,7 +46,7 @@ sized_struct!(weir_carrier_options, root_scope);
 #[derive(Clone, Copy)]
 pub struct weir_run_result {
     pub struct_size: u32,
-    /// WEIR_OK if it was complete or drained; WEIR_HOST_ERROR if a handler, a body or a transport
+    /// WEIR_OK if it was complete or drained; WEIR_HOST_ERROR if a handler, a firing or a transport
     /// failed; WEIR_STALLED; WEIR_CANCELLED by an abort; WEIR_CLOSED if some rank's carrier was
     /// closed; WEIR_INVALID_STATE if the ranks differ in their graphs or options.
     pub status: weir_status,
@@ -74,7 +76,7 @@ pub type weir_run_end_fn =
 #[derive(Clone, Copy)]
 pub struct weir_run_options {
     pub struct_size: u32,
-    /// M, for the nodes that have no `runs` of their own. With 0, sinks and serving sources have no
+    /// M, for the nodes that have no `firings` of their own. With 0, sinks and serving sources have no
     /// limit, and other sources emit nothing.
     pub micro_batches: u64,
     pub mini_batch_scope: *mut c_void,
@@ -86,15 +88,19 @@ pub struct weir_run_options {
     pub on_end: weir_run_end_fn,
     /// For both callbacks.
     pub context: *mut c_void,
+    /// Runs after `on_end`, or at once if the run does not start.
+    pub destroy_context: weir_destroy_fn,
 }
-sized_struct!(weir_run_options, context);
+sized_struct!(weir_run_options, destroy_context);
 
 const MAX_SCOPES: usize = 1 << 24;
 
 pub struct Observer {
     pub(super) release_scope: weir_release_scope_fn,
     pub(super) on_end: weir_run_end_fn,
+    /// Not its owner, since threads keep a run's options past its end.
     pub(super) context: HostContext,
+    pub(super) destroy_context: weir_destroy_fn,
 }
 
 impl weir_run_result {
@@ -123,7 +129,7 @@ pub unsafe extern "C" fn weir_carrier_create(
         let make = || {
             let (graph, options) = (borrow(graph)?, read(options)?);
             let transport = borrow(options.transport).ok().map(|it| Arc::clone(&it));
-            let (threads, root_scope) = (options.threads, options.root_scope as usize);
+            let (threads, root_scope) = (options.thread_count, options.root_scope as usize);
             with_registry(options.registry, |registry| {
                 Carrier::new(&graph, CarrierOptions { threads, registry, transport, root_scope })
             })
@@ -134,9 +140,9 @@ pub unsafe extern "C" fn weir_carrier_create(
 
 /// Aborts the run, on every rank, with WEIR_CLOSED, and refuses later ones. Does not block.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn weir_carrier_close(carrier: *mut weir_carrier) {
+pub unsafe extern "C" fn weir_carrier_close(carrier: *mut weir_carrier) -> weir_status {
     // SAFETY: the header's contract.
-    guard_or((), || unsafe { borrow(carrier) }.map(|carrier| carrier.close()));
+    guard(|| unsafe { borrow(carrier) }.map(|carrier| carrier.close()))
 }
 
 /// Closes the carrier, blocks until its running callbacks have returned, and destroys its
@@ -158,7 +164,9 @@ pub unsafe extern "C" fn weir_carrier_start(
     // SAFETY: the header's contract.
     guard(|| unsafe {
         let options = read(options)?;
-        let weir_run_options { micro_batches, release_scope, on_end, .. } = options;
+        let weir_run_options { micro_batches, release_scope, on_end, destroy_context, .. } =
+            options;
+        let unless_started = HostContext::new(options.context, destroy_context);
         check_limit("micro_batches", micro_batches, i64::MAX as u64)?;
         let (scopes, count) = (options.micro_batch_scopes, options.micro_batch_scope_count);
         let scopes = array(scopes, count, MAX_SCOPES, "micro_batch_scopes")?;
@@ -166,10 +174,12 @@ pub unsafe extern "C" fn weir_carrier_start(
         borrow(carrier)?.start(RunOptions {
             micro_batches,
             mini_batch_scope: options.mini_batch_scope as usize,
-            micro_batch_scopes: scopes.iter().map(|&scope| scope as usize).collect(),
+            micro_batch_scopes: try_collect(scopes.iter().map(|&scope| scope as usize))?,
             releases_scopes: release_scope.is_some(),
-            observer: Observer { release_scope, on_end, context },
-        })
+            observer: Observer { release_scope, on_end, context, destroy_context },
+        })?;
+        std::mem::forget(unless_started);
+        Ok(())
     })
 }
 
@@ -209,9 +219,10 @@ pub unsafe extern "C" fn weir_carrier_poll(
 }
 
 /// Sends a message from outside, to any rank, and takes its body. Blocks while the destination has
-/// no room, and may sleep on until half its mailbox has been handled: WEIR_FULL if the timeout is 0
-/// or less, else WEIR_TIMEOUT. WEIR_NOT_FOUND if the destination is unknown. WEIR_CLOSED if there
-/// is no run, or it is stopping; a drain still takes control types.
+/// no room, and may sleep on until half its mailbox has been handled: WEIR_FULL if there was none in
+/// time. WEIR_NOT_FOUND if the destination is unknown. WEIR_CLOSED if there is no run, or it is
+/// stopping; a drain still takes control types. WEIR_INVALID_STATE if it would wait on a thread
+/// that is running this carrier's callbacks, which may be the one to make room.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn weir_carrier_post(
     carrier: *mut weir_carrier,

@@ -1,4 +1,4 @@
-//! Firings: what the body of a built-in node works on
+//! Firings: what the `fire` of a built-in node works on
 
 use std::ffi::{c_char, c_void};
 
@@ -11,13 +11,13 @@ use crate::ffi::support::{guard, guard_or, host_error, into_raw, output, require
 use crate::interceptor::{Firing, NO_ID, Scopes};
 use crate::{bail, handle, sized_struct};
 
-/// One firing of a node, for one thread at a time. It is Weir's, and lasts until the body returns;
+/// One firing of a node, for one thread at a time. It is Weir's, and lasts until `fire` returns;
 /// or, if it came from weir_firing_defer, until weir_firing_finish.
 pub struct weir_firing;
 handle!(weir_firing, Box<Firing<C>>, "firing");
 
-/// A node's body. It runs on a thread of the carrier, never twice at once for one node.
-pub type weir_body_fn = Option<
+/// A node's work. It runs on a thread of the carrier, never twice at once for one node.
+pub type weir_fire_fn = Option<
     unsafe extern "C-unwind" fn(context: *mut c_void, firing: *mut weir_firing) -> weir_status,
 >;
 
@@ -79,7 +79,7 @@ pub unsafe extern "C" fn weir_firing_input_count(firing: *const weir_firing) -> 
 
 /// Fills `input`. Its body stays the firing's, so it has no `release`, and lasts until the finish.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn weir_firing_input(
+pub unsafe extern "C" fn weir_firing_get_input(
     firing: *const weir_firing,
     index: usize,
     input: *mut weir_message,
@@ -95,7 +95,7 @@ pub unsafe extern "C" fn weir_firing_input(
 
 /// Fills `scopes` for the firing's micro-batch.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn weir_firing_scopes(
+pub unsafe extern "C" fn weir_firing_get_scopes(
     firing: *const weir_firing,
     scopes: *mut weir_scopes,
 ) -> weir_status {
@@ -124,14 +124,14 @@ pub unsafe extern "C" fn weir_firing_pass_on(
     guard(|| unsafe { reach(firing) }?.pass_on(index))
 }
 
-/// For a cond's body: sends the item along the loop edge. Without this call it takes the exit.
+/// For a cond's `fire`: sends the item along the loop edge. Without this call it takes the exit.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn weir_firing_repeat(firing: *mut weir_firing) -> weir_status {
     // SAFETY: the header's contract.
     guard(|| unsafe { reach(firing) }?.repeat())
 }
 
-/// Makes a body asynchronous. The firing moves to `*deferred`, which the caller owns and passes to
+/// Makes a firing asynchronous. The firing moves to `*deferred`, which the caller owns and passes to
 /// weir_firing_finish once. Meanwhile it keeps its inputs and slots, and the node fires again as
 /// far as its edges allow. Items still go on in order. A run does not end, even by an abort, while
 /// a firing is deferred.
@@ -148,7 +148,7 @@ pub unsafe extern "C" fn weir_firing_defer(
     })
 }
 
-/// Finishes and frees a deferred firing, from any thread, even before the body has returned or
+/// Finishes and frees a deferred firing, from any thread, even before `fire` has returned or
 /// after the carrier is destroyed. Any `status` but WEIR_OK fails the run, with `message` if that
 /// is not NULL. Does not block.
 #[unsafe(no_mangle)]

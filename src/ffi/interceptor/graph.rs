@@ -2,35 +2,35 @@
 //!
 //! The built-in types:
 //!
-//! "compute" fires while every input has an item and every output a free slot. It runs its body,
+//! "compute" fires while every input has an item and every output a free slot. It calls `fire`,
 //! sends READY downstream, then USELESS upstream.
 //!
 //! "amplifier" is a compute node with filters on its count k of earlier firings.
 //!
 //! "source" emits micro-batches 0 to M - 1 within each edge's credit, or what the host submits.
 //!
-//! "sink" runs its body for each item of each input, and answers it. The run is complete when all
+//! "sink" fires for each item of each input, and answers it. The run is complete when all
 //! inputs of all sinks have given M.
 //!
-//! "cond" is a while loop whose body is the predicate. It has one entry edge, whose buffer bounds
+//! "cond" is a while loop whose `fire` is the predicate. It has one entry edge, whose buffer bounds
 //! how many items are inside, a loop edge, a back edge, and exits. Items leave in their order.
 
 use std::ffi::{CStr, CString, c_char, c_void};
 
-use super::firing::weir_body_fn;
+use super::firing::weir_fire_fn;
 use super::host::C;
-use crate::error::{Result, Status};
+use crate::error::Result;
 use crate::ffi::library::weir_destroy_fn;
 use crate::ffi::status::weir_status;
 use crate::ffi::support::{
-    HostContext, boolean, borrow, create, destroy, guard, optional_text, output, read, required,
-    write,
+    HostContext, boolean, borrow, create, destroy, guard, optional_text, read, required, write,
 };
+use crate::ffi::values::{give_text, weir_text};
 use crate::interceptor::{Edge, Graph, Node, Periods, Role, SINK_ID, SOURCE_ID};
 use crate::sync::Arc;
 use crate::{bail, handle, sized_struct};
 
-/// The nodes and edges of all ranks; each rank declares the same. At most 2^24 nodes and 2^26
+/// The nodes and edges of all ranks; each rank declares the same. At most 2^20 nodes and 2^22
 /// edges. A carrier keeps what it needs, so later changes do not reach it.
 pub struct weir_graph;
 handle!(weir_graph, Arc<Graph<C>>, "graph");
@@ -49,8 +49,8 @@ pub struct weir_node {
     pub name: *const c_char,
     /// How often a built-in node fires in a run; a sink, for each input. Default: the run's M for a
     /// sink and for a node without inputs, and otherwise as often as it can.
-    pub runs: u64,
-    /// An amplifier runs its body when k mod run_per_steps = run_at_offset. Default: 1 and 0.
+    pub firings: u64,
+    /// An amplifier calls `fire` when k mod run_per_steps = run_at_offset. Default: 1 and 0.
     pub run_per_steps: u32,
     pub run_at_offset: u32,
     /// It sends down when (k + 1) mod send_down_per_steps = 0. Default: 1.
@@ -69,27 +69,27 @@ pub struct weir_node {
     /// Boolean: posts from outside may move it. Without this, a pipeline that has nothing left to
     /// do is complete or stalled.
     pub awaits_posts: u32,
-    /// For a built-in type. Default: none, so that items pass through.
-    pub body: weir_body_fn,
-    /// For the body, or for a registered type to read.
+    /// What a built-in type does when it fires. Default: none, so that items pass through.
+    pub fire: weir_fire_fn,
+    /// For `fire`, or for a registered type to read.
     pub context: *mut c_void,
     pub destroy_context: weir_destroy_fn,
 }
 sized_struct!(weir_node, destroy_context);
 
+pub type weir_edge_role = u32;
 /// An ordinary edge, or a cond's entry or exit.
-pub const WEIR_EDGE_PLAIN: u32 = 0;
+pub const WEIR_EDGE_PLAIN: weir_edge_role = 0;
 /// From a cond into its loop.
-pub const WEIR_EDGE_LOOP: u32 = 1;
+pub const WEIR_EDGE_LOOP: weir_edge_role = 1;
 /// From the end of a loop back to its cond.
-pub const WEIR_EDGE_BACK: u32 = 2;
+pub const WEIR_EDGE_BACK: weir_edge_role = 2;
 
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct weir_edge {
     pub struct_size: u32,
-    /// A WEIR_EDGE_ constant.
-    pub role: u32,
+    pub role: weir_edge_role,
     pub from: i64,
     pub to: i64,
     /// Its slots, from 1 to 2^30; there is no default. Each item holds one until the consumer has
@@ -101,20 +101,20 @@ sized_struct!(weir_edge, buffer);
 const DEFAULT_MAILBOX_CAPACITY: u32 = 1024;
 
 pub struct Task {
-    pub(super) body: weir_body_fn,
+    pub(super) fire: weir_fire_fn,
     pub(super) context: HostContext,
 }
 
 impl weir_node {
     pub(super) fn of(node: &Node<C>) -> Self {
-        let Node { rank, id, runs, periods, device, mailbox_capacity, .. } = *node;
+        let Node { rank, id, firings, periods, device, mailbox_capacity, .. } = *node;
         Self {
             struct_size: size_of::<Self>() as u32,
             rank,
             id,
             r#type: node.type_name.as_ptr(),
             name: node.name.as_deref().map_or(std::ptr::null(), CStr::as_ptr),
-            runs,
+            firings,
             run_per_steps: periods.run_per_steps,
             run_at_offset: periods.run_at_offset,
             send_down_per_steps: periods.send_down_per_steps,
@@ -124,7 +124,7 @@ impl weir_node {
             mailbox_capacity,
             serves: node.serves.into(),
             awaits_posts: node.awaits_posts.into(),
-            body: node.task.body,
+            fire: node.task.fire,
             context: node.task.context.pointer(),
             destroy_context: None,
         }
@@ -150,7 +150,7 @@ impl weir_node {
             rank: self.rank,
             type_name: owned(type_name.unwrap_or(default_type)),
             name: name.map(owned),
-            runs: self.runs,
+            firings: self.firings,
             periods: Periods {
                 run_per_steps: self.run_per_steps.max(1),
                 run_at_offset: self.run_at_offset,
@@ -165,7 +165,7 @@ impl weir_node {
             },
             serves: boolean(self.serves, "node.serves")?,
             awaits_posts: boolean(self.awaits_posts, "node.awaits_posts")?,
-            task: Task { body: self.body, context },
+            task: Task { fire: self.fire, context },
         })
     }
 }
@@ -227,7 +227,7 @@ pub unsafe extern "C" fn weir_graph_add_edge(
 /// Fills `node` with the one that has this id, defaults included; or WEIR_NOT_FOUND. Its strings
 /// last as long as the graph, and it has no destroy_context.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn weir_graph_node(
+pub unsafe extern "C" fn weir_graph_get_node(
     graph: *const weir_graph,
     id: i64,
     node: *mut weir_node,
@@ -236,25 +236,12 @@ pub unsafe extern "C" fn weir_graph_node(
     guard(|| unsafe { write(node, weir_node::of(&*borrow(graph)?.node(id)?)) })
 }
 
-/// Writes the graph as Graphviz DOT, with a terminating zero. `*length` is the text's length
-/// without that, also on WEIR_TOO_LARGE: it did not fit. So ask first with a capacity of 0.
+/// Gives the graph as Graphviz DOT, which the caller owns.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn weir_graph_write_dot(
+pub unsafe extern "C" fn weir_graph_get_dot(
     graph: *const weir_graph,
-    buffer: *mut c_char,
-    capacity: usize,
-    length: *mut usize,
+    text: *mut *mut weir_text,
 ) -> weir_status {
-    // SAFETY: the header's contract; the copy stays below `capacity`.
-    guard(|| unsafe {
-        let (length, dot) = (output(length, "length")?, borrow(graph)?.to_dot() + "\0");
-        length.write(dot.len() - 1);
-        if dot.len() > capacity {
-            let text = format!("the DOT needs {} bytes, but capacity is {capacity}", dot.len());
-            return Err(Status::TooLarge.with(text));
-        }
-        output(buffer, "buffer")?;
-        buffer.copy_from_nonoverlapping(dot.as_ptr().cast(), dot.len());
-        Ok(())
-    })
+    // SAFETY: the header's contract.
+    unsafe { give_text(text, &|| borrow(graph)?.to_dot()) }
 }

@@ -19,7 +19,7 @@ pub struct weir_interceptor;
 
 /// Handles one message, on a thread of the carrier. The message is the handler's to change, so it
 /// can be given a new destination and sent on.
-pub type weir_handle_fn = Option<
+pub type weir_handler_fn = Option<
     unsafe extern "C-unwind" fn(
         state: *mut c_void,
         interceptor: *mut weir_interceptor,
@@ -60,11 +60,11 @@ pub unsafe extern "C" fn weir_interceptor_send(
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn weir_interceptor_set_handler(
     interceptor: *mut weir_interceptor,
-    handle: weir_handle_fn,
+    handler: weir_handler_fn,
 ) -> weir_status {
     guard(|| {
         // SAFETY: the header's contract.
-        *unsafe { reach(interceptor) }?.handle = required(handle, "handle")?;
+        *unsafe { reach(interceptor) }?.handle = required(handler, "handler")?;
         Ok(())
     })
 }
@@ -78,7 +78,7 @@ pub unsafe extern "C" fn weir_interceptor_id(interceptor: *const weir_intercepto
 
 /// Fills `node` with its task node, whose strings last as long as the interceptor.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn weir_interceptor_node(
+pub unsafe extern "C" fn weir_interceptor_get_node(
     interceptor: *const weir_interceptor,
     node: *mut weir_node,
 ) -> weir_status {
@@ -98,7 +98,7 @@ pub unsafe extern "C" fn weir_interceptor_edge_count(
 
 /// Fills `edge` with one of them, in the order of their declaration.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn weir_interceptor_edge(
+pub unsafe extern "C" fn weir_interceptor_get_edge(
     interceptor: *const weir_interceptor,
     index: usize,
     edge: *mut weir_edge,
@@ -124,7 +124,7 @@ pub unsafe extern "C" fn weir_interceptor_micro_batches(
 
 /// Fills `scopes` for one micro-batch of this run.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn weir_interceptor_scopes(
+pub unsafe extern "C" fn weir_interceptor_get_scopes(
     interceptor: *const weir_interceptor,
     micro_batch: i64,
     scopes: *mut weir_scopes,

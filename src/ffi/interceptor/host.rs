@@ -66,15 +66,15 @@ impl Host for C {
         result
     }
 
-    fn has_body(task: &Task) -> bool {
-        task.body.is_some()
+    fn has_fire(task: &Task) -> bool {
+        task.fire.is_some()
     }
 
     #[inline]
-    fn run_body(task: &Task, firing: &mut Firing<Self>) -> Result<()> {
-        let Some(body) = task.body else { return Ok(()) };
+    fn fire(task: &Task, firing: &mut Firing<Self>) -> Result<()> {
+        let Some(fire) = task.fire else { return Ok(()) };
         // SAFETY: the host's function with its own context; the firing lasts for the call.
-        call_host(|| unsafe { body(task.context.pointer(), from_mut(firing).cast()) })
+        call_host(|| unsafe { fire(task.context.pointer(), from_mut(firing).cast()) })
     }
 
     fn release_scope(observer: &Observer, micro_batch: i64, scope: usize) {
@@ -85,6 +85,9 @@ impl Host for C {
     }
 
     fn run_ended(observer: &Observer, outcome: &Outcome) {
+        // SAFETY: a run that has started ends once, and this is its last use of the context.
+        let _owner =
+            unsafe { HostContext::new(observer.context.pointer(), observer.destroy_context) };
         if let Some(on_end) = observer.on_end {
             status_code(outcome.clone().map_err(|failure| failure.error));
             // SAFETY: the host's function with its own context; the result lasts for the call.

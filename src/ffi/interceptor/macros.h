@@ -1,17 +1,14 @@
-/* The id of no interceptor: the source of WEIR_MESSAGE_START, for one. */
-#define WEIR_NO_ID INT64_MIN
-
 /* At file scope: registers a type in the default registry before main. `type_name` is an
  * identifier, and the rest are the fields of weir_interceptor_type.
  *
  *     WEIR_REGISTER_INTERCEPTOR(echo, NULL, handle_echo, NULL);
  */
-#define WEIR_REGISTER_INTERCEPTOR(type_name, create_fn, handle_fn, destroy_fn) \
+#define WEIR_REGISTER_INTERCEPTOR(type_name, create_fn, handler_fn, destroy_fn) \
     WEIR_INTERCEPTOR_LOADER(type_name) {                                       \
         weir_interceptor_type weir_type = WEIR_INIT(weir_interceptor_type);    \
         weir_type.name = #type_name;                                           \
         weir_type.create = (create_fn);                                        \
-        weir_type.handle = (handle_fn);                                        \
+        weir_type.handler = (handler_fn);                                       \
         weir_type.destroy = (destroy_fn);                                      \
         weir_registry_add_at_load(&weir_type);                                 \
     }                                                                          \

@@ -13,25 +13,28 @@ use crate::sized_struct;
 pub const WEIR_SOURCE_ID: i64 = -1;
 /// The id of a node that is a sink unless it names another type.
 pub const WEIR_SINK_ID: i64 = -2;
+/// The id of no interceptor: the source of WEIR_MESSAGE_START, for one.
+pub const WEIR_NO_ID: i64 = -3;
 
+pub type weir_message_type = u32;
 /// The plain type of message. It and the host's own types need room in the mailbox. The six control
 /// types below are never refused for lack of it.
-pub const WEIR_MESSAGE_DATA: u32 = 0;
+pub const WEIR_MESSAGE_DATA: weir_message_type = 0;
 /// The carrier's first message to every interceptor in every run.
-pub const WEIR_MESSAGE_START: u32 = 1;
+pub const WEIR_MESSAGE_START: weir_message_type = 1;
 /// An item for the consumer of an edge. It takes one of the edge's slots.
-pub const WEIR_MESSAGE_READY: u32 = 2;
+pub const WEIR_MESSAGE_READY: weir_message_type = 2;
 /// The answer to a READY, with the same micro_batch. It gives the slot back.
-pub const WEIR_MESSAGE_USELESS: u32 = 3;
+pub const WEIR_MESSAGE_USELESS: weir_message_type = 3;
 /// For the host's own types of interceptor, which give it its meaning. Weir never sends it: to stop
 /// a carrier is a state, not a message.
-pub const WEIR_MESSAGE_STOP: u32 = 4;
+pub const WEIR_MESSAGE_STOP: weir_message_type = 4;
 /// Likewise.
-pub const WEIR_MESSAGE_ERROR: u32 = 5;
+pub const WEIR_MESSAGE_ERROR: weir_message_type = 5;
 /// Likewise.
-pub const WEIR_MESSAGE_RESET: u32 = 6;
+pub const WEIR_MESSAGE_RESET: weir_message_type = 6;
 /// This type and all above it are the host's own.
-pub const WEIR_MESSAGE_USER: u32 = 16;
+pub const WEIR_MESSAGE_USER: weir_message_type = 16;
 
 /// The most bytes that a body without `release` can have.
 pub const WEIR_INLINE_BYTES: usize = 24;
@@ -58,7 +61,7 @@ pub struct weir_body {
 pub struct weir_message {
     pub struct_size: u32,
     /// A WEIR_MESSAGE_ constant, or the host's own from WEIR_MESSAGE_USER up.
-    pub r#type: u32,
+    pub r#type: weir_message_type,
     /// A send fills it in; a post passes on what the host wrote.
     pub source: i64,
     pub destination: i64,

@@ -8,7 +8,7 @@
 //! receiver keep their order. Each accepted message is handled once or released once.
 //!
 //! A callback here fails by returning any status but WEIR_OK, with weir_last_error() as its
-//! message; weir_fail() sets one. The failure of a handler, a body or a transport ends the run on
+//! message; weir_fail() sets one. The failure of a handler, a firing or a transport ends the run on
 //! every rank.
 
 mod body;

@@ -3,7 +3,7 @@
 use std::ffi::{c_char, c_void};
 
 use super::graph::weir_node;
-use super::handler::{weir_handle_fn, weir_interceptor};
+use super::handler::{weir_handler_fn, weir_interceptor};
 use super::host::C;
 use super::message::weir_message;
 use crate::error::{Error, Result};
@@ -39,7 +39,7 @@ pub struct weir_interceptor_type {
     /// Default: the state is the node's context.
     pub create: weir_create_fn,
     /// Required.
-    pub handle: weir_handle_fn,
+    pub handler: weir_handler_fn,
     /// Frees what `create` made, when the carrier is destroyed.
     pub destroy: weir_destroy_fn,
     /// For `create`.
@@ -88,7 +88,7 @@ unsafe fn add(registry: *mut weir_registry, added: *const weir_interceptor_type)
         let added = read(added)?;
         let context = HostContext::new(added.context, added.destroy_context);
         let (name, handle) =
-            (text(added.name, "type.name")?, required(added.handle, "type.handle")?);
+            (text(added.name, "type.name")?, required(added.handler, "type.handler")?);
         let added = Type { create: added.create, handle, destroy: added.destroy, context };
         if registry.is_null() {
             DEFAULT.add(name, added)

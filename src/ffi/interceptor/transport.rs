@@ -112,8 +112,9 @@ pub unsafe extern "C" fn weir_transport_deliver(
 }
 
 /// Reports that the transport is broken for good, as when a peer has died. The present run ends
-/// with WEIR_HOST_ERROR and `message`, on every rank that `send` still reaches, and no other run
-/// can start. It needs no carrier, so it also suits a set-up that has failed. Does not block.
+/// with WEIR_HOST_ERROR and `message`, on every rank that `send` still reaches, directly or
+/// through others, and no other run can start.
+/// It needs no carrier, so it also suits a set-up that has failed. Does not block.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn weir_transport_fail(
     transport: *mut weir_transport,

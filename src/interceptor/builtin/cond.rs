@@ -20,8 +20,12 @@ const LOOP: usize = 0;
 
 /// Puts a cond's edges at the positions above.
 pub fn arrange(inputs: &mut [Edge], outputs: &mut [Edge]) {
-    inputs.sort_by_key(|edge| edge.role == Role::Back);
-    outputs.sort_by_key(|edge| edge.role != Role::Loop);
+    if inputs[ENTRY].role == Role::Back {
+        inputs.swap(ENTRY, BACK);
+    }
+    if let Some(position) = outputs.iter().position(|edge| edge.role == Role::Loop) {
+        outputs.swap(LOOP, position);
+    }
 }
 
 #[derive(Default)]

@@ -8,7 +8,7 @@ use super::cond::{self, Cond};
 use super::ports::{Outbox, Ports};
 use super::{BuiltIn, UNLIMITED};
 use crate::error::Result;
-use crate::interceptor::{Body, Edge, Id, Kind, Message, Periods};
+use crate::interceptor::{Body, Edge, Id, Kind, Message, Periods, try_collect};
 
 /// One firing, from its beginning to its finish.
 #[derive(Default)]
@@ -16,7 +16,7 @@ pub struct Step<B> {
     /// How many firings came before.
     pub number: u64,
     pub micro_batch: i64,
-    pub runs_body: bool,
+    pub calls_fire: bool,
     pub inputs: Vec<Message<B>>,
     pub output: Option<B>,
     /// A cond's verdict: round the loop once more.
@@ -67,8 +67,9 @@ fn completes(number: u64, period: u32) -> bool {
 }
 
 impl<B: Body> Flow<B> {
-    pub fn new(id: Id, shape: (BuiltIn, Periods, bool), edges: &[Edge]) -> Self {
-        let (mut inputs, mut outputs): (Vec<Edge>, _) = edges.iter().partition(|it| it.to == id);
+    pub fn new(id: Id, shape: (BuiltIn, Periods, bool), edges: &[Edge]) -> Result<Self> {
+        let side = |is_in| try_collect(edges.iter().copied().filter(|it| (it.to == id) == is_in));
+        let (mut inputs, mut outputs) = (side(true)?, side(false)?);
         let rule = match shape {
             (BuiltIn::Cond, ..) => {
                 cond::arrange(&mut inputs, &mut outputs);
@@ -78,7 +79,7 @@ impl<B: Body> Flow<B> {
             (_, _, true) => Rule::Serve(VecDeque::new()),
             (_, periods, false) => Rule::Join(periods),
         };
-        Self { rule, ports: Ports::new(id, &inputs, &outputs), goal: 0, begun: 0 }
+        Ok(Self { rule, ports: Ports::new(id, &inputs, &outputs)?, goal: 0, begun: 0 })
     }
 
     /// Forgets the run so far, and releases what it held.
@@ -98,7 +99,10 @@ impl<B: Body> Flow<B> {
     pub fn receive(&mut self, message: Message<B>, outbox: &mut Outbox<B>) -> Result<()> {
         let is_item = message.kind == Kind::READY;
         match &mut self.rule {
-            Rule::Serve(submitted) if message.kind == Kind::DATA => submitted.push_back(message),
+            Rule::Serve(submitted) if message.kind == Kind::DATA => {
+                submitted.try_reserve(1)?;
+                submitted.push_back(message);
+            }
             Rule::Collect(arrivals) if is_item => {
                 let port = self.ports.receive(message)?;
                 if self.ports.inputs[port].given <= self.goal {
@@ -118,7 +122,7 @@ impl<B: Body> Flow<B> {
     #[inline(always)]
     pub fn begin(&mut self, step: &mut Step<B>, draining: bool) -> Result<bool> {
         let (ports, number) = (&mut self.ports, self.begun);
-        (step.number, step.runs_body, step.repeats) = (number, true, false);
+        (step.number, step.calls_fire, step.repeats) = (number, true, false);
         match &mut self.rule {
             Rule::Join(periods) => {
                 let is_held = draining && ports.inputs.is_empty();
@@ -126,7 +130,7 @@ impl<B: Body> Flow<B> {
                     return Ok(false);
                 }
                 let (period, offset) = (periods.run_per_steps, periods.run_at_offset);
-                step.runs_body = period == 1 || number % u64::from(period) == offset.into();
+                step.calls_fire = period == 1 || number % u64::from(period) == offset.into();
                 let consumes = completes(number, periods.reply_up_per_steps);
                 for port in 0..ports.inputs.len() {
                     step.inputs.extend(if consumes {

@@ -65,7 +65,7 @@ impl Goal {
     pub fn given(self, micro_batches: u64) -> u64 {
         match self {
             Self::Unlimited => UNLIMITED,
-            Self::Fixed(runs) => runs,
+            Self::Fixed(firings) => firings,
             Self::MicroBatchesIfAny if micro_batches == 0 => UNLIMITED,
             Self::MicroBatches | Self::MicroBatchesIfAny => micro_batches,
         }
@@ -100,14 +100,14 @@ pub struct Shell<H: Host> {
 }
 
 impl<H: Host> Shell<H> {
-    pub fn new(built_in: BuiltIn, Part { node, edges }: &Part<H>) -> Self {
-        Self {
-            flow: Flow::new(node.id, (built_in, node.periods, node.serves), edges),
+    pub fn new(built_in: BuiltIn, Part { node, edges }: &Part<H>) -> Result<Self> {
+        Ok(Self {
+            flow: Flow::new(node.id, (built_in, node.periods, node.serves), edges)?,
             unfinished: VecDeque::new(),
             finished: 0,
             is_cond: built_in == BuiltIn::Cond,
             will_resume: false,
-        }
+        })
     }
 
     /// Forgets the run so far, and releases what it held.
@@ -157,8 +157,8 @@ impl<H: Host> Shell<H> {
             let (index, is_cond) = (context.index, self.is_cond);
             firing.site = Site { index, id: node.id, device: node.device, is_cond };
             firing.stage = Stage::Immediate;
-            if firing.step.runs_body {
-                H::run_body(&node.task, firing)?;
+            if firing.step.calls_fire {
+                H::fire(&node.task, firing)?;
             }
             if matches!(firing.stage, Stage::Hollow) {
                 self.unfinished.push_back(None);

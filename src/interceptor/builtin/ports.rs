@@ -8,7 +8,7 @@ use std::mem;
 
 use crate::bail;
 use crate::error::Result;
-use crate::interceptor::{Body, Edge, Id, Kind, Message};
+use crate::interceptor::{Body, Edge, Id, Kind, Message, sort, try_collect};
 
 /// The messages that a node has decided to send, each with its destination.
 pub type Outbox<B> = Vec<(Id, Message<B>)>;
@@ -40,31 +40,33 @@ pub struct Ports<B> {
     id: Id,
     pub inputs: Box<[Input<B>]>,
     pub outputs: Box<[Output]>,
-    /// Sorted: the message that a neighbour sends, that neighbour, and the position of its port.
-    neighbours: Box<[(bool, Id, u32)]>,
+    /// Sorted: a neighbour, and the position of its port. First the inputs, then the outputs.
+    neighbours: Box<[(Id, u32)]>,
     empty_inputs: u32,
     full_outputs: u32,
 }
 
 impl<B: Body> Ports<B> {
-    pub fn new(id: Id, inputs: &[Edge], outputs: &[Edge]) -> Self {
-        let upstream = inputs.iter().zip(0..).map(|(edge, port)| (true, edge.from, port));
-        let downstream = outputs.iter().zip(0..).map(|(edge, port)| (false, edge.to, port));
-        let mut neighbours: Box<[_]> = upstream.chain(downstream).collect();
-        neighbours.sort_unstable();
+    pub fn new(id: Id, inputs: &[Edge], outputs: &[Edge]) -> Result<Self> {
+        let mut neighbours = try_collect(inputs.iter().map(|edge| edge.from).zip(0..))?;
+        let mut downstream = try_collect(outputs.iter().map(|edge| edge.to).zip(0..))?;
+        sort(&mut neighbours);
+        sort(&mut downstream);
+        neighbours.try_reserve_exact(downstream.len())?;
+        neighbours.append(&mut downstream);
         let input = |&Edge { from, buffer, .. }| {
             let items = VecDeque::with_capacity(1);
             Input { from, buffer, unanswered: 0, given: 0, items }
         };
         let output = |&Edge { to, buffer, .. }| Output { to, buffer, taken: 0, answered: 0 };
-        Self {
+        Ok(Self {
             id,
-            inputs: inputs.iter().map(input).collect(),
-            outputs: outputs.iter().map(output).collect(),
-            neighbours,
+            inputs: try_collect(inputs.iter().map(input))?.into(),
+            outputs: try_collect(outputs.iter().map(output))?.into(),
+            neighbours: neighbours.into(),
             empty_inputs: inputs.len() as u32,
             full_outputs: 0,
-        }
+        })
     }
 
     /// Releases every item, and frees every slot.
@@ -83,8 +85,13 @@ impl<B: Body> Ports<B> {
     #[inline(always)]
     pub fn receive(&mut self, message: Message<B>) -> Result<usize> {
         let (source, id, is_item) = (message.source, self.id, message.kind == Kind::READY);
-        let found = self.neighbours.binary_search_by_key(&(is_item, source), |it| (it.0, it.1));
-        let Ok(port) = found.map(|position| self.neighbours[position].2 as usize) else {
+        let (upstream, downstream) = self.neighbours.split_at(self.inputs.len());
+        let side = if is_item { upstream } else { downstream };
+        let found = match side {
+            [(only, _)] if *only == source => Ok(0),
+            _ => side.binary_search_by_key(&source, |it| it.0),
+        };
+        let Ok(port) = found.map(|position| side[position].1 as usize) else {
             let (name, from, to) =
                 if is_item { ("ready", source, id) } else { ("useless", id, source) };
             bail!(InvalidArgument, "{source} sent {name}, but there is no edge {from} -> {to}");
@@ -93,6 +100,9 @@ impl<B: Body> Ports<B> {
             let input = &mut self.inputs[port];
             if input.unanswered == input.buffer {
                 bail!(Full, "{source} passed the buffer of edge {source} -> {id}");
+            }
+            if input.items.len() == input.items.capacity() {
+                input.items.try_reserve(1)?;
             }
             self.empty_inputs -= u32::from(input.items.is_empty());
             input.unanswered += 1;

@@ -38,7 +38,7 @@ fn random_graph(random: &mut fastrand::Rng) -> (Vec<Stage>, Vec<Edge>) {
             periods.send_down_per_steps = random.u32(1..4);
             periods.reply_up_per_steps = random.u32(1..4);
         }
-        let mut flow = Flow::new(id, (BuiltIn::Amplifier, periods, false), &touching);
+        let mut flow = Flow::new(id, (BuiltIn::Amplifier, periods, false), &touching).unwrap();
         flow.reset(if flow.is_origin() { micro_batches } else { UNLIMITED });
         Stage { flow, mailbox: VecDeque::new(), under_way: VecDeque::new(), fired: 0 }
     };

@@ -25,7 +25,7 @@ impl<H: Host> Actor<H> {
     pub fn new(part: Part<H>, registry: &Registry<H>) -> Result<Box<Self>> {
         let node = &*part.node;
         let behaviour = match node.built_in() {
-            Some(built_in) => Behaviour::BuiltIn(Box::new(Shell::new(built_in, &part))),
+            Some(built_in) => Behaviour::BuiltIn(Box::new(Shell::new(built_in, &part)?)),
             None => {
                 let found = registry.find(node.type_name());
                 let found = found.map_err(|error| error.status.with(format!("{node}: {error}")))?;

@@ -81,8 +81,8 @@ pub(super) struct State<H: Host> {
     pub runs_started: u64,
     /// That of the present run, once it is halting.
     pub verdict: Outcome,
-    /// The number and outcome of the last run that ended.
-    pub ended: (u64, Outcome),
+    /// The run that was started last, which may have ended.
+    pub latest: Option<Arc<Run<H>>>,
     /// Why no further run can start.
     pub lost: Option<Failure>,
     pub farewell: Option<Farewell>,
@@ -107,7 +107,7 @@ impl<H: Host> State<H> {
             run: None,
             runs_started: 0,
             verdict: Ok(()),
-            ended: (0, Ok(())),
+            latest: None,
             lost: None,
             farewell: None,
             is_closed: false,

@@ -163,16 +163,17 @@ impl<H: Host> Core<H> {
     }
 
     /// Ends the present run and refuses later ones. If the loss is this rank's `own`, and the first,
-    /// the other ranks are owed a farewell.
-    pub(super) fn lose(&self, failure: Failure, own: bool) {
+    /// the other ranks are owed a farewell. False if it is not the first.
+    pub(super) fn lose(&self, failure: Failure, own: bool) -> bool {
         let mut state = self.lock();
         if state.lost.is_some() {
-            return;
+            return false;
         }
         state.lost = Some(failure.clone());
         let first_lost = state.runs_started + u64::from(!self.phase().handles());
         state.farewell = own.then(|| Farewell { first_lost, speakers: Vec::new() });
         self.halt_locked(state, Err(failure));
+        true
     }
 
     /// The same, and tells the other ranks, so that none waits for this one.
@@ -217,7 +218,7 @@ impl<H: Host> Core<H> {
 
         let mut state = self.lock();
         let outcome = std::mem::replace(&mut state.verdict, Ok(()));
-        state.ended = (run.stamp.run, outcome.clone());
+        *run.outcome.lock() = Some(outcome.clone());
         state.run = None;
         self.set_phase(&state, Phase::IDLE);
         drop(state);

@@ -23,32 +23,55 @@ pub enum Ruling {
     Ask,
 }
 
+/// The sums of some ranks' latest reports.
+#[derive(Clone, Copy, Default)]
+struct Sums {
+    ranks: u64,
+    balance: u64,
+    open: u64,
+    complete: u64,
+}
+
+impl Sums {
+    fn add(&mut self, report: Report, times: i64) {
+        let add =
+            |sum: &mut u64, term: u64| *sum = sum.wrapping_add(term.wrapping_mul(times as u64));
+        add(&mut self.ranks, 1);
+        add(&mut self.balance, report.balance);
+        add(&mut self.open, report.is_open.into());
+        add(&mut self.complete, report.is_complete.into());
+    }
+}
+
 #[derive(Default)]
 pub struct Judge {
     reports: Vec<Option<Report>>,
+    /// Of the running ranks, and of the draining ones.
+    sums: [Sums; 2],
     has_ruled: bool,
-    answers: Vec<(u32, bool, String)>,
+    answers: Vec<Option<(bool, String)>>,
+    answered: usize,
 }
 
 impl Judge {
     pub fn reset(&mut self, rank_count: u32) {
         self.reports.clear();
         self.reports.resize(rank_count as usize, None);
-        self.has_ruled = false;
         self.answers.clear();
+        self.answers.resize(rank_count as usize, None);
+        (self.sums, self.has_ruled, self.answered) = Default::default();
     }
 
     pub fn hear_report(&mut self, rank: u32, report: Report) -> Option<Ruling> {
-        self.reports[rank as usize] = Some(report);
-        let (mut balance, mut is_open, mut is_complete) = (0_u64, false, true);
-        for other in &self.reports {
-            // A rank that has not heard of a drain may have accepted work since its report.
-            let other = other.filter(|other| other.is_draining == report.is_draining)?;
-            balance = balance.wrapping_add(other.balance);
-            is_open |= other.is_open;
-            is_complete &= other.is_complete;
+        if let Some(earlier) = self.reports[rank as usize].replace(report) {
+            self.sums[usize::from(earlier.is_draining)].add(earlier, -1);
         }
-        if self.has_ruled || balance != 0 || (is_open && !is_complete) {
+        // A rank that has not heard of a drain may have accepted work since its report.
+        let sums = &mut self.sums[usize::from(report.is_draining)];
+        sums.add(report, 1);
+        let (all, is_open) = (self.reports.len() as u64, sums.open > 0);
+        let is_complete = sums.complete == all;
+        if self.has_ruled || sums.ranks < all || sums.balance != 0 || (is_open && !is_complete) {
             return None;
         }
         self.has_ruled = true;
@@ -56,16 +79,15 @@ impl Judge {
     }
 
     pub fn hear_answer(&mut self, rank: u32, unfinished: bool, waits: String) -> Option<Outcome> {
-        self.answers.push((rank, unfinished, waits));
-        if self.answers.len() != self.reports.len() {
+        self.answered +=
+            usize::from(self.answers[rank as usize].replace((unfinished, waits)).is_none());
+        if self.answered < self.answers.len() {
             return None;
         }
-        self.answers.sort_unstable();
-        let Some(&(rank, ..)) = self.answers.iter().find(|answer| answer.1) else {
-            return Some(Ok(()));
-        };
-        let waits: String = self.answers.iter().map(|answer| answer.2.as_str()).collect();
+        let answers = || self.answers.iter().flatten();
+        let Some(rank) = answers().position(|answer| answer.0) else { return Some(Ok(())) };
+        let waits: String = answers().map(|answer| answer.1.as_str()).collect();
         let error = Status::Stalled.with(format!("the run can no longer move:{waits}"));
-        Some(Err(Failure::of_rank(rank, error)))
+        Some(Err(Failure::of_rank(rank as u32, error)))
     }
 }

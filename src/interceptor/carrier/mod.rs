@@ -49,7 +49,7 @@ fn closed() -> Error {
 impl<H: Host> Carrier<H> {
     pub fn new(graph: &Graph<H>, options: CarrierOptions<H>) -> Result<Self> {
         let CarrierOptions { threads, registry, transport, root_scope } = options;
-        check_limit("threads", threads, MAX_THREADS)?;
+        check_limit("thread_count", threads, MAX_THREADS)?;
         let seats = threads.max(1);
         let (rank, ranks) = transport.as_ref().map_or((0, 1), |it| (it.rank, it.rank_count));
         let (plan, parts) = Plan::build(graph, ranks)?;
@@ -117,6 +117,7 @@ impl<H: Host> Carrier<H> {
         }
         run.stamp.run = number;
         state.run = Some(Arc::new(run));
+        state.latest = state.run.clone();
         (state.reported, state.is_asked) = (None, false);
         state.judge.reset(core.rank_count());
         core.set_phase(&state, Phase::RUNNING);
@@ -131,15 +132,14 @@ impl<H: Host> Carrier<H> {
     /// Waits for the end of the latest run, which may have come already.
     pub fn wait(&self, timeout: Timeout) -> Result<Outcome> {
         let (core, deadline) = (self.0.clone(), timeout.deadline());
-        let (mut awaited, mut is_late) = (None, false);
+        let (awaited, mut is_late) = (core.lock().latest.clone(), false);
         loop {
             let (rings, state) = (core.callers_bell().listen(), core.lock());
-            let awaited = *awaited.get_or_insert(state.runs_started);
-            if awaited > 0 && state.ended.0 >= awaited {
-                return Ok(state.ended.1.clone());
+            if let Some(outcome) = awaited.as_ref().and_then(|run| run.outcome.lock().clone()) {
+                return Ok(outcome);
             } else if state.is_closed {
                 return Err(closed());
-            } else if awaited == 0 {
+            } else if awaited.is_none() {
                 bail!(InvalidState, "no run has been started");
             } else if timeout.waits() && state.roster.is_inside() {
                 bail!(InvalidState, "a carrier's own callback cannot wait for its run");

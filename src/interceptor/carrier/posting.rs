@@ -61,11 +61,11 @@ impl<H: Host> Carrier<H> {
             result = attempt(&core);
             !matches!(&result, Err(error) if error.status == Status::Full)
         };
-        if !is_settled()
-            && timeout.waits()
-            && !core.busy.room.wait_until(timeout.deadline(), is_settled)
-        {
-            return Err(Status::Timeout.because(c"the destination had no room in time"));
+        if !is_settled() && timeout.waits() {
+            if core.lock().roster.is_inside() {
+                bail!(InvalidState, "a carrier's own callback cannot wait for room: send instead");
+            }
+            core.busy.room.wait_until(timeout.deadline(), is_settled);
         }
         result
     }

@@ -8,7 +8,7 @@ use super::judge::Ruling;
 use super::run::Run;
 use crate::error::{Result, Status};
 use crate::interceptor::message::LOCAL;
-use crate::interceptor::transport::{Address, Packet, Signal};
+use crate::interceptor::transport::{Address, Packet, Signal, Stamp};
 use crate::interceptor::{Failure, Host, Kind, Message, Outcome, digest};
 use crate::sync::Arc;
 use crate::sync::atomic::Ordering::Relaxed;
@@ -101,6 +101,12 @@ impl<H: Host> Core<H> {
         self.transport.as_ref().map_or(Ok(()), |transport| transport.broadcast(run.stamp, signal))
     }
 
+    fn relay(&self, heard_from: u32, stamp: Stamp, end: &Signal) {
+        if let Some(transport) = self.transport.as_ref().filter(|_| heard_from != self.rank) {
+            transport.relay(heard_from, stamp, end);
+        }
+    }
+
     fn abort_unless(&self, run: &Run<H>, sent: Result<()>) -> Result<()> {
         sent.map_err(|cause| {
             let failure = Failure::of_transport(self.rank, &cause);
@@ -144,8 +150,11 @@ impl<H: Host> Core<H> {
                 _ => {}
             }
         }
-        if let Signal::End { outcome: Err(failure), for_good: true } = signal {
-            this.lose(failure, false);
+        if let Signal::End { outcome: Err(failure), for_good: true } = &signal {
+            let _until_it_is_passed_on = Hold::new(this.clone(), |_| true);
+            if this.lose(failure.clone(), false) {
+                this.relay(from, stamp, &signal);
+            }
             return;
         }
         let Some(Hold { core, run, .. }) =
@@ -218,7 +227,11 @@ impl<H: Host> Core<H> {
                 outcome.into_iter().for_each(end);
             }
             Signal::Drain => drop(self.drain()),
-            Signal::End { outcome, .. } => drop(self.halt(outcome)),
+            Signal::End { ref outcome, .. } => {
+                if self.halt(outcome.clone()) {
+                    self.relay(from, run.stamp, &signal);
+                }
+            }
         }
         Ok(())
     }

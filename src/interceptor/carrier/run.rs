@@ -12,12 +12,12 @@ use foldhash::fast::FixedState;
 
 use super::core::Core;
 use crate::interceptor::transport::{Signal, Stamp};
-use crate::interceptor::{Host, Id, Kind, Message, digest};
+use crate::interceptor::{Host, Id, Kind, Message, Outcome, digest, sort};
 use crate::sync::atomic::AtomicU64;
 use crate::sync::{Mutex, Weak};
 
 pub struct RunOptions<H: Host> {
-    /// M. With 0, only the nodes' own numbers of runs count.
+    /// M. With 0, only the nodes' own numbers of firings count.
     pub micro_batches: u64,
     pub mini_batch_scope: usize,
     /// Micro-batch i has the one at i modulo their number.
@@ -46,6 +46,8 @@ pub struct Run<H: Host> {
     /// The marks of the messages sent to other ranks, less those of the messages received.
     pub(super) balance: AtomicU64,
     ledger: Mutex<Ledger>,
+    /// Set as it ends. A waiter reads it here, since later runs may have ended by then.
+    pub(super) outcome: Mutex<Option<Outcome>>,
 }
 
 #[derive(Default)]
@@ -68,6 +70,7 @@ impl<H: Host> Run<H> {
             has_goal: core.sinks_with_goal(micro_batches).next().is_some(),
             balance: AtomicU64::new(0),
             ledger: Mutex::default(),
+            outcome: Mutex::default(),
         }
     }
 
@@ -100,7 +103,7 @@ impl<H: Host> Run<H> {
     /// For a run that has ended.
     pub(super) fn release_the_rest(&self) {
         let mut rest: Vec<i64> = self.ledger.lock().live.iter().copied().collect();
-        rest.sort_unstable();
+        sort(&mut rest);
         rest.into_iter().for_each(|micro_batch| self.release(micro_batch));
     }
 }

@@ -1,41 +1,50 @@
 //! A graph as Graphviz DOT: a cluster for each rank, and each edge labelled with its buffer.
 
 use std::collections::BTreeMap;
+use std::fmt::{self, Display, Write};
 
 use super::{Edge, Node, Role};
+use crate::error::Result;
 use crate::interceptor::Host;
+use crate::observe::Text;
 use crate::sync::Arc;
 
-pub fn write<H: Host>(nodes: &[Arc<Node<H>>], edges: &[Edge]) -> String {
-    let mut ranks = BTreeMap::<u32, String>::new();
+pub fn write<H: Host>(nodes: &[Arc<Node<H>>], edges: &[Edge]) -> Result<String> {
+    let mut ranks = BTreeMap::<u32, Text>::new();
     for node in nodes {
-        let name = node.name.as_ref().map(|name| format!(" {}", name.to_string_lossy()));
-        let label = format!("{}{}\n{}", node.id, name.unwrap_or_default(), node.type_name());
-        *ranks.entry(node.rank).or_default() +=
-            &format!("    \"{}\" [label=\"{}\"];\n", node.id, escaped(&label));
+        let (id, out) = (node.id, ranks.entry(node.rank).or_default());
+        write!(out, "    \"{id}\" [label=\"{id}");
+        if let Some(name) = node.name() {
+            write!(out, " {}", Label(name));
+        }
+        writeln!(out, "\\n{}\"];", Label(node.type_name()));
     }
-    let mut dot = String::from("digraph weir {\n  rankdir=LR;\n  node [shape=box];\n");
-    for (rank, nodes) in ranks {
-        dot += &format!("  subgraph cluster_{rank} {{\n    label=\"rank {rank}\";\n{nodes}  }}\n");
+    let mut out = Text::default();
+    writeln!(out, "digraph weir {{\n  rankdir=LR;\n  node [shape=box];");
+    for (rank, nodes) in &ranks {
+        writeln!(out, "  subgraph cluster_{rank} {{\n    label=\"rank {rank}\";");
+        out.append(nodes);
+        writeln!(out, "  }}");
     }
     for Edge { from, to, buffer, role } in edges {
         let style = if *role == Role::Plain { "" } else { ", style=dashed" };
-        dot += &format!("  \"{from}\" -> \"{to}\" [label=\"{buffer}\"{style}];\n");
+        writeln!(out, "  \"{from}\" -> \"{to}\" [label=\"{buffer}\"{style}];");
     }
-    dot + "}\n"
+    writeln!(out, "}}");
+    out.finish()
 }
 
 /// In a label Graphviz expands backslash sequences and HTML entities.
-fn escaped(text: &str) -> String {
-    let mut escaped = String::new();
-    for character in text.chars() {
-        match character {
-            '"' | '\\' => escaped.extend(['\\', character]),
-            '&' => escaped += "&amp;",
-            '\n' => escaped += "\\n",
-            _ if character.is_control() => escaped.push(char::REPLACEMENT_CHARACTER),
-            _ => escaped.push(character),
-        }
+struct Label<'a>(&'a str);
+
+impl Display for Label<'_> {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        self.0.chars().try_for_each(|letter| match letter {
+            '"' | '\\' => write!(out, "\\{letter}"),
+            '&' => out.write_str("&amp;"),
+            '\n' => out.write_str("\\n"),
+            _ if letter.is_control() => out.write_char(char::REPLACEMENT_CHARACTER),
+            _ => out.write_char(letter),
+        })
     }
-    escaped
 }

@@ -9,15 +9,17 @@ use std::collections::{BTreeMap, BTreeSet};
 pub use node::{Edge, Node, Periods, Role};
 pub(super) use plan::{Part, Plan};
 
-use super::{Host, Id};
+use super::{Host, Id, try_collect};
 use crate::bail;
 use crate::error::{Result, check_limit};
 use crate::sync::{Arc, Mutex};
 
-const MAX_NODES: usize = 1 << 24;
-const MAX_EDGES: usize = 1 << 26;
+const MAX_NODES: usize = 1 << 20;
+const MAX_EDGES: usize = 1 << 22;
 
 pub struct Graph<H: Host>(Mutex<Declared<H>>);
+
+type Nodes<H> = Vec<Arc<Node<H>>>;
 
 struct Declared<H: Host> {
     nodes: BTreeMap<Id, Arc<Node<H>>>,
@@ -50,6 +52,7 @@ impl<H: Host> Graph<H> {
     pub fn add_edge(&self, edge: Edge) -> Result<()> {
         let mut declared = self.0.lock();
         check_limit("the count of edges", declared.edges.len() + 1, MAX_EDGES)?;
+        declared.edges.try_reserve(1)?;
         if !declared.joined.insert((edge.from, edge.to)) {
             bail!(AlreadyExists, "{edge} is already declared");
         }
@@ -64,14 +67,15 @@ impl<H: Host> Graph<H> {
         }
     }
 
-    pub fn to_dot(&self) -> String {
-        let (nodes, edges) = self.snapshot();
+    pub fn to_dot(&self) -> Result<String> {
+        let (nodes, edges) = self.snapshot()?;
         dot::write(&nodes, &edges)
     }
 
     /// The nodes in the order of their ids, and the edges.
-    fn snapshot(&self) -> (Vec<Arc<Node<H>>>, Vec<Edge>) {
+    fn snapshot(&self) -> Result<(Nodes<H>, Vec<Edge>)> {
         let declared = self.0.lock();
-        (declared.nodes.values().cloned().collect(), declared.edges.clone())
+        let nodes = try_collect(declared.nodes.values().cloned())?;
+        Ok((nodes, try_collect(declared.edges.iter().copied())?))
     }
 }

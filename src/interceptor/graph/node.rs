@@ -16,7 +16,7 @@ pub struct Node<H: Host> {
     pub type_name: Box<CStr>,
     pub name: Option<Box<CStr>>,
     /// How often it fires in a run; 0 leaves that to the run and the graph.
-    pub runs: u64,
+    pub firings: u64,
     pub periods: Periods,
     /// The one thread that may run it, counted from 0.
     pub thread: Option<u32>,
@@ -48,6 +48,10 @@ impl<H: Host> Node<H> {
         self.type_name.to_str().unwrap_or_default()
     }
 
+    pub(in crate::interceptor) fn name(&self) -> Option<&str> {
+        self.name.as_ref()?.to_str().ok()
+    }
+
     pub(in crate::interceptor) fn built_in(&self) -> Option<BuiltIn> {
         BuiltIn::named(self.type_name())
     }
@@ -65,8 +69,8 @@ impl<H: Host> Node<H> {
         let fault = match built_in {
             Some(BuiltIn::Amplifier) | None => None,
             Some(_) if self.periods != Periods::EVERY_STEP => Some("only an amplifier has periods"),
-            Some(BuiltIn::Cond) if self.runs != 0 => Some("a cond takes no number of runs"),
-            Some(BuiltIn::Cond) if !H::has_body(&self.task) => Some("a cond needs a body"),
+            Some(BuiltIn::Cond) if self.firings != 0 => Some("a cond takes no number of firings"),
+            Some(BuiltIn::Cond) if !H::has_fire(&self.task) => Some("a cond needs `fire`"),
             Some(_) => None,
         };
         if let Some(fault) = fault {
@@ -75,8 +79,8 @@ impl<H: Host> Node<H> {
         if self.serves && built_in != Some(BuiltIn::Source) {
             bail!(InvalidArgument, "{self}: only a source serves");
         }
-        if built_in.is_none() && H::has_body(&self.task) {
-            bail!(InvalidArgument, "{self}: only a built-in type runs a body");
+        if built_in.is_none() && H::has_fire(&self.task) {
+            bail!(InvalidArgument, "{self}: only a built-in type calls `fire`");
         }
         Ok(())
     }
@@ -85,7 +89,7 @@ impl<H: Host> Node<H> {
 impl<H: Host> fmt::Display for Node<H> {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         write!(out, "node {}", self.id)?;
-        self.name.iter().try_for_each(|name| write!(out, " ({})", name.to_string_lossy()))
+        self.name().map_or(Ok(()), |name| write!(out, " ({name})"))
     }
 }
 

@@ -4,7 +4,7 @@ use super::{Edge, Graph, Node, Role};
 use crate::bail;
 use crate::error::{Error, Result, Status};
 use crate::interceptor::builtin::{BuiltIn, Goal};
-use crate::interceptor::{Host, Id, Kind, digest};
+use crate::interceptor::{Host, Id, Kind, digest, try_collect};
 use crate::sync::Arc;
 
 /// What a sender needs to know of a node.
@@ -34,8 +34,8 @@ pub struct Plan {
     pub origins: Vec<usize>,
     pub sinks: Vec<usize>,
     pub serving: Vec<usize>,
-    /// The ranks where a post from outside may move a quiet run, in order.
-    awaiting_posts: Vec<u32>,
+    /// For each rank, whether a post from outside may move a quiet run.
+    awaiting_posts: Vec<bool>,
     /// Without built-in nodes a run has no end of its own.
     pub is_pipeline: bool,
     /// Equal on ranks that declared the same graph.
@@ -44,15 +44,16 @@ pub struct Plan {
 
 impl Plan {
     pub fn build<H: Host>(graph: &Graph<H>, rank_count: u32) -> Result<(Self, Vec<Part<H>>)> {
-        let (nodes, edges) = graph.snapshot();
-        let mut parts: Vec<_> =
-            nodes.into_iter().map(|node| Part { node, edges: Vec::new() }).collect();
+        let (nodes, edges) = graph.snapshot()?;
+        let mut parts =
+            try_collect(nodes.into_iter().map(|node| Part { node, edges: Vec::new() }))?;
         let mut fingerprint = 0_u64;
         for edge in edges {
             for id in [edge.from, edge.to] {
                 let Ok(index) = parts.binary_search_by_key(&id, |part| part.node.id) else {
                     bail!(NotFound, "{edge}: the graph has no node with id {id}");
                 };
+                parts[index].edges.try_reserve(1)?;
                 parts[index].edges.push(edge);
             }
             let words = [edge.from as u64, edge.to as u64, edge.buffer.into(), edge.role as u64];
@@ -61,36 +62,37 @@ impl Plan {
         for Part { node, .. } in &parts {
             let built_in = node.built_in().map_or(0, |built_in| built_in as u64 + 1);
             let (rank, capacity) = (node.rank.into(), node.mailbox_capacity.into());
-            let words = [node.id as u64, rank, capacity, node.runs, built_in, node.serves.into()];
+            let words =
+                [node.id as u64, rank, capacity, node.firings, built_in, node.serves.into()];
             fingerprint = fingerprint.wrapping_add(digest(words));
         }
-        let routes: Box<[Route]> =
-            parts.iter().map(|part| part.route(rank_count)).collect::<Result<_>>()?;
-        let those = |test: fn(&Part<H>) -> bool| -> Vec<usize> {
-            (0..parts.len()).filter(|&index| test(&parts[index])).collect()
+        let (mut routes, mut awaiting_posts) = (Vec::new(), vec![false; rank_count as usize]);
+        routes.try_reserve_exact(parts.len())?;
+        for part in &parts {
+            routes.push(part.route(rank_count)?);
+            awaiting_posts[part.node.rank as usize] |= part.node.awaits_posts;
+        }
+        let those = |test: fn(&Part<H>) -> bool| {
+            try_collect((0..parts.len()).filter(|&index| test(&parts[index])))
         };
-        let awaiting = parts.iter().filter(|part| part.node.awaits_posts);
-        let mut awaiting_posts: Vec<u32> = awaiting.map(|part| part.node.rank).collect();
-        awaiting_posts.sort_unstable();
-        awaiting_posts.dedup();
         let first_id = routes.first().map_or(0, |first| first.id);
         let in_line = routes.iter().zip(0..).take_while(|(route, n)| route.id - n == first_id);
         let plan = Self {
             first_id,
             consecutive: in_line.count() as u64,
-            origins: those(Part::is_origin),
-            sinks: those(|part| part.node.built_in() == Some(BuiltIn::Sink)),
-            serving: those(|part| part.node.serves),
+            origins: those(Part::is_origin)?,
+            sinks: those(|part| part.node.built_in() == Some(BuiltIn::Sink))?,
+            serving: those(|part| part.node.serves)?,
             awaiting_posts,
             is_pipeline: routes.iter().any(|route| route.built_in.is_some()),
-            routes,
+            routes: routes.into(),
             fingerprint,
         };
         Ok((plan, parts))
     }
 
     pub fn awaits_posts(&self, rank: u32) -> bool {
-        !self.is_pipeline || self.awaiting_posts.binary_search(&rank).is_ok()
+        !self.is_pipeline || self.awaiting_posts[rank as usize]
     }
 
     /// Consecutive ids, which are the usual kind, need no search.
@@ -149,7 +151,7 @@ impl<H: Host> Part<H> {
         let built_in = node.built_in();
         let goal = match built_in {
             None => Goal::Unlimited,
-            Some(_) if node.runs != 0 => Goal::Fixed(node.runs),
+            Some(_) if node.firings != 0 => Goal::Fixed(node.firings),
             Some(_) if serves || built_in == Some(BuiltIn::Sink) => Goal::MicroBatchesIfAny,
             Some(_) if self.is_origin() => Goal::MicroBatches,
             Some(_) => Goal::Unlimited,

@@ -95,6 +95,23 @@ impl<H: Host> Transport<H> {
         sent.fold(Ok(()), Result::and)
     }
 
+    /// Passes on the end of a run, since the link that should have brought it may be the broken
+    /// one. It goes to the ranks a power of two away: many ways round, without a packet for each
+    /// pair.
+    pub(super) fn relay(&self, heard_from: u32, stamp: Stamp, end: &Signal) {
+        let (rank, count) = (self.rank, self.rank_count);
+        let steps = (0..u32::BITS).map(|bit| 1 << bit).take_while(|&step| step <= count / 2);
+        for step in steps {
+            let (ahead, behind) = ((rank + step) % count, (rank + count - step) % count);
+            for to in [ahead, behind].into_iter().take(if ahead == behind { 1 } else { 2 }) {
+                if to != heard_from {
+                    // The run has its outcome, and other ranks relay it too.
+                    let _ = self.send(to, stamp, end, &mut H::Body::default());
+                }
+            }
+        }
+    }
+
     /// Says that this rank takes no part in `run` or any later one.
     pub(super) fn send_farewell(&self, run: u64, failure: Failure) {
         let end = Signal::End { outcome: Err(failure), for_good: true };

@@ -6,49 +6,41 @@
 
 #include <weir/interceptor.hpp>
 
-namespace weir::mpi {
+namespace weir {
 
-enum class Progress : weir_mpi_progress {
+enum class MpiProgress : weir_mpi_progress {
     own_thread = WEIR_MPI_OWN_THREAD,
     polled = WEIR_MPI_POLLED,
 };
 
-struct Options {
-    Progress progress = Progress::own_thread;
+struct MpiOptions {
+    MpiProgress progress = MpiProgress::own_thread;
     Timeout max_sleep = {};
 };
 
 /// Name it in CarrierOptions.
-class Transport : public weir::Transport {
+class MpiTransport : public Transport {
 public:
     /// Every rank of `communicator` makes one. A refusal is misuse.
-    explicit Transport(MPI_Comm communicator, const Options& options = {})
-        : Transport(create_adapter(communicator, options)) {}
+    explicit MpiTransport(MPI_Comm communicator, const MpiOptions& options = {})
+        : MpiTransport(create_adapter(communicator, options)) {}
 
-    Transport(Transport&&) noexcept = default;
-    Transport& operator=(Transport&& other) noexcept {
+    MpiTransport(MpiTransport&&) noexcept = default;
+    MpiTransport& operator=(MpiTransport&& other) noexcept {
         handle_.swap(other.handle_);
         adapter_.swap(other.adapter_);
         return *this;
     }
 
     // The base's handle is the adapter's.
-    ~Transport() { static_cast<void>(handle_.release()); }
+    ~MpiTransport() { static_cast<void>(handle_.release()); }
 
     /// The C handle, which stays this object's.
     weir_mpi* adapter() const noexcept { return adapter_.get(); }
 
     /// Carrier::wait, which also moves the packets of a polled transport.
     RunResult wait(Carrier& carrier, Timeout timeout = forever) {
-        auto raw = WEIR_INIT(weir_run_result);
-        const weir_status status = weir_mpi_wait(adapter(), carrier.handle(), timeout.ns(), &raw);
-        if (raw.status == WEIR_OK) return {detail::check(status), last_error()};
-        return {static_cast<Status>(raw.status),
-                last_error(),
-                static_cast<Status>(raw.cause),
-                raw.rank,
-                raw.id,
-                raw.micro_batch};
+        return detail::await_run(weir_mpi_wait, adapter(), carrier.handle(), timeout.ns());
     }
 
     Status poll(Timeout timeout) { return detail::check(weir_mpi_poll(adapter(), timeout.ns())); }
@@ -60,10 +52,10 @@ public:
 private:
     using Adapter = std::unique_ptr<weir_mpi, detail::Destroyer<weir_mpi_destroy>>;
 
-    explicit Transport(Adapter adapter) noexcept
-        : weir::Transport(weir_mpi_transport(adapter.get())), adapter_(std::move(adapter)) {}
+    explicit MpiTransport(Adapter adapter) noexcept
+        : Transport(weir_mpi_transport(adapter.get())), adapter_(std::move(adapter)) {}
 
-    static Adapter create_adapter(MPI_Comm communicator, const Options& options) {
+    static Adapter create_adapter(MPI_Comm communicator, const MpiOptions& options) {
         auto raw = WEIR_INIT(weir_mpi_options);
         raw.progress = static_cast<weir_mpi_progress>(options.progress);
         raw.max_sleep_ns = options.max_sleep.ns();
@@ -75,4 +67,4 @@ private:
     Adapter adapter_;
 };
 
-}  // namespace weir::mpi
+}  // namespace weir
