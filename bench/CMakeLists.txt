@@ -1,5 +1,5 @@
-# Each folder here, but harness/, is a suite. Its CMakeLists.txt builds the program bench_<suite>,
-# and its setup.sh, if it has one, is sourced by scripts/bench.sh to install its peers.
+# Each folder here that has a CMakeLists.txt is a suite. That builds the program bench_<suite>, and
+# its setup.sh, if it has one, is sourced by scripts/bench.sh to install its peers.
 
 # weir_skip_suite_unless(<variable>...)
 # Leaves the calling folder out of the build unless every variable is true. The tests and examples
@@ -34,6 +34,13 @@ if(WEIR_BUILD_TESTS)
   target_link_libraries(test_bench_harness PRIVATE bench_harness nlohmann_json::nlohmann_json)
   add_test(NAME bench.harness COMMAND test_bench_harness)
   set_tests_properties(bench.harness PROPERTIES TIMEOUT 120)
+endif()
+
+find_path(CALLGRIND_INCLUDE_DIR valgrind/callgrind.h)
+if(CALLGRIND_INCLUDE_DIR)
+  add_executable(hot_paths counts/hot_paths.cpp)
+  target_include_directories(hot_paths SYSTEM PRIVATE "${CALLGRIND_INCLUDE_DIR}")
+  target_link_libraries(hot_paths PRIVATE bench_harness weir::weir)
 endif()
 
 file(GLOB suites CONFIGURE_DEPENDS */CMakeLists.txt)

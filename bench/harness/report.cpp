@@ -17,7 +17,7 @@ struct Column {
     std::size_t width;
 };
 
-constexpr std::array<Column, 8> columns{{{"Case", 19},
+constexpr std::array<Column, 8> columns{{{"Case", 21},
                                          {"Unit", 11},
                                          {"Weir", 22},
                                          {"Peer", 22},

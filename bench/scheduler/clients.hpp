@@ -41,6 +41,13 @@ public:
         return caller;
     }
 
+    void serve_each_caller() {
+        for (Caller caller = 0; caller < callers(); ++caller) {
+            send(caller);
+            receive();
+        }
+    }
+
 private:
     Replies replies_;
     Server server_;

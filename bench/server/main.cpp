@@ -63,6 +63,8 @@ int main(int argc, char** argv) {
     const Work mixed_lengths{mixed_texts, 32, 64, 192};
     const Work lone_client{client::sample_sentences, 1, 32, 64};
     const Flags one_at_a_time{"--max-batch", "1"};
+    const std::string cores = std::to_string(std::min(std::thread::hardware_concurrency(), 64U));
+    const Flags one_on_each_core{"--max-batch", "1", "--instances", cores};
 
     return bench::run_suite(
         "server", argc, argv,
@@ -73,6 +75,14 @@ int main(int argc, char** argv) {
           .weir = side(short_texts),
           .peers = {{"one request at a time", side(short_texts, one_at_a_time)}},
           .note = "32 clients send sentences of about 12 tokens. They share the server's cores."},
+         {.name = "short_texts_per_core",
+          .unit = "texts/s",
+          .better = bench::Better::higher,
+          .target = std::nullopt,
+          .weir = side(short_texts),
+          .peers = {{"one request on each core", side(short_texts, one_on_each_core)}},
+          .repetitions = {.quick = 3, .full = 9},
+          .note = "The same load on the best set-up without batches: an instance for each core."},
          {.name = "mixed_lengths",
           .unit = "texts/s",
           .better = bench::Better::higher,

@@ -1,0 +1,140 @@
+// One step of each hot path, on one thread, so that its counts repeat. budgets.txt has their
+// limits.
+
+#include <array>
+#include <cstddef>
+#include <memory>
+#include <vector>
+
+#include <weir/barrier.hpp>
+#include <weir/interceptor.hpp>
+
+#include "counts/meter.hpp"
+#include "scheduler/handles.hpp"
+
+namespace bench {
+namespace {
+
+/// A step enqueues a whole batch, dequeues it and releases it.
+void count_batch(const char* name, std::uint32_t size, bool needs_pool) {
+    const auto scheduler = create_scheduler(1);
+    auto options = WEIR_INIT(weir_model_options);
+    options.max_batch_size = size;
+    options.max_delay_ns = size > 1 ? WEIR_SECONDS(3600) : 0;
+    const auto model = create(weir_model_create, scheduler, options);
+    const auto instance = create_instance(model, needs_pool);
+    count(name, [&] {
+        for (std::uint32_t i = 0; i < size; ++i) {
+            enqueue(model.get(), nullptr);
+        }
+        weir_batch* batch = nullptr;
+        ok(weir_instance_dequeue(instance.get(), WEIR_NO_WAIT, &batch));
+        check(weir_batch_count(batch) == size, "the batch is whole");
+        weir_batch_release(batch);
+    });
+}
+
+/// A step cancels a payload among 10,000 that have deadlines, and enqueues another.
+void count_cancel() {
+    const auto scheduler = create_scheduler(1);
+    const auto model = create(weir_model_create, scheduler, WEIR_INIT(weir_model_options));
+    std::vector<weir_ticket> tickets(10'000);
+    for (weir_ticket& ticket : tickets) {
+        enqueue(model.get(), nullptr, WEIR_SECONDS(3600), &ticket);
+    }
+    std::size_t next = 0;
+    count("scheduler_cancel", [&] {
+        next = (next + 7919) % tickets.size();
+        ok(weir_model_cancel(model.get(), tickets[next]));
+        enqueue(model.get(), nullptr, WEIR_SECONDS(3600), &tickets[next]);
+    });
+}
+
+/// A step allocates and frees, over a backend that costs next to nothing.
+void count_allocator(const char* name, std::uint64_t limit) {
+    alignas(cache_line) std::array<std::byte, 256> only_block{};
+    auto options = WEIR_INIT(weir_allocator_options);
+    options.limit = limit;
+    options.context = only_block.data();
+    options.allocate = [](void* context, size_t, size_t, void** block, auto...) -> weir_status {
+        *block = context;
+        return WEIR_OK;
+    };
+    options.free = [](void*, void*, size_t, size_t) {};
+    weir_allocator* allocator = nullptr;
+    ok(weir_allocator_create(&options, &allocator));
+    count(name, [&] {
+        void* block = nullptr;
+        ok(weir_allocator_allocate(allocator, only_block.size(), 0, WEIR_FOREVER, &block));
+        ok(weir_allocator_free(allocator, block, only_block.size(), 0));
+    });
+    weir_allocator_destroy(allocator);
+}
+
+void count_queue() {
+    auto options = WEIR_INIT(weir_queue_options);
+    options.capacity = 1024;
+    weir_queue* queue = nullptr;
+    ok(weir_queue_create(&options, &queue));
+    count("queue_item", [&] {
+        void* item = nullptr;
+        ok(weir_queue_push(queue, &options, WEIR_FOREVER));
+        ok(weir_queue_pop(queue, WEIR_FOREVER, &item));
+    });
+    weir_queue_destroy(queue);
+}
+
+/// A step is a round of two members, in which the last to arrive also waits.
+void count_barrier() {
+    weir::Barrier barrier(2);
+    std::uint64_t round = 0;
+    count("barrier_round", [&] {
+        check(bool(barrier.arrive(0, ++round)), "a member arrives");
+        check(bool(barrier.arrive_and_wait(1, weir::forever)), "the round ends");
+    });
+}
+
+/// A step posts a message, which eight interceptors then handle one after the other.
+void count_interceptors() {
+    constexpr std::int64_t stages = 8;
+    bool has_arrived = false;
+    weir::Registry registry;
+    registry.add_handler("stage", [&](weir::Interceptor& self, weir::Message& message) {
+        if (message.type != WEIR_MESSAGE_DATA) return weir::Status::ok;
+        const std::int64_t next = message.destination + 1;
+        has_arrived = next == stages;
+        return has_arrived ? weir::Status::ok : self.send({next, weir::Body::of(next)});
+    });
+    weir::Graph graph;
+    for (std::int64_t id = 0; id < stages; ++id) {
+        graph.add(weir::Node(id).type("stage"));
+    }
+    weir::CarrierOptions options;
+    options.registry = &registry;
+    weir::Carrier carrier(graph, options);
+    carrier.start();
+    count("interceptor_8_stages", [&] {
+        has_arrived = false;
+        check(carrier.post({0, weir::Body::of(0)}, weir::forever) == weir::Status::ok, "a post");
+        while (!has_arrived) {
+            check(carrier.poll(weir::no_wait) == weir::Status::ok, "a handler is ready to run");
+        }
+    });
+}
+
+}  // namespace
+}  // namespace bench
+
+int main() {
+    // Shows that allocations are seen.
+    bench::count("malloc_and_free", [] { bench::keep(std::make_unique<int>().get()); });
+    bench::count_batch("scheduler_one", 1, false);
+    bench::count_batch("scheduler_one_pooled", 1, true);
+    bench::count_batch("scheduler_32_pooled", 32, true);
+    bench::count_cancel();
+    bench::count_allocator("allocator_block", 0);
+    bench::count_allocator("allocator_block_limit", 1 << 20);
+    bench::count_queue();
+    bench::count_barrier();
+    bench::count_interceptors();
+}

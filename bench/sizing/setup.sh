@@ -1,0 +1,3 @@
+# shellcheck shell=bash
+# shellcheck source=bench/scheduler/setup.sh
+source "$WEIR_ROOT/bench/scheduler/setup.sh"
