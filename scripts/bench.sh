@@ -12,11 +12,13 @@ done
 usage() {
     cat <<END
 Usage: ./run bench [--quick] [--json FILE] [--case NAME]... [SUITE...]
+       ./run bench --publish FILE...
 
   --quick      fewer and shorter repetitions
   --json FILE  also write the results to FILE, a row for each case and peer
   --case NAME  run only that case of one SUITE
   SUITE        ${known_suites[*]} (default: all)
+  --publish    measure nothing; turn the JSON of earlier runs into the manual's tables and plots
 
 A wrong result fails the run. A missed target is reported, and does not.
 END
@@ -31,6 +33,7 @@ read_arguments() {
             if [[ $1 == --json ]]; then json=$2; else case_options+=(--case "$2"); fi
             shift
             ;;
+        --publish) die "--publish comes first, and takes no other option" ;;
         -h | --help) usage && exit ;;
         -*) die "unknown option '$1'; try ./run bench --help" ;;
         *)
@@ -45,6 +48,13 @@ read_arguments() {
     ((${#suites[@]})) || suites=("${known_suites[@]}")
     # Found out now, and not after minutes of measuring.
     [[ -z $json ]] || : >>"$json" || die "cannot write $json"
+}
+
+publish() {
+    (($#)) || die "--publish needs the JSON file of at least one run"
+    local venv
+    venv=$(ensure_venv plots matplotlib==3.10.7)
+    "$venv/bin/python" "$WEIR_ROOT/bench/publish/publish.py" "$@"
 }
 
 set_up() {
@@ -62,13 +72,8 @@ describe_machine() {
     local cpu memory
     cpu=$(LC_ALL=C lscpu | sed -n 's/^Model name: *//p' | head -n 1)
     memory=$(awk '/^MemTotal:/ { printf "%.0f", $2 / 2^20 }' /proc/meminfo)
-    cat <<END
-Machine: $cpu, $(nproc) cores, $memory GiB, $(uname -s -r -m).
-Compilers: $(c++ --version | head -n 1); $(rustc --version).
-
-A figure is the median of interleaved repetitions, with the middle half of them in brackets.
-A ratio is the median of the repetitions' own ratios. Above 1, Weir is better.
-END
+    echo "Machine: $cpu, $(nproc) cores, $memory GiB, $(uname -s -m)." \
+        "Compilers: $(c++ --version | head -n 1); $(rustc --version | cut -d ' ' -f 1,2)."
 }
 
 # A case with several peers is judged by its worst ratio.
@@ -80,6 +85,11 @@ summarise() {
           + if $missed == [] then "" else " Missed: \($missed | join(", "))." end' "$1"
 }
 
+if [[ ${1:-} == --publish ]]; then
+    publish "${@:2}"
+    exit
+fi
+
 suites=() suite_options=() case_options=() json="" failed=()
 read_arguments "$@"
 set_up
@@ -87,7 +97,13 @@ set_up
 results=$(mktemp -d)
 trap 'rm -rf "$results"' EXIT
 touch "$results/lists"
-describe_machine
+machine=$(describe_machine)
+cat <<END
+$machine
+
+A figure is the median of interleaved repetitions, with the middle half of them in brackets.
+A ratio is the median of the repetitions' own ratios. Above 1, Weir is better.
+END
 for suite in "${suites[@]}"; do
     echo
     if "$WEIR_BUILD_DIR/bin/bench_$suite" "${suite_options[@]}" "${case_options[@]}" \
@@ -98,7 +114,8 @@ for suite in "${suites[@]}"; do
     fi
 done
 
-jq --slurp 'add // []' "$results/lists" >"$results/all.json"
+jq --slurp --arg machine "$machine" 'add // [] | map(. + {$machine})' "$results/lists" \
+    >"$results/all.json"
 [[ -z $json ]] || cat "$results/all.json" >"$json"
 echo
 summarise "$results/all.json"

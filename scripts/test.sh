@@ -12,8 +12,10 @@ source "$WEIR_ROOT/scripts/test/report.sh"
 source "$WEIR_ROOT/scripts/test/lint.sh"
 # shellcheck source=scripts/test/suites.sh
 source "$WEIR_ROOT/scripts/test/suites.sh"
+# shellcheck source=scripts/test/counts.sh
+source "$WEIR_ROOT/scripts/test/counts.sh"
 
-all_steps=(format lint header rust loom c adapters examples tsan asan build tidy)
+all_steps=(format lint header rust loom c adapters examples counts tsan asan build tidy)
 
 usage() {
     cat <<'END'
@@ -29,6 +31,7 @@ With no STEP, all of these run:
   c         the C and C++ tests in c_tests/
   adapters  the tests in adapters/, with real processes on loopback; installs MPI and gRPC
   examples  builds the examples and benchmarks, and runs their tests; fetches the model
+  counts    instructions, allocations and system calls on the hot paths, against their budgets
   tsan      c_tests/ under ThreadSanitizer
   asan      c_tests/ under AddressSanitizer and UndefinedBehaviorSanitizer
   build     build_tests/: exports, headers, the manual's code, host projects, set-up

@@ -8,6 +8,7 @@
 
 #include <weir/barrier.hpp>
 #include <weir/interceptor.hpp>
+#include <weir/observe.hpp>
 
 #include "counts/meter.hpp"
 #include "scheduler/handles.hpp"
@@ -129,6 +130,9 @@ int main() {
     // Shows that allocations are seen.
     bench::count("malloc_and_free", [] { bench::keep(std::make_unique<int>().get()); });
     bench::count_batch("scheduler_one", 1, false);
+    if (const auto trace = weir::Trace::start()) {
+        bench::count_batch("scheduler_one_traced", 1, false);
+    }
     bench::count_batch("scheduler_one_pooled", 1, true);
     bench::count_batch("scheduler_32_pooled", 32, true);
     bench::count_cancel();

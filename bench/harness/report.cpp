@@ -108,7 +108,8 @@ void print_json(std::ostream& out, const std::vector<Row>& rows) {
                         {"ratio", row.ratio.median},
                         {"weir_quartiles", quartiles(row.weir)},
                         {"peer_quartiles", quartiles(row.peer)},
-                        {"ratio_quartiles", quartiles(row.ratio)}});
+                        {"ratio_quartiles", quartiles(row.ratio)},
+                        {"note", row.note}});
         if (row.target) {
             list.back()["target"] = *row.target;
             list.back()["met"] = row.met();

@@ -29,6 +29,7 @@ struct Row {
     Figure peer;
     Figure ratio;
     std::optional<double> target;
+    std::string note;
 
     [[nodiscard]] bool met() const { return ratio.median >= target.value_or(0); }
 };

@@ -141,7 +141,7 @@ std::vector<Row> run_case(const std::string& suite, Case& one, const Effort& eff
             const std::vector<double> peer = figures_of(turns[i + 1], part);
             rows.push_back({suite, one.name + one.parts[part], one.unit, Figure::of(weir),
                             one.peers[i].name, Figure::of(peer), ratio_of(weir, peer, one.better),
-                            one.target});
+                            one.target, one.note});
         }
     }
     return rows;

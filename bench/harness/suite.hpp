@@ -82,7 +82,7 @@ struct Case {
     Sampler weir;
     std::vector<Peer> peers;
     Repetitions repetitions = {};
-    /// What a reader must know to judge the figures; printed under the table.
+    /// What a reader must know to judge the figures; printed under the table, in the manual too.
     std::string note = {};
     /// Endings for the name, if a sample has several figures. Each gets its own rows.
     std::vector<std::string> parts = {""};

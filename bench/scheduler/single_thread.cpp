@@ -137,18 +137,22 @@ private:
 }  // namespace
 
 double time_one_model(const Effort& effort) {
+    return time_one_model_for(effort.pick(250'000, 1'000'000));
+}
+
+double time_one_model_for(std::uint64_t steps) {
     const auto scheduler = create_scheduler(1);
     const auto model = create(weir_model_create, scheduler, WEIR_INIT(weir_model_options));
     const auto instance = create_instance(model, false);
-    std::uint64_t steps = 0;
-    const double ns = ns_per_step(sample_length(effort), [&] {
+    const Stopwatch watch;
+    for (std::uint64_t step = 0; step < steps; ++step) {
         enqueue(model.get(), &steps);
         weir_batch* batch = nullptr;
         ok(weir_instance_dequeue(instance.get(), WEIR_NO_WAIT, &batch));
         check(only_payload_of(batch) == &steps, "what was enqueued comes out");
         weir_batch_release(batch);
-        ++steps;
-    });
+    }
+    const double ns = watch.ns() / static_cast<double>(steps);
     check_equal(stats_of(model).completed, steps, "the count of completed payloads");
     check_equal(stats_of(model).waiting, 0, "the count of payloads left over");
     return ns;

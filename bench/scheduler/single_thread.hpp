@@ -9,6 +9,7 @@ namespace bench {
 
 /// Enqueue, dequeue and release, with one model that has no pool and nothing else waiting.
 double time_one_model(const Effort& effort);
+double time_one_model_for(std::uint64_t steps);
 
 /// Push and pop of a std::deque, each under a std::mutex.
 double time_locked_deque(const Effort& effort);

@@ -70,6 +70,8 @@ step_examples() {
     build_targets all
     record ok "examples and benchmarks build"
     suite examples run_ctest --label-exclude 'c_tests|adapters'
+    ensure_python_tools
+    suite bench pytest --verbose --tb=short -p no:cacheprovider bench/publish
 }
 
 step_build() {
