@@ -9,11 +9,12 @@ namespace bench {
 template <class Step>
 void count(const char* name, Step step) {
     constexpr int steps = 1000;
+    CALLGRIND_TOGGLE_COLLECT;
     for (int i = 0; i < 2 * steps; ++i) {
         step();
     }
-    CALLGRIND_ZERO_STATS;
-    CALLGRIND_TOGGLE_COLLECT;
+    // CALLGRIND_ZERO_STATS would leave the counts of calls as they are.
+    CALLGRIND_DUMP_STATS;
     for (int i = 0; i < steps; ++i) {
         step();
     }

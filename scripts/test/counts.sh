@@ -2,13 +2,17 @@
 # Holds the hot paths to the budgets in bench/counts/budgets.txt. Counts repeat; times do not.
 
 # read_counts PROFILE: its label, and the instructions, allocations and system calls of one step.
+# The profile of a warm-up has no label.
 read_counts() {
     awk -v steps=1000 '
         /^desc: Trigger: Client Request: / { label = $NF }
         /^summary: / { instructions = $2; system_calls = $3 }
-        /^cfn=/ { allocates = /^cfn=(malloc|calloc|realloc|memalign|posix_memalign|aligned_alloc)$/ }
+        /^cfn=/ { allocates = /^cfn=((m|c|re|aligned_)alloc|(posix_)?memalign)$/ }
         /^calls=/ && allocates { allocations += substr($1, 7) }
-        END { print label, int(instructions / steps), allocations / steps, system_calls / steps }
+        END {
+            if (label)
+                print label, int(instructions / steps), allocations / steps, system_calls / steps
+        }
     ' "$1"
 }
 
@@ -24,7 +28,7 @@ step_counts() {
     rm -rf "$folder" && mkdir "$folder"
     timeout 300 valgrind --quiet --tool=callgrind --collect-atstart=no --collect-systime=yes \
         --compress-strings=no --callgrind-out-file="$folder/profile" "$WEIR_BUILD_DIR/bin/hot_paths"
-    for profile in "$folder"/profile.*; do read_counts "$profile"; done >"$folder/counts.txt"
+    for profile in "$folder"/profile.*; do read_counts "$profile"; done | sort >"$folder/counts.txt"
 
     local verdict text
     awk '
