@@ -84,8 +84,8 @@ def ratios(results: Results) -> Figure:
         for ratio in case.worst_ratios
     ]
     for label, colour, met in [
-        ("a run that met it", WEIR, True),
-        ("one that did not", MISSED, False),
+        ("met in a run", WEIR, True),
+        ("missed in a run", MISSED, False),
     ]:
         chosen = [dot for dot in dots if dot[2] == met]
         across, down = [dot[0] for dot in chosen], [dot[1] for dot in chosen]

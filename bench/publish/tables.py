@@ -43,7 +43,7 @@ def row(case: Case, peer: str, comparison: Comparison) -> list[str]:
         f"`{case.name}`" if is_first else "",
         figure(comparison.weir, case.unit) if is_first else "",
         peer,
-        figure(comparison.peer),
+        figure(comparison.peer, case.unit),
         figure(ratios) + ("" if low == high else f" ({low} to {high})"),
     ]
     if case.target is None:

@@ -26,7 +26,7 @@ def read(folder, *runs, machines="aaa"):
 def test_a_row_has_the_median_the_range_and_the_runs_that_met_the_target(tmp_path):
     runs = read(tmp_path, {"TBB": 9}, {"TBB": 1.5}, {"TBB": 2})
     page = tables.fill(PAGE, runs)
-    assert "| `small` | 10 ns | TBB | 20 | 2 (1.5 to 9) | 2 | **2 of 3** |" in page
+    assert "| `small` | 10 ns | TBB | 20 ns | 2 (1.5 to 9) | 2 | **2 of 3** |" in page
     assert "met 0 of its 1 targets in every run. Missed in some runs: `small`." in page
     assert "old" not in page and "kept" in page
     assert tables.fill(page, runs) == page
