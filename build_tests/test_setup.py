@@ -91,6 +91,12 @@ def test_an_error_page_is_not_taken_for_the_file(tmp_path, site):
     assert not (tmp_path / "a file").exists()
 
 
+def test_an_onnx_runtime_that_is_not_the_official_one_is_refused(tmp_path):
+    stand_in = 'fetch_rest() { echo forged > "$2"; }'
+    script = f'source "{ROOT}/scripts/setup/model.sh"; {stand_in}; unpack_official_onnxruntime'
+    assert "does not have the SHA-256" in shell(tmp_path, script, fails=True)
+
+
 def machine(tmp_path, **programs):
     """The environment of a machine with a few basic tools, and these shell scripts as programs."""
     folder = tmp_path / "bin"

@@ -2,6 +2,11 @@
 # ONNX Runtime and the model, for the examples that embed text. Source it after common.sh.
 
 onnxruntime_version=1.24.2
+# Of the official archives, by machine.
+declare -gA onnxruntime_sha256=(
+    [x86_64]=43725474ba5663642e17684717946693850e2005efbd724ac72da278fead25e6
+    [aarch64]=6715b3d19965a2a6981e78ed4ba24f17a8c30d2d26420dbed10aac7ceca0085e
+)
 
 # Exports ONNXRUNTIME_ROOT: the user's, else conda-forge's build, else the official archive.
 ensure_onnxruntime() {
@@ -37,10 +42,12 @@ install_conda_onnxruntime() {
 unpack_official_onnxruntime() {
     local machine
     machine=$(uname -m)
+    local sha256=${onnxruntime_sha256[$machine]:-}
+    [[ -n $sha256 ]] || die "ONNX Runtime has no official archive for $machine"
     local name=onnxruntime-linux-${machine/x86_64/x64}-$onnxruntime_version
     local folder=$WEIR_CACHE_DIR/$name releases=https://github.com/microsoft/onnxruntime/releases
     if [[ ! -d $folder ]]; then
-        download "$releases/download/v$onnxruntime_version/$name.tgz" "$folder.tgz"
+        download "$releases/download/v$onnxruntime_version/$name.tgz" "$folder.tgz" "$sha256"
         mkdir -p "$folder.part" &&
             tar -xzf "$folder.tgz" -C "$folder.part" --strip-components=1 &&
             mv -T "$folder.part" "$folder" || return 1
