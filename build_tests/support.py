@@ -15,6 +15,7 @@ STATIC = BUILD / "lib" / "libweir.a"
 
 STRICT = ["-Wall", "-Wextra", "-Werror", f"-I{ROOT / 'include'}"]
 LINK_SHARED = [SHARED, f"-Wl,-rpath,{SHARED.parent}", "-pthread"]
+COMPILERS = ["gcc", "clang"]
 SYSTEM_LIBRARIES = ["-pthread", "-ldl", "-lm", "-lrt"]
 
 
@@ -39,7 +40,26 @@ def assert_host_works(program, version=VERSION, **options):
 
 
 def needs_shared_weir(program):
-    return f"[{SONAME}]" in run("readelf", "--dynamic", program)
+    return SONAME in needed_libraries(program)
+
+
+def assert_says_hello(*command, **options):
+    """Runs examples/hello.c or hello.py, whose batches depend on timing."""
+    lines = [line.split() for line in run(*command, **options).splitlines()]
+    assert all(line[0] == "batch:" and 1 <= len(line[1:]) <= 4 for line in lines)
+    assert [int(request) for line in lines for request in line[1:]] == list(range(10))
+
+
+def declared_functions(header=ROOT / "include" / "weir.h"):
+    code = re.sub(r"//.*|/\*(?s:.*?)\*/|^#(.*\\\n)*.*", "", header.read_text(), flags=re.M)
+    # A type's name before a bracket is the result of a function pointer.
+    functions = set(re.findall(r"\b(weir_\w+)\s*\((?!\*)", code))
+    assert functions
+    return functions
+
+
+def needed_libraries(library):
+    return re.findall(r"\(NEEDED\).*\[(.*)\]", run("readelf", "--dynamic", library))
 
 
 class HostProject:
@@ -67,8 +87,8 @@ class HostProject:
         # CMake wraps its messages.
         return " ".join(output.split())
 
-    def build(self, *arguments):
-        return run("cmake", "--build", self.tree, *arguments)
+    def build(self, *arguments, **options):
+        return run("cmake", "--build", self.tree, *arguments, **options)
 
 
 # Spares a host project the minute that cargo has already spent on the library under test.

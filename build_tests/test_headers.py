@@ -42,3 +42,8 @@ def test_each_cpp_header_stands_alone(part):
 def test_weir_hpp_includes_every_part():
     included = run("g++", "-std=c++17", "-MM", ROOT / "include" / "weir.hpp")
     assert [part for part in PARTS if f"weir/{part}" not in included] == []
+
+
+def test_weir_hpp_says_that_it_needs_cpp17():
+    command = ["clang++", "-std=c++14", *STRICT, "-fsyntax-only", "-ferror-limit=1", "-xc++", "-"]
+    assert "needs C++17" in run(*command, input="#include <weir.hpp>\n", fails=True)

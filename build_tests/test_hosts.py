@@ -1,16 +1,19 @@
 """Host projects outside the tree, getting Weir in each supported way. Every path has a space."""
 
 import filecmp
+import re
 import shlex
 import shutil
 
 import pytest
 
 from support import (
+    COMPILERS,
     HOSTS,
     REUSE_CARGO_BUILD,
     ROOT,
     SONAME,
+    SYSTEM_LIBRARIES,
     VERSION,
     HostProject,
     assert_host_works,
@@ -25,22 +28,35 @@ add_executable(on_static host.c)
 target_link_libraries(on_static PRIVATE weir::static)
 """
 FROM_SOURCE = f'add_subdirectory("{ROOT}" weir)'
+LINKING = ROOT / "docs" / "linking.md"
+MULTI_CONFIG = "Ninja Multi-Config"
+each_compiler = pytest.mark.parametrize("compiler", COMPILERS)
+each_generator = pytest.mark.parametrize("generator", ["Ninja", "Unix Makefiles", MULTI_CONFIG])
+each_library = pytest.mark.parametrize("library", ["shared", "static"])
 
 
-def assert_both_programs_work(host):
-    assert_host_works(host.tree / "on_shared")
-    assert_host_works(host.tree / "on_static")
-    assert needs_shared_weir(host.tree / "on_shared")
-    assert not needs_shared_weir(host.tree / "on_static")
+def assert_both_programs_work(folder):
+    assert_host_works(folder / "on_shared")
+    assert_host_works(folder / "on_static")
+    assert needs_shared_weir(folder / "on_shared")
+    assert not needs_shared_weir(folder / "on_static")
 
 
-@pytest.mark.parametrize("compiler", ["gcc", "clang"])
-def test_add_subdirectory_gives_both_libraries(tmp_path, compiler):
+def build_and_run_both_programs(host, compiler, generator, *arguments):
+    host.configure(f"-DCMAKE_C_COMPILER={compiler}", *arguments, generator=generator)
+    for config in ["Release", "Debug"] if generator == MULTI_CONFIG else [""]:
+        host.build(*([f"--config={config}"] if config else []))
+        assert_both_programs_work(host.tree / config)
+
+
+@each_compiler
+@each_generator
+def test_add_subdirectory_gives_both_libraries(tmp_path, compiler, generator):
     host = HostProject(tmp_path, FROM_SOURCE + BOTH_PROGRAMS)
-    host.configure(REUSE_CARGO_BUILD, f"-DCMAKE_C_COMPILER={compiler}")
-    host.build()
-    assert_both_programs_work(host)
-    assert "no work to do" in host.build()
+    build_and_run_both_programs(host, compiler, generator, REUSE_CARGO_BUILD)
+    again = host.build()
+    assert "with cargo" not in again
+    assert "Linking" not in again
 
 
 def test_a_debug_host_gets_optimised_rust_and_only_what_it_links(tmp_path):
@@ -73,55 +89,60 @@ def test_a_host_can_install_weir_beside_itself(tmp_path):
     assert_host_works(tmp_path / "prefix" / "bin" / "host")
 
 
-def git_repository_of_the_working_tree(folder):
+def vendored_repository(folder):
+    """A git repository of the working tree, with its crates vendored as docs/linking.md says."""
     folder.mkdir()
-    git = ["git", f"--git-dir={folder}", f"--work-tree={ROOT}"]
-    run("git", "init", "--bare", "--initial-branch=main", folder)
-    run(*git, "add", "--all")
-    run(
-        *git,
-        "-c",
-        "user.name=test",
-        "-c",
-        "user.email=test@localhost",
-        "-c",
-        "commit.gpgsign=false",
-        "commit",
-        "--no-verify",
-        "--message=Snapshot",
-    )
+    files = run("git", "ls-files", "-z", "--cached", "--others", "--exclude-standard", cwd=ROOT)
+    for name in files.split("\0"):
+        if (ROOT / name).is_file():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(ROOT / name, folder / name)
+    [commands] = re.findall(r"```sh\n([^`]*cargo vendor[^`]*)```", LINKING.read_text())
+    run("git", "init", "--initial-branch=main", cwd=folder)
+    run("git", "add", "--all", cwd=folder)
+    run("bash", "-ec", commands, cwd=folder)
+    author = ["-c", "user.name=test", "-c", "user.email=test@localhost"]
+    run("git", *author, "commit", "--no-gpg-sign", "--no-verify", "--message=Snapshot", cwd=folder)
     return f"file://{folder}"
 
 
-def test_fetch_content_builds_from_a_git_url_and_follows_its_sources(tmp_path):
-    """The one build from nothing, so in the quickest profile, and with Make for a change."""
-    url = git_repository_of_the_working_tree(tmp_path / "weir repository.git")
+def test_fetch_content_builds_offline_from_a_git_url_and_follows_its_sources(tmp_path):
+    """The one build from nothing, so in the quickest profile."""
+    url = vendored_repository(tmp_path / "weir repository")
     body = f"""
         include(FetchContent)
         FetchContent_Declare(weir GIT_REPOSITORY "{url}" GIT_TAG main)
         FetchContent_MakeAvailable(weir)
     """
+    offline = {"CARGO_HOME": tmp_path / "no crates", "CARGO_NET_OFFLINE": "true"}
     host = HostProject(tmp_path, body + BOTH_PROGRAMS)
-    host.configure("-DWEIR_CARGO_PROFILE=dev", generator="Unix Makefiles")
-    assert "[unoptimized" in host.build()
-    assert_both_programs_work(host)
+    for compiler in COMPILERS:
+        # The second starts afresh, but for the clone and what cargo has built.
+        for stale in [*host.tree.glob("on_*"), *host.tree.glob("CMakeCache.txt")]:
+            stale.unlink()
+        for stale in [*host.tree.glob("CMakeFiles"), *host.tree.glob("_deps/weir-build/lib")]:
+            shutil.rmtree(stale)
+        options = [f"-DCMAKE_C_COMPILER={compiler}", "-DWEIR_CARGO_PROFILE=dev"]
+        host.configure(*options, generator="Unix Makefiles")
+        assert "[unoptimized" in host.build(env=offline)
+        assert_both_programs_work(host.tree)
     sources = host.tree / "_deps" / "weir-src"
     assert run("git", "status", "--porcelain", "--ignored", cwd=sources) == ""
     assert "cargo" not in host.build()
 
     library = sources / "src" / "ffi" / "library.rs"
     library.write_text(library.read_text().replace('env!("CARGO_PKG_VERSION")', '"edited"'))
-    host.build()
+    host.build(env=offline)
     assert_host_works(host.tree / "on_shared", version="edited")
     assert_host_works(host.tree / "on_static", version="edited")
 
 
-def test_find_package_works_after_the_prefix_is_moved(tmp_path, installed):
+@each_compiler
+@each_generator
+def test_find_package_works_after_the_prefix_is_moved(tmp_path, installed, compiler, generator):
     finds = f"find_package(weir 1.0 REQUIRED)\nfind_package(weir {VERSION} EXACT REQUIRED)"
     host = HostProject(tmp_path, finds + BOTH_PROGRAMS)
-    host.configure(f"-DCMAKE_PREFIX_PATH={installed}")
-    host.build()
-    assert_both_programs_work(host)
+    build_and_run_both_programs(host, compiler, generator, f"-DCMAKE_PREFIX_PATH={installed}")
 
 
 @pytest.mark.parametrize("wanted", ["1.999", "2.0"])
@@ -136,18 +157,30 @@ def test_the_installed_package_does_not_name_the_source_tree(installed):
     assert [path.name for path in files if f"{ROOT}/" in path.read_text()] == []
 
 
-@pytest.mark.parametrize("library", ["shared", "static"])
-def test_pkg_config_works_after_the_prefix_is_moved(tmp_path, installed, library):
-    folder = next(installed.rglob("weir.pc")).parent
-    env = {"PKG_CONFIG_PATH": folder, "LD_LIBRARY_PATH": folder.parent}
-    assert run("pkg-config", "--modversion", "weir", env=env) == f"{VERSION}\n"
-    query = ["--static"] if library == "static" else []
-    flags = shlex.split(run("pkg-config", *query, "--cflags", "--libs", "weir", env=env))
-    if library == "static":
-        flags[flags.index("-lweir")] = "-l:libweir.a"
-    run("gcc", HOSTS / "host.c", *flags, "-o", tmp_path / "host")
-    assert_host_works(tmp_path / "host", env=env)
+def link_and_run(tmp_path, compiler, library, flags, library_folder):
+    run(compiler, HOSTS / "host.c", *flags, "-o", tmp_path / "host")
+    assert_host_works(tmp_path / "host", env={"LD_LIBRARY_PATH": library_folder})
     assert needs_shared_weir(tmp_path / "host") == (library == "shared")
+
+
+@each_compiler
+@each_library
+def test_pkg_config_works_after_the_prefix_is_moved(tmp_path, installed, compiler, library):
+    folder = next(installed.rglob("weir.pc")).parent
+    env = {"PKG_CONFIG_PATH": folder}
+    name = "weir" if library == "shared" else "weir-static"
+    assert run("pkg-config", "--modversion", name, env=env) == f"{VERSION}\n"
+    flags = shlex.split(run("pkg-config", "--cflags", "--libs", name, env=env))
+    link_and_run(tmp_path, compiler, library, flags, folder.parent)
+
+
+@each_compiler
+@each_library
+def test_a_plain_compiler_line_works(tmp_path, installed, compiler, library):
+    archive = next(installed.rglob("libweir.a"))
+    shared, static = [f"-L{archive.parent}", "-lweir"], [archive, *SYSTEM_LIBRARIES]
+    flags = [f"-I{installed / 'include'}", *(shared if library == "shared" else static)]
+    link_and_run(tmp_path, compiler, library, flags, archive.parent)
 
 
 def test_cross_compiling_needs_rusts_target_and_passes_it_on(tmp_path):
@@ -162,13 +195,12 @@ def test_cross_compiling_needs_rusts_target_and_passes_it_on(tmp_path):
     assert filecmp.cmp(host.tree / "weir" / "lib" / SONAME, built, shallow=False)
 
 
-def test_a_missing_cargo_is_explained(tmp_path):
-    hide_programs = (
-        "set(CMAKE_FIND_ROOT_PATH /nonexistent)\nset(CMAKE_FIND_ROOT_PATH_MODE_PROGRAM ONLY)"
-    )
-    message = HostProject(tmp_path, f"{hide_programs}\n{FROM_SOURCE}").configure(fails=True)
+def test_a_missing_cargo_is_explained(tmp_path, without_rust):
+    # CMake would also look in the system's folders, where a distribution's cargo may be.
+    only_path = "-DCMAKE_FIND_USE_CMAKE_SYSTEM_PATH=OFF"
+    message = HostProject(tmp_path, FROM_SOURCE).configure(only_path, env=without_rust, fails=True)
     assert "cargo was not found" in message
-    assert "Install Rust 1.85 or later" in message
+    assert "Install Rust 1.85 or later (see https://rustup.rs)" in message
 
 
 @pytest.mark.parametrize(

@@ -1,11 +1,13 @@
 """The two library files, as the linker and the loader see them."""
 
 import re
+import sys
 
 import pytest
 
 from support import (
     BUILD,
+    COMPILERS,
     HOSTS,
     LINK_SHARED,
     ROOT,
@@ -15,21 +17,17 @@ from support import (
     STRICT,
     SYSTEM_LIBRARIES,
     assert_host_works,
+    assert_says_hello,
+    declared_functions,
     run,
 )
+
+ADAPTER_HEADERS = sorted(ROOT.glob("adapters/*/include/weir/*.h"))
 
 
 def symbols(*arguments):
     lines = run("nm", "--portability", *arguments).splitlines()
     return {line.split()[0] for line in lines if line and not line.endswith(":")}
-
-
-def declared_functions():
-    header = run("gcc", "-E", "-P", ROOT / "include" / "weir.h")
-    # A type's name before a bracket is the result of a function pointer.
-    functions = set(re.findall(r"\b(weir_\w+)\s*\((?!\*)", header))
-    assert "weir_version" in functions
-    return functions
 
 
 def test_the_shared_library_exports_the_headers_functions_and_nothing_else():
@@ -38,6 +36,13 @@ def test_the_shared_library_exports_the_headers_functions_and_nothing_else():
 
 def test_the_static_library_exports_the_headers_functions_and_nothing_else():
     assert symbols("--extern-only", "--defined-only", STATIC) == declared_functions()
+
+
+@pytest.mark.parametrize("header", ADAPTER_HEADERS, ids=lambda h: h.stem)
+def test_an_adapter_defines_its_headers_functions_and_no_others(header):
+    archive = BUILD / "adapters" / header.stem / f"libweir_{header.stem}.a"
+    defined = symbols("--extern-only", "--defined-only", archive)
+    assert {name for name in defined if name.startswith("weir_")} == declared_functions(header)
 
 
 def test_every_exported_function_is_called_by_a_c_test():
@@ -53,38 +58,42 @@ def test_the_shared_library_has_its_soname_and_survives_dlclose():
     assert "NODELETE" in section
 
 
-def test_the_shared_library_needs_only_glibc_and_libgcc():
-    needed = re.findall(r"\(NEEDED\).*\[(.*)\]", run("readelf", "--dynamic", SHARED))
-    assert "libc.so.6" in needed
-    assert [n for n in needed if not re.match(r"ld-linux|lib(c|m|dl|rt|pthread|gcc_s)\.", n)] == []
+def test_only_the_sync_layer_makes_calls_that_posix_lacks():
+    linux = re.compile(r"libc::(syscall|SYS_|sched_[gs]etaffinity|prctl|gettid|epoll_|eventfd)")
+    users = [path for path in (ROOT / "src").rglob("*.rs") if linux.search(path.read_text())]
+    assert users
+    assert [path for path in users if not path.is_relative_to(ROOT / "src" / "sync")] == []
+
+
+def test_python_drives_the_shared_library_through_cffi():
+    example = ROOT / "examples" / "hello.py"
+    assert_says_hello(sys.executable, "-Werror", example, ROOT / "include" / "weir.h", SHARED)
+
+
+def test_cffi_sees_every_constant_but_the_version():
+    header = (ROOT / "include" / "weir.h").read_text()
+    before, _, after = header.split("/* WEIR_DECLARATIONS */")
+    unseen = re.findall(r"^#define (WEIR_(?!VERSION|C_LINKAGE)\w+) ", before + after, re.M)
+    assert unseen == []
+
+
+@pytest.fixture(scope="module", params=["fat", "off"])
+def other_rust_library(request, tmp_path_factory):
+    library = tmp_path_factory.mktemp("other") / "libother.a"
+    options = ["--edition=2024", "--crate-type=staticlib", f"-Clto={request.param}"]
+    run("rustc", *options, HOSTS / "other.rs", "-o", library)
+    return library
 
 
 @pytest.mark.parametrize("order", ["weir_first", "weir_last"])
-@pytest.mark.parametrize("lto", ["fat", "off"])
-def test_the_static_library_links_beside_another_rust_library(tmp_path, lto, order):
-    other = tmp_path / "libother.a"
-    run(
-        "rustc",
-        "--edition=2024",
-        "--crate-type=staticlib",
-        f"-Clto={lto}",
-        HOSTS / "other.rs",
-        "-o",
-        other,
-    )
-    libraries = [STATIC, other] if order == "weir_first" else [other, STATIC]
-    program = tmp_path / "host"
-    run(
-        "gcc",
-        *STRICT,
-        "-DWITH_OTHER_RUST",
-        HOSTS / "host.c",
-        *libraries,
-        *SYSTEM_LIBRARIES,
-        "-o",
-        program,
-    )
-    assert_host_works(program)
+@pytest.mark.parametrize("compiler", COMPILERS)
+def test_the_static_library_links_beside_another_rust_library(
+    tmp_path, other_rust_library, compiler, order
+):
+    libraries = [STATIC, other_rust_library][:: 1 if order == "weir_first" else -1]
+    sources = ["-DWITH_OTHER_RUST", HOSTS / "host.c"]
+    run(compiler, *STRICT, *sources, *libraries, *SYSTEM_LIBRARIES, "-o", tmp_path / "host")
+    assert_host_works(tmp_path / "host")
 
 
 def test_the_static_library_links_into_a_fully_static_program(tmp_path):

@@ -1,4 +1,4 @@
-"""The code in README.md and docs/."""
+"""The code and the links in the manual."""
 
 import re
 import textwrap
@@ -7,6 +7,7 @@ import pytest
 
 from support import REUSE_CARGO_BUILD, ROOT, STRICT, HostProject, assert_host_works, run
 
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")])
 FENCE = re.compile(r"^( *)```(\S+)\n(.*?)^\1```$", re.M | re.S)
 ADAPTERS = [f"-I{folder}" for folder in ROOT.glob("adapters/*/include")]
 ADAPTERS += [f"-isystem{folder}" for folder in run("mpicc", "--showme:incdirs").split()]
@@ -14,7 +15,7 @@ ADAPTERS += [f"-isystem{folder}" for folder in run("mpicc", "--showme:incdirs").
 
 def blocks(language):
     found = []
-    for page in sorted([*ROOT.glob("README.md"), *ROOT.glob("docs/**/*.md")]):
+    for page in PAGES:
         text = page.read_text()
         for match in FENCE.finditer(text):
             if re.fullmatch(language, match[2]):
@@ -23,6 +24,13 @@ def blocks(language):
                 found.append(pytest.param(textwrap.dedent(match[3]), id=place))
 
     return found
+
+
+def test_every_link_between_files_leads_to_one():
+    link = re.compile(r"\]\(([^):#\s]+)[)#]")
+    links = [(page, to) for page in PAGES for to in link.findall(FENCE.sub("", page.read_text()))]
+    assert links
+    assert [f"{page.name}: {to}" for page, to in links if not (page.parent / to).exists()] == []
 
 
 def compile_block(code, *compiler):

@@ -15,7 +15,8 @@ endif()
 weir_read_manifest(rust-version weir_oldest_rust)
 set(weir_rust_advice
   "Install Rust ${weir_oldest_rust} or later (see https://rustup.rs), "
-  "or name its cargo with -DWEIR_CARGO=/path/to/cargo.")
+  "or name its cargo with -DWEIR_CARGO=/path/to/cargo. "
+  "Linking a packaged Weir with find_package needs no Rust: see docs/linking.md.")
 
 find_program(WEIR_CARGO cargo
   PATHS "$ENV{CARGO_HOME}/bin" "$ENV{HOME}/.cargo/bin"

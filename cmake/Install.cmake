@@ -1,4 +1,4 @@
-# Installs the libraries, the headers, a CMake package and a pkg-config file. All paths in them are
+# Installs the libraries, the headers, a CMake package and pkg-config files. All paths in them are
 # relative, so the installed tree can be moved.
 
 include(CMakePackageConfigHelpers)
@@ -10,6 +10,14 @@ file(MAKE_DIRECTORY "${weir_staging}")
 
 file(CREATE_LINK "${weir_soname}" "${weir_staging}/libweir.so" SYMBOLIC)
 install(PROGRAMS "${weir_shared_file}" TYPE LIB)
+# `cmake --install --strip` by itself strips only what CMake has linked.
+install(CODE "
+  if(CMAKE_INSTALL_DO_STRIP)
+    set(folder [[${CMAKE_INSTALL_LIBDIR}]])
+    cmake_path(ABSOLUTE_PATH folder BASE_DIRECTORY \"\${CMAKE_INSTALL_PREFIX}\")
+    execute_process(COMMAND [[${CMAKE_STRIP}]] \"\$ENV{DESTDIR}\${folder}/${weir_soname}\"
+      COMMAND_ERROR_IS_FATAL ANY)
+  endif()")
 install(FILES "${weir_staging}/libweir.so" "${weir_static_file}" TYPE LIB)
 install(DIRECTORY "${weir_include_dir}/" TYPE INCLUDE)
 install(FILES "${PROJECT_SOURCE_DIR}/LICENSE" DESTINATION "${CMAKE_INSTALL_DATADIR}/doc/weir")
@@ -31,5 +39,14 @@ install(FILES
 file(RELATIVE_PATH weir_lib_to_include
   "${CMAKE_INSTALL_FULL_LIBDIR}" "${CMAKE_INSTALL_FULL_INCLUDEDIR}")
 list(JOIN weir_system_libraries " -l" weir_system_flags)
-configure_file("${CMAKE_CURRENT_LIST_DIR}/weir.pc.in" "${weir_staging}/weir.pc" @ONLY)
-install(FILES "${weir_staging}/weir.pc" DESTINATION "${CMAKE_INSTALL_LIBDIR}/pkgconfig")
+
+# weir_install_pkg_config(<name> <libraries>)
+function(weir_install_pkg_config name)
+  list(JOIN ARGN " -l" libraries)
+  configure_file("${CMAKE_CURRENT_LIST_DIR}/weir.pc.in" "${weir_staging}/${name}.pc" @ONLY)
+  install(FILES "${weir_staging}/${name}.pc" DESTINATION "${CMAKE_INSTALL_LIBDIR}/pkgconfig")
+endfunction()
+
+weir_install_pkg_config(weir weir)
+# `pkg-config --static weir` is not enough: the linker would still prefer the shared library.
+weir_install_pkg_config(weir-static :libweir.a ${weir_system_libraries})

@@ -34,7 +34,7 @@ With no STEP, all of these run:
   counts    instructions, allocations and system calls on the hot paths, against their budgets
   tsan      c_tests/ under ThreadSanitizer
   asan      c_tests/ under AddressSanitizer and UndefinedBehaviorSanitizer
-  build     build_tests/: exports, headers, the manual's code, host projects, set-up
+  build     build_tests/: exports, headers, the manual's code, host projects, packages, set-up
   tidy      clang-tidy, on the given C and C++ FILEs or on all
 
 WEIR_CARGO_PROFILE=checked tests a library that has assertions and is quick to rebuild.

@@ -20,3 +20,9 @@ ensure_venv() {
     ) 9>"$venv.lock" || exit 1
     echo "$venv"
 }
+
+# What tools/abi.py runs. MPI's own header is needed to read the adapter's.
+ensure_abi_tools() {
+    ensure_commands python3 clang
+    ensure_packages libopenmpi-dev openmpi-bin
+}

@@ -1,10 +1,13 @@
 # shellcheck shell=bash
 
+# manifest_value KEY: prints a text of Cargo.toml's first table.
+manifest_value() { sed -n "/^$1 *= */{s/[^\"]*\"\(.*\)\"/\1/p;q}" "$WEIR_ROOT/Cargo.toml"; }
+
 # Puts a cargo that is new enough on PATH: the user's, or else one installed in the cache.
 ensure_cargo() {
     ensure_commands cc:build-essential
     local oldest
-    oldest=$(sed -n 's/^rust-version *= *"\(.*\)"/\1/p' "$WEIR_ROOT/Cargo.toml")
+    oldest=$(manifest_value rust-version)
     have cargo || PATH=${CARGO_HOME:-$HOME/.cargo}/bin:$PATH
     cargo_is_at_least "$oldest" && return
 

@@ -13,10 +13,10 @@ find_sources() {
     )
 }
 
-# Puts ruff, mypy and pytest on PATH.
+# Puts ruff, mypy and pytest on PATH, the last with cffi.
 ensure_python_tools() {
     local venv
-    venv=$(ensure_venv tools ruff==0.17.8 mypy==2.5.0 pytest==9.2.0)
+    venv=$(ensure_venv tools ruff==0.17.8 mypy==2.5.0 pytest==9.2.0 cffi==2.1.1)
     PATH=$venv/bin:$PATH
 }
 

@@ -75,7 +75,7 @@ step_examples() {
 }
 
 step_build() {
-    ensure_commands gcc g++ clang clang++:clang git make pkg-config
+    ensure_commands gcc g++ clang clang++:clang git make pkg-config doxygen dpkg-deb:dpkg
     ensure_python_tools
     set_up_adapters
     build_targets weir_shared weir_static weir_adapters c_tests/all
