@@ -74,6 +74,13 @@ impl Status {
     pub fn with(self, message: impl Into<Box<str>>) -> Error {
         Error { status: self, message: Message::Formatted(message.into()) }
     }
+
+    /// What `bail!` calls, so that each of its many uses is short.
+    #[cold]
+    #[inline(never)]
+    pub fn formatted(self, message: std::fmt::Arguments<'_>) -> Error {
+        self.with(message.to_string())
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -115,7 +122,7 @@ impl From<std::collections::TryReserveError> for Error {
 #[macro_export]
 macro_rules! bail {
     ($status:ident, $($message:tt)+) => {
-        return Err($crate::error::Status::$status.with(format!($($message)+)))
+        return Err($crate::error::Status::$status.formatted(format_args!($($message)+)))
     };
 }
 

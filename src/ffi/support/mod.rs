@@ -5,6 +5,8 @@ mod callback;
 mod context;
 mod guard;
 mod handle;
+#[cfg(not(any(test, debug_assertions)))]
+mod no_backtrace;
 mod sized;
 
 pub use arguments::{array, boolean, optional_text, output, required, text, write_optional};

@@ -54,7 +54,10 @@ pub unsafe fn read<T: SizedStruct>(source: *const T) -> Result<T> {
     // cases end in one read, which the compiler turns into reads of just the fields that are used.
     unsafe {
         let is_whole = !source.is_null() && source.cast::<u32>().read() as usize == size_of::<T>();
-        Ok(*if is_whole { source } else { read_other_size(source, &mut copy)? })
+        if !is_whole {
+            copy_in(const { &Shape::of::<T>() }, source.cast(), copy.as_mut_ptr().cast())?;
+        }
+        Ok(*if is_whole { source } else { copy.as_ptr() })
     }
 }
 
@@ -73,7 +76,7 @@ pub unsafe fn read_array<T: SizedStruct>(
         if array(items.cast::<u8>(), count, limit, name)?.is_empty() {
             return Ok(Vec::new());
         }
-        let stride = checked_size(items)?;
+        let stride = checked_size(const { &Shape::of::<T>() }, items.cast())?;
         let mut copies = Vec::new();
         copies.try_reserve_exact(count)?;
         for index in 0..count {
@@ -93,52 +96,68 @@ pub unsafe fn read_array<T: SizedStruct>(
 ///
 /// # Safety
 /// `target` is null, or has as many writable bytes as its `struct_size` says.
+#[inline]
 pub unsafe fn write<T: SizedStruct>(target: *mut T, value: T) -> Result<()> {
-    if target.is_null() {
-        return Err(null(T::NAME));
+    // SAFETY: the caller's promise, and `value` is of that shape.
+    unsafe { copy_out(const { &Shape::of::<T>() }, (&raw const value).cast(), target.cast()) }
+}
+
+/// A `SizedStruct` without its type, so that one copy of the code below serves all of them.
+struct Shape {
+    name: &'static str,
+    size: usize,
+    align: usize,
+}
+
+impl Shape {
+    const fn of<T: SizedStruct>() -> Self {
+        Self { name: T::NAME, size: size_of::<T>(), align: align_of::<T>() }
     }
-    // SAFETY: every write stays below `size`, and every read below the size of `value`.
+}
+
+#[inline(never)]
+unsafe fn copy_out(shape: &Shape, own: *const u8, host: *mut u8) -> Result<()> {
+    if host.is_null() {
+        return Err(null(shape.name));
+    }
+    // SAFETY: every write stays below the host's `size`, and every read below the shape's.
     unsafe {
-        let size = checked_size(target)?;
-        let known = size.min(size_of::<T>());
-        let (from, to) = ((&raw const value).cast::<u8>(), target.cast::<u8>());
-        copy_nonoverlapping(from.add(SIZE_FIELD), to.add(SIZE_FIELD), known - SIZE_FIELD);
-        to.add(known).write_bytes(0, size - known);
+        let size = checked_size(shape, host)?;
+        let known = size.min(shape.size);
+        copy_nonoverlapping(own.add(SIZE_FIELD), host.add(SIZE_FIELD), known - SIZE_FIELD);
+        host.add(known).write_bytes(0, size - known);
     }
     Ok(())
 }
 
 #[inline(never)]
-unsafe fn read_other_size<T: SizedStruct>(
-    source: *const T,
-    copy: &mut MaybeUninit<T>,
-) -> Result<*const T> {
-    *copy = MaybeUninit::zeroed();
-    // SAFETY: `source` has `size` bytes, and a `SizedStruct` is valid with the rest left zero.
+unsafe fn copy_in(shape: &Shape, host: *const u8, own: *mut u8) -> Result<()> {
+    // SAFETY: `host` has `size` bytes, and a `SizedStruct` is valid with the rest left zero.
     unsafe {
-        if !source.is_null() {
-            let size = checked_size(source)?;
-            let known = size.min(size_of::<T>());
-            let tail = std::slice::from_raw_parts(source.cast::<u8>().add(known), size - known);
+        own.write_bytes(0, shape.size);
+        if !host.is_null() {
+            let size = checked_size(shape, host)?;
+            let known = size.min(shape.size);
+            let tail = std::slice::from_raw_parts(host.add(known), size - known);
             if let Some(offset) = tail.iter().position(|&byte| byte != 0) {
-                let (name, offset) = (T::NAME, known + offset);
+                let (name, offset) = (shape.name, known + offset);
                 bail!(
                     InvalidArgument,
                     "{name} sets a field at byte {offset}, but this Weir knows only {known} bytes"
                 );
             }
-            copy_nonoverlapping(source.cast::<u8>(), copy.as_mut_ptr().cast(), known);
+            copy_nonoverlapping(host, own, known);
         }
-        Ok(copy.as_ptr())
     }
+    Ok(())
 }
 
 /// A size that is no multiple of the alignment would cut a field, perhaps a pointer, in two.
-unsafe fn checked_size<T: SizedStruct>(host: *const T) -> Result<usize> {
+unsafe fn checked_size(shape: &Shape, host: *const u8) -> Result<usize> {
     // SAFETY: every sized struct has its size field.
     let size = unsafe { host.cast::<u32>().read() } as usize;
-    if !(SIZE_FIELD..=MAX_SIZE).contains(&size) || size % align_of::<T>() != 0 {
-        let (name, own) = (T::NAME, size_of::<T>());
+    if !(SIZE_FIELD..=MAX_SIZE).contains(&size) || size % shape.align != 0 {
+        let (name, own) = (shape.name, shape.size);
         bail!(InvalidArgument, "{name}.struct_size is {size}, not {own}: use WEIR_INIT({name})");
     }
     Ok(size)
