@@ -6,7 +6,8 @@
  * These rules hold for every function, unless it says otherwise.
  *
  * Status. A call that can fail returns a weir_status, where WEIR_OK is 0. A call that fails
- * changes nothing, and weir_last_error() says why.
+ * changes nothing, and weir_last_error() says why. No room in time is WEIR_FULL, and nothing to
+ * take in time is WEIR_TIMEOUT. Later releases may add statuses.
  *
  * Handles. They are opaque, and usable from any thread. The caller owns what `create` gives and
  * passes it to `destroy` once. `close` wakes every waiter and refuses new work. `destroy` closes
@@ -26,6 +27,7 @@
  * since every timeout waits for them. A `destroy_context` runs exactly once, after the last
  * callback, even if the call that took it fails (unless struct_size is wrong). A callback that
  * completes one call has none: it runs exactly once if that call returns WEIR_OK, else never.
+ * One that returns a status fails with `return weir_fail(status, "why")`.
  *
  * Processes. Weir prints nothing, installs no signal handler and starts no thread until one is
  * needed. After a fork, the child may use Weir only if the parent had created nothing yet.
@@ -206,6 +208,8 @@ size_t weir_text_size(const weir_text *text);
 /// Frees the text.
 void weir_text_destroy(weir_text *text);
 
+#define WEIR_HISTOGRAM_BUCKETS 28
+
 /// How values were spread. Its layout is final, so that statistics can hold it.
 typedef struct weir_histogram {
     uint64_t count;
@@ -215,7 +219,7 @@ typedef struct weir_histogram {
     uint64_t first_bound;
     /// Bucket i counts the values up to first_bound << i that are in no earlier bucket. The last
     /// has no bound.
-    uint64_t buckets[28];
+    uint64_t buckets[WEIR_HISTOGRAM_BUCKETS];
 } weir_histogram;
 
 /* ==============================================================================================
@@ -2278,17 +2282,17 @@ void weir_watchdog_destroy(weir_watchdog *watchdog);
 
 typedef struct weir_logger weir_logger;
 
-/// How grave an event is.
+/// How grave an event is. Later releases may add levels between these.
 typedef uint32_t weir_log_level;
 
 /// An object was closed, or the like.
-#define WEIR_LOG_INFO 0
+#define WEIR_LOG_INFO 20
 
 /// Work was given up, or the host is slow or stuck.
-#define WEIR_LOG_WARNING 1
+#define WEIR_LOG_WARNING 30
 
 /// An object or a run has failed.
-#define WEIR_LOG_ERROR 2
+#define WEIR_LOG_ERROR 40
 
 /// One line of the log.
 typedef struct weir_log_entry {
@@ -2305,7 +2309,7 @@ typedef void (*weir_log_fn)(void *context, const weir_log_entry *entry);
 /// How to make a logger.
 typedef struct weir_logger_options {
     uint32_t struct_size;
-    /// Lines below this level are left out.
+    /// Lines below this level are left out; WEIR_LOG_INFO by default.
     weir_log_level level;
     /// Required.
     weir_log_fn on_log;

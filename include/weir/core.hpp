@@ -5,6 +5,10 @@
 // under -fno-exceptions, prints its message and aborts. weir.h has the rules of every call.
 #pragma once
 
+#if __cplusplus < 201703L
+#error "weir.hpp needs C++17: pass -std=c++17, or in CMake target_compile_features(... cxx_std_17)"
+#endif
+
 #include <chrono>
 #include <cstdint>
 #include <cstdio>

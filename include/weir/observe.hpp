@@ -57,11 +57,11 @@ private:
 
 struct WatchdogOptions {
     StateFormat format = StateFormat::text;
-    Timeout threshold;
-    Timeout batch_threshold;
-    Timeout round_threshold;
-    Timeout allocation_threshold;
-    Timeout handler_threshold;
+    Timeout threshold{};
+    Timeout batch_threshold{};
+    Timeout round_threshold{};
+    Timeout allocation_threshold{};
+    Timeout handler_threshold{};
 };
 
 /// Calls `on_stall`, on a thread of its own, when something passes its threshold.
@@ -94,20 +94,29 @@ enum class LogLevel : weir_log_level {
     error = WEIR_LOG_ERROR,
 };
 
-/// Calls `on_log`, on a thread of its own, for each rare event of at least `level`.
+struct LoggerOptions {
+    /// Lines below this level are left out.
+    LogLevel level = LogLevel::info;
+};
+
+/// One line of the log. It lasts for the call.
+struct LogEntry {
+    LogLevel level;
+    std::string_view message;
+};
+
+/// Calls `on_log`, on a thread of its own, for each rare event.
 class Logger : public detail::Owner<weir_logger, weir_logger_destroy> {
 public:
-    using OnLog = std::function<void(LogLevel, std::string_view)>;
+    using OnLog = std::function<void(const LogEntry&)>;
 
-    Logger(LogLevel level, OnLog on_log) {
+    Logger(const LoggerOptions& options, OnLog on_log) {
         weir_logger_options raw = WEIR_INIT(weir_logger_options);
-        raw.level = static_cast<weir_log_level>(level);
+        raw.level = static_cast<weir_log_level>(options.level);
         if (on_log) {
             raw.on_log = [](void* context, const weir_log_entry* entry) noexcept {
-                detail::shield([&] {
-                    (*static_cast<OnLog*>(context))(static_cast<LogLevel>(entry->level),
-                                                    entry->message);
-                });
+                const LogEntry line{static_cast<LogLevel>(entry->level), entry->message};
+                detail::shield([&] { (*static_cast<OnLog*>(context))(line); });
             };
         }
         raw.context = new OnLog(std::move(on_log));

@@ -3,7 +3,8 @@
 //! These rules hold for every function, unless it says otherwise.
 //!
 //! Status. A call that can fail returns a weir_status, where WEIR_OK is 0. A call that fails
-//! changes nothing, and weir_last_error() says why.
+//! changes nothing, and weir_last_error() says why. No room in time is WEIR_FULL, and nothing to
+//! take in time is WEIR_TIMEOUT. Later releases may add statuses.
 //!
 //! Handles. They are opaque, and usable from any thread. The caller owns what `create` gives and
 //! passes it to `destroy` once. `close` wakes every waiter and refuses new work. `destroy` closes
@@ -23,6 +24,7 @@
 //! since every timeout waits for them. A `destroy_context` runs exactly once, after the last
 //! callback, even if the call that took it fails (unless struct_size is wrong). A callback that
 //! completes one call has none: it runs exactly once if that call returns WEIR_OK, else never.
+//! One that returns a status fails with `return weir_fail(status, "why")`.
 //!
 //! Processes. Weir prints nothing, installs no signal handler and starts no thread until one is
 //! needed. After a fork, the child may use Weir only if the parent had created nothing yet.

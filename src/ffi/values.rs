@@ -65,6 +65,8 @@ pub unsafe extern "C" fn weir_text_destroy(text: *mut weir_text) {
     unsafe { destroy(text, |_| ()) }
 }
 
+pub const WEIR_HISTOGRAM_BUCKETS: usize = 28;
+
 /// How values were spread. Its layout is final, so that statistics can hold it.
 #[repr(C)]
 #[derive(Clone, Copy, Default)]
@@ -76,7 +78,7 @@ pub struct weir_histogram {
     pub first_bound: u64,
     /// Bucket i counts the values up to first_bound << i that are in no earlier bucket. The last
     /// has no bound.
-    pub buckets: [u64; 28],
+    pub buckets: [u64; WEIR_HISTOGRAM_BUCKETS],
 }
 
 impl<const FIRST: u64> From<&Histogram<FIRST>> for weir_histogram {

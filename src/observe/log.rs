@@ -15,14 +15,15 @@ use crate::sync::{Arc, Instant};
 /// How many lines may wait for one logger.
 const BACKLOG: usize = 1024;
 
+/// The numbers are part of the C ABI.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Level {
     /// An object was closed, or the like.
-    Info,
+    Info = 20,
     /// Work was given up, or the host is slow or stuck.
-    Warning,
+    Warning = 30,
     /// An object or a run has failed.
-    Error,
+    Error = 40,
 }
 
 pub type OnLine = Box<dyn Fn(Level, String) + Send>;

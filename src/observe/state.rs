@@ -5,7 +5,7 @@ use std::fmt::Arguments;
 use super::Listing;
 use crate::sync::Instant;
 
-/// What a watchdog can watch.
+/// What a watchdog can watch, in the order of their numbers in the C ABI.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Activity {
     Batch,

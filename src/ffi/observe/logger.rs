@@ -12,14 +12,14 @@ use crate::{bail, handle, sized_struct};
 pub struct weir_logger;
 handle!(weir_logger, Box<Logger>, "logger");
 
-/// How grave an event is.
+/// How grave an event is. Later releases may add levels between these.
 pub type weir_log_level = u32;
 /// An object was closed, or the like.
-pub const WEIR_LOG_INFO: weir_log_level = 0;
+pub const WEIR_LOG_INFO: weir_log_level = 20;
 /// Work was given up, or the host is slow or stuck.
-pub const WEIR_LOG_WARNING: weir_log_level = 1;
+pub const WEIR_LOG_WARNING: weir_log_level = 30;
 /// An object or a run has failed.
-pub const WEIR_LOG_ERROR: weir_log_level = 2;
+pub const WEIR_LOG_ERROR: weir_log_level = 40;
 
 /// One line of the log.
 #[repr(C)]
@@ -42,7 +42,7 @@ pub type weir_log_fn =
 #[derive(Clone, Copy)]
 pub struct weir_logger_options {
     pub struct_size: u32,
-    /// Lines below this level are left out.
+    /// Lines below this level are left out; WEIR_LOG_INFO by default.
     pub level: weir_log_level,
     /// Required.
     pub on_log: weir_log_fn,
@@ -64,11 +64,11 @@ pub unsafe extern "C" fn weir_logger_create(
             let context = HostContext::new(options.context, options.destroy_context);
             let on_log = required(options.on_log, "on_log")?;
             let least = match options.level {
-                WEIR_LOG_INFO => Level::Info,
+                0 | WEIR_LOG_INFO => Level::Info,
                 WEIR_LOG_WARNING => Level::Warning,
                 WEIR_LOG_ERROR => Level::Error,
                 level => {
-                    bail!(InvalidArgument, "level is {level}, but must be 0 to {WEIR_LOG_ERROR}")
+                    bail!(InvalidArgument, "level is {level}, which is no WEIR_LOG_ constant")
                 }
             };
             let on_line = move |level, line| {
