@@ -976,8 +976,8 @@ weir_status weir_allocator_cancel(weir_allocator *allocator, uint64_t ticket);
  *
  * Rounds. They are numbered from 1. An arrival that gives WEIR_THIS_ROUND counts in the running
  * round, where a second one is WEIR_INVALID_STATE. An arrival that names its round can be repeated
- * safely, as after a lost reply: it counts once, and gets that round's result. Naming a finished
- * round of a barrier or a monitor only looks that result up: the id and the kind are not checked.
+ * safely, as after a lost reply: it counts once, and gets that round's result. If the round has
+ * finished, it is WEIR_EXPIRED for a member who joined later.
  *
  * Waits. Each ends with WEIR_OK, WEIR_TIMEOUT (the caller's own), WEIR_CLOSED, or a status that
  * its function lists. A wait on behalf of a member ends with WEIR_REMOVED if that member leaves.
@@ -987,10 +987,13 @@ weir_status weir_allocator_cancel(weir_allocator *allocator, uint64_t ticket);
  * returns WEIR_OK, `done` runs exactly once: on the thread whose call ended the wait, on the timer
  * thread, or before the function returns. Callbacks run one after another, so keep them brief, and
  * never let one wait for another. Those that a callback causes run once it returns, or blocks in
- * one of these objects. `*wait`, unless NULL, is written before `done` can run. The object's
- * `cancel` ends that wait with WEIR_CANCELLED, or returns WEIR_NOT_FOUND if `done` has run or is
- * about to. Neither `cancel` nor `destroy` waits for a callback on another thread. Neither a
- * timeout nor `cancel` withdraws a recorded arrival.
+ * one of these objects. So that other threads' waits cannot hold a call up for ever, it runs 16
+ * such callbacks, and leaves the rest of the chain to a thread that Weir starts for it.
+ *
+ * `*ticket`, unless NULL, is written before `done` can run. The object's `cancel` ends that wait
+ * with WEIR_CANCELLED, or returns WEIR_NOT_FOUND if `done` has run or is about to. Neither
+ * `cancel` nor `destroy` waits for a callback on another thread. Neither a timeout nor `cancel`
+ * withdraws a recorded arrival.
  * ============================================================================================== */
 
 /* ----------------------------------------------------------------------------------------------
@@ -999,9 +1002,6 @@ weir_status weir_allocator_cancel(weir_allocator *allocator, uint64_t ticket);
 
 /// Any number but WEIR_NO_MEMBER.
 typedef uint64_t weir_member_id;
-
-/// Names a callback wait to the object that issued it. Never 0, and never used again.
-typedef uint64_t weir_wait_id;
 
 /// For a wait or a request on nobody's behalf.
 #define WEIR_NO_MEMBER 0xFFFFFFFFFFFFFFFF
@@ -1012,7 +1012,7 @@ typedef uint64_t weir_wait_id;
 /// What a wait learns about its round.
 typedef struct weir_round {
     uint32_t struct_size;
-    /// Whether members joined or left since the last round that all completed.
+    /// Boolean: whether members joined or left since the last round that all completed.
     uint32_t membership_changed;
     /// 0 if the call was refused, or ended for a reason that concerns no round.
     uint64_t number;
@@ -1023,6 +1023,8 @@ typedef struct weir_round {
     /// that fills a weir_round.
     const weir_member_id *missing;
     size_t missing_count;
+    /// How many more are missing. A member's own timeout lists at most 64; all else lists them all.
+    size_t unlisted_count;
 } weir_round;
 
 /// Completes a wait with what its blocking form would give; weir_last_error() has the message.
@@ -1047,12 +1049,13 @@ typedef void (*weir_step_fn)(void *context, const weir_round *round);
 /// How to make a barrier.
 typedef struct weir_barrier_options {
     uint32_t struct_size;
-    /// Whether those who miss the time limit are made to leave.
+    /// Boolean: whether those who miss the time limit are made to leave.
     uint32_t evict_missing;
-    /// How many members there are at first. More can join.
-    size_t member_count;
-    /// Their ids. NULL means 0 to member_count - 1.
+    /// For metrics, traces and dumps. NULL means "barrier".
+    const char *name;
+    /// The ids of those who are members at first; more can join. NULL means 0 to member_count - 1.
     const weir_member_id *members;
+    size_t member_count;
     /// How long a round may last, from its first arrival. 0 means no limit.
     int64_t round_limit_ns;
     /// The completion step, or NULL.
@@ -1061,18 +1064,30 @@ typedef struct weir_barrier_options {
     weir_destroy_fn destroy_context;
 } weir_barrier_options;
 
-/// A barrier at one moment.
-typedef struct weir_barrier_info {
+/// A barrier at one moment, and its counts since creation.
+typedef struct weir_barrier_stats {
     uint32_t struct_size;
-    /// Of those who count in the running round.
-    uint32_t arrived_count;
     /// The running round.
     uint64_t round;
     /// Those who count in it.
-    uint32_t member_count;
-    /// Those who count from the next.
-    uint32_t joiner_count;
-} weir_barrier_info;
+    uint64_t members;
+    /// Those who count from a later one.
+    uint64_t joiners;
+    /// Those who count in it and have arrived.
+    uint64_t arrived;
+    /// Since its first arrival, or 0.
+    uint64_t open_ns;
+    /// Rounds in which all arrived.
+    uint64_t completed_rounds;
+    /// Rounds that passed their time limit.
+    uint64_t overdue_rounds;
+    /// Rounds that ended because all had left.
+    uint64_t abandoned_rounds;
+    /// Who most recently came last, or WEIR_NO_MEMBER.
+    weir_member_id last_member;
+    /// Of the waits that have ended.
+    weir_histogram wait_times;
+} weir_barrier_stats;
 
 /// Makes a barrier, which the caller owns.
 weir_status weir_barrier_create(const weir_barrier_options *options, weir_barrier **barrier);
@@ -1120,7 +1135,7 @@ weir_status weir_barrier_wait_async(weir_barrier *barrier,
                                     int64_t timeout_ns,
                                     weir_round_fn done,
                                     void *context,
-                                    weir_wait_id *wait);
+                                    weir_ticket *ticket);
 
 /// weir_barrier_arrive and weir_barrier_wait in one. After WEIR_TIMEOUT the arrival stands; to wait
 /// on, call again with `result->number` as the round.
@@ -1131,19 +1146,20 @@ weir_status weir_barrier_arrive_and_wait(weir_barrier *barrier,
                                          weir_round *result);
 
 /// Ends a callback wait with WEIR_CANCELLED. WEIR_NOT_FOUND if it has ended already.
-weir_status weir_barrier_cancel(weir_barrier *barrier, weir_wait_id wait);
+weir_status weir_barrier_cancel(weir_barrier *barrier, weir_ticket ticket);
 
-/// Fills `info`.
-weir_status weir_barrier_get_info(const weir_barrier *barrier, weir_barrier_info *info);
+/// Fills `stats`.
+weir_status weir_barrier_get_stats(const weir_barrier *barrier, weir_barrier_stats *stats);
 
 /* ----------------------------------------------------------------------------------------------
  * The coordinator: phases
  *
- * The server's side of a parameter server, with no transport. Every registered kind of request is
- * a phase of the same name, and at most one phase is open. An unknown name is WEIR_NOT_FOUND.
+ * The server's side of a parameter server, with no transport. It has named phases, of which at
+ * most one is open. An unknown name is WEIR_NOT_FOUND.
  *
  * The server's loop: open "send", wait for its arrivals, update, open "get", wait for its
- * arrivals, reset. A client's round: dispatch "send", arrive in it, dispatch "get", arrive in it.
+ * arrivals, start the next round. A member's round: dispatch "send", arrive in it, dispatch "get",
+ * arrive in it.
  * ---------------------------------------------------------------------------------------------- */
 
 typedef struct weir_coordinator weir_coordinator;
@@ -1151,26 +1167,60 @@ typedef struct weir_coordinator weir_coordinator;
 /// How to make a coordinator.
 typedef struct weir_coordinator_options {
     uint32_t struct_size;
-    /// How many clients there are at first. More can join.
-    uint32_t client_count;
-    /// Their ids. NULL means 0 to client_count - 1.
-    const weir_member_id *clients;
+    /// For metrics, traces and dumps. NULL means "coordinator".
+    const char *name;
+    /// The ids of those who are members at first; more can join. NULL means 0 to member_count - 1.
+    const weir_member_id *members;
+    size_t member_count;
 } weir_coordinator_options;
 
-/// A coordinator at one moment.
-typedef struct weir_coordinator_info {
+/// A coordinator at one moment, and its counts since creation.
+typedef struct weir_coordinator_stats {
     uint32_t struct_size;
-    /// In the open phase.
-    uint32_t arrived_count;
+    /// Waits of every sort that have not ended.
+    uint64_t waiters;
     /// The running round.
     uint64_t round;
     /// Those who count in it.
-    uint32_t client_count;
-    /// Those who count from the next.
-    uint32_t joiner_count;
-    /// Waits of every sort that have not ended.
-    uint64_t waiting_count;
-} weir_coordinator_info;
+    uint64_t members;
+    /// Those who count from a later one.
+    uint64_t joiners;
+    /// Those who count in it and have arrived in the open phase.
+    uint64_t arrived;
+    /// Since its first arrival, or 0.
+    uint64_t open_ns;
+    /// Rounds in which all arrived in each phase that anybody arrived in.
+    uint64_t completed_rounds;
+    /// Rounds that ended otherwise.
+    uint64_t abandoned_rounds;
+    /// Who most recently came last, or WEIR_NO_MEMBER.
+    weir_member_id last_member;
+    /// Of the waits that have ended.
+    weir_histogram wait_times;
+    /// Those that are published.
+    uint64_t variables;
+    uint64_t running_handlers;
+    uint64_t failed_handlers;
+    /// Of the handlers that have returned.
+    weir_histogram handler_times;
+} weir_coordinator_stats;
+
+/// What weir_coordinator_wait waits for.
+typedef uint32_t weir_until;
+
+/// The phase is open.
+#define WEIR_UNTIL_OPEN 0
+
+/// Every member has arrived in the phase. WEIR_TIMEOUT names the missing. WEIR_NO_MEMBERS if nobody
+/// counts in this round; the next lets joiners in.
+#define WEIR_UNTIL_ARRIVED 1
+
+/// None of the phase's handlers is running, and no request that passed its gate is left.
+#define WEIR_UNTIL_IDLE 2
+
+/// Every member has marked the variable read. It fails as WEIR_UNTIL_ARRIVED does; also with
+/// WEIR_NOT_FOUND if the variable is not published, and WEIR_REMOVED if it is withdrawn meanwhile.
+#define WEIR_UNTIL_READ 3
 
 /// Makes a coordinator, which the caller owns. No phase is open.
 weir_status weir_coordinator_create(const weir_coordinator_options *options,
@@ -1182,52 +1232,54 @@ weir_status weir_coordinator_close(weir_coordinator *coordinator);
 /// Closes the coordinator and frees it.
 void weir_coordinator_destroy(weir_coordinator *coordinator);
 
-/// Adds a client. It counts from `*first_round`: the running round if nobody has arrived in it and
+/// Adds a member. It counts from `*first_round`: the running round if nobody has arrived in it and
 /// none of its phases has closed, else the next. Until then its arrivals and gated requests wait.
 /// `first_round` may be NULL. WEIR_ALREADY_EXISTS if the id is taken.
 weir_status weir_coordinator_join(weir_coordinator *coordinator,
-                                  weir_member_id client,
+                                  weir_member_id member,
                                   uint64_t *first_round);
 
-/// Removes a client, and withdraws its arrivals. Any thread may do it, so it also evicts. The id
+/// Removes a member, and withdraws its arrivals. Any thread may do it, so it also evicts. The id
 /// may join again. Leaving twice is WEIR_NOT_FOUND, and changes nothing.
-weir_status weir_coordinator_leave(weir_coordinator *coordinator, weir_member_id client);
+weir_status weir_coordinator_leave(weir_coordinator *coordinator, weir_member_id member);
 
-/// Gives how many clients have left since this was last called. A reset does not clear it.
+/// Gives how many members have left since this was last called. A new round does not clear it.
 weir_status weir_coordinator_take_departures(weir_coordinator *coordinator, uint64_t *count);
 
 /// Closes the open phase and opens `phase`, or none if it is NULL. Whoever waits for it now gets
 /// through, however briefly it is open; their callbacks, and the handlers of their callback
 /// requests, run on this thread. To wait for the closed phase's handlers, see
-/// weir_coordinator_wait_idle.
+/// WEIR_UNTIL_IDLE.
 weir_status weir_coordinator_open(weir_coordinator *coordinator, const char *phase);
 
 /// Clears the arrivals in all phases, and starts the next round, whose number goes to `*round`
 /// unless that is NULL. The open phase stays open.
-weir_status weir_coordinator_reset(weir_coordinator *coordinator, uint64_t *round);
+weir_status weir_coordinator_next_round(weir_coordinator *coordinator, uint64_t *round);
 
-/// Blocks until `phase` is open.
-weir_status weir_coordinator_wait_open(weir_coordinator *coordinator,
-                                       const char *phase,
-                                       int64_t timeout_ns,
-                                       weir_round *result);
+/// Blocks until `until` holds for `name`, which is a phase or, for WEIR_UNTIL_READ, a variable.
+weir_status weir_coordinator_wait(weir_coordinator *coordinator,
+                                  weir_until until,
+                                  const char *name,
+                                  int64_t timeout_ns,
+                                  weir_round *result);
 
-/// The callback form of weir_coordinator_wait_open.
-weir_status weir_coordinator_wait_open_async(weir_coordinator *coordinator,
-                                             const char *phase,
-                                             int64_t timeout_ns,
-                                             weir_round_fn done,
-                                             void *context,
-                                             weir_wait_id *wait);
+/// The callback form of weir_coordinator_wait.
+weir_status weir_coordinator_wait_async(weir_coordinator *coordinator,
+                                        weir_until until,
+                                        const char *name,
+                                        int64_t timeout_ns,
+                                        weir_round_fn done,
+                                        void *context,
+                                        weir_ticket *ticket);
 
-/// Blocks until `phase` is open and records the client's arrival, in one step. It does not wait for
-/// the other clients. If it fails, no arrival is recorded.
+/// Blocks until `phase` is open and records the member's arrival, in one step. It does not wait for
+/// the other members. If it fails, no arrival is recorded.
 ///
 /// Naming the next round waits for that round too. Repeating a recorded arrival of this round or
 /// the last is WEIR_OK at once; any other for a finished round is WEIR_EXPIRED.
 weir_status weir_coordinator_arrive(weir_coordinator *coordinator,
                                     const char *phase,
-                                    weir_member_id client,
+                                    weir_member_id member,
                                     uint64_t round,
                                     int64_t timeout_ns,
                                     weir_round *result);
@@ -1235,60 +1287,46 @@ weir_status weir_coordinator_arrive(weir_coordinator *coordinator,
 /// The callback form of weir_coordinator_arrive.
 weir_status weir_coordinator_arrive_async(weir_coordinator *coordinator,
                                           const char *phase,
-                                          weir_member_id client,
+                                          weir_member_id member,
                                           uint64_t round,
                                           int64_t timeout_ns,
                                           weir_round_fn done,
                                           void *context,
-                                          weir_wait_id *wait);
+                                          weir_ticket *ticket);
 
-/// Blocks until every client has arrived in `phase`. WEIR_TIMEOUT names the missing.
-/// WEIR_NO_MEMBERS if no client counts in this round; a reset lets joiners in.
-weir_status weir_coordinator_wait_arrivals(weir_coordinator *coordinator,
-                                           const char *phase,
-                                           int64_t timeout_ns,
-                                           weir_round *result);
-
-/// The callback form of weir_coordinator_wait_arrivals.
-weir_status weir_coordinator_wait_arrivals_async(weir_coordinator *coordinator,
-                                                 const char *phase,
-                                                 int64_t timeout_ns,
-                                                 weir_round_fn done,
-                                                 void *context,
-                                                 weir_wait_id *wait);
-
-/// Blocks until there are at least `count` clients, joiners included.
-weir_status weir_coordinator_wait_clients(weir_coordinator *coordinator,
+/// Blocks until there are at least `count` members, joiners included.
+weir_status weir_coordinator_wait_members(weir_coordinator *coordinator,
                                           size_t count,
                                           int64_t timeout_ns,
                                           weir_round *result);
 
-/// The callback form of weir_coordinator_wait_clients.
-weir_status weir_coordinator_wait_clients_async(weir_coordinator *coordinator,
+/// The callback form of weir_coordinator_wait_members.
+weir_status weir_coordinator_wait_members_async(weir_coordinator *coordinator,
                                                 size_t count,
                                                 int64_t timeout_ns,
                                                 weir_round_fn done,
                                                 void *context,
-                                                weir_wait_id *wait);
+                                                weir_ticket *ticket);
 
 /// Ends a callback wait with WEIR_CANCELLED. WEIR_NOT_FOUND if it has ended already.
-weir_status weir_coordinator_cancel(weir_coordinator *coordinator, weir_wait_id wait);
+weir_status weir_coordinator_cancel(weir_coordinator *coordinator, weir_ticket ticket);
 
-/// Fills `info`.
-weir_status weir_coordinator_get_info(const weir_coordinator *coordinator,
-                                      weir_coordinator_info *info);
+/// Fills `stats`.
+weir_status weir_coordinator_get_stats(const weir_coordinator *coordinator,
+                                       weir_coordinator_stats *stats);
 
 /* ----------------------------------------------------------------------------------------------
  * The coordinator: requests
  * ---------------------------------------------------------------------------------------------- */
 
-/// Handles a request. It returns WEIR_OK; anything else makes the dispatch WEIR_HOST_ERROR.
-typedef weir_status (*weir_request_fn)(void *context, weir_member_id client, void *request);
+/// Handles a request. It returns WEIR_OK; anything else makes the dispatch WEIR_HOST_ERROR, with
+/// the message of weir_fail.
+typedef weir_status (*weir_request_fn)(void *context, weir_member_id member, void *request);
 
-/// A kind of request, which is also a phase.
-typedef struct weir_request_kind {
+/// How to make a phase, and handle its requests.
+typedef struct weir_phase_options {
     uint32_t struct_size;
-    /// Whether its requests wait until its phase is open.
+    /// Boolean: whether its requests wait until it is open.
     uint32_t gated;
     /// Required.
     const char *name;
@@ -1298,22 +1336,23 @@ typedef struct weir_request_kind {
     weir_request_fn handler;
     void *context;
     weir_destroy_fn destroy_context;
-} weir_request_kind;
+} weir_phase_options;
 
-/// Registers a kind, for as long as the coordinator lasts. WEIR_ALREADY_EXISTS if the name is
-/// taken, and WEIR_FULL past 1,024 kinds.
-weir_status weir_coordinator_register(weir_coordinator *coordinator, const weir_request_kind *kind);
+/// Adds a phase, for as long as the coordinator lasts. WEIR_ALREADY_EXISTS if the name is
+/// taken, and WEIR_FULL past 1,024 phases.
+weir_status weir_coordinator_add_phase(weir_coordinator *coordinator,
+                                       const weir_phase_options *options);
 
-/// Blocks until the kind's gate is open and a slot is free, then runs its handler with `request` on
+/// Blocks until the phase's gate is open and a slot is free, then runs its handler with `request` on
 /// this thread. Slots go to the oldest request first. The timeout covers only the wait. The handler
 /// has run if, and only if, the status is WEIR_OK or WEIR_HOST_ERROR. `request` stays the caller's.
 ///
-/// `client` may be WEIR_NO_MEMBER. A request that names a finished round is WEIR_EXPIRED; a gated
+/// `member` may be WEIR_NO_MEMBER. A request that names a finished round is WEIR_EXPIRED; a gated
 /// one that names the next waits for it. Requests are not arrivals: one that is sent twice runs
 /// twice.
 weir_status weir_coordinator_dispatch(weir_coordinator *coordinator,
-                                      const char *kind,
-                                      weir_member_id client,
+                                      const char *phase,
+                                      weir_member_id member,
                                       uint64_t round,
                                       void *request,
                                       int64_t timeout_ns,
@@ -1323,49 +1362,32 @@ weir_status weir_coordinator_dispatch(weir_coordinator *coordinator,
 /// thread that lets the request through: this one, the one that opens the phase, or one whose
 /// handler frees a slot. `request` must last until `done`.
 ///
-/// A thread that lets callback requests through runs their handlers, and then those that were
-/// waiting for their slots. Under a steady stream for a kind with `max_running` that has no bound,
-/// and holds up `dispatch` and `open` too. Give slow handlers to a pool that calls the blocking form.
+/// A call runs the handlers that it lets through, and at most 16 that then get their slots. Any
+/// further ones run on a thread that Weir starts, and that ends when they have.
 weir_status weir_coordinator_dispatch_async(weir_coordinator *coordinator,
-                                            const char *kind,
-                                            weir_member_id client,
+                                            const char *phase,
+                                            weir_member_id member,
                                             uint64_t round,
                                             void *request,
                                             int64_t timeout_ns,
                                             weir_round_fn done,
                                             void *context,
-                                            weir_wait_id *wait);
-
-/// Blocks until no handler of `kind` is running, and no request that passed its gate is left.
-weir_status weir_coordinator_wait_idle(weir_coordinator *coordinator,
-                                       const char *kind,
-                                       int64_t timeout_ns,
-                                       weir_round *result);
-
-/// The callback form of weir_coordinator_wait_idle.
-weir_status weir_coordinator_wait_idle_async(weir_coordinator *coordinator,
-                                             const char *kind,
-                                             int64_t timeout_ns,
-                                             weir_round_fn done,
-                                             void *context,
-                                             weir_wait_id *wait);
+                                            weir_ticket *ticket);
 
 /* ----------------------------------------------------------------------------------------------
  * The coordinator: variables
  *
- * The owner publishes a value and waits for its readers; each client waits for it, reads it and
+ * The owner publishes a value and waits for its readers; each member waits for it, reads it and
  * marks it read; the owner withdraws it. Weir never reads through the host's pointers.
  * ---------------------------------------------------------------------------------------------- */
 
 /// What to publish.
 typedef struct weir_variable_options {
     uint32_t struct_size;
-    /// Must be 0.
-    uint32_t reserved;
     /// Required.
     const char *name;
-    /// The registered kind of request that serves it, or NULL.
-    const char *kind;
+    /// The phase that serves it, or NULL.
+    const char *phase;
     void *data;
     size_t size;
     void *context;
@@ -1378,11 +1400,10 @@ typedef struct weir_variable_options {
 /// the host keeps them so, which is usually until it has waited for the readers.
 typedef struct weir_variable {
     uint32_t struct_size;
-    uint32_t reserved;
     /// Rises with each publication on this coordinator, from 1.
     uint64_t version;
     /// NULL if it has none. It lasts as long as the coordinator.
-    const char *kind;
+    const char *phase;
     void *data;
     size_t size;
     void *context;
@@ -1399,9 +1420,9 @@ weir_status weir_coordinator_publish(weir_coordinator *coordinator,
                                      uint64_t *version);
 
 /// Fills `variable`. WEIR_NOT_FOUND if the name is not published.
-weir_status weir_coordinator_lookup(weir_coordinator *coordinator,
-                                    const char *name,
-                                    weir_variable *variable);
+weir_status weir_coordinator_get_variable(weir_coordinator *coordinator,
+                                          const char *name,
+                                          weir_variable *variable);
 
 /// Blocks until `name` is published with a version above `after_version`, and fills `variable`.
 /// Pass the version last read, or 0. WEIR_REMOVED if it was withdrawn before this thread woke.
@@ -1418,31 +1439,15 @@ weir_status weir_coordinator_wait_variable_async(weir_coordinator *coordinator,
                                                  int64_t timeout_ns,
                                                  weir_variable_fn done,
                                                  void *context,
-                                                 weir_wait_id *wait);
+                                                 weir_ticket *ticket);
 
-/// Records that a client has read a variable. With `version` 0 a second mark is WEIR_INVALID_STATE.
+/// Records that a member has read a variable. With `version` 0 a second mark is WEIR_INVALID_STATE.
 /// With the version that was read it can be repeated, and never counts for a later one. An absent
 /// name is WEIR_NOT_FOUND, and creates nothing.
 weir_status weir_coordinator_mark_read(weir_coordinator *coordinator,
                                        const char *name,
-                                       weir_member_id client,
+                                       weir_member_id member,
                                        uint64_t version);
-
-/// Blocks until every client that counts in this round has marked `name` read. WEIR_TIMEOUT names
-/// the missing. WEIR_NOT_FOUND if it is not published, WEIR_REMOVED if it is withdrawn meanwhile,
-/// and WEIR_NO_MEMBERS if no client counts.
-weir_status weir_coordinator_wait_readers(weir_coordinator *coordinator,
-                                          const char *name,
-                                          int64_t timeout_ns,
-                                          weir_round *result);
-
-/// The callback form of weir_coordinator_wait_readers.
-weir_status weir_coordinator_wait_readers_async(weir_coordinator *coordinator,
-                                                const char *name,
-                                                int64_t timeout_ns,
-                                                weir_round_fn done,
-                                                void *context,
-                                                weir_wait_id *wait);
 
 /// Withdraws a variable; the name can be published again. Waits for its readers end with
 /// WEIR_REMOVED. Waits for a later version go on.
@@ -1454,7 +1459,7 @@ weir_status weir_coordinator_withdraw_all(weir_coordinator *coordinator);
 /* ----------------------------------------------------------------------------------------------
  * The monitor
  *
- * Rounds alternate between two kinds. A receive round ends when all workers have arrived. A send
+ * Rounds alternate between two kinds. A receive round ends when all members have arrived. A send
  * round then waits for the server, which updates and signals. A round that passes its time limit
  * is WEIR_MEMBERS_MISSING for all; no update is due, and the next round is of the same kind.
  * ---------------------------------------------------------------------------------------------- */
@@ -1464,91 +1469,110 @@ typedef struct weir_monitor weir_monitor;
 /// The kind of a monitor's round.
 typedef uint32_t weir_round_kind;
 
-/// Workers read what the server has.
+/// Members read what the server has.
 #define WEIR_ROUND_RECEIVE 0
 
-/// Workers have sent, and the server updates.
+/// Members have sent, and the server updates.
 #define WEIR_ROUND_SEND 1
 
 /// How to make a monitor.
 typedef struct weir_monitor_options {
     uint32_t struct_size;
+    weir_round_kind first_kind;
+    /// For metrics, traces and dumps. NULL means "monitor".
+    const char *name;
+    /// The ids of those who are members at first; more can join. NULL means 0 to member_count - 1.
+    const weir_member_id *members;
     /// At least 1.
-    uint32_t worker_count;
-    /// Their ids. NULL means 0 to worker_count - 1.
-    const weir_member_id *workers;
+    size_t member_count;
     /// How long a round may last, from its first arrival to its last. 0 means 120 seconds, and
     /// WEIR_FOREVER no limit.
     int64_t round_limit_ns;
-    /// Whether those who miss the time limit are made to leave.
+    /// Boolean: whether those who miss the time limit are made to leave.
     uint32_t evict_missing;
-    weir_round_kind first_kind;
+    /// Must be 0.
+    uint32_t reserved;
 } weir_monitor_options;
 
-/// A monitor at one moment.
-typedef struct weir_monitor_info {
+/// A monitor at one moment, and its counts since creation.
+typedef struct weir_monitor_stats {
     uint32_t struct_size;
     /// Of the running round.
     weir_round_kind kind;
+    /// Boolean: whether an update is due: all have sent, and the server has not signalled.
+    uint32_t ready;
+    /// The members' and the server's waits that have not ended.
+    uint64_t waiters;
+    /// The running round.
     uint64_t round;
     /// Those who count in it.
-    uint32_t worker_count;
+    uint64_t members;
     /// Those who count from a later one.
-    uint32_t joiner_count;
-    uint32_t arrived_count;
-    /// Whether an update is due: all have sent, and the server has not signalled.
-    uint32_t ready;
-    /// The workers' and the server's waits that have not ended.
-    uint64_t waiting_count;
-} weir_monitor_info;
+    uint64_t joiners;
+    /// Those who count in it and have arrived.
+    uint64_t arrived;
+    /// Since its first arrival, or 0.
+    uint64_t open_ns;
+    /// Rounds in which all arrived.
+    uint64_t completed_rounds;
+    /// Rounds that passed their time limit.
+    uint64_t overdue_rounds;
+    /// Rounds that ended by a reset, or because all had left.
+    uint64_t abandoned_rounds;
+    /// Who most recently came last, or WEIR_NO_MEMBER.
+    weir_member_id last_member;
+    /// Of the waits that have ended.
+    weir_histogram wait_times;
+} weir_monitor_stats;
 
 /// Makes a monitor, which the caller owns.
 weir_status weir_monitor_create(const weir_monitor_options *options, weir_monitor **monitor);
 
-/// Ends every wait with WEIR_CLOSED, also those of workers whose update is under way.
+/// Ends every wait with WEIR_CLOSED, also those of members whose update is under way.
 weir_status weir_monitor_close(weir_monitor *monitor);
 
 /// Closes the monitor and frees it.
 void weir_monitor_destroy(weir_monitor *monitor);
 
-/// Adds a worker. It counts from the next round of the first kind that nobody has arrived in, so it
-/// starts its loop as every worker does. That round is `*first_round` or later, and its first
+/// Adds a member. It counts from the next round of the first kind that nobody has arrived in, so it
+/// starts its loop as every member does. That round is `*first_round` or later, and its first
 /// arrival may name `*first_round` either way. `first_round` may be NULL. WEIR_ALREADY_EXISTS if
 /// the id is taken.
-weir_status weir_monitor_join(weir_monitor *monitor, weir_member_id worker, uint64_t *first_round);
+weir_status weir_monitor_join(weir_monitor *monitor, weir_member_id member, uint64_t *first_round);
 
-/// Removes a worker, and withdraws its arrival unless an update is due. Leaving twice is
+/// Removes a member, and withdraws its arrival unless an update is due. Leaving twice is
 /// WEIR_NOT_FOUND, and changes nothing.
-weir_status weir_monitor_leave(weir_monitor *monitor, weir_member_id worker);
+weir_status weir_monitor_leave(weir_monitor *monitor, weir_member_id member);
 
-/// Starts a new round with these workers, given as in the options. Workers who are waiting get
+/// Starts a new round with these members, given as in the options. Members who are waiting get
 /// WEIR_CANCELLED; a server that is waiting goes on.
 weir_status weir_monitor_reset(weir_monitor *monitor,
-                               const weir_member_id *workers,
-                               size_t worker_count,
+                               const weir_member_id *members,
+                               size_t member_count,
                                weir_round_kind first_kind);
 
 /// Arrives, and blocks until the round has ended. An arrival of the other kind first waits for its
 /// turn. WEIR_OK if the round was valid, and WEIR_MEMBERS_MISSING if not.
 ///
 /// After WEIR_TIMEOUT an arrival that had its turn stands; to wait on, call again with
-/// `result->number` as the round. Finished rounds are remembered as a barrier's are.
-weir_status weir_monitor_arrive(weir_monitor *monitor,
-                                weir_member_id worker,
-                                weir_round_kind kind,
-                                uint64_t round,
-                                int64_t timeout_ns,
-                                weir_round *result);
+/// `result->number` as the round. Finished rounds are remembered as a barrier's are. Naming a
+/// round of the other kind is WEIR_INVALID_STATE, unless that round has failed.
+weir_status weir_monitor_arrive_and_wait(weir_monitor *monitor,
+                                         weir_round_kind kind,
+                                         weir_member_id member,
+                                         uint64_t round,
+                                         int64_t timeout_ns,
+                                         weir_round *result);
 
-/// The callback form of weir_monitor_arrive.
-weir_status weir_monitor_arrive_async(weir_monitor *monitor,
-                                      weir_member_id worker,
-                                      weir_round_kind kind,
-                                      uint64_t round,
-                                      int64_t timeout_ns,
-                                      weir_round_fn done,
-                                      void *context,
-                                      weir_wait_id *wait);
+/// The callback form of weir_monitor_arrive_and_wait.
+weir_status weir_monitor_arrive_and_wait_async(weir_monitor *monitor,
+                                               weir_round_kind kind,
+                                               weir_member_id member,
+                                               uint64_t round,
+                                               int64_t timeout_ns,
+                                               weir_round_fn done,
+                                               void *context,
+                                               weir_ticket *ticket);
 
 /// Blocks until an update is due, which it stays until weir_monitor_signal. Also ends with
 /// WEIR_MEMBERS_MISSING if a round passes its limit meanwhile, and with WEIR_NO_MEMBERS.
@@ -1559,17 +1583,17 @@ weir_status weir_monitor_wait_ready_async(weir_monitor *monitor,
                                           int64_t timeout_ns,
                                           weir_round_fn done,
                                           void *context,
-                                          weir_wait_id *wait);
+                                          weir_ticket *ticket);
 
-/// Says that the update for `round` is done, and releases its workers. WEIR_INVALID_STATE if none
+/// Says that the update for `round` is done, and releases its members. WEIR_INVALID_STATE if none
 /// is due for that round.
 weir_status weir_monitor_signal(weir_monitor *monitor, uint64_t round);
 
 /// Ends a callback wait with WEIR_CANCELLED. WEIR_NOT_FOUND if it has ended already.
-weir_status weir_monitor_cancel(weir_monitor *monitor, weir_wait_id wait);
+weir_status weir_monitor_cancel(weir_monitor *monitor, weir_ticket ticket);
 
-/// Fills `info`.
-weir_status weir_monitor_get_info(const weir_monitor *monitor, weir_monitor_info *info);
+/// Fills `stats`.
+weir_status weir_monitor_get_stats(const weir_monitor *monitor, weir_monitor_stats *stats);
 
 /* ----------------------------------------------------------------------------------------------
  * The blocking queue

@@ -48,7 +48,7 @@ public:
     }
 
     double sample(const bench::Effort& effort) {
-        const std::uint64_t first = server_.monitor().info().round;
+        const std::uint64_t first = server_.monitor().stats().round;
         return us_per_round(rounds_for(effort), [&](int client, int round) {
             const auto kind = round % 2 == 0 ? weir::RoundKind::receive : weir::RoundKind::send;
             const auto reply = clients_[client].monitor_arrive(kind, weir::forever);
@@ -60,7 +60,7 @@ public:
 private:
     static weir::GrpcServerOptions options() {
         weir::GrpcServerOptions options;
-        options.monitor.emplace().workers = weir::Members::first(client_count);
+        options.monitor.emplace().members = weir::Members::first(client_count);
         return options;
     }
 

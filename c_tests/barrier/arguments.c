@@ -44,15 +44,15 @@ TEST(bad_barrier_options_are_named) {
 TEST(bad_arguments_record_no_arrival) {
     weir_barrier* barrier = barrier_of(2);
     weir_round unsized = {0};
-    weir_barrier_info info = WEIR_INIT(weir_barrier_info);
+    weir_barrier_stats stats = WEIR_INIT(weir_barrier_stats);
     CHECK_STATUS(weir_barrier_arrive_and_wait(barrier, 0, 1, 0, &unsized), WEIR_INVALID_ARGUMENT);
     CHECK_STATUS(weir_barrier_wait_async(barrier, 0, 1, 0, NULL, NULL, NULL),
                  WEIR_INVALID_ARGUMENT);
     CHECK_ERROR_HAS("done is NULL");
     CHECK_STATUS(weir_barrier_wait(barrier, 0, WEIR_THIS_ROUND, 0, NULL), WEIR_INVALID_ARGUMENT);
     CHECK_STATUS(weir_barrier_arrive(NULL, 0, 1, NULL), WEIR_INVALID_ARGUMENT);
-    CHECK_OK(weir_barrier_get_info(barrier, &info));
-    CHECK(info.arrived_count == 0 && info.member_count == 2);
+    CHECK_OK(weir_barrier_get_stats(barrier, &stats));
+    CHECK(stats.arrived == 0 && stats.members == 2);
     weir_barrier_destroy(barrier);
     weir_barrier_destroy(NULL);
 }
@@ -63,20 +63,21 @@ TEST(members_have_a_limit) {
     CHECK_STATUS(weir_barrier_join(barrier, 70000, NULL), WEIR_FULL);
     CHECK_OK(weir_barrier_leave(barrier, 0));
     CHECK_OK(weir_barrier_join(barrier, 70000, NULL));
-    CHECK_STATUS(weir_barrier_arrive_and_wait(barrier, 1, 1, WEIR_NO_WAIT, &round), WEIR_TIMEOUT);
+    CHECK_OK(weir_barrier_arrive(barrier, 1, 1, NULL));
+    CHECK_STATUS(weir_barrier_wait(barrier, WEIR_NO_MEMBER, 1, WEIR_NO_WAIT, &round), WEIR_TIMEOUT);
     weir_barrier_destroy(barrier);
     CHECK(round.missing_count == 65535 && round.missing[0] == 2 && round.missing[65534] == 70000);
 }
 
 static void check_id_and_message(void* context, weir_status status, const weir_round* round) {
-    CHECK(*(weir_wait_id*)context != 0 && status == WEIR_TIMEOUT && round->missing_count == 1);
+    CHECK(*(weir_ticket*)context != 0 && status == WEIR_TIMEOUT && round->missing_count == 1);
     CHECK_ERROR_HAS("timeout");
-    *(weir_wait_id*)context = 0;
+    *(weir_ticket*)context = 0;
 }
 
 TEST(wait_id_is_written_before_the_callback_runs) {
     weir_barrier* barrier = barrier_of(1);
-    weir_wait_id id = 0;
+    weir_ticket id = 0;
     CHECK_OK(
         weir_barrier_wait_async(barrier, WEIR_NO_MEMBER, 1, 0, check_id_and_message, &id, &id));
     CHECK_EQ(id, 0);
@@ -85,17 +86,17 @@ TEST(wait_id_is_written_before_the_callback_runs) {
 
 TEST(monitor_needs_workers_and_a_known_kind) {
     weir_monitor_options options = WEIR_INIT(weir_monitor_options);
-    weir_monitor_info info = WEIR_INIT(weir_monitor_info);
+    weir_monitor_stats stats = WEIR_INIT(weir_monitor_stats);
     weir_monitor* monitor = NULL;
     CHECK_STATUS(weir_monitor_create(NULL, &monitor), WEIR_INVALID_ARGUMENT);
-    CHECK_ERROR_HAS("worker_count is 0");
-    options.worker_count = 2;
+    CHECK_ERROR_HAS("member_count is 0");
+    options.member_count = 2;
     CHECK_OK(weir_monitor_create(&options, &monitor));
-    CHECK_STATUS(weir_monitor_arrive(monitor, 0, 2, 0, 0, NULL), WEIR_INVALID_ARGUMENT);
+    CHECK_STATUS(weir_monitor_arrive_and_wait(monitor, 2, 0, 0, 0, NULL), WEIR_INVALID_ARGUMENT);
     CHECK_ERROR_HAS("kind is 2");
     CHECK_STATUS(weir_monitor_reset(monitor, NULL, 0, WEIR_ROUND_SEND), WEIR_INVALID_ARGUMENT);
-    CHECK_OK(weir_monitor_get_info(monitor, &info));
-    CHECK(info.kind == WEIR_ROUND_RECEIVE && info.worker_count == 2 && info.round == 1);
+    CHECK_OK(weir_monitor_get_stats(monitor, &stats));
+    CHECK(stats.kind == WEIR_ROUND_RECEIVE && stats.members == 2 && stats.round == 1);
     weir_monitor_destroy(monitor);
 }
 
@@ -103,8 +104,8 @@ static weir_coordinator* coordinator;
 
 // Would deadlock under the coordinator's lock.
 static void call_back_in(void* context) {
-    weir_coordinator_info info = WEIR_INIT(weir_coordinator_info);
-    CHECK_OK(weir_coordinator_get_info(coordinator, &info));
+    weir_coordinator_stats stats = WEIR_INIT(weir_coordinator_stats);
+    CHECK_OK(weir_coordinator_get_stats(coordinator, &stats));
     count_call(context);
 }
 
@@ -115,19 +116,19 @@ static weir_status refuse(void* context, weir_member_id client, void* request) {
 
 TEST(coordinator_destructors_run_once_and_unlocked) {
     int destroyed = 0;
-    weir_request_kind kind = WEIR_INIT(weir_request_kind);
+    weir_phase_options phase = WEIR_INIT(weir_phase_options);
     weir_variable_options variable = WEIR_INIT(weir_variable_options);
     CHECK_OK(weir_coordinator_create(NULL, &coordinator));
-    kind.name = variable.name = "x";
-    kind.handler = refuse;
-    kind.context = variable.context = &destroyed;
-    kind.destroy_context = count_call;
-    CHECK_OK(weir_coordinator_register(coordinator, &kind));
+    phase.name = variable.name = "x";
+    phase.handler = refuse;
+    phase.context = variable.context = &destroyed;
+    phase.destroy_context = count_call;
+    CHECK_OK(weir_coordinator_add_phase(coordinator, &phase));
     CHECK_STATUS(weir_coordinator_dispatch(coordinator, "x", WEIR_NO_MEMBER, 0, NULL, 0, NULL),
                  WEIR_HOST_ERROR);
     CHECK_ERROR_HAS("returned 77");
-    kind.destroy_context = variable.destroy_context = call_back_in;
-    CHECK_STATUS(weir_coordinator_register(coordinator, &kind), WEIR_ALREADY_EXISTS);
+    phase.destroy_context = variable.destroy_context = call_back_in;
+    CHECK_STATUS(weir_coordinator_add_phase(coordinator, &phase), WEIR_ALREADY_EXISTS);
     CHECK_OK(weir_coordinator_publish(coordinator, &variable, NULL));
     CHECK_STATUS(weir_coordinator_publish(coordinator, &variable, NULL), WEIR_ALREADY_EXISTS);
     CHECK_EQ(destroyed, 2);
@@ -139,15 +140,16 @@ TEST(coordinator_destructors_run_once_and_unlocked) {
     CHECK_EQ(destroyed, 5);
 }
 
-TEST(kinds_and_variables_have_limits) {
+TEST(phases_and_variables_have_limits) {
     char name[16];
-    weir_request_kind kind = WEIR_INIT(weir_request_kind);
+    weir_phase_options phase = WEIR_INIT(weir_phase_options);
     weir_variable_options variable = WEIR_INIT(weir_variable_options);
     CHECK_OK(weir_coordinator_create(NULL, &coordinator));
-    kind.name = variable.name = name;
+    phase.name = variable.name = name;
     for (int index = 0; index <= 65536; index++) {
         CHECK(snprintf(name, sizeof name, "%d", index) > 0);
-        CHECK_EQ(weir_coordinator_register(coordinator, &kind), index < 1024 ? WEIR_OK : WEIR_FULL);
+        CHECK_EQ(weir_coordinator_add_phase(coordinator, &phase),
+                 index < 1024 ? WEIR_OK : WEIR_FULL);
         CHECK_EQ(weir_coordinator_publish(coordinator, &variable, NULL),
                  index < 65536 ? WEIR_OK : WEIR_FULL);
     }

@@ -7,7 +7,7 @@
 namespace {
 
 weir::BarrierOptions abc(weir::Timeout limit = forever, bool evict_missing = false) {
-    return {{A, B, C}, limit, evict_missing, {}};
+    return {"", {A, B, C}, limit, evict_missing, {}};
 }
 
 Blocked arrive(weir::Barrier& barrier, MemberId member) {
@@ -21,7 +21,7 @@ Ids missing_now(weir::Barrier& barrier) {
 }
 
 Round complete_round(weir::Barrier& barrier, const Ids& members) {
-    const auto number = barrier.info().round;
+    const auto number = barrier.stats().round;
     for (const MemberId member : members) {
         CHECK_EQ(*barrier.arrive(member), number);
     }
@@ -33,7 +33,7 @@ Round complete_round(weir::Barrier& barrier, const Ids& members) {
 TEST(leaver_that_never_arrived) {
     weir::Barrier barrier(abc());
     auto a = arrive(barrier, A);
-    WAIT_UNTIL(barrier.info().arrived_count == 1);
+    WAIT_UNTIL(barrier.stats().arrived == 1);
     CHECK_OK(barrier.leave(C));
     for (const Round& round : {barrier.arrive_and_wait(B, forever), a.result()}) {
         CHECK(round && round.number == 1 && round.membership_changed && round.member_count == 2);
@@ -54,7 +54,7 @@ TEST(leaver_that_had_arrived) {
 TEST(leaving_can_complete_the_round) {
     weir::Barrier barrier(abc());
     auto a = arrive(barrier, A), b = arrive(barrier, B);
-    WAIT_UNTIL(barrier.info().arrived_count == 2);
+    WAIT_UNTIL(barrier.stats().arrived == 2);
     CHECK_OK(barrier.leave(C));
     CHECK(a.result() && b.result());
 }
@@ -62,7 +62,7 @@ TEST(leaving_can_complete_the_round) {
 TEST(leavers_own_waits_end_with_removed) {
     weir::Barrier barrier(abc());
     auto c = arrive(barrier, C);
-    WAIT_UNTIL(barrier.info().arrived_count == 1);
+    WAIT_UNTIL(barrier.stats().arrived == 1);
     Told told;
     CHECK(barrier.wait_async(C, 1, forever, told.callback()));
     CHECK_OK(barrier.leave(C));
@@ -102,14 +102,35 @@ TEST(retried_arrival_counts_once) {
     CHECK_EQ(missing_now(barrier), (Ids{A, B, C}));
 }
 
+TEST(arrival_in_a_finished_round_must_have_concerned_it) {
+    weir::Barrier barrier(abc(1ms, true));
+    CHECK_EQ(barrier.arrive_and_wait(A, forever).missing, (Ids{B, C}));
+    CHECK_EQ(barrier.arrive(99, 1).status(), Status::not_found);
+    CHECK_EQ(barrier.arrive_and_wait(99, 1, forever).status, Status::not_found);
+    CHECK_EQ(*barrier.join(D), 2);
+    CHECK_EQ(barrier.arrive_and_wait(D, 1, forever).status, Status::expired);
+    CHECK_EQ(barrier.arrive_and_wait(C, 1, forever).status, Status::members_missing);
+}
+
+TEST(members_own_timeout_lists_a_few_of_the_missing) {
+    constexpr MemberId members = 65'536;
+    weir::Barrier barrier(members);
+    for (MemberId member = 0; member < members - 1; ++member) {
+        const Round round = barrier.arrive_and_wait(member, no_wait);
+        CHECK(round.missing.size() <= 64 && round.missing.front() == member + 1);
+        CHECK_EQ(round.missing.size() + round.unlisted_count, members - member - 1);
+        if (member == 0) CHECK_EQ(missing_now(barrier).size(), members - 1);
+    }
+}
+
 TEST(joiner_counts_from_the_stated_round) {
-    weir::Barrier barrier({{A}, forever, false, {}});
+    weir::Barrier barrier({"", {A}, forever, false, {}});
     CHECK_EQ(*barrier.join(B), 1);
     CHECK(barrier.arrive(A));
     CHECK_EQ(*barrier.join(C), 2);
     CHECK_EQ(barrier.join(C).status(), Status::already_exists);
     CHECK_EQ(*barrier.arrive(C), 2);
-    CHECK_EQ(barrier.info().joiner_count, 1);
+    CHECK_EQ(barrier.stats().joiners, 1);
     Told c;
     CHECK(barrier.wait_async(C, 2, forever, c.callback()));
     CHECK_EQ(barrier.arrive_and_wait(B, no_wait).member_count, 2);
@@ -147,7 +168,7 @@ TEST(timeout_names_the_missing) {
     std::optional<FrozenTime> frozen(std::in_place);
     const auto start = test_now_ns();
     auto a = arrive(barrier, A), b = arrive(barrier, B);
-    WAIT_UNTIL(barrier.info().arrived_count == 2);
+    WAIT_UNTIL(barrier.stats().arrived == 2);
     frozen.reset();
     for (const Round& round : {a.result(), b.result(), barrier.arrive_and_wait(C, 1, forever)}) {
         CHECK(round.status == Status::members_missing && round.number == 1);
@@ -172,7 +193,7 @@ TEST(missing_members_can_be_evicted_and_rejoin) {
 TEST(own_timeout_ends_only_that_wait) {
     weir::Barrier barrier(abc());
     auto b = arrive(barrier, B);
-    WAIT_UNTIL(barrier.info().arrived_count == 1);
+    WAIT_UNTIL(barrier.stats().arrived == 1);
     const auto start = test_now_ns();
     const Round early = barrier.arrive_and_wait(A, 5ms);
     CHECK(test_now_ns() - start >= WEIR_MS(5));
@@ -238,14 +259,14 @@ TEST(members_see_each_others_writes_at_any_size) {
         for (MemberId index = 0; index < members; ++index) {
             ids.push_back(1000 - 7 * index);
         }
-        weir::Barrier barrier({ids, forever, false, {}});
+        weir::Barrier barrier({"", ids, forever, false, {}});
         std::vector<unsigned> written(members);
         on_threads(members, [&](unsigned index) {
             for (unsigned step = 1; step <= 100; ++step) {
                 written[index] = step;
                 CHECK_EQ(barrier.arrive_and_wait(ids[index], forever).member_count, members);
                 CHECK_EQ(written[(index + 1) % members], step);
-                if (index == step % 50) CHECK_EQ(barrier.info().round, 2 * step);
+                if (index == step % 50) CHECK_EQ(barrier.stats().round, 2 * step);
                 CHECK_EQ(barrier.arrive_and_wait(ids[index], 2 * step, forever).number, 2 * step);
             }
         });
@@ -259,7 +280,7 @@ TEST(completion_runs_before_release) {
         CHECK_EQ(round.number, ++steps);
         total = shares[0] + shares[1] + shares[2] + shares[3];
     };
-    weir::Barrier barrier({weir::Members::first(members), forever, false, add_up});
+    weir::Barrier barrier({"", weir::Members::first(members), forever, false, add_up});
     on_threads(members, [&](MemberId member) {
         for (int round = 1; round <= rounds; ++round) {
             shares[member] = round;
@@ -281,7 +302,7 @@ TEST(completion_step_may_destroy_the_barrier) {
     barrier.emplace(options);
     Told b, next;
     auto a = arrive(*barrier, A);
-    WAIT_UNTIL(barrier->info().arrived_count == 1);
+    WAIT_UNTIL(barrier->stats().arrived == 1);
     CHECK(barrier->arrive(B) && barrier->wait_async(B, 1, forever, b.callback()));
     CHECK(barrier->wait_async(no_member, 2, forever, next.callback()));
     CHECK(barrier->arrive_and_wait(C, forever));
@@ -299,8 +320,8 @@ TEST(first_back_may_destroy) {
         CHECK_OK(weir_barrier_create(&options, &barrier));
         slot = barrier;
         // Every other one is then ready to end its round without its lock.
-        weir_barrier_info info = WEIR_INIT(weir_barrier_info);
-        if ((&slot - all.data()) % 2 == 0) CHECK_OK(weir_barrier_get_info(barrier, &info));
+        weir_barrier_stats stats = WEIR_INIT(weir_barrier_stats);
+        if ((&slot - all.data()) % 2 == 0) CHECK_OK(weir_barrier_get_stats(barrier, &stats));
     }
     on_threads(members, [&](MemberId member) {
         for (auto& slot : all) {
@@ -316,7 +337,7 @@ TEST(close_ends_every_barrier_wait) {
     CHECK(complete_round(barrier, {A, B, C}));
     auto a = arrive(barrier, A);
     Blocked onlooker([&] { return barrier.wait(no_member, 2, forever); });
-    WAIT_UNTIL(barrier.info().arrived_count == 1);
+    WAIT_UNTIL(barrier.stats().arrived == 1);
     barrier.close();
     CHECK(a.result().status == Status::closed && onlooker.result().status == Status::closed);
     CHECK_EQ(barrier.arrive(B).status(), Status::closed);
@@ -368,7 +389,7 @@ TEST(callback_may_block_on_what_it_caused) {
 
 COUNTING_TEST(warm_round_allocates_nothing) {
     int steps = 0;
-    weir::Barrier barrier({{0, 1}, 1h, false, [&](const Round&) { ++steps; }});
+    weir::Barrier barrier({"", {0, 1}, 1h, false, [&](const Round&) { ++steps; }});
     on_threads(2, [&](MemberId member) {
         int64_t calls = 0;
         for (int round = 0; round < 1100; ++round) {

@@ -14,11 +14,11 @@ using Coordinator = weir::Coordinator<long>;
 // Clients A, B and C. "send" adds a request to a sum, and "get" reads the sum.
 struct Server : Coordinator {
     Server() : Coordinator({A, B, C}) {
-        CHECK_OK(register_kind("send", {true, 1}, [this](MemberId, long& add) { sum += add; }));
-        CHECK_OK(register_kind("get", {}, [this](MemberId, long& value) { value = sum; }));
+        add_phase("send", {true, 1}, [this](MemberId, long& add) { sum += add; });
+        add_phase("get", {}, [this](MemberId, long& value) { value = sum; });
     }
 
-    void until_waiting(unsigned count) const { WAIT_UNTIL(info().waiting_count == count); }
+    void until_waiting(unsigned count) const { WAIT_UNTIL(stats().waiters == count); }
 
     void arrive_all(const std::string& phase, const Ids& clients) {
         for (const MemberId client : clients) {
@@ -27,7 +27,7 @@ struct Server : Coordinator {
     }
 
     Ids missing(const std::string& phase) {
-        const Round round = wait_arrivals(phase, no_wait);
+        const Round round = wait(Until::arrived, phase, no_wait);
         CHECK_EQ(round.status, Status::timeout);
         return round.missing;
     }
@@ -35,33 +35,43 @@ struct Server : Coordinator {
     long sum = 0;
 };
 
+template <class Call>
+Status thrown_by(Call call) {
+    try {
+        call();
+        return Status::ok;
+    } catch (const weir::Error& error) {
+        return error.status();
+    }
+}
+
 }  // namespace
 
 TEST(brief_phase_is_not_missed) {
     Server server;
     long request = 5;
     Told told;
-    Blocked waits([&] { return server.wait_open("send", forever); });
+    Blocked waits([&] { return server.wait(Until::open, "send", forever); });
     Blocked arrives([&] { return server.arrive("send", B, forever); });
     Blocked sends([&] { return server.dispatch("send", B, request, forever); });
-    CHECK(server.wait_open_async("send", forever, told.callback()));
+    CHECK(server.wait_async(Until::open, "send", forever, told.callback()));
     server.until_waiting(4);
     CHECK_OK(server.open("send"));
     CHECK_OK(server.open("get"));
     CHECK(waits.result() && arrives.result() && sends.result() && told.result());
     CHECK(server.sum == 5 && server.missing("send") == (Ids{A, C}));
-    CHECK_EQ(server.wait_open("send", 1ms).status, Status::timeout);
+    CHECK_EQ(server.wait(Until::open, "send", 1ms).status, Status::timeout);
 }
 
 TEST(handler_limit_holds) {
     Coordinator server({A});
     std::atomic<int> running{0}, handled{0};
-    CHECK_OK(server.register_kind("work", {false, 2}, [&](MemberId client, long&) {
+    server.add_phase("work", {false, 2}, [&](MemberId client, long&) {
         CHECK(++running <= 2 && client == no_member);
         // The first two stay until both slots are taken and all the other callers wait.
-        if (handled++ < 2) WAIT_UNTIL(handled > 2 || server.info().waiting_count == 14);
+        if (handled++ < 2) WAIT_UNTIL(handled > 2 || server.stats().waiters == 14);
         --running;
-    }));
+    });
     on_threads(16, [&](unsigned) {
         for (long request = 0; request < 200; ++request) {
             CHECK(server.dispatch("work", no_member, request, forever));
@@ -74,34 +84,71 @@ TEST(opener_can_wait_for_the_last_phases_handlers) {
     Coordinator server({A, B});
     std::atomic<bool> may_end{false};
     Ids order;
-    CHECK_OK(server.register_kind("send", {true, 1}, [&](MemberId client, long&) {
+    server.add_phase("send", {true, 1}, [&](MemberId client, long&) {
         WAIT_UNTIL(may_end);
         order.push_back(client);
-    }));
+    });
     CHECK_OK(server.open("send"));
     long request = 0;
     Blocked a([&] { return server.dispatch("send", A, request, forever); });
-    WAIT_UNTIL(!server.wait_idle("send", no_wait));
+    WAIT_UNTIL(!server.wait(Until::idle, "send", no_wait));
     Told b, again, idle;
     CHECK(server.dispatch_async("send", B, request, forever, b.callback()));
     CHECK(server.dispatch_async("send", A, request, forever, again.callback()));
     CHECK_EQ(server.dispatch("send", B, request, 1ms).status, Status::timeout);
     CHECK_OK(server.close_phase());
-    CHECK(server.wait_idle_async("send", forever, idle.callback()) && idle.is_pending());
+    CHECK(server.wait_async(Until::idle, "send", forever, idle.callback()) && idle.is_pending());
     may_end = true;
-    CHECK(server.wait_idle("send", forever));
+    CHECK(server.wait(Until::idle, "send", forever));
     CHECK_EQ(order, (Ids{A, B, A}));
     CHECK(a.result() && b.result() && again.result() && idle.result());
 }
 
+// Each handler returns only once the next request waits for its slot, so the stream never pauses.
+TEST(steady_stream_of_requests_holds_no_call_up) {
+    for (const bool by_opening : {true, false}) {
+        Coordinator server({A});
+        std::atomic<bool> has_returned{false};
+        std::atomic<int> sent{0}, started{0}, done{0};
+        long request = 0;
+        server.add_phase("send", {by_opening, 1}, [&](MemberId, long&) {
+            const int number = ++started;
+            WAIT_UNTIL(sent > number || has_returned);
+        });
+        const auto send = [&] {
+            CHECK(server.dispatch_async("send", A, request, forever,
+                                        [&](const Round& round) { done += round ? 1 : 0; }));
+            ++sent;
+        };
+        std::thread stream([&] {
+            for (;;) {
+                WAIT_UNTIL((started > 0 && started == sent) || has_returned);
+                if (has_returned) return;
+                send();
+            }
+        });
+        if (by_opening) {
+            send();
+            CHECK_OK(server.open("send"));
+        } else {
+            ++sent;
+            CHECK(server.dispatch("send", A, request, forever) && ++done > 0);
+        }
+        has_returned = true;
+        stream.join();
+        WAIT_UNTIL(done == sent);
+        CHECK_EQ(started.load(), sent.load());
+    }
+}
+
 TEST(failed_handler_gives_its_slot_back) {
     Coordinator server({A});
-    CHECK_OK(server.register_kind("work", {false, 1}, [](MemberId, long& request) {
+    server.add_phase("work", {false, 1}, [](MemberId, long& request) {
         if (request < 0) throw std::runtime_error("negative");
-    }));
+    });
     long bad = -1, good = 1;
     CHECK_EQ(server.dispatch("work", A, bad, forever).status, Status::host_error);
-    CHECK_ERROR_HAS("\"work\"");
+    CHECK_ERROR_HAS("\"work\" failed: negative");
     CHECK(server.dispatch("work", A, good, no_wait));
 }
 
@@ -110,19 +157,19 @@ TEST(unknown_names_and_clients_harm_no_round) {
     long request = 1;
     CHECK_OK(server.open("send"));
     server.arrive_all("send", {A});
-    CHECK_STATUS(server.register_phase("send"), Status::already_exists);
-    CHECK_STATUS(server.open("sned"), Status::not_found);
+    CHECK_EQ(thrown_by([&] { server.add_phase("send"); }), Status::already_exists);
+    CHECK_EQ(thrown_by([&] { server.open("sned"); }), Status::not_found);
     CHECK_ERROR_HAS("\"sned\"");
     CHECK_EQ(server.dispatch("sned", A, request, forever).status, Status::not_found);
-    CHECK_EQ(server.wait_arrivals("sned", forever).status, Status::not_found);
+    CHECK_EQ(server.wait(Until::arrived, "sned", forever).status, Status::not_found);
     CHECK_EQ(server.dispatch("send", 99, request, forever).status, Status::not_found);
     CHECK_EQ(server.arrive("send", 99, forever).status, Status::not_found);
     CHECK_ERROR_HAS("99");
     CHECK_EQ(server.arrive("send", A, forever).status, Status::invalid_state);
-    CHECK_OK(server.register_phase("bare"));
+    server.add_phase("bare");
     CHECK_EQ(server.dispatch("bare", A, request, forever).status, Status::invalid_state);
     CHECK(server.sum == 0 && server.missing("send") == (Ids{B, C}));
-    CHECK(server.wait_open("send", no_wait));
+    CHECK(server.wait(Until::open, "send", no_wait));
 }
 
 TEST(leave_flag_survives_reset) {
@@ -132,14 +179,14 @@ TEST(leave_flag_survives_reset) {
     CHECK_OK(server.leave(C));
     CHECK_STATUS(server.leave(C), Status::not_found);
     CHECK_EQ(server.missing("get"), Ids{B});
-    CHECK_EQ(*server.reset(), 2);
+    CHECK_EQ(*server.next_round(), 2);
     CHECK_EQ(server.take_departures(), 1);
     CHECK_EQ(server.take_departures(), 0);
     server.arrive_all("get", {A, B});
-    CHECK(server.wait_arrivals("get", no_wait).membership_changed);
-    CHECK(server.reset());
+    CHECK(server.wait(Until::arrived, "get", no_wait).membership_changed);
+    CHECK(server.next_round());
     server.arrive_all("get", {A, B});
-    CHECK(!server.wait_arrivals("get", no_wait).membership_changed);
+    CHECK(!server.wait(Until::arrived, "get", no_wait).membership_changed);
 }
 
 TEST(servers_wait_ends_when_clients_leave) {
@@ -147,8 +194,8 @@ TEST(servers_wait_ends_when_clients_leave) {
     CHECK_OK(server.open("send"));
     server.arrive_all("send", {A, B});
     Told complete, deserted, evicted;
-    CHECK(server.wait_arrivals_async("send", forever, complete.callback()));
-    CHECK(server.wait_arrivals_async("get", forever, deserted.callback()));
+    CHECK(server.wait_async(Until::arrived, "send", forever, complete.callback()));
+    CHECK(server.wait_async(Until::arrived, "get", forever, deserted.callback()));
     CHECK(server.arrive_async("get", A, forever, evicted.callback()));
     CHECK_OK(server.leave(C));
     CHECK(complete.result() && deserted.is_pending());
@@ -167,7 +214,7 @@ TEST(retried_arrival_in_a_phase_counts_once) {
     CHECK(server.arrive_async("send", {B, 1}, forever, too_late.callback()));
     CHECK(server.arrive_async("get", {C, 2}, forever, next_round.callback()));
     CHECK_EQ(server.arrive("get", {B, 3}, forever).status, Status::invalid_state);
-    CHECK(next_round.is_pending() && server.reset());
+    CHECK(next_round.is_pending() && server.next_round());
     CHECK(too_late.result().status == Status::expired && next_round.result().number == 2);
     CHECK_EQ(server.arrive("get", {A, 1}, no_wait).number, 1);
     CHECK_EQ(server.missing("get"), (Ids{A, B}));
@@ -179,14 +226,14 @@ TEST(evicted_client_rejoins_in_the_next_round) {
     Server server;
     CHECK_OK(server.open("send"));
     server.arrive_all("send", {A, B});
-    CHECK_EQ(server.wait_arrivals("send", 1ms).missing, Ids{C});
+    CHECK_EQ(server.wait(Until::arrived, "send", 1ms).missing, Ids{C});
     CHECK_OK(server.leave(C));
     CHECK_EQ(*server.join(C), 2);
     long request = 7;
     Told sent;
     CHECK(server.dispatch_async("send", C, request, forever, sent.callback()));
-    CHECK(server.wait_arrivals("send", no_wait) && server.sum == 0);
-    CHECK(server.reset());
+    CHECK(server.wait(Until::arrived, "send", no_wait) && server.sum == 0);
+    CHECK(server.next_round());
     CHECK(sent.result().number == 2 && server.sum == 7);
     CHECK_EQ(server.missing("send"), (Ids{A, B, C}));
 }
@@ -194,13 +241,13 @@ TEST(evicted_client_rejoins_in_the_next_round) {
 TEST(client_does_not_join_a_round_whose_phase_has_closed) {
     Server server;
     Told enough;
-    CHECK(server.wait_clients_async(5, forever, enough.callback()));
+    CHECK(server.wait_members_async(5, forever, enough.callback()));
     CHECK_OK(server.open("send"));
     CHECK_EQ(*server.join(D), 1);
-    CHECK(enough.is_pending() && server.wait_clients(4, no_wait));
+    CHECK(enough.is_pending() && server.wait_members(4, no_wait));
     CHECK_OK(server.open("get"));
     CHECK_EQ(*server.join(50), 2);
-    CHECK(enough.result() && server.info().client_count == 4 && server.info().joiner_count == 1);
+    CHECK(enough.result() && server.stats().members == 4 && server.stats().joiners == 1);
 }
 
 TEST(cancelled_request_never_reaches_its_handler) {
@@ -212,7 +259,7 @@ TEST(cancelled_request_never_reaches_its_handler) {
     CHECK_EQ(cancelled.result().status, Status::cancelled);
     CHECK_EQ(timed_out.result().status, Status::timeout);
     CHECK_OK(server.open("send"));
-    CHECK(server.sum == 0 && server.info().arrived_count == 0);
+    CHECK(server.sum == 0 && server.stats().arrived == 0);
 }
 
 TEST(variable_read_before_published) {
@@ -224,14 +271,14 @@ TEST(variable_read_before_published) {
             readers.emplace_back([&, client, last_version] {
                 const auto found = server.wait_variable("weights", last_version, forever);
                 CHECK(found->as<int>() == value && found->size == sizeof(int));
-                CHECK_STR_EQ(found->kind, "get");
+                CHECK_STR_EQ(found->phase, "get");
                 CHECK_OK(server.mark_read("weights", client, found->version));
             });
         }
         server.until_waiting(3);
         auto weights = std::make_shared<int>(value);
         last_version = *server.publish("weights", weights, "get");
-        CHECK(server.wait_readers("weights", forever));
+        CHECK(server.wait(Until::read, "weights", forever));
         CHECK_EQ(server.publish("weights", weights).status(), Status::already_exists);
         CHECK_OK(server.withdraw("weights"));
         for (auto& reader : readers) {
@@ -245,14 +292,14 @@ TEST(absent_variable_is_an_error_and_creates_nothing) {
     Server server;
     CHECK_STATUS(server.mark_read("bias", A), Status::not_found);
     CHECK_ERROR_HAS("\"bias\"");
-    CHECK_EQ(server.wait_readers("bias", forever).status, Status::not_found);
+    CHECK_EQ(server.wait(Until::read, "bias", forever).status, Status::not_found);
     CHECK_STATUS(server.withdraw("bias"), Status::not_found);
     CHECK_EQ(server.publish("bias", std::make_shared<int>(), "sned").status(), Status::not_found);
     CHECK_EQ(server.wait_variable("bias", 0, 1ms).status(), Status::timeout);
-    CHECK_EQ(server.lookup("bias").status(), Status::not_found);
+    CHECK_EQ(server.variable("bias").status(), Status::not_found);
     CHECK(server.publish("bias", std::make_shared<int>()) &&
-          server.lookup("bias")->kind == nullptr);
-    CHECK_EQ(server.wait_readers("bias", no_wait).missing, (Ids{A, B, C}));
+          server.variable("bias")->phase == nullptr);
+    CHECK_EQ(server.wait(Until::read, "bias", no_wait).missing, (Ids{A, B, C}));
 }
 
 TEST(readers_are_a_set_for_each_version) {
@@ -264,11 +311,11 @@ TEST(readers_are_a_set_for_each_version) {
     CHECK_OK(server.mark_read("bias", A, old));
     CHECK_EQ(server.wait_variable("bias", old, no_wait).status(), Status::timeout);
     Told withdrawn, read;
-    CHECK(server.wait_readers_async("bias", forever, withdrawn.callback()));
+    CHECK(server.wait_async(Until::read, "bias", forever, withdrawn.callback()));
     CHECK_OK(server.withdraw_all());
-    CHECK(withdrawn.result().status == Status::removed && !server.lookup("scale"));
+    CHECK(withdrawn.result().status == Status::removed && !server.variable("scale"));
     CHECK(server.publish("bias", std::make_shared<int>()));
-    CHECK(server.wait_readers_async("bias", forever, read.callback()));
+    CHECK(server.wait_async(Until::read, "bias", forever, read.callback()));
     CHECK(server.mark_read("bias", A, old) == Status::ok &&
           server.mark_read("bias", B) == Status::ok);
     CHECK_OK(server.leave(C));
@@ -292,22 +339,20 @@ TEST(shutdown_ends_every_coordinator_wait) {
     long request = 0;
     CHECK(server->publish("bias", std::make_shared<int>()));
     Blocked waits[] = {
-        Blocked([&] { return server->wait_open("get", forever); }),
+        Blocked([&] { return server->wait(Until::open, "get", forever); }),
         Blocked([&] { return server->arrive("get", A, forever); }),
-        Blocked([&] { return server->wait_arrivals("get", forever); }),
+        Blocked([&] { return server->wait(Until::arrived, "get", forever); }),
         Blocked([&] { return server->dispatch("get", A, request, forever); }),
-        Blocked([&] { return server->wait_readers("bias", forever); }),
-        Blocked([&] { return server->wait_clients(4, forever); }),
-        Blocked([&] {
-            return Round{server->wait_variable("w", 0, forever).status(), 0, 0, false, {}};
-        }),
+        Blocked([&] { return server->wait(Until::read, "bias", forever); }),
+        Blocked([&] { return server->wait_members(4, forever); }),
+        Blocked([&] { return Round{server->wait_variable("w", 0, forever).status()}; }),
     };
     Told told;
     CHECK(server->dispatch_async("send", A, request, 1h, told.callback()));
     server->until_waiting(8);
     server->close();
     CHECK_STATUS(server->open("get"), Status::closed);
-    CHECK_EQ(server->wait_idle("get", forever).status, Status::closed);
+    CHECK_EQ(server->wait(Until::idle, "get", forever).status, Status::closed);
     server.reset();
     for (auto& wait : waits) {
         CHECK_EQ(wait.result().status, Status::closed);
@@ -318,10 +363,10 @@ TEST(shutdown_ends_every_coordinator_wait) {
 TEST(handler_may_destroy_the_coordinator) {
     std::optional<Coordinator> server(std::in_place, weir::Members{A});
     const auto context = std::make_shared<int>(8);
-    CHECK_OK(server->register_kind("quit", {false}, [&, context](MemberId, long& request) {
+    server->add_phase("quit", {false}, [&, context](MemberId, long& request) {
         server.reset();
         request = *context;
-    }));
+    });
     long request = 0;
     CHECK(server->dispatch("quit", A, request, forever));
     CHECK(request == 8 && context.use_count() == 1);
@@ -356,9 +401,9 @@ TEST(sync_loop_matches_serial_sum) {
     });
     for (long round = 1; round <= rounds; ++round) {
         for (const char* phase : {"send", "get"}) {
-            CHECK(server.open(phase) == Status::ok && server.wait_arrivals(phase, forever));
+            CHECK(server.open(phase) == Status::ok && server.wait(Until::arrived, phase, forever));
         }
-        CHECK(server.reset());
+        CHECK(server.next_round());
     }
     clients.join();
     CHECK(server.sum == serial.back() && server.take_departures() == 1);

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include <weir/barrier.hpp>
+#include <weir/coordinator.hpp>
 
 #include "harness.h"
 
@@ -18,6 +19,7 @@ using weir::no_wait;
 using weir::Round;
 using weir::Status;
 using weir::this_round;
+using weir::Until;
 using Ids = std::vector<MemberId>;
 
 constexpr MemberId A = 10, B = 20, C = 30, D = 40;

@@ -93,7 +93,8 @@ int run_server(Flags flags) {
     weir::GrpcServerOptions options;
     options.host = flags.text("--host", "127.0.0.1");
     options.port = flags.number<std::uint16_t>("--port", "0");
-    options.clients = weir::Members::first(flags.number<std::uint16_t>("--workers", "4"));
+    options.coordinator.members =
+        weir::Members::first(flags.number<std::uint16_t>("--workers", "4"));
     options.silence_limit = std::chrono::milliseconds(flags.number<int>("--silence-ms", "10000"));
     options.security = read_security(flags);
     const auto rounds = flags.number<std::uint64_t>("--rounds", "200");

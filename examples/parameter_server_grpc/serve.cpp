@@ -28,14 +28,14 @@ learning::Vector replay(const std::vector<Workers>& history) {
 class Trainer {
 public:
     explicit Trainer(weir::GrpcServerOptions options) : server_(std::move(options)) {
-        const weir::KindOptions one_at_a_time{true, 1};
-        const weir::KindOptions at_any_time{false};
-        rounds_.register_kind(send_phase, one_at_a_time, [this](auto id, weir::GrpcCall& call) {
+        const weir::PhaseOptions one_at_a_time{true, 1};
+        const weir::PhaseOptions at_any_time{false};
+        rounds_.add_phase(send_phase, one_at_a_time, [this](auto id, weir::GrpcCall& call) {
             gradients_[id] = from_bytes<learning::Vector>(call.request);
         });
-        rounds_.register_kind(
-            get_phase, {}, [this](auto, weir::GrpcCall& call) { call.reply = to_bytes(weights_); });
-        rounds_.register_kind(shard_request, at_any_time, [](auto id, weir::GrpcCall& call) {
+        rounds_.add_phase(get_phase, {},
+                          [this](auto, weir::GrpcCall& call) { call.reply = to_bytes(weights_); });
+        rounds_.add_phase(shard_request, at_any_time, [](auto id, weir::GrpcCall& call) {
             for (const learning::Example& example : learning::make_shard(id)) {
                 call.reply += to_bytes(example.features) + to_bytes(example.label ? 1.0 : 0.0);
             }
@@ -60,7 +60,7 @@ public:
         }
         weights_ = learning::descend(weights_, std::exchange(gradients_, {}));
         run_phase(get_phase);
-        return rounds_.reset() && rounds_.info().client_count > 0;
+        return rounds_.next_round() && rounds_.stats().members > 0;
     }
 
     bool report() const {
@@ -84,7 +84,8 @@ private:
     void run_phase(const char* phase) {
         rounds_.open(phase);
         for (;;) {
-            const weir::Round round = rounds_.wait_arrivals(phase, std::chrono::seconds(30));
+            const weir::Round round =
+                rounds_.wait(weir::Until::arrived, phase, std::chrono::seconds(30));
             if (round.status != weir::Status::timeout) break;
             for (const weir::MemberId id : round.missing) {
                 std::printf("round %" PRIu64 " waits for worker %" PRIu64 "\n", round.number, id);
@@ -92,7 +93,7 @@ private:
         }
         // A worker that was evicted just now may still have a handler running.
         rounds_.close_phase();
-        (void)rounds_.wait_idle(phase, weir::forever);
+        (void)rounds_.wait(weir::Until::idle, phase, weir::forever);
     }
 
     // No lock: "send" handlers run one at a time, "get" handlers only read, and the server writes

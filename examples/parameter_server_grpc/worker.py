@@ -45,7 +45,7 @@ class Session:
         self.key = os.urandom(32)
         self.sequence = itertools.count(1)
         self.is_over = threading.Event()
-        reply = send(self.stub.Join, pb.JoinRequest(session=self.key, client=client))
+        reply = send(self.stub.Join, pb.JoinRequest(session=self.key, member=client))
         self.first_round: int = reply.round
         interval = reply.admission.heartbeat_interval_ms / 1000
         self.heart = threading.Thread(target=self.beat, args=[interval], daemon=True)
@@ -58,8 +58,8 @@ class Session:
             self.stub.Heartbeat.future(request, timeout=interval).exception()
 
     def request(self, method: str, **fields: Any) -> bytes:
-        ticket = pb.Ticket(session=self.key, sequence=next(self.sequence))
-        request = getattr(pb, f"{method}Request")(ticket=ticket, **fields)
+        request_id = pb.RequestId(session=self.key, sequence=next(self.sequence))
+        request = getattr(pb, f"{method}Request")(id=request_id, **fields)
         return bytes(send(getattr(self.stub, method), request).body)
 
     def close(self) -> None:
@@ -84,14 +84,14 @@ def gradient(weights: list[float], shard: list[tuple[float, ...]]) -> list[float
 def train(session: Session) -> Iterator[int]:
     """Yields in the middle of each round, when the gradient is sent and the others wait."""
     first = session.first_round
-    shard = list(EXAMPLE.iter_unpack(session.request("Call", kind="shard")))
+    shard = list(EXAMPLE.iter_unpack(session.request("Call", phase="shard")))
     rounds, *weights = PLAN.unpack(session.request("Read", name="plan", after_version=first - 1))
     for number in range(first, first + rounds):
         body = VECTOR.pack(*gradient(weights, shard))
-        session.request("Call", kind="send", round=number, body=body)
+        session.request("Call", phase="send", round=number, body=body)
         yield number
         session.request("Arrive", phase="send", round=number)
-        weights = list(VECTOR.unpack(session.request("Call", kind="get", round=number)))
+        weights = list(VECTOR.unpack(session.request("Call", phase="get", round=number)))
         session.request("Arrive", phase="get", round=number)
 
 

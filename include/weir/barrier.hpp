@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <string>
 #include <utility>
 
 #include "round.hpp"
@@ -11,25 +12,24 @@
 namespace weir {
 
 struct BarrierOptions {
-    Members members;
+    std::string name{};
+    Members members{};
     Timeout round_limit = forever;
     bool evict_missing = false;
     /// Runs once for each complete round, before anybody is released. It has nobody to report to,
     /// so an exception that it throws is discarded.
-    std::function<void(const Round&)> on_complete;
+    std::function<void(const Round&)> on_complete{};
 };
 
 class Barrier : public detail::Owner<weir_barrier, weir_barrier_destroy> {
 public:
     /// Members 0 to `member_count - 1`, with no time limit.
     explicit Barrier(std::size_t member_count)
-        : Barrier(BarrierOptions{Members::first(member_count), forever, false, {}}) {}
+        : Barrier(BarrierOptions{"", Members::first(member_count)}) {}
 
     explicit Barrier(BarrierOptions options) {
         using Step = decltype(options.on_complete);
-        weir_barrier_options raw = WEIR_INIT(weir_barrier_options);
-        raw.member_count = options.members.count();
-        raw.members = options.members.ids();
+        auto raw = detail::with_members<weir_barrier_options>(options);
         raw.round_limit_ns = detail::round_limit_ns(options.round_limit);
         raw.evict_missing = options.evict_missing;
         if (options.on_complete) {
@@ -60,7 +60,7 @@ public:
     }
 
     template <class Done>
-    Result<WaitId> wait_async(MemberId member, std::uint64_t round, Timeout timeout, Done done) {
+    Result<Ticket> wait_async(MemberId member, std::uint64_t round, Timeout timeout, Done done) {
         return detail::start_round_wait(std::move(done), weir_barrier_wait_async, handle(), member,
                                         round, timeout.ns());
     }
@@ -74,10 +74,10 @@ public:
                                       timeout.ns());
     }
 
-    Status cancel(WaitId wait) { return detail::check(weir_barrier_cancel(handle(), wait)); }
+    Status cancel(Ticket ticket) { return detail::check(weir_barrier_cancel(handle(), ticket)); }
 
-    weir_barrier_info info() const {
-        return detail::ask_info<weir_barrier_info>(weir_barrier_get_info, handle());
+    weir_barrier_stats stats() const {
+        return detail::filled<weir_barrier_stats>(weir_barrier_get_stats, handle());
     }
 
     void close() { detail::require(weir_barrier_close(handle())); }

@@ -4,6 +4,7 @@
 
 #include <chrono>
 #include <cstdint>
+#include <string>
 #include <utility>
 
 #include "round.hpp"
@@ -13,7 +14,8 @@ namespace weir {
 enum class RoundKind : weir_round_kind { receive = WEIR_ROUND_RECEIVE, send = WEIR_ROUND_SEND };
 
 struct MonitorOptions {
-    Members workers;
+    std::string name{};
+    Members members{};
     RoundKind first_kind = RoundKind::receive;
     Timeout round_limit = std::chrono::seconds(120);
     bool evict_missing = false;
@@ -22,41 +24,39 @@ struct MonitorOptions {
 class Monitor : public detail::Owner<weir_monitor, weir_monitor_destroy> {
 public:
     explicit Monitor(const MonitorOptions& options) {
-        weir_monitor_options raw = WEIR_INIT(weir_monitor_options);
-        raw.worker_count = options.workers.count();
-        raw.workers = options.workers.ids();
+        auto raw = detail::with_members<weir_monitor_options>(options);
         raw.first_kind = code(options.first_kind);
         raw.round_limit_ns = detail::round_limit_ns(options.round_limit);
         raw.evict_missing = options.evict_missing;
         create(weir_monitor_create, &raw);
     }
 
-    /// Gives the earliest round in which the worker can count.
-    Result<std::uint64_t> join(MemberId worker) {
-        return detail::ask_number(weir_monitor_join, handle(), worker);
+    /// Gives the earliest round in which the member can count.
+    Result<std::uint64_t> join(MemberId member) {
+        return detail::ask_number(weir_monitor_join, handle(), member);
     }
 
-    Status leave(MemberId worker) { return detail::check(weir_monitor_leave(handle(), worker)); }
+    Status leave(MemberId member) { return detail::check(weir_monitor_leave(handle(), member)); }
 
-    Status reset(const Members& workers, RoundKind first_kind = RoundKind::receive) {
+    Status reset(const Members& members, RoundKind first_kind = RoundKind::receive) {
         return detail::check(
-            weir_monitor_reset(handle(), workers.ids(), workers.count(), code(first_kind)));
+            weir_monitor_reset(handle(), members.ids(), members.count(), code(first_kind)));
     }
 
-    Round arrive(MemberId worker, RoundKind kind, Timeout timeout) {
-        return arrive(worker, kind, this_round, timeout);
+    Round arrive_and_wait(RoundKind kind, MemberId member, Timeout timeout) {
+        return arrive_and_wait(kind, member, this_round, timeout);
     }
 
-    Round arrive(MemberId worker, RoundKind kind, std::uint64_t round, Timeout timeout) {
-        return detail::wait_for_round(weir_monitor_arrive, handle(), worker, code(kind), round,
-                                      timeout.ns());
+    Round arrive_and_wait(RoundKind kind, MemberId member, std::uint64_t round, Timeout timeout) {
+        return detail::wait_for_round(weir_monitor_arrive_and_wait, handle(), code(kind), member,
+                                      round, timeout.ns());
     }
 
     template <class Done>
-    Result<WaitId> arrive_async(MemberId worker, RoundKind kind, std::uint64_t round,
-                                Timeout timeout, Done done) {
-        return detail::start_round_wait(std::move(done), weir_monitor_arrive_async, handle(),
-                                        worker, code(kind), round, timeout.ns());
+    Result<Ticket> arrive_and_wait_async(RoundKind kind, MemberId member, std::uint64_t round,
+                                         Timeout timeout, Done done) {
+        return detail::start_round_wait(std::move(done), weir_monitor_arrive_and_wait_async,
+                                        handle(), code(kind), member, round, timeout.ns());
     }
 
     Round wait_ready(Timeout timeout) {
@@ -64,7 +64,7 @@ public:
     }
 
     template <class Done>
-    Result<WaitId> wait_ready_async(Timeout timeout, Done done) {
+    Result<Ticket> wait_ready_async(Timeout timeout, Done done) {
         return detail::start_round_wait(std::move(done), weir_monitor_wait_ready_async, handle(),
                                         timeout.ns());
     }
@@ -73,10 +73,10 @@ public:
         return detail::check(weir_monitor_signal(handle(), round));
     }
 
-    Status cancel(WaitId wait) { return detail::check(weir_monitor_cancel(handle(), wait)); }
+    Status cancel(Ticket ticket) { return detail::check(weir_monitor_cancel(handle(), ticket)); }
 
-    weir_monitor_info info() const {
-        return detail::ask_info<weir_monitor_info>(weir_monitor_get_info, handle());
+    weir_monitor_stats stats() const {
+        return detail::filled<weir_monitor_stats>(weir_monitor_get_stats, handle());
     }
 
     void close() { detail::require(weir_monitor_close(handle())); }

@@ -2,7 +2,7 @@
 // What the barrier, the coordinator and the monitor share: members, rounds and callback waits.
 //
 // A `done` argument is any callable that takes the blocking form's result. It runs exactly once if
-// the call gives a WaitId, else never. An exception that it throws is discarded.
+// the call gives a Ticket, else never. An exception that it throws is discarded.
 #pragma once
 
 #include <cstddef>
@@ -17,7 +17,6 @@
 namespace weir {
 
 using MemberId = weir_member_id;
-using WaitId = weir_wait_id;
 
 inline constexpr MemberId no_member = WEIR_NO_MEMBER;
 inline constexpr std::uint64_t this_round = WEIR_THIS_ROUND;
@@ -37,10 +36,7 @@ public:
 
     const MemberId* ids() const noexcept { return ids_.empty() ? nullptr : ids_.data(); }
 
-    /// A count too large for the C field stays too large for Weir.
-    std::uint32_t count() const noexcept {
-        return count_ < UINT32_MAX ? static_cast<std::uint32_t>(count_) : UINT32_MAX;
-    }
+    std::size_t count() const noexcept { return count_; }
 
 private:
     std::vector<MemberId> ids_;
@@ -53,7 +49,9 @@ struct [[nodiscard]] Round {
     std::uint64_t number = 0;
     std::size_t member_count = 0;
     bool membership_changed = false;
-    std::vector<MemberId> missing;
+    std::vector<MemberId> missing{};
+    /// How many more are missing than a member's own timeout lists.
+    std::size_t unlisted_count = 0;
 
     explicit operator bool() const noexcept { return status == Status::ok; }
 };
@@ -61,8 +59,12 @@ struct [[nodiscard]] Round {
 namespace detail {
 
 inline Round to_round(Status status, const weir_round& round) {
-    return {status, round.number, round.member_count, round.membership_changed != 0,
-            std::vector<MemberId>(round.missing, round.missing + round.missing_count)};
+    return {status,
+            round.number,
+            round.member_count,
+            round.membership_changed != 0,
+            std::vector<MemberId>(round.missing, round.missing + round.missing_count),
+            round.unlisted_count};
 }
 
 /// Calls a blocking C function with `arguments` and a place for its round.
@@ -82,16 +84,19 @@ Result<std::uint64_t> ask_number(Call call, Arguments... arguments) {
     return number;
 }
 
-template <class Info, class Call, class Handle>
-Info ask_info(Call call, Handle* handle) {
-    Info info = WEIR_INIT(Info);
-    require(call(handle, &info));
-    return info;
+/// The C options, with the fields that all three objects have. They point into `options`.
+template <class Raw, class Options>
+Raw with_members(const Options& options) {
+    Raw raw = WEIR_INIT(Raw);
+    raw.name = options.name.c_str();
+    raw.members = options.members.ids();
+    raw.member_count = options.members.count();
+    return raw;
 }
 
 /// Starts a callback form, whose C result `Convert` turns into the argument of `done`.
 template <class Raw, auto Convert, class Done, class Call, class... Arguments>
-Result<WaitId> start_wait(Done done, Call call, Arguments... arguments) {
+Result<Ticket> start_wait(Done done, Call call, Arguments... arguments) {
     auto kept = std::make_unique<Done>(std::move(done));
     const auto complete = [](void* context, weir_status status, const Raw* raw) noexcept {
         const std::unique_ptr<Done> owned(static_cast<Done*>(context));
@@ -103,7 +108,7 @@ Result<WaitId> start_wait(Done done, Call call, Arguments... arguments) {
 }
 
 template <class Done, class Call, class... Arguments>
-Result<WaitId> start_round_wait(Done done, Call call, Arguments... arguments) {
+Result<Ticket> start_round_wait(Done done, Call call, Arguments... arguments) {
     return start_wait<weir_round, to_round>(std::move(done), call, arguments...);
 }
 

@@ -105,10 +105,10 @@ void change_members(Barrier& barrier) {
 }
 
 void check_counts(Barrier& barrier) {
-    auto info = WEIR_INIT(weir_barrier_info);
-    CALL(weir_barrier_get_info(barrier.handle, &info));
-    CHECK(info.arrived_count <= info.member_count, "only members arrive");
-    CHECK(info.member_count + info.joiner_count <= member_ids, "a member counts once");
+    auto stats = WEIR_INIT(weir_barrier_stats);
+    CALL(weir_barrier_get_stats(barrier.handle, &stats));
+    CHECK(stats.arrived <= stats.members, "only members arrive");
+    CHECK(stats.members + stats.joiners <= member_ids, "a member counts once");
 }
 
 void cancel(Barrier& barrier) {

@@ -53,17 +53,17 @@ weir_status handle_request(void* context, weir_member_id /*client*/, void* reque
 Coordinator* make_coordinator() {
     auto* coordinator = new Coordinator;
     auto options = WEIR_INIT(weir_coordinator_options);
-    options.client_count = pick(member_ids + 1);
+    options.member_count = pick(member_ids + 1);
     CALL(weir_coordinator_create(&options, &coordinator->handle));
     for (const char* phase : phases) {
         auto* record = new RequestKind;
-        auto kind = WEIR_INIT(weir_request_kind);
+        auto kind = WEIR_INIT(weir_phase_options);
         kind.name = phase;
         kind.gated = !one_in(3);
         kind.max_running = record->max_running = pick(3);
         kind.handler = handle_request;
         set_context(kind, *record);
-        CALL(weir_coordinator_register(coordinator->handle, &kind));
+        CALL(weir_coordinator_add_phase(coordinator->handle, &kind));
     }
     return coordinator;
 }
@@ -100,22 +100,26 @@ void watch(Coordinator& coordinator) {
     const std::size_t clients = pick(member_ids + 1);
     switch (pick(5)) {
         case 0:
-            return START_WAIT(coordinator, {}, weir_coordinator_wait_open, handle, phase);
+            return START_WAIT(coordinator, {}, weir_coordinator_wait, handle, WEIR_UNTIL_OPEN,
+                              phase);
         case 1:
-            return START_WAIT(coordinator, {}, weir_coordinator_wait_arrivals, handle, phase);
+            return START_WAIT(coordinator, {}, weir_coordinator_wait, handle, WEIR_UNTIL_ARRIVED,
+                              phase);
         case 2:
-            return START_WAIT(coordinator, {}, weir_coordinator_wait_idle, handle, phase);
+            return START_WAIT(coordinator, {}, weir_coordinator_wait, handle, WEIR_UNTIL_IDLE,
+                              phase);
         case 3:
-            return START_WAIT(coordinator, {}, weir_coordinator_wait_clients, handle, clients);
+            return START_WAIT(coordinator, {}, weir_coordinator_wait_members, handle, clients);
         default:
-            return START_WAIT(coordinator, {}, weir_coordinator_wait_readers, handle, variable);
+            return START_WAIT(coordinator, {}, weir_coordinator_wait, handle, WEIR_UNTIL_READ,
+                              variable);
     }
 }
 
 void publish(Coordinator& coordinator) {
     auto options = WEIR_INIT(weir_variable_options);
     options.name = pick_variable();
-    options.kind = one_in(2) ? pick_phase() : nullptr;
+    options.phase = one_in(2) ? pick_phase() : nullptr;
     set_context(options, *new Duty(Kind::context));
     CALL_ON_ROUNDS(weir_coordinator_publish(coordinator.handle, &options, nullptr));
 }
@@ -152,7 +156,7 @@ void use_variable(Coordinator& coordinator) {
             CALL_ON_ROUNDS(weir_coordinator_withdraw(handle, pick_variable()));
             break;
         case 2:
-            CALL_ON_ROUNDS(weir_coordinator_lookup(handle, pick_variable(), &variable));
+            CALL_ON_ROUNDS(weir_coordinator_get_variable(handle, pick_variable(), &variable));
             break;
         default:
             CALL_ON_ROUNDS(
@@ -165,7 +169,7 @@ void open_phase(Coordinator& coordinator) {
 }
 
 void reset(Coordinator& coordinator) {
-    CALL_ON_ROUNDS(weir_coordinator_reset(coordinator.handle, nullptr));
+    CALL_ON_ROUNDS(weir_coordinator_next_round(coordinator.handle, nullptr));
 }
 
 void change_clients(Coordinator& coordinator) {

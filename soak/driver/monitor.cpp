@@ -21,7 +21,7 @@ Slots<Monitor, 2> monitors;
 Monitor* make_monitor() {
     auto* monitor = new Monitor;
     auto options = WEIR_INIT(weir_monitor_options);
-    options.worker_count = between(1, member_ids);
+    options.member_count = between(1, member_ids);
     options.round_limit_ns = one_of({WEIR_FOREVER, WEIR_FOREVER, WEIR_US(60), WEIR_MS(1)});
     options.evict_missing = options.round_limit_ns != WEIR_FOREVER && one_in(3);
     options.first_kind = pick(2);
@@ -29,18 +29,18 @@ Monitor* make_monitor() {
     return monitor;
 }
 
-weir_monitor_info checked_info(Monitor& monitor) {
-    auto info = WEIR_INIT(weir_monitor_info);
-    CALL(weir_monitor_get_info(monitor.handle, &info));
-    CHECK(!info.ready || info.kind == WEIR_ROUND_SEND, "an update is due only after a send");
-    CHECK(info.worker_count + info.joiner_count <= member_ids, "a worker counts once");
-    return info;
+weir_monitor_stats checked_stats(Monitor& monitor) {
+    auto stats = WEIR_INIT(weir_monitor_stats);
+    CALL(weir_monitor_get_stats(monitor.handle, &stats));
+    CHECK(!stats.ready || stats.kind == WEIR_ROUND_SEND, "an update is due only after a send");
+    CHECK(stats.members + stats.joiners <= member_ids, "a worker counts once");
+    return stats;
 }
 
 void arrive(Monitor& monitor) {
     weir_monitor* handle = monitor.handle;
     const weir_member_id worker = pick(member_ids);
-    const weir_round_kind kind = one_in(4) ? pick(2) : checked_info(monitor).kind;
+    const weir_round_kind kind = one_in(4) ? pick(2) : checked_stats(monitor).kind;
     const std::uint64_t round = monitor.pick_round();
     const auto judge = [&monitor, kind, round](weir_status status, const weir_round& result) {
         monitor.check_agreement(status, result.number);
@@ -49,7 +49,7 @@ void arrive(Monitor& monitor) {
                   "a send round waits for the server's signal");
         }
     };
-    START_WAIT(monitor, judge, weir_monitor_arrive, handle, worker, kind, round);
+    START_WAIT(monitor, judge, weir_monitor_arrive_and_wait, handle, kind, worker, round);
 }
 
 void wait_ready(Monitor& monitor) {
@@ -58,13 +58,13 @@ void wait_ready(Monitor& monitor) {
 }
 
 void signal_if_due(Monitor& monitor) {
-    const weir_monitor_info info = checked_info(monitor);
-    if (!info.ready) return;
+    const weir_monitor_stats stats = checked_stats(monitor);
+    if (!stats.ready) return;
     std::uint64_t last = monitor.last_signalled.load(relaxed);
-    while (last < info.round &&
-           !monitor.last_signalled.compare_exchange_weak(last, info.round, relaxed)) {
+    while (last < stats.round &&
+           !monitor.last_signalled.compare_exchange_weak(last, stats.round, relaxed)) {
     }
-    CALL_ON_ROUNDS(weir_monitor_signal(monitor.handle, info.round));
+    CALL_ON_ROUNDS(weir_monitor_signal(monitor.handle, stats.round));
 }
 
 void change_workers(Monitor& monitor) {
@@ -89,7 +89,7 @@ void finish() {
         }
         eventually("a monitor's waits to end once all have left", [&] {
             signal_if_due(monitor);
-            return monitor.waiting_threads == 0 && checked_info(monitor).waiting_count == 0;
+            return monitor.waiting_threads == 0 && checked_stats(monitor).waiting_count == 0;
         });
     });
     monitors.retire_all();

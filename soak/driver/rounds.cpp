@@ -33,7 +33,7 @@ void Wait::start(Rounds& object, const Blocking& blocking, const Async& async, c
         maybe_reenter();
         ended.settle(status, *round);
     };
-    weir_wait_id id = 0;
+    weir_ticket id = 0;
     const weir_status status = async(pick_async_timeout(), done, wait, &id);
     if (status != WEIR_OK) return wait->settle(status, WEIR_INIT(weir_round));
     object.latest_wait.store(id, relaxed);

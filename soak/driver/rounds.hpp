@@ -17,12 +17,12 @@ constexpr unsigned member_ids = 4;
 struct Rounds : Object {
     /// The latest that the host has heard of.
     std::atomic<std::uint64_t> round{1};
-    std::atomic<weir_wait_id> latest_wait{1};
+    std::atomic<weir_ticket> latest_wait{1};
     std::atomic<int> waiting_threads{0};
 
     /// Mostly the running round; else one near it, by number.
     std::uint64_t pick_round() const;
-    weir_wait_id pick_wait() const { return latest_wait.load(relaxed) - pick(2); }
+    weir_ticket pick_wait() const { return latest_wait.load(relaxed) - pick(2); }
     /// Fails if another wait for the same round had the opposite verdict.
     void check_agreement(weir_status status, std::uint64_t number);
 
@@ -35,7 +35,7 @@ class Wait : public Duty {
 public:
     using Judge = std::function<void(weir_status, const weir_round&)>;
     using Blocking = std::function<weir_status(std::int64_t timeout, weir_round*)>;
-    using Async = std::function<weir_status(std::int64_t, weir_round_fn, void*, weir_wait_id*)>;
+    using Async = std::function<weir_status(std::int64_t, weir_round_fn, void*, weir_ticket*)>;
 
     /// Waits in a random way: briefly, by callback, or for ever on another thread.
     static void start(Rounds& object, const Blocking& blocking, const Async& async,

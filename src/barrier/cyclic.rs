@@ -3,37 +3,44 @@
 //! Blocked members are not in the hub's list of waits, since they all wait for the same thing: they
 //! watch the news in the `Lane`.
 
-use super::hub::{Callback, Hub, Rules};
+use super::cores::Cores;
+use super::hub::{Callback, Hub, Rules, timed_out};
 use super::lane::{Lane, News, SEATS};
-use super::roster::{Census, Roster};
+use super::report::{Families, Figures, Stats, families};
+use super::roster::Roster;
 use super::rounds::{Limit, Rounds};
-use super::waits::{Next, WaitId, Waits, Want};
+use super::topic::Topic;
+use super::waits::{Next, WaitId, Waits, Want, times_of};
 use super::{MemberId, Round, Verdict, callbacks};
 use crate::bail;
 use crate::error::{Result, Status};
-use crate::sync::{Arc, Event, Instant, Patience, Spin, Timeout, Weak, core_count};
+use crate::observe::{self, Listing, Metric, Metrics, Source, trace};
+use crate::sync::{Advice, Arc, Instant, Patience, Spin, Timeout, Weak};
 
 const PLAIN: News = 1;
 const NOTABLE: News = 2;
 
+const FAMILIES: Families = families!("barrier");
+
 /// Runs once for each complete round, before anybody is released.
 pub type Step = Box<dyn Fn(&Round) + Send + Sync>;
 
+/// A call that can end a wait needs a reference of its own, since the waiter may destroy the handle.
 #[derive(Clone)]
 pub struct Barrier(Arc<Shared>);
 
 struct Shared {
     lane: Arc<Lane>,
     hub: Hub<State>,
-    event: Event,
     patience: Patience,
     step: Option<Step>,
-    core_count: usize,
+    cores: Arc<Cores>,
 }
 
 struct State {
     rounds: Rounds,
     lane: Arc<Lane>,
+    cores: Arc<Cores>,
     news: News,
     published: News,
     /// A step and a time limit need the lock in every round.
@@ -54,11 +61,18 @@ enum Standing {
 }
 
 impl Barrier {
-    pub fn new(members: &[MemberId], limit: Limit, step: Option<Step>) -> Result<Self> {
-        let lane = Arc::<Lane>::default();
+    pub fn new(
+        name: Option<&str>,
+        members: &[MemberId],
+        limit: Limit,
+        step: Option<Step>,
+    ) -> Result<Self> {
+        let listing = Arc::new(Listing::new("barrier", name));
+        let (lane, cores) = (Arc::<Lane>::default(), Arc::new(Cores::new()));
         let state = State {
-            rounds: Rounds::new(Roster::new(members)?, limit),
+            rounds: Rounds::new(Roster::new(members, &listing)?, limit),
             lane: lane.clone(),
+            cores: cores.clone(),
             news: 0,
             published: 0,
             may_use_lane: step.is_none() && limit.time == Timeout::FOREVER,
@@ -66,18 +80,19 @@ impl Barrier {
             is_lane_open: false,
         };
         limit.start_timer()?;
-        Ok(Self(Arc::new_cyclic(|weak: Weak<Shared>| Shared {
+        let shared = Arc::new_cyclic(|weak: Weak<Shared>| Shared {
             lane,
-            core_count: core_count(),
-            hub: Hub::new(state, move || {
+            cores,
+            hub: Hub::new(state, listing, move || {
                 if let Some(shared) = weak.upgrade() {
                     Self(shared).expire(Instant::now());
                 }
             }),
-            event: Event::default(),
             patience: Patience::new(),
             step,
-        })))
+        });
+        shared.hub.listing.publish(&shared);
+        Ok(Self(shared))
     }
 
     pub fn join(&self, member: MemberId) -> Result<u64> {
@@ -86,9 +101,10 @@ impl Barrier {
 
     pub fn leave(&self, member: MemberId) -> Result<()> {
         self.update(|state, waits| {
+            state.collect_lateness();
             if let Some(round) = state.rounds.leave(member)? {
                 state.announce(NOTABLE);
-                waits.end_member(member, |&awaited| awaited == round);
+                waits.end_member(member, &|awaited| *awaited == Topic::Round(round));
             }
             if let Some(verdict) = state.rounds.desertion() {
                 state.finish(&verdict, waits);
@@ -109,11 +125,14 @@ impl Barrier {
         round: Option<u64>,
         timeout: Timeout,
     ) -> Verdict {
-        let Some(arrival) = self.0.lane.arrive(member, round) else {
+        // A trace is written under the lock.
+        let in_lane = if trace::is_on() { None } else { self.0.lane.arrive(member, round) };
+        let Some(arrival) = in_lane else {
             return self.arrive_locked_and_wait(member, round, timeout);
         };
         if arrival.was_last {
-            self.0.event.notify_all();
+            self.0.hub.news.notify_all();
+            self.0.cores.pass(&arrival.round);
             return Verdict::success(arrival.round);
         }
         let (round, news) = (arrival.round.number, arrival.news);
@@ -145,7 +164,7 @@ impl Barrier {
                 self.block(member, round, standing, timeout)
             }
             // An onlooker holds no round up, so any number of them could pass before it looks.
-            _ => self.0.hub.wait(timeout, |state| state.want(member, round)),
+            _ => self.0.hub.wait(timeout, &|state| state.want(member, round)),
         }
     }
 
@@ -155,22 +174,34 @@ impl Barrier {
         round: Option<u64>,
         callback: Callback,
     ) -> Result<()> {
-        self.0.hub.wait_async(callback, |state| state.want(member, round))
+        self.0.hub.wait_async(callback, &|state| state.want(member, round))
     }
 
     pub fn cancel(&self, wait: WaitId) -> Result<()> {
         self.0.hub.cancel(wait)
     }
 
-    pub fn census(&self) -> Census {
-        self.0.hub.read(|state, _| state.rounds.census())
+    pub fn stats(&self) -> Stats {
+        let mut stats = self.0.hub.update(|state, waits| {
+            state.collect_lateness();
+            Stats::new(state.rounds.census(), waits)
+        });
+        self.0.cores.add_wait_times_to(&mut stats.wait_times);
+        stats
+    }
+
+    /// For when the host lets go.
+    pub fn retire(&self) {
+        self.0.hub.listing.withdraw();
+        self.close();
     }
 
     pub fn close(&self) {
         self.update(|state, waits| {
             state.rounds.is_closed = true;
             state.announce(NOTABLE);
-            waits.end_if(&Status::Closed.into(), |&round| !state.is_sealed(round));
+            let sealed = state.rounds.sealed().map(|round| Topic::Round(round.number));
+            waits.end_if(&Status::Closed.into(), &|topic| Some(topic) != sealed.as_ref());
         });
     }
 
@@ -184,44 +215,44 @@ impl Barrier {
     }
 
     #[inline(always)]
-    fn block(
-        &self,
-        member: MemberId,
-        round: u64,
-        mut standing: Standing,
-        timeout: Timeout,
-    ) -> Verdict {
-        let deadline = timeout.deadline();
-        loop {
-            let (news, if_plain) = match standing {
-                Standing::Ended(verdict) => return verdict,
-                Standing::Waiting { news, if_plain } => (news, if_plain),
-            };
-            let latest = self.wait_for_news(news, if_plain.member_count, deadline);
+    fn block(&self, member: MemberId, round: u64, standing: Standing, timeout: Timeout) -> Verdict {
+        let (mut news, mut if_plain) = match standing {
+            Standing::Ended(verdict) => return verdict,
+            Standing::Waiting { news, if_plain } => (news, if_plain),
+        };
+        let since = Instant::now();
+        let deadline = if timeout.waits() { since.after(timeout) } else { Instant::ZERO };
+        let mut advice = self.0.cores.arrive(&if_plain, since);
+        let verdict = loop {
+            let latest = self.wait_for_news(news, advice, deadline);
             if latest == news.wrapping_add(PLAIN) && if_plain.number == round {
-                return Verdict::success(if_plain);
+                break Verdict::success(if_plain);
             }
-            standing = self.look_again(member, round, deadline);
-        }
+            (news, if_plain, advice) = match self.look_again(member, round, deadline) {
+                Standing::Ended(verdict) => break verdict,
+                Standing::Waiting { news, if_plain } => (news, if_plain, Advice::Yield),
+            };
+        };
+        self.0.cores.note_wait(Instant::now().since(since));
+        verdict
     }
 
     #[inline(always)]
-    fn wait_for_news(&self, known: News, member_count: usize, deadline: Instant) -> News {
-        let Shared { lane, patience, event, core_count, .. } = &*self.0;
-        let mut latest = known;
+    fn wait_for_news(&self, known: News, advice: Advice, deadline: Instant) -> News {
+        let Shared { lane, patience, hub, .. } = &*self.0;
+        let mut latest = lane.news();
+        if latest != known || deadline == Instant::ZERO {
+            return latest;
+        }
         let ready = &mut || {
             latest = lane.news();
             latest != known
         };
-        if deadline == Instant::ZERO {
-            return lane.news();
-        }
         callbacks::catch_up();
-        // With more members than cores, the one that is due may well need this core.
-        let _ = (member_count <= *core_count && patience.spin(Spin::KEEN, ready))
+        let _ = (advice == Advice::Spin && patience.spin(Spin::KEEN, ready))
             || ready()
-            || patience.give_way(deadline, ready, || false)
-            || event.sleep_until(deadline, ready);
+            || (advice != Advice::Sleep && patience.give_way(deadline, ready, || false))
+            || hub.news.sleep_until(deadline, ready);
         latest
     }
 
@@ -229,7 +260,7 @@ impl Barrier {
     fn look_again(&self, member: MemberId, round: u64, deadline: Instant) -> Standing {
         self.0.hub.read(|state, _| match state.standing(member, round) {
             Standing::Waiting { .. } if deadline.has_passed() => {
-                Standing::Ended(Verdict::failure(Status::Timeout, state.progress(&round)))
+                Standing::Ended(timed_out(state, &Topic::Round(round), Some(member)))
             }
             standing => standing,
         })
@@ -237,7 +268,7 @@ impl Barrier {
 
     /// Applies a change, and then ends every round that is complete.
     #[inline(always)]
-    fn update<T>(&self, change: impl FnOnce(&mut State, &mut Waits<u64>) -> T) -> T {
+    fn update<T>(&self, change: impl FnOnce(&mut State, &mut Waits) -> T) -> T {
         let (result, sealed) = self.change(change);
         if let Some(round) = sealed {
             self.run_steps(round);
@@ -255,27 +286,25 @@ impl Barrier {
 
     /// Also returns the round that this thread has sealed, and must run the step for.
     #[inline(always)]
-    fn change<T>(
-        &self,
-        change: impl FnOnce(&mut State, &mut Waits<u64>) -> T,
-    ) -> (T, Option<Round>) {
-        let shared = &*self.0;
-        let locked = |state: &mut State, waits: &mut Waits<u64>| {
-            let old_news = state.news;
-            let result = change(state, waits);
-            let mut sealed = state.rounds.seal();
-            while let Some(round) = sealed.take_if(|_| shared.step.is_none()) {
-                state.finish(&Verdict::success(round), waits);
-                sealed = state.rounds.seal();
-            }
-            (result, sealed, state.news != old_news)
-        };
-        let (result, sealed, _) = shared.hub.update_and(locked, |&(.., is_news)| {
-            if is_news {
-                shared.event.notify_all();
-            }
+    fn change<T>(&self, change: impl FnOnce(&mut State, &mut Waits) -> T) -> (T, Option<Round>) {
+        self.0.hub.update(|state, waits| {
+            (change(state, waits), state.end_complete_rounds(self.0.step.is_some(), waits))
+        })
+    }
+}
+
+impl Source for Shared {
+    fn metrics(&self, metrics: &mut Metrics) {
+        let mut figures = self.hub.update(|state, waits| {
+            state.collect_lateness();
+            Figures::new(state.rounds.census(), &state.rounds.roster, waits)
         });
-        (result, sealed)
+        self.cores.add_wait_times_to(times_of(&mut figures.wait_times, Topic::Round(0).label()));
+        figures.write(&FAMILIES, metrics);
+    }
+
+    fn state(&self, out: &mut observe::State) {
+        self.hub.describe(out, |state, out| state.rounds.describe("", "its completion step", out));
     }
 }
 
@@ -284,15 +313,40 @@ impl State {
         self.news = self.news.wrapping_add(news);
     }
 
-    #[inline(always)]
-    fn finish(&mut self, verdict: &Verdict, waits: &mut Waits<u64>) {
+    /// A round that needs its step is only sealed, and returned.
+    fn end_complete_rounds(&mut self, has_step: bool, waits: &mut Waits) -> Option<Round> {
+        loop {
+            let round = self.rounds.seal()?;
+            if has_step {
+                return Some(round);
+            }
+            self.finish(&Verdict::success(round), waits);
+        }
+    }
+
+    fn collect_lateness(&mut self) {
+        let roster = &mut self.rounds.roster;
+        self.lane.take_lateness(|member, times, round| roster.note_last(member, times, round));
+    }
+
+    fn finish(&mut self, verdict: &Verdict, waits: &mut Waits) {
         let news = if self.rounds.finish(verdict) { NOTABLE } else { PLAIN };
         self.announce(news);
         self.rounds.admit();
-        waits.end_topic(&verdict.round.number, verdict);
+        waits.end_topic(&Topic::Round(verdict.round.number), verdict);
         if self.rounds.roster.is_empty() {
-            waits.end_if(&Status::NoMembers.into(), |_| true);
+            waits.end_if(&Status::NoMembers.into(), &|_| true);
         }
+    }
+
+    /// True if there was news.
+    #[inline]
+    fn publish(&mut self) -> bool {
+        let is_news = std::mem::replace(&mut self.published, self.news) != self.news;
+        if is_news || self.is_lane_open {
+            self.lane.publish(self.news, self.is_lane_open.then(|| self.rounds.roster.round()));
+        }
+        is_news
     }
 
     fn is_sealed(&self, round: u64) -> bool {
@@ -300,15 +354,15 @@ impl State {
     }
 
     /// Only an onlooker may leave the round unnamed: that of a member may have ended just now.
-    fn want(&self, member: Option<MemberId>, round: Option<u64>) -> Result<Want<u64>> {
-        let topic = match (member, round) {
+    fn want(&self, member: Option<MemberId>, round: Option<u64>) -> Result<Want> {
+        let round = match (member, round) {
             (_, Some(round)) => round,
             (None, None) => self.rounds.roster.round(),
             (Some(member), None) => {
                 bail!(InvalidArgument, "round is 0: name the round in which {member} arrived")
             }
         };
-        Ok(Want { topic, member, number: None })
+        Ok(Want { topic: Topic::Round(round), member, number: Some(round) })
     }
 
     /// The verdict on `round`, or `None` if it is worth waiting for.
@@ -353,24 +407,32 @@ impl State {
 }
 
 impl Rules for State {
-    type Topic = u64;
+    fn attempt(&mut self, want: &Want) -> Result<Next> {
+        let verdict = self.look(want.member, want.number.unwrap_or_default())?;
+        Ok(verdict.map_or_else(|| Next::WaitFor(want.topic.clone()), Next::End))
+    }
 
-    fn attempt(&mut self, want: &Want<u64>) -> Result<Next<u64>> {
-        Ok(self.look(want.member, want.topic)?.map_or(Next::WaitFor(want.topic), Next::End))
+    fn abandon(&mut self) {
+        self.enter();
+        self.rounds.abandon();
+        self.announce(NOTABLE);
+        self.publish();
     }
 
     #[inline]
     fn enter(&mut self) {
         if std::mem::take(&mut self.is_lane_open) {
             let (news, seats) = self.lane.shut();
-            self.rounds.catch_up((news - self.news).into(), seats);
+            let (Rounds { roster, arrivals, .. }, passed) = (&mut self.rounds, news - self.news);
+            let began = self.cores.first_arrival(roster.round() + u64::from(passed));
+            *arrivals = roster.catch_up(passed.into(), seats, began);
             (self.news, self.published) = (news, news);
         }
     }
 
     /// Publishes the news, and opens the lane if the round ahead needs nothing else.
     #[inline]
-    fn settle(&mut self, waits: &mut Waits<u64>) {
+    fn settle(&mut self, waits: &mut Waits) -> bool {
         let roster = &self.rounds.roster;
         let is_plain = self.may_use_lane && roster.is_quiet() && !self.rounds.is_closed;
         if is_plain && waits.count() == 0 && roster.len() <= SEATS {
@@ -382,15 +444,13 @@ impl Rules for State {
             }
             self.is_lane_open = self.seated.is_some();
         }
-        if self.is_lane_open || self.news != self.published {
-            self.lane.publish(self.news, self.is_lane_open.then(|| roster.round()));
-            self.published = self.news;
-        }
+        self.publish()
     }
 
     /// The number is that of the awaited round, which a retry will name.
-    fn progress(&self, &number: &u64) -> Round {
-        Round { number, ..self.rounds.progress() }
+    fn progress(&self, topic: &Topic, listed: usize) -> Round {
+        let running = self.rounds.progress(listed);
+        if let &Topic::Round(number) = topic { Round { number, ..running } } else { running }
     }
 
     #[inline]

@@ -50,6 +50,10 @@ impl History {
         self.withdrawn.contains(&(round, member))
     }
 
+    pub fn oldest_round(&self) -> u64 {
+        self.oldest.0
+    }
+
     pub fn verdict(&self, number: u64) -> Verdict {
         let (oldest, oldest_count) = self.oldest;
         if number < oldest {

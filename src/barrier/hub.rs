@@ -4,33 +4,52 @@
 //! here may run a callback, or let another thread return, and either may destroy the handle. So
 //! the caller must hold a reference of its own.
 
-use std::collections::BTreeMap;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 
 use super::callbacks::{self, Done};
+use super::topic::Topic;
 use super::waits::{Next, WaitId, Waiter, Waits, Want};
-use super::{Round, Verdict};
+use super::{MAX_MEMBERS, MemberId, Round, Verdict};
 use crate::error::{Result, Status};
-use crate::sync::{Alarm, Bell, Instant, Mutex, Timeout, timer};
+use crate::observe::Listing;
+use crate::observe::log::{self, Level};
+use crate::sync::{Alarm, Arc, Bell, Event, Instant, Mutex, ThreadId, Timeout, fail_point, timer};
+
+/// How many of the missing a member's own timeout lists. If each of many members had them all
+/// listed, a round would take quadratic time.
+const LISTED_FOR_A_MEMBER: usize = 64;
 
 pub trait Rules {
-    type Topic: Ord + Clone;
-
     /// Does what can be done for `want` now. An error must change nothing.
-    fn attempt(&mut self, want: &Want<Self::Topic>) -> Result<Next<Self::Topic>>;
+    fn attempt(&mut self, want: &Want) -> Result<Next>;
 
-    /// What to tell a wait for `topic` that times out.
-    fn progress(&self, topic: &Self::Topic) -> Round;
+    /// What to tell a wait for `topic` that times out, with at most `listed` of the missing.
+    fn progress(&self, topic: &Topic, listed: usize) -> Round;
+
+    /// Refuses all further work, and gives up what was under way.
+    fn abandon(&mut self);
+
+    fn phase_name(&self, _index: usize) -> &str {
+        ""
+    }
 
     /// Called first under the lock.
     fn enter(&mut self) {}
 
-    /// Called last under the lock, to draw the consequences of a change.
-    fn settle(&mut self, _waits: &mut Waits<Self::Topic>) {}
+    /// Called last under the lock, to draw the consequences of a change. True if those who sleep on
+    /// `Hub::news` must look again.
+    fn settle(&mut self, waits: &mut Waits) -> bool;
 
     /// When the owner's alarm must ring, apart from the deadlines of waits.
     fn deadline(&self) -> Instant {
         Instant::NEVER
     }
+}
+
+/// What a member's or an onlooker's own timeout gives.
+pub fn timed_out(rules: &dyn Rules, topic: &Topic, member: Option<MemberId>) -> Verdict {
+    let listed = if member.is_some() { LISTED_FOR_A_MEMBER } else { MAX_MEMBERS };
+    Verdict::failure(Status::Timeout, rules.progress(topic, listed))
 }
 
 /// The callback form of a wait.
@@ -44,59 +63,76 @@ pub struct Callback<'a> {
 
 struct Locked<R: Rules> {
     rules: R,
-    waits: Waits<R::Topic>,
+    waits: Waits,
 }
 
 pub struct Hub<R: Rules> {
     locked: Mutex<Locked<R>>,
     alarm: Alarm,
+    /// For waiters who are not in the list of waits.
+    pub news: Event,
+    pub listing: Arc<Listing>,
 }
 
 impl<R: Rules> Hub<R> {
     /// `on_alarm` must call `time_out`, and deal with the rules' own deadline.
-    pub fn new(rules: R, on_alarm: impl Fn() + Send + Sync + 'static) -> Self {
-        let locked = Mutex::new(Locked { rules, waits: Waits::new() });
-        Self { locked, alarm: Alarm::new(on_alarm) }
+    pub fn new(
+        rules: R,
+        listing: Arc<Listing>,
+        on_alarm: impl Fn() + Send + Sync + 'static,
+    ) -> Self {
+        let locked = Mutex::new(Locked { rules, waits: Waits::default() });
+        Self { locked, alarm: Alarm::new(on_alarm), news: Event::default(), listing }
     }
 
-    pub fn read<T>(&self, look: impl FnOnce(&R, &Waits<R::Topic>) -> T) -> T {
+    pub fn read<T>(&self, look: impl FnOnce(&R, &Waits) -> T) -> T {
         self.update(|rules, waits| look(rules, waits))
     }
 
-    pub fn update<T>(&self, change: impl FnOnce(&mut R, &mut Waits<R::Topic>) -> T) -> T {
-        self.update_and(change, |_| ())
+    #[inline]
+    pub fn update<T>(&self, change: impl FnOnce(&mut R, &mut Waits) -> T) -> T {
+        let (mut change, mut result) = (Some(change), None);
+        self.transact(&mut |rules, waits| result = change.take().map(|it| it(rules, waits)));
+        result.expect("the change has run")
     }
 
-    /// `unlocked` runs after unlocking, and before any callback can hold this thread up.
-    #[inline(always)]
-    pub fn update_and<T>(
-        &self,
-        change: impl FnOnce(&mut R, &mut Waits<R::Topic>) -> T,
-        unlocked: impl FnOnce(&T),
-    ) -> T {
+    /// A panic may leave the state half changed, so it closes the object, which ends every wait.
+    #[inline(never)]
+    fn transact(&self, change: &mut dyn FnMut(&mut R, &mut Waits)) {
         let mut locked = self.locked.lock();
         let Locked { rules, waits } = &mut *locked;
-        rules.enter();
-        let result = change(rules, waits);
-        rules.settle(waits);
+        let outcome = catch_unwind(AssertUnwindSafe(|| {
+            rules.enter();
+            change(rules, waits);
+            fail_point("barrier change");
+            rules.settle(waits)
+        }));
+        if outcome.is_err() {
+            log::write(Level::Error, &self.listing, format_args!("a bug in Weir has closed it"));
+            rules.abandon();
+            waits.end_if(
+                &Status::Closed.because(c"a bug in Weir closed the object").into(),
+                &|_| true,
+            );
+        }
         let deadline = rules.deadline().min(waits.next_deadline());
-        let ended = waits.has_ended().then(|| waits.take_ended());
+        let ended = waits.take_ended();
         drop(locked);
-        unlocked(&result);
+        if !matches!(outcome, Ok(false)) {
+            self.news.notify_all();
+        }
         if deadline != Instant::NEVER {
             self.alarm.set(deadline);
         }
         if let Some(ended) = ended {
             ended.tell();
         }
-        result
+        if let Err(panic) = outcome {
+            resume_unwind(panic);
+        }
     }
 
-    pub fn wait(
-        &self,
-        timeout: Timeout,
-        want: impl FnOnce(&R) -> Result<Want<R::Topic>>,
-    ) -> Verdict {
+    pub fn wait(&self, timeout: Timeout, want: &dyn Fn(&R) -> Result<Want>) -> Verdict {
         let (deadline, bell) = (timeout.deadline(), Bell::of_this_thread());
         let id = match self.update(|rules, waits| {
             let (want, next) = first_attempt(rules, waits, want)?;
@@ -127,14 +163,14 @@ impl<R: Rules> Hub<R> {
     pub fn wait_async(
         &self,
         Callback { timeout, issued, done }: Callback,
-        want: impl FnOnce(&R) -> Result<Want<R::Topic>>,
+        want: &dyn Fn(&R) -> Result<Want>,
     ) -> Result<()> {
         let deadline = if timeout.waits() { timeout.deadline() } else { Instant::NEVER };
         if deadline != Instant::NEVER {
             timer::start()?;
         }
         // Stays out here if the wait is refused, so that it is not dropped under the lock.
-        let mut waiter = Some(Waiter::Callback(done, deadline));
+        let mut waiter = Some(Waiter::Callback { done, deadline, origin: ThreadId::current() });
         let id = self.update(|rules, waits| {
             let (want, next) = first_attempt(rules, waits, want)?;
             let id = waits.add(want, next, waiter.take().expect("it is taken once"));
@@ -157,31 +193,31 @@ impl<R: Rules> Hub<R> {
     /// Ends the callback waits whose own timeout has passed.
     pub fn time_out(&self, now: Instant) {
         self.update(|rules, waits| {
-            // Thousands may time out together, and should share one list of the missing.
-            let mut rounds = BTreeMap::new();
-            while let Some(id) = waits.first_overdue(now) {
-                waits.end(id, |topic| {
-                    let round =
-                        rounds.entry(topic.clone()).or_insert_with(|| rules.progress(topic));
-                    Verdict::failure(Status::Timeout, round.clone())
-                });
+            // Thousands of onlookers may time out together, and should share one list of the missing.
+            let mut latest = None;
+            while let Some((id, want)) = waits.first_overdue(now) {
+                let key = (want.topic.clone(), want.member.is_some());
+                latest.take_if(|(known, _)| *known != key);
+                let fresh = || (key, timed_out(rules, &want.topic, want.member));
+                let (_, verdict) = latest.get_or_insert_with(fresh);
+                waits.end(id, verdict.clone());
             }
         });
     }
 }
 
-fn give_up<R: Rules>(rules: &R, waits: &mut Waits<R::Topic>, id: WaitId) {
-    waits.end(id, |topic| Verdict::failure(Status::Timeout, rules.progress(topic)));
+fn give_up(rules: &dyn Rules, waits: &mut Waits, id: WaitId) {
+    if let Some(want) = waits.want(id) {
+        waits.end(id, timed_out(rules, &want.topic, want.member));
+    }
 }
-
-type Attempted<T> = (Want<T>, Next<T>);
 
 fn first_attempt<R: Rules>(
     rules: &mut R,
-    waits: &Waits<R::Topic>,
-    want: impl FnOnce(&R) -> Result<Want<R::Topic>>,
-) -> Result<Attempted<R::Topic>> {
-    waits.check_room()?;
+    waits: &mut Waits,
+    want: &dyn Fn(&R) -> Result<Want>,
+) -> Result<(Want, Next)> {
+    waits.make_room()?;
     let want = want(rules)?;
     let next = rules.attempt(&want)?;
     Ok((want, next))

@@ -8,8 +8,9 @@
 //! all else is done by the same rules as without it.
 
 use super::{MemberId, Round};
+use crate::sync::OwnLine;
 use crate::sync::atomic::AtomicU64;
-use crate::sync::atomic::Ordering::{AcqRel, Acquire, Release};
+use crate::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 
 pub const SEATS: usize = 31;
 const OPEN: u64 = 1 << SEATS;
@@ -25,6 +26,14 @@ pub type News = u32;
 pub struct Lane {
     word: AtomicU64,
     plan: Plan,
+    lateness: [OwnLine<Lateness>; SEATS],
+}
+
+/// How often a seat has come last since `take_lateness`. Relaxed: nothing depends on a statistic.
+#[derive(Default)]
+struct Lateness {
+    times: std::sync::atomic::AtomicU64,
+    latest_round: std::sync::atomic::AtomicU64,
 }
 
 #[derive(Default)]
@@ -60,7 +69,8 @@ impl Lane {
             let (news, everybody) = ((word >> 32) as News, self.plan.everybody.load(Acquire));
             let number = self.plan.round_offset.load(Acquire).wrapping_add(news.into());
             let member_count = self.plan.member_count.load(Acquire) as usize;
-            let seat = (1 << self.seat_of(member)?) & everybody & !word;
+            let index = self.seat_of(member)?;
+            let seat = (1 << index) & everybody & !word;
             if seat == 0 || named.is_some_and(|named| named != number) {
                 return None;
             }
@@ -70,6 +80,10 @@ impl Lane {
             // AcqRel: the last to arrive sees what all wrote, and passes that on to `news`.
             match self.word.compare_exchange(word, next, AcqRel, Acquire) {
                 Ok(_) => {
+                    if was_last {
+                        self.lateness[index].0.latest_round.store(number, Relaxed);
+                        self.lateness[index].0.times.fetch_add(1, Relaxed);
+                    }
                     let round = Round { number, member_count, ..Round::default() };
                     return Some(Arrival { news, round, was_last });
                 }
@@ -93,6 +107,16 @@ impl Lane {
         // AcqRel: pairs with the exchange in `arrive`.
         let word = self.word.fetch_and(!(OPEN | ARRIVED), AcqRel);
         ((word >> 32) as News, word & ARRIVED)
+    }
+
+    /// Under the lock. Gives each member who has come last, how often, and in which round at last.
+    pub fn take_lateness(&self, mut note: impl FnMut(MemberId, u64, u64)) {
+        for (OwnLine(lateness), id) in self.lateness.iter().zip(&self.plan.ids) {
+            if lateness.times.load(Relaxed) > 0 {
+                let times = lateness.times.swap(0, Relaxed);
+                note(id.load(Acquire), times, lateness.latest_round.load(Relaxed));
+            }
+        }
     }
 
     /// Under the lock, while shut. `ids` has the member in each seat.

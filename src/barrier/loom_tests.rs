@@ -3,7 +3,7 @@
 use loom::cell::UnsafeCell;
 use loom::thread::{self, JoinHandle};
 
-use super::coordinator::{Condition, Coordinator, Kind, Request};
+use super::coordinator::{Condition, Coordinator, PhaseOptions, Request};
 use super::monitor::{self, Monitor, Party};
 use super::{Barrier, Limit, MemberId, Verdict};
 use crate::error::Status;
@@ -38,8 +38,8 @@ fn arrive(barrier: &Barrier, member: MemberId) -> JoinHandle<Verdict> {
 
 /// Its lane is open, as it is after any call that finds it quiet.
 fn pair() -> Barrier {
-    let barrier = Barrier::new(&[0, 1], Limit::NONE, None).unwrap();
-    barrier.census();
+    let barrier = Barrier::new(None, &[0, 1], Limit::NONE, None).unwrap();
+    barrier.stats();
     barrier
 }
 
@@ -50,10 +50,10 @@ fn lane_against_the_lock_loses_no_round() {
         let meet = |it: &Barrier, member| it.arrive_and_wait(member, None, FOREVER).round.number;
         let other = spawn(&barrier, move |it| [meet(&it, 0), meet(&it, 0)]);
         for round in [1, 2] {
-            assert_eq!((barrier.census().round, meet(&barrier, 1)), (round, round));
+            assert_eq!((barrier.stats().census.round, meet(&barrier, 1)), (round, round));
         }
         assert_eq!(other.join().unwrap(), [1, 2]);
-        assert_eq!(barrier.census().round, 3);
+        assert_eq!(barrier.stats().census.round, 3);
     });
 }
 
@@ -66,7 +66,7 @@ fn arrival_against_its_own_eviction_counts_for_nobody_else() {
         barrier.join(2).unwrap();
         let evicted = status(&evicted.join().unwrap());
         assert!(matches!(evicted, Some(Status::Removed | Status::NotFound)));
-        assert_eq!(barrier.census().arrived, 0);
+        assert_eq!(barrier.stats().census.arrived, 0);
     });
 }
 
@@ -99,14 +99,14 @@ fn leaver_that_never_arrived_releases_a_sleeper() {
 #[test]
 fn time_limit_against_the_last_arrival() {
     model(|| {
-        let barrier = Barrier::new(&[0, 1], LIMITED, None).unwrap();
+        let barrier = Barrier::new(None, &[0, 1], LIMITED, None).unwrap();
         barrier.arrive(0, None).unwrap();
         let members = [arrive(&barrier, 0), arrive(&barrier, 1)];
         barrier.expire(LATE);
         let [first, last] = members.map(|member| member.join().unwrap());
         assert_eq!((status(&first), first.round.missing()), (status(&last), last.round.missing()));
         assert_eq!(first.round.missing(), if first.outcome.is_ok() { &[][..] } else { &[1] });
-        assert_eq!((barrier.census().round, barrier.census().arrived), (2, 0));
+        assert_eq!((barrier.stats().census.round, barrier.stats().census.arrived), (2, 0));
     });
 }
 
@@ -129,7 +129,7 @@ fn close_against_a_sleeper_and_the_last_arrival() {
         barrier.close();
         let [first, second] = members.map(|member| status(&member.join().unwrap()));
         assert_eq!(first, second);
-        assert_eq!(first, (barrier.census().round == 1).then_some(Status::Closed));
+        assert_eq!(first, (barrier.stats().census.round == 1).then_some(Status::Closed));
     });
 }
 
@@ -144,7 +144,7 @@ fn step_comes_after_every_arrival_and_before_every_release() {
         let (for_step, for_member) = (plain.clone(), plain.clone());
         // SAFETY: as above, here and below.
         let step = move |_: &_| for_step.0.with_mut(|it| unsafe { *it *= 2 });
-        let barrier = Barrier::new(&[0, 1], Limit::NONE, Some(Box::new(step))).unwrap();
+        let barrier = Barrier::new(None, &[0, 1], Limit::NONE, Some(Box::new(step))).unwrap();
         let member = spawn(&barrier, move |it| {
             // SAFETY: as above.
             for_member.0.with_mut(|it| unsafe { *it = 21 });
@@ -158,10 +158,10 @@ fn step_comes_after_every_arrival_and_before_every_release() {
 }
 
 fn coordinator() -> Coordinator<()> {
-    let coordinator = Coordinator::new(&[0]).unwrap();
+    let coordinator = Coordinator::new(None, &[0]).unwrap();
     let handler = Some(Box::new(|_, _| Ok(())) as _);
-    let kind = Kind { name: c"send".into(), handler, max_running: 1, is_gated: false };
-    coordinator.register("send", kind).unwrap();
+    let options = PhaseOptions { name: c"send".into(), handler, max_running: 1, is_gated: false };
+    coordinator.add_phase("send", options).unwrap();
     coordinator
 }
 
@@ -169,7 +169,7 @@ fn coordinator() -> Coordinator<()> {
 fn timeout_against_a_freed_slot_leaks_no_slot() {
     model(|| {
         let coordinator = coordinator();
-        let request = Request { kind: "send", client: None, round: None, data: 0 };
+        let request = Request { phase: "send", member: None, round: None, data: 0 };
         let hasty = spawn(&coordinator, move |it| it.dispatch(request, Timeout(1)));
         assert_eq!(status(&coordinator.dispatch(request, FOREVER)), None);
         hasty.join().unwrap();
@@ -181,13 +181,16 @@ fn timeout_against_a_freed_slot_leaks_no_slot() {
 fn close_against_a_phase_and_its_sleeper() {
     model(|| {
         let coordinator = coordinator();
-        let arrival = Condition::Arrive { phase: "send", client: 0, round: None };
+        let arrival = Condition::Arrive { phase: "send", member: 0, round: None };
         let client = spawn(&coordinator, move |it| it.wait(arrival, FOREVER));
         let closer = spawn(&coordinator, |it| it.close());
         let _ = coordinator.open(Some("send"));
         closer.join().unwrap();
         let client = status(&client.join().unwrap());
-        assert_eq!(client, (coordinator.census().0.arrived == 0).then_some(Status::Closed));
+        assert_eq!(
+            client,
+            (coordinator.stats().common.census.arrived == 0).then_some(Status::Closed)
+        );
     });
 }
 
@@ -195,7 +198,7 @@ fn close_against_a_phase_and_its_sleeper() {
 fn monitor_time_limit_against_the_last_arrival() {
     model(|| {
         let kind = monitor::Kind::Send;
-        let monitor = Monitor::new(&[0, 1], kind, LIMITED).unwrap();
+        let monitor = Monitor::new(None, &[0, 1], kind, LIMITED).unwrap();
         let worker = move |id| Party::Worker { id, kind, round: Some(1) };
         monitor.wait(worker(0), Timeout::NO_WAIT);
         let workers = [0, 1].map(|id| spawn(&monitor, move |it| it.wait(worker(id), FOREVER)));

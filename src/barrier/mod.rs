@@ -6,20 +6,25 @@
 
 mod callbacks;
 pub mod coordinator;
+mod cores;
 mod cyclic;
 mod history;
 mod hub;
 mod lane;
 pub mod monitor;
+mod report;
 mod roster;
 mod rounds;
 mod seats;
+mod timeline;
+mod topic;
 mod verdict;
 mod waits;
 
 pub use cyclic::{Barrier, Step};
 pub use hub::Callback;
-pub use roster::{Census, MAX_MEMBERS, MemberId};
+pub use report::Stats;
+pub use roster::{MAX_MEMBERS, MemberId};
 pub use rounds::Limit;
 pub use verdict::{Round, Verdict};
 pub use waits::WaitId;
@@ -28,3 +33,5 @@ pub use waits::WaitId;
 mod loom_tests;
 #[cfg(all(test, not(loom)))]
 mod property_tests;
+#[cfg(all(test, not(loom)))]
+mod panic_tests;

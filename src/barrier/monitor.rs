@@ -3,19 +3,37 @@
 //! A complete send round stays sealed until the server signals. Joiners are admitted only to a
 //! round of the first kind, so that they start their loop where every worker does.
 
+use std::collections::VecDeque;
+
 use super::hub::{Callback, Hub, Rules};
-use super::roster::{Census, Roster};
+use super::report::{self, Families, Figures, families};
+use super::roster::Roster;
 use super::rounds::{Limit, Rounds};
+use super::topic::Topic;
 use super::waits::{Next, WaitId, Waits, Want};
 use super::{MemberId, Round, Verdict};
 use crate::bail;
 use crate::error::{Result, Status};
+use crate::observe::{self, Listing, Metric, Metrics, Source};
 use crate::sync::{Arc, Instant, Timeout, Weak};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+const FAMILIES: Families = families!("monitor");
+const WAITERS: Metric = Metric::gauge("weir_monitor_waiters", "Waits that have not ended.");
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Kind {
     Receive,
     Send,
+}
+
+impl Kind {
+    fn other(self) -> Self {
+        if self == Self::Send { Self::Receive } else { Self::Send }
+    }
+
+    pub(super) fn name(self) -> &'static str {
+        if self == Self::Send { "send" } else { "receive" }
+    }
 }
 
 /// Who waits.
@@ -27,11 +45,10 @@ pub enum Party {
     Server,
 }
 
-pub struct Info {
-    pub census: Census,
+pub struct Stats {
+    pub common: report::Stats,
     pub kind: Kind,
     pub is_ready: bool,
-    pub waiting: usize,
 }
 
 #[derive(Clone)]
@@ -41,64 +58,66 @@ struct State {
     rounds: Rounds,
     kind: Kind,
     first_kind: Kind,
-}
-
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
-enum Topic {
-    /// To arrive in a round of this kind.
-    Turn(Kind),
-    /// The end of the running round.
-    End,
-    Update,
+    /// The rounds from which kinds alternated, and the kind of each.
+    runs: VecDeque<(u64, Kind)>,
 }
 
 impl Monitor {
-    pub fn new(workers: &[MemberId], first_kind: Kind, limit: Limit) -> Result<Self> {
-        let rounds = Rounds::new(roster_of(workers)?, limit);
+    pub fn new(
+        name: Option<&str>,
+        workers: &[MemberId],
+        first_kind: Kind,
+        limit: Limit,
+    ) -> Result<Self> {
+        let listing = Arc::new(Listing::new("monitor", name));
+        let rounds = Rounds::new(roster_of(workers, &listing)?, limit);
         limit.start_timer()?;
-        Ok(Self(Arc::new_cyclic(|weak: Weak<Hub<State>>| {
-            Hub::new(State { rounds, kind: first_kind, first_kind }, move || {
+        let hub = Arc::new_cyclic(|weak: Weak<Hub<State>>| {
+            let runs = [(1, first_kind)].into();
+            Hub::new(State { rounds, kind: first_kind, first_kind, runs }, listing, move || {
                 if let Some(hub) = weak.upgrade() {
                     Self(hub).expire(Instant::now());
                 }
             })
-        })))
+        });
+        hub.listing.publish(&hub);
+        Ok(Self(hub))
     }
 
     /// Returns the earliest round in which the worker can count.
     pub fn join(&self, worker: MemberId) -> Result<u64> {
-        self.0.update(|state, _| state.rounds.join(worker))
+        self.0.clone().update(|state, _| state.rounds.join(worker))
     }
 
     pub fn leave(&self, worker: MemberId) -> Result<()> {
-        self.0.update(|state, waits| {
+        self.0.clone().update(|state, waits| {
             let withdrawn = state.rounds.leave(worker)?.is_some();
-            waits.end_member(worker, |topic| withdrawn || *topic != Topic::End);
+            waits.end_member(worker, &|topic| withdrawn || *topic != Topic::End);
             if let Some(verdict) = state.rounds.desertion() {
                 state.finish(&verdict, waits);
-            } else if withdrawn && state.rounds.census().arrived == 0 {
+            } else if withdrawn && state.rounds.arrivals.count() == 0 {
                 // Those who wait for their turn still need the clock.
-                state.review_turns(waits, State::attempt);
+                state.review_turns(waits, &State::attempt);
             }
             Ok(())
         })
     }
 
     pub fn wait(&self, party: Party, timeout: Timeout) -> Verdict {
-        self.0.wait(timeout, |_| Ok(party.want()))
+        self.0.clone().wait(timeout, &|_| Ok(party.want()))
     }
 
     pub fn wait_async(&self, party: Party, callback: Callback) -> Result<()> {
-        self.0.wait_async(callback, |_| Ok(party.want()))
+        self.0.clone().wait_async(callback, &|_| Ok(party.want()))
     }
 
     pub fn cancel(&self, wait: WaitId) -> Result<()> {
-        self.0.cancel(wait)
+        self.0.clone().cancel(wait)
     }
 
     /// The update is done: releases the workers.
     pub fn signal(&self, named: Option<u64>) -> Result<()> {
-        self.0.update(|state, waits| {
+        self.0.clone().update(|state, waits| {
             state.rounds.check_open()?;
             let number = named.unwrap_or(state.rounds.roster.round());
             let Some(round) = state.rounds.sealed().filter(|it| it.number == number) else {
@@ -110,40 +129,46 @@ impl Monitor {
     }
 
     pub fn reset(&self, workers: &[MemberId], first_kind: Kind) -> Result<()> {
-        let fresh = roster_of(workers)?;
-        self.0.update(|state, waits| {
+        let fresh = roster_of(workers, &self.0.listing)?;
+        self.0.clone().update(|state, waits| {
             state.rounds.check_open()?;
             let reset = Status::Cancelled.because(c"the monitor was reset");
             let verdict = Verdict::failure(reset, state.rounds.roster.report());
-            waits.end_if(&verdict, |topic| *topic != Topic::Update);
+            waits.end_if(&verdict, &|topic| *topic != Topic::Update);
             state.rounds.finish(&verdict);
             state.rounds.roster.replace_members(fresh);
-            (state.kind, state.first_kind) = (first_kind, first_kind);
+            state.first_kind = first_kind;
+            state.start_round(first_kind);
             Ok(())
         })
     }
 
-    pub fn info(&self) -> Info {
-        self.0.read(|state, waits| Info {
-            census: state.rounds.census(),
+    pub fn stats(&self) -> Stats {
+        self.0.read(|state, waits| Stats {
+            common: report::Stats::new(state.rounds.census(), waits),
             kind: state.kind,
             is_ready: state.rounds.sealed().is_some() && !state.rounds.is_closed,
-            waiting: waits.count(),
         })
     }
 
+    /// For when the host lets go.
+    pub fn retire(&self) {
+        self.0.listing.withdraw();
+        self.close();
+    }
+
     pub fn close(&self) {
-        self.0.update(|state, waits| {
+        self.0.clone().update(|state, waits| {
             state.rounds.is_closed = true;
-            waits.end_if(&Status::Closed.into(), |_| true);
+            waits.end_if(&Status::Closed.into(), &|_| true);
         });
     }
 
     pub(super) fn expire(&self, now: Instant) {
-        self.0.update(|state, waits| {
+        self.0.clone().update(|state, waits| {
             let Some(verdict) = state.rounds.expire(now) else { return };
             // The round is invalid for all who counted in it, whichever kind they came with.
-            state.review_turns(waits, |state, want| {
+            state.review_turns(waits, &|state, want| {
                 let seat = want.member.and_then(|worker| state.rounds.roster.seat(worker).ok());
                 let is_joiner = seat.is_some_and(|seat| !seat.counts());
                 Ok(if is_joiner {
@@ -159,15 +184,31 @@ impl Monitor {
     }
 }
 
-fn roster_of(workers: &[MemberId]) -> Result<Roster> {
+fn roster_of(workers: &[MemberId], listing: &Arc<Listing>) -> Result<Roster> {
     if workers.is_empty() {
-        bail!(InvalidArgument, "worker_count is 0, but a monitor needs at least 1 worker");
+        bail!(InvalidArgument, "member_count is 0, but a monitor needs at least 1 member");
     }
-    Roster::new(workers)
+    Roster::new(workers, listing)
+}
+
+impl Source for Hub<State> {
+    fn metrics(&self, metrics: &mut Metrics) {
+        let figures =
+            self.read(|it, waits| Figures::new(it.rounds.census(), &it.rounds.roster, waits));
+        figures.write(&FAMILIES, metrics);
+        metrics.value(&WAITERS, &[], figures.waiters);
+    }
+
+    fn state(&self, out: &mut observe::State) {
+        self.describe(out, |state, out| {
+            let kind = format!(", a {} round", state.kind.name());
+            state.rounds.describe(&kind, "the server's update", out)
+        });
+    }
 }
 
 impl Party {
-    fn want(self) -> Want<Topic> {
+    fn want(self) -> Want {
         match self {
             Self::Worker { id, kind, round } => {
                 Want { topic: Topic::Turn(kind), member: Some(id), number: round }
@@ -178,14 +219,14 @@ impl Party {
 }
 
 impl State {
-    fn finish(&mut self, verdict: &Verdict, waits: &mut Waits<Topic>) {
+    fn finish(&mut self, verdict: &Verdict, waits: &mut Waits) {
         waits.end_topic(&Topic::End, verdict);
         self.rounds.finish(verdict);
-        if self.rounds.roster.expected() == 0 {
-            self.kind = self.first_kind;
-        } else if verdict.outcome.is_ok() {
-            self.kind = if self.kind == Kind::Send { Kind::Receive } else { Kind::Send };
-        }
+        self.start_round(match verdict.outcome {
+            _ if self.rounds.roster.expected() == 0 => self.first_kind,
+            Ok(()) => self.kind.other(),
+            Err(_) => self.kind,
+        });
         if self.kind == self.first_kind {
             self.rounds.admit();
         } else {
@@ -194,20 +235,58 @@ impl State {
         if self.rounds.roster.is_empty() {
             waits.end_topic(&Topic::Update, &Status::NoMembers.into());
         }
-        self.review_turns(waits, Self::attempt);
+        self.review_turns(waits, &Self::attempt);
+    }
+
+    fn start_round(&mut self, kind: Kind) {
+        if std::mem::replace(&mut self.kind, kind) == kind {
+            self.runs.push_back((self.rounds.roster.round(), kind));
+            while self.runs.get(1).is_some_and(|run| run.0 <= self.rounds.history.oldest_round()) {
+                self.runs.pop_front();
+            }
+        }
+    }
+
+    fn check_kind(&self, round: u64, named: Kind) -> Result<()> {
+        let run = self.runs.iter().rfind(|run| run.0 <= round);
+        match run.map(|&(start, kind)| if (round - start) % 2 == 0 { kind } else { kind.other() }) {
+            Some(kind) if kind != named => {
+                bail!(
+                    InvalidState,
+                    "round {round} is of kind {}, not {}",
+                    kind.name(),
+                    named.name()
+                )
+            }
+            _ => Ok(()),
+        }
     }
 
     fn review_turns(
         &mut self,
-        waits: &mut Waits<Topic>,
-        decide: impl Fn(&mut Self, &Want<Topic>) -> Result<Next<Topic>>,
+        waits: &mut Waits,
+        decide: &dyn Fn(&mut Self, &Want) -> Result<Next>,
     ) {
         for kind in [Kind::Receive, Kind::Send] {
-            waits.review(&Topic::Turn(kind), |want| decide(self, want));
+            waits.review(&Topic::Turn(kind), &mut |want| decide(self, want));
         }
     }
 
-    fn arrive(&mut self, worker: MemberId, kind: Kind, named: Option<u64>) -> Result<Next<Topic>> {
+    /// The result of `round`, if that has finished.
+    fn recall(&self, worker: MemberId, kind: Kind, round: u64) -> Result<Option<Verdict>> {
+        if round >= self.rounds.roster.round() {
+            return Ok(None);
+        }
+        self.rounds.check_took_part(worker, round)?;
+        let verdict = self.rounds.verdict(Some(worker), round);
+        // A round that failed did so for those who came with the other kind too.
+        if verdict.as_ref().is_some_and(|verdict| verdict.outcome.is_ok()) {
+            self.check_kind(round, kind)?;
+        }
+        Ok(verdict)
+    }
+
+    fn arrive(&mut self, worker: MemberId, kind: Kind, named: Option<u64>) -> Result<Next> {
         let (now, seat) = (self.rounds.roster.round(), self.rounds.roster.seat(worker));
         // A joiner knows only the earliest round that it might count in.
         let named = named.map(|named| match &seat {
@@ -216,9 +295,9 @@ impl State {
             }
             _ => named,
         });
-        let finished = named.filter(|&round| round < now);
-        if let Some(verdict) = finished.and_then(|round| self.rounds.verdict(Some(worker), round)) {
-            return Ok(Next::End(verdict));
+        if let Some(verdict) = named.and_then(|round| self.recall(worker, kind, round).transpose())
+        {
+            return verdict.map(Next::End);
         }
         self.rounds.check_open()?;
         let counts = seat?.counts();
@@ -227,10 +306,8 @@ impl State {
             Some(round) if round > now + 1 => {
                 bail!(InvalidState, "round {round} is not next after {now}")
             }
-            Some(round) if round == now && counts && !is_due => {
-                bail!(InvalidState, "round {now} is of kind {:?}, not {kind:?}", self.kind)
-            }
             _ if named == Some(now) || (named.is_none() && is_due) => {
+                self.check_kind(now, kind)?;
                 self.rounds.arrive(worker, named)?;
                 Ok(Next::WaitFor(Topic::End))
             }
@@ -246,9 +323,7 @@ impl State {
 }
 
 impl Rules for State {
-    type Topic = Topic;
-
-    fn attempt(&mut self, want: &Want<Topic>) -> Result<Next<Topic>> {
+    fn attempt(&mut self, want: &Want) -> Result<Next> {
         if let (&Topic::Turn(kind), Some(worker)) = (&want.topic, want.member) {
             return self.arrive(worker, kind, want.number);
         }
@@ -260,15 +335,19 @@ impl Rules for State {
         })
     }
 
-    fn progress(&self, topic: &Topic) -> Round {
+    fn progress(&self, topic: &Topic, listed: usize) -> Round {
         match topic {
             // It has arrived in no round, so a retry must name none.
-            Topic::Turn(_) => Round { number: 0, ..self.rounds.progress() },
-            _ => self.rounds.progress(),
+            Topic::Turn(_) => Round { number: 0, ..self.rounds.progress(listed) },
+            _ => self.rounds.progress(listed),
         }
     }
 
-    fn settle(&mut self, waits: &mut Waits<Topic>) {
+    fn abandon(&mut self) {
+        self.rounds.abandon();
+    }
+
+    fn settle(&mut self, waits: &mut Waits) -> bool {
         while let Some(round) = self.rounds.seal() {
             let verdict = Verdict::success(round);
             match self.kind {
@@ -276,6 +355,7 @@ impl Rules for State {
                 Kind::Receive => self.finish(&verdict, waits),
             }
         }
+        false
     }
 
     fn deadline(&self) -> Instant {

@@ -105,7 +105,7 @@ fn barrier_agrees_with_sets_of_ids() {
         let is_limited = seed % 4 < 2;
         let limit =
             if is_limited { Limit { time: Timeout(i64::MAX / 2), evicts } } else { Limit::NONE };
-        let barrier = Barrier::new(&[], limit, None).unwrap();
+        let barrier = Barrier::new(None, &[], limit, None).unwrap();
         let mut model = Model { round: 1, ..Model::default() };
         for _ in 0..2000 {
             let id = random.u64(..ids);
@@ -121,7 +121,7 @@ fn barrier_agrees_with_sets_of_ids() {
             while model.counted().count() > 0 && model.missing().is_empty() {
                 model.finish(&(None, vec![]));
             }
-            let census = barrier.census();
+            let census = barrier.stats().census;
             assert_eq!((census.round, census.members), (model.round, model.counted().count()));
             assert_eq!(census.members - census.arrived, model.missing().len(), "seed {seed}");
             let mut pending = model.arrivals.values().flat_map(|(_, told)| told);

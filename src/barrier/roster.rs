@@ -9,9 +9,12 @@ use slab::Slab;
 
 use super::Round;
 use super::seats::Seats;
+use super::timeline::{Entry, LAST, Timeline};
+use super::verdict::Few;
 use crate::bail;
 use crate::error::{Result, check_limit};
-use crate::sync::Arc;
+use crate::observe::{Listing, trace};
+use crate::sync::{Arc, Instant};
 
 pub type MemberId = u64;
 
@@ -24,6 +27,8 @@ pub struct Seat {
     pub stated_round: u64,
     /// The first round that counts it; `None` for a joiner. Only a monitor's is ever later.
     pub first_round: Option<u64>,
+    /// How often its arrival was the one that the others waited for.
+    times_last: u64,
 }
 
 impl Seat {
@@ -38,6 +43,8 @@ pub struct Arrivals {
     /// How many of the seats count in this round. The others are joiners who came early.
     counted: usize,
     seats: Seats,
+    /// When the first of them came. It means nothing while none counts.
+    began: Instant,
 }
 
 impl Arrivals {
@@ -45,7 +52,7 @@ impl Arrivals {
     #[inline]
     pub fn record(&mut self, seat: Seat) -> bool {
         let is_new = self.seats.insert(seat.index);
-        self.counted += usize::from(is_new && seat.counts());
+        self.count_up_to(self.counted + usize::from(is_new && seat.counts()));
         is_new
     }
 
@@ -70,6 +77,28 @@ impl Arrivals {
     pub fn count(&self) -> usize {
         self.counted
     }
+
+    /// When the first of those who count arrived.
+    pub fn began(&self) -> Option<Instant> {
+        (self.counted > 0).then_some(self.began)
+    }
+
+    #[inline]
+    fn count_up_to(&mut self, counted: usize) {
+        if self.counted == 0 && counted > 0 {
+            self.began = Instant::now();
+        }
+        self.counted = counted;
+    }
+}
+
+/// How the finished rounds ended.
+#[derive(Clone, Copy, Default)]
+pub struct Outcomes {
+    pub completed: u64,
+    pub overdue: u64,
+    /// Ended by a reset, or because all had left.
+    pub abandoned: u64,
 }
 
 /// The numbers that a host can read.
@@ -79,6 +108,10 @@ pub struct Census {
     pub members: usize,
     pub joiners: usize,
     pub arrived: usize,
+    /// Since the first of those arrived.
+    pub open_ns: u64,
+    pub outcomes: Outcomes,
+    pub last_member: Option<MemberId>,
 }
 
 pub struct Roster {
@@ -93,10 +126,14 @@ pub struct Roster {
     joiner_count: usize,
     ids: Slab<MemberId>,
     seats: HashMap<MemberId, Seat>,
+    pub outcomes: Outcomes,
+    pub timeline: Timeline,
+    /// The latest round in which somebody came last, and who that was.
+    latest_last: Option<(u64, MemberId)>,
 }
 
 impl Roster {
-    pub fn new(members: &[MemberId]) -> Result<Self> {
+    pub fn new(members: &[MemberId], listing: &Arc<Listing>) -> Result<Self> {
         let mut roster = Self {
             round: 1,
             has_begun: false,
@@ -107,6 +144,9 @@ impl Roster {
             joiner_count: 0,
             ids: Slab::new(),
             seats: HashMap::default(),
+            outcomes: Outcomes::default(),
+            latest_last: None,
+            timeline: Timeline::new(listing.clone()),
         };
         for &member in members {
             roster.join(member)?;
@@ -117,11 +157,18 @@ impl Roster {
 
     /// Takes the members of `fresh`, a new roster, and goes on counting rounds.
     pub fn replace_members(&mut self, mut fresh: Self) {
-        let round = self.round;
-        for seat in fresh.seats.values_mut() {
-            (seat.stated_round, seat.first_round) = (round, Some(round));
+        let Self { round, outcomes, latest_last, .. } = *self;
+        for (member, seat) in &mut fresh.seats {
+            let newcomer = Seat { stated_round: round, first_round: Some(round), ..*seat };
+            // One who stays may yet ask about an earlier round.
+            let stayer = self.seats.get(member).map(|old| Seat {
+                index: seat.index,
+                first_round: old.first_round.or(Some(round)),
+                ..*old
+            });
+            *seat = stayer.unwrap_or(newcomer);
         }
-        *self = Self { round, version: fresh.version + 1, ..fresh };
+        *self = Self { round, outcomes, latest_last, version: fresh.version + 1, ..fresh };
     }
 
     /// Returns the round from which the member counts.
@@ -135,6 +182,7 @@ impl Roster {
             bail!(Full, "member {member} would pass the limit of {MAX_MEMBERS} members");
         }
         let index = self.ids.insert(member);
+        self.timeline.vacate(index);
         let stated_round = self.round + u64::from(self.has_begun);
         let first_round = (!self.has_begun).then_some(self.round);
         if self.has_begun {
@@ -144,7 +192,7 @@ impl Roster {
             self.counted.insert(index);
             self.version += 1;
         }
-        self.seats.insert(member, Seat { index, stated_round, first_round });
+        self.seats.insert(member, Seat { index, stated_round, first_round, times_last: 0 });
         Ok(stated_round)
     }
 
@@ -200,6 +248,56 @@ impl Roster {
         arrivals.counted == self.expected() && arrivals.counted > 0
     }
 
+    /// Call after recording an arrival.
+    #[inline]
+    pub fn note_if_last(&mut self, member: MemberId, seat: Seat, arrivals: &Arrivals) {
+        if seat.counts() && self.all_in(arrivals) {
+            self.note_last(member, 1, self.round);
+            self.trace(seat, member, Entry::Mark(LAST));
+        }
+    }
+
+    /// Notes that `member` came last so many `times`, the latest of them in `round`.
+    pub fn note_last(&mut self, member: MemberId, times: u64, round: u64) {
+        if let Some(seat) = self.seats.get_mut(&member) {
+            seat.times_last += times;
+        }
+        if self.latest_last.is_none_or(|(latest, _)| latest <= round) {
+            self.latest_last = Some((round, member));
+        }
+    }
+
+    /// The few who have come last most often, and how often.
+    pub fn laggards(&self) -> Vec<(MemberId, u64)> {
+        let mut worst = Vec::<(MemberId, u64)>::new();
+        for (_, member) in &self.ids {
+            let times = self.seats[member].times_last;
+            let place = worst.partition_point(|entry| entry.1 >= times);
+            if times > 0 && place < Few::SHOWN {
+                worst.truncate(Few::SHOWN - 1);
+                worst.insert(place, (*member, times));
+            }
+        }
+        worst
+    }
+
+    #[inline(always)]
+    pub fn trace(&mut self, seat: Seat, member: MemberId, entry: Entry) {
+        if trace::is_on() {
+            self.timeline.of_member(seat.index, member, self.round_of(seat), entry);
+        }
+    }
+
+    /// Puts `entry` on the track of each member who has arrived, or of each who has not.
+    #[cold]
+    pub fn trace_all(&mut self, arrivals: &Arrivals, has_arrived: bool, entry: Entry) {
+        for index in self.counted.without(&Seats::default()) {
+            if arrivals.seats.contains(index) == has_arrived {
+                self.timeline.of_member(index, self.ids[index], self.round, entry);
+            }
+        }
+    }
+
     /// From here on, whoever joins waits for a later round.
     #[inline]
     pub fn begin(&mut self) {
@@ -252,15 +350,15 @@ impl Roster {
     }
 
     /// For a quiet roster: takes over plain rounds, and arrivals in the first 64 seats, from elsewhere.
-    pub fn catch_up(&mut self, plain_rounds: u64, seats: u64, arrivals: &mut Arrivals) {
+    pub fn catch_up(&mut self, plain_rounds: u64, seats: u64, began: Instant) -> Arrivals {
         self.round += plain_rounds;
+        self.outcomes.completed += plain_rounds;
         self.has_begun = seats != 0;
-        *arrivals =
-            Arrivals { counted: seats.count_ones() as usize, seats: Seats::from_bits(seats) };
+        Arrivals { counted: seats.count_ones() as usize, seats: Seats::from_bits(seats), began }
     }
 
     pub fn recount(&self, arrivals: &mut Arrivals) {
-        arrivals.counted = arrivals.seats.count_within(&self.counted);
+        arrivals.count_up_to(arrivals.seats.count_within(&self.counted));
     }
 
     #[inline]
@@ -281,17 +379,38 @@ impl Roster {
             member_count: self.expected(),
             membership_changed: self.version != self.known_version,
             missing: None,
+            unlisted: 0,
         }
     }
 
-    pub fn report_missing(&self, arrivals: &Arrivals) -> Round {
-        let absent = self.counted.without(&arrivals.seats);
-        let mut ids: Vec<_> = absent.map(|index| self.ids[index]).collect();
-        ids.sort_unstable();
-        Round { missing: (!ids.is_empty()).then(|| Arc::new(ids)), ..self.report() }
+    /// Lists at most `listed` of them.
+    pub fn report_missing(&self, arrivals: &Arrivals, listed: usize) -> Round {
+        let ids = self.ids_of(&self.counted, &arrivals.seats, listed);
+        let unlisted = self.expected() - arrivals.counted - ids.len();
+        Round { missing: (!ids.is_empty()).then(|| Arc::new(ids)), unlisted, ..self.report() }
     }
 
-    pub fn census(&self, arrived: usize) -> Census {
-        Census { round: self.round, members: self.expected(), joiners: self.joiner_count, arrived }
+    /// The first few of those who count and have arrived.
+    pub fn arrived(&self, arrivals: &Arrivals) -> Vec<MemberId> {
+        self.ids_of(&arrivals.seats, &self.joiners, Few::SHOWN)
+    }
+
+    fn ids_of(&self, seats: &Seats, without: &Seats, most: usize) -> Vec<MemberId> {
+        let mut ids: Vec<_> =
+            seats.without(without).take(most).map(|index| self.ids[index]).collect();
+        ids.sort_unstable();
+        ids
+    }
+
+    pub fn census(&self, arrivals: &Arrivals) -> Census {
+        Census {
+            round: self.round,
+            members: self.expected(),
+            joiners: self.joiner_count,
+            arrived: arrivals.counted,
+            open_ns: arrivals.began().map_or(0, |began| Instant::now().since(began)),
+            outcomes: self.outcomes,
+            last_member: self.latest_last.map(|(_, member)| member),
+        }
     }
 }

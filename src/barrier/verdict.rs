@@ -1,5 +1,7 @@
 //! What a wait is told when it ends.
 
+use std::fmt;
+
 use super::MemberId;
 use crate::error::{Error, Result, Status};
 use crate::sync::Arc;
@@ -12,6 +14,8 @@ pub struct Round {
     pub membership_changed: bool,
     /// Sorted, and shared by all who are told of it.
     pub missing: Option<Arc<Vec<MemberId>>>,
+    /// How many more are missing than are listed.
+    pub unlisted: usize,
 }
 
 impl Round {
@@ -43,13 +47,8 @@ impl Verdict {
 
     /// For a round that passed its time limit.
     pub fn overdue(round: Round) -> Self {
-        const NAMED: usize = 8;
-        let (number, missing) = (round.number, round.missing());
-        let mut message = format!("round {number} passed its time limit; missing: ");
-        message += &missing.iter().take(NAMED).map(u64::to_string).collect::<Vec<_>>().join(", ");
-        if missing.len() > NAMED {
-            message += &format!(" and {} more", missing.len() - NAMED);
-        }
+        let missing = Few::missing(&round);
+        let message = format!("round {} passed its time limit; missing: {missing}", round.number);
         Self::failure(Status::MembersMissing.with(message), round)
     }
 }
@@ -57,5 +56,38 @@ impl Verdict {
 impl<E: Into<Error>> From<E> for Verdict {
     fn from(error: E) -> Self {
         Self::failure(error, Round::default())
+    }
+}
+
+/// Shows the first few ids of a list: "3, 4 and 90 more".
+pub struct Few<'a> {
+    ids: &'a [MemberId],
+    more: usize,
+}
+
+impl<'a> Few<'a> {
+    pub const SHOWN: usize = 8;
+
+    /// `ids` starts a list of `count`.
+    pub fn of(ids: &'a [MemberId], count: usize) -> Self {
+        let ids = &ids[..ids.len().min(Self::SHOWN)];
+        Self { ids, more: count - ids.len() }
+    }
+
+    pub fn missing(round: &'a Round) -> Self {
+        Self::of(round.missing(), round.missing().len() + round.unlisted)
+    }
+
+    pub fn noun(&self) -> &'static str {
+        if self.ids.len() + self.more == 1 { "member" } else { "members" }
+    }
+}
+
+impl fmt::Display for Few<'_> {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        for (at, id) in self.ids.iter().enumerate() {
+            write!(out, "{}{id}", if at == 0 { "" } else { ", " })?;
+        }
+        if self.more > 0 { write!(out, " and {} more", self.more) } else { Ok(()) }
     }
 }

@@ -6,6 +6,7 @@
 mod arc;
 pub mod atomic;
 mod bell;
+mod crowd;
 mod event;
 mod fail_point;
 mod futex;
@@ -24,6 +25,7 @@ pub mod tsan;
 
 pub use arc::{Arc, Weak};
 pub use bell::{Bell, Rings};
+pub use crowd::{Advice, Crowd, current_core};
 pub use event::Event;
 #[cfg(test)]
 pub use fail_point::arm_fail_point;

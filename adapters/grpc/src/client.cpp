@@ -79,6 +79,7 @@ GrpcReply decode(v1::Reply& message) {
     reply.member_count = message.member_count();
     reply.membership_changed = message.membership_changed();
     reply.missing.assign(message.missing().begin(), message.missing().end());
+    reply.unlisted_count = message.unlisted_count();
     reply.body = std::move(*message.mutable_body());
     reply.version = message.version();
     return reply;
@@ -91,9 +92,9 @@ std::optional<Status> verdict_on(grpc::StatusCode code) {
         case grpc::ABORTED:
         case grpc::CANCELLED:
         case grpc::DEADLINE_EXCEEDED:
-            return std::nullopt;
+        // No request that is too large is sent, so the server's buffers were full of others'.
         case grpc::RESOURCE_EXHAUSTED:
-            return Status::too_large;
+            return std::nullopt;
         case grpc::INVALID_ARGUMENT:
         case grpc::UNAUTHENTICATED:
         case grpc::PERMISSION_DENIED:
@@ -143,7 +144,10 @@ public:
             if (outages_ != outages) {
                 return failure(Status::closed, address_ + " has stopped answering");
             }
-            if (status.error_code() == grpc::UNAVAILABLE) cause = ": " + status.error_message();
+            if (status.error_code() == grpc::UNAVAILABLE ||
+                status.error_code() == grpc::RESOURCE_EXHAUSTED) {
+                cause = ": " + status.error_message();
+            }
             if (!is_first) std::this_thread::sleep_until(std::min(deadline, Clock::now() + 10ms));
             // Not wait_for_ready, which would hide why there is no connection.
             channel_->WaitForConnected(to_grpc(std::min(deadline, Clock::now() + 100ms)));
@@ -277,7 +281,7 @@ public:
         }
         v1::JoinRequest message;
         message.set_session(session().key);
-        message.set_client(id_);
+        message.set_member(id_);
         v1::Admission admission;
         auto reply = link_.send(&rpc::Stub::Join, message, deadline, &admission);
         if (!reply) return reply;
@@ -307,8 +311,8 @@ public:
     template <class Message>
     GrpcReply request(rpc::Method<Message> method, Message message, Timeout timeout) {
         return in_turn(timeout, [&](Deadline deadline) {
-            message.mutable_ticket()->set_session(session().key);
-            message.mutable_ticket()->set_sequence(++sequence_);
+            message.mutable_id()->set_session(session().key);
+            message.mutable_id()->set_sequence(++sequence_);
             if constexpr (is_for_monitor<Message>) message.set_round(monitor_round_);
             last_request_ = [this, method, message = std::move(message)](Deadline end) {
                 // The server would refuse it too, but only once it had all of it.
@@ -367,8 +371,8 @@ private:
     std::function<GrpcReply(Deadline)> last_request_;
 };
 
-GrpcClient::GrpcClient(const std::string& address, MemberId id, const GrpcSecurity& security)
-    : state_(std::make_unique<State>(address, id, security)) {}
+GrpcClient::GrpcClient(const std::string& address, MemberId member, const GrpcSecurity& security)
+    : state_(std::make_unique<State>(address, member, security)) {}
 GrpcClient::GrpcClient(GrpcClient&&) noexcept = default;
 GrpcClient& GrpcClient::operator=(GrpcClient&&) noexcept = default;
 GrpcClient::~GrpcClient() = default;
@@ -381,10 +385,10 @@ GrpcReply GrpcClient::leave(Timeout timeout) {
     return state_->leave(rpc::deadline_after(timeout));
 }
 
-GrpcReply GrpcClient::call(const std::string& kind, std::uint64_t round, std::string body,
+GrpcReply GrpcClient::call(const std::string& phase, std::uint64_t round, std::string body,
                            Timeout timeout) {
     v1::CallRequest message;
-    message.set_kind(kind);
+    message.set_phase(phase);
     message.set_round(round);
     message.set_body(std::move(body));
     return state_->request(&rpc::Stub::Call, std::move(message), timeout);

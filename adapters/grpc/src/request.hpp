@@ -44,7 +44,7 @@ struct Request {
     std::string key;
     std::uint64_t sequence = 0;
     Verb verb = Verb::call;
-    /// Of the kind, the phase or the variable.
+    /// Of the phase or the variable.
     std::string name;
     /// The round, or the version last read.
     std::uint64_t number = 0;
@@ -58,7 +58,7 @@ struct Request {
     MemberId client = no_member;
     /// Starting writes `wait` and then reads `is_interrupted`; interrupting does the reverse. Both
     /// are sequentially consistent, so at least one of the two cancels the wait.
-    std::atomic<WaitId> wait{0};
+    std::atomic<Ticket> wait{0};
     std::atomic<bool> is_interrupted{false};
 };
 

@@ -1,4 +1,5 @@
 // The server's transport: turns gRPC's calls into the service's, and owns the threads.
+#include <grpcpp/resource_quota.h>
 #include <grpcpp/security/server_credentials.h>
 #include <grpcpp/server.h>
 #include <grpcpp/server_builder.h>
@@ -7,6 +8,7 @@
 #include <thread>
 
 #include "atomic_file.hpp"
+#include "decode.hpp"
 #include "security.hpp"
 #include "service.hpp"
 #include "weir/v1/coordinator.grpc.pb.h"
@@ -20,26 +22,6 @@ using Context = grpc::CallbackServerContext;
 using Bytes = grpc::ByteBuffer;
 using Reactor = grpc::ServerUnaryReactor;
 
-/// Thrown for a call that never reaches the service.
-struct Rejection {
-    grpc::Status status;
-};
-
-void require(bool holds, const char* complaint, grpc::StatusCode code = grpc::INVALID_ARGUMENT) {
-    if (!holds) throw Rejection{{code, complaint}};
-}
-
-const std::string& checked_key(const std::string& key) {
-    require(key.size() >= 16 && key.size() <= 64, "session must have 16 to 64 bytes");
-    return key;
-}
-
-const std::string& checked_name(const std::string& name) {
-    require(!name.empty() && name.size() <= 1024 && name.find('\0') == std::string::npos,
-            "a name must have 1 to 1024 bytes, none of them 0");
-    return name;
-}
-
 /// A little before the client's deadline, so that it hears who is missing.
 Clock::time_point end_of_wait(const Context& context) {
     if (context.deadline() == std::chrono::system_clock::time_point::max()) {
@@ -48,16 +30,6 @@ Clock::time_point end_of_wait(const Context& context) {
     const auto left = context.deadline() - std::chrono::system_clock::now();
     if (left > 24h * 365) return Clock::time_point::max();
     return Clock::now() + left - std::min<Clock::duration>(left / 10, 250ms);
-}
-
-RequestPtr new_request(const v1::Ticket& ticket, Request::Verb verb, std::uint64_t number) {
-    require(ticket.sequence() > 0, "ticket.sequence must be above 0");
-    auto request = std::make_shared<Request>();
-    request->key = checked_key(ticket.session());
-    request->sequence = ticket.sequence();
-    request->verb = verb;
-    request->number = number;
-    return request;
 }
 
 /// `message` has whatever the answer does not.
@@ -69,6 +41,7 @@ grpc::Status encode(const Answer& answer, Bytes* output, v1::Reply message = {})
     message.set_member_count(answer->member_count);
     message.set_membership_changed(answer->membership_changed);
     message.mutable_missing()->Add(answer->missing.begin(), answer->missing.end());
+    message.set_unlisted_count(answer->unlisted_count);
     message.set_body(answer->body);
     message.set_version(answer->version);
     bool is_own_buffer = false;
@@ -115,11 +88,13 @@ public:
         : service_(service), options_(options), bearer_(bearer(options.security)) {}
 
     Reactor* Join(Context* context, const Bytes* input, Bytes* output) override {
-        return serve<v1::JoinRequest>(context, *input, [&](auto& message) {
-            require(message.client() != no_member, "client must not be 2^64 - 1");
-            require(may_join(message.client(), *context), "this client may not have that id",
-                    grpc::PERMISSION_DENIED);
-            const auto admission = service_.join(message.client(), checked_key(message.session()));
+        return serve(context, *input, [&](Input& message) {
+            const auto [member, key] = decode_join(message);
+            if (!may_join(member, *context)) {
+                return finish_now(context,
+                                  {grpc::PERMISSION_DENIED, "this client may not have that id"});
+            }
+            const auto admission = service_.join(member, key);
             v1::Reply reply;
             reply.mutable_admission()->set_monitor_round(admission.monitor_round);
             reply.mutable_admission()->set_max_message_bytes(options_.max_message_bytes);
@@ -130,68 +105,57 @@ public:
     }
 
     Reactor* Heartbeat(Context* context, const Bytes* input, Bytes* output) override {
-        return serve<v1::SessionRequest>(context, *input, [&](auto& message) {
-            const auto answer = service_.heartbeat(checked_key(message.session()));
-            return finish_now(context, encode(answer, output));
+        return serve(context, *input, [&](Input& message) {
+            return finish_now(context, encode(service_.heartbeat(decode_session(message)), output));
         });
     }
 
     Reactor* Leave(Context* context, const Bytes* input, Bytes* output) override {
-        return serve<v1::SessionRequest>(context, *input, [&](auto& message) {
-            const auto answer = service_.leave(checked_key(message.session()));
-            return finish_now(context, encode(answer, output));
+        return serve(context, *input, [&](Input& message) {
+            return finish_now(context, encode(service_.leave(decode_session(message)), output));
         });
     }
 
     Reactor* Call(Context* context, const Bytes* input, Bytes* output) override {
-        return serve<v1::CallRequest>(context, *input, [&](auto& message) {
-            auto request = new_request(message.ticket(), Request::Verb::call, message.round());
-            request->name = checked_name(message.kind());
-            request->call.request = std::move(*message.mutable_body());
-            return new WaitingCall(service_, std::move(request), *context, output);
-        });
+        return submit(Request::Verb::call, context, *input, output);
     }
 
     Reactor* Arrive(Context* context, const Bytes* input, Bytes* output) override {
-        return serve<v1::ArriveRequest>(context, *input, [&](auto& message) {
-            auto request = new_request(message.ticket(), Request::Verb::arrive, message.round());
-            request->name = checked_name(message.phase());
-            return new WaitingCall(service_, std::move(request), *context, output);
-        });
+        return submit(Request::Verb::arrive, context, *input, output);
     }
 
     Reactor* Read(Context* context, const Bytes* input, Bytes* output) override {
-        return serve<v1::ReadRequest>(context, *input, [&](auto& message) {
-            auto request =
-                new_request(message.ticket(), Request::Verb::read, message.after_version());
-            request->name = checked_name(message.name());
-            return new WaitingCall(service_, std::move(request), *context, output);
-        });
+        return submit(Request::Verb::read, context, *input, output);
     }
 
     Reactor* MonitorArrive(Context* context, const Bytes* input, Bytes* output) override {
-        return serve<v1::MonitorArriveRequest>(context, *input, [&](auto& message) {
-            require(v1::RoundKind_IsValid(message.kind()), "kind is not a RoundKind");
+        return submit(Request::Verb::monitor_arrive, context, *input, output);
+    }
+
+private:
+    Reactor* submit(Request::Verb verb, Context* context, const Bytes& input, Bytes* output) {
+        return serve(context, input, [&](Input& message) {
+            auto request = decode_request(verb, message);
             // An arrival outlasts its wait, so only one that names its round is safe to repeat.
-            require(message.round() != this_round || !service_.monitor, "round must be above 0");
-            auto request =
-                new_request(message.ticket(), Request::Verb::monitor_arrive, message.round());
-            request->round_kind = static_cast<RoundKind>(message.kind());
+            if (verb == Request::Verb::monitor_arrive && request->number == this_round &&
+                service_.monitor) {
+                throw Malformed{"round must be above 0"};
+            }
             return new WaitingCall(service_, std::move(request), *context, output);
         });
     }
 
-private:
-    template <class Message, class Body>
+    template <class Body>
     Reactor* serve(Context* context, Bytes input, Body body) {
+        if (!has_token(*context)) {
+            return finish_now(context, {grpc::UNAUTHENTICATED, "the token is missing or wrong"});
+        }
         try {
-            require(has_token(*context), "the token is missing or wrong", grpc::UNAUTHENTICATED);
-            Message message;
-            require(grpc::SerializationTraits<Message>::Deserialize(&input, &message).ok(),
-                    "the message is malformed");
+            grpc::ProtoBufferReader message(&input);
+            if (!message.status().ok()) throw Malformed{"the message is malformed"};
             return body(message);
-        } catch (const Rejection& rejection) {
-            return finish_now(context, rejection.status);
+        } catch (const Malformed& malformed) {
+            return finish_now(context, {grpc::INVALID_ARGUMENT, malformed.complaint});
         }
     }
 
@@ -240,8 +204,15 @@ GrpcServerOptions checked(GrpcServerOptions options) {
     check_server_security(options.host, options.security);
     check_range("port", options.port, 0, 65535);
     check_range("silence_limit in ms", options.silence_limit.count(), 100, 86'400'000);
-    check_range("max_clients", options.max_clients, std::max(options.clients.count(), 1U), 65536);
+    check_range("max_clients", options.max_clients,
+                std::clamp(static_cast<std::int64_t>(options.coordinator.members.count()),
+                           INT64_C(1), INT64_C(65536)),
+                65536);
     check_range("max_message_bytes", options.max_message_bytes, 1 << 10, 1 << 30);
+    const auto least_buffer = 4 * static_cast<std::int64_t>(options.max_message_bytes);
+    if (options.max_buffer_bytes == 0)
+        options.max_buffer_bytes = std::max<std::size_t>(256 << 20, least_buffer);
+    check_range("max_buffer_bytes", options.max_buffer_bytes, least_buffer, INT64_C(1) << 40);
     check_range("handler_threads", options.handler_threads, 1, 1024);
     return options;
 }
@@ -278,7 +249,10 @@ public:
         if (server_) throw Error(Status::invalid_state, "the server has started already");
         if (threads_.empty()) threads_.emplace_back([this] { service_->watch_clients(); });
         while (threads_.size() <= options_.handler_threads) {
-            threads_.emplace_back([this] { service_->run_handlers(); });
+            threads_.emplace_back([this] {
+                while (service_->run_handler(forever)) {
+                }
+            });
         }
         listen();
         return port_;
@@ -298,6 +272,8 @@ private:
         builder.RegisterService(&*methods_);
         builder.AddListeningPort(address, rpc::credentials(options_.security), &port_);
         builder.SetMaxReceiveMessageSize(static_cast<int>(options_.max_message_bytes));
+        // gRPC takes in a whole message before it looks at the size.
+        builder.SetResourceQuota(grpc::ResourceQuota().Resize(options_.max_buffer_bytes));
         // By default a second server could bind the same port, and get half of the clients.
         builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
         // By default clients that ping more than once in five minutes are hung up on.
@@ -356,8 +332,8 @@ std::vector<MemberId> GrpcServer::missing() const {
     return state_->service().missing();
 }
 
-Status GrpcServer::evict(MemberId client) {
-    return state_->service().evict(client);
+Status GrpcServer::evict(MemberId member) {
+    return state_->service().evict(member);
 }
 
 void GrpcServer::close() {

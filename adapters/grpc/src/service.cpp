@@ -8,7 +8,7 @@ namespace {
 using Verb = Request::Verb;
 
 /// Marks the variables that are strings of bytes, and so can be sent.
-constexpr char bytes_kind[] = "weir.bytes";
+constexpr char bytes_phase[] = "weir.bytes";
 
 /// Call it before anything else can replace this thread's last error.
 GrpcReply to_reply(Round round) {
@@ -37,19 +37,19 @@ Timeout time_left(const Request& request) {
 template <class Rounds>
 Result<std::uint64_t> take_seat(Rounds& rounds, MemberId id) {
     auto first = rounds.join(id);
-    if (first.status() == Status::already_exists) return rounds.info().round;
+    if (first.status() == Status::already_exists) return rounds.stats().round;
     return first;
 }
 
 }  // namespace
 
 Service::Service(const GrpcServerOptions& options)
-    : coordinator(options.clients),
+    : coordinator(options.coordinator),
       options_(options),
       sessions_(options.max_clients),
       calls_(options.max_clients) {
     if (options.monitor) monitor.emplace(*options.monitor);
-    coordinator.register_phase(bytes_kind);
+    coordinator.add_phase(bytes_phase);
 }
 
 // Members
@@ -95,8 +95,9 @@ Answer Service::leave(const std::string& key) {
 }
 
 Status Service::evict(MemberId id) {
-    if (is_closed_) return Status::closed;
-    return id != no_member && end(*sessions_.holder_of(id)) ? Status::ok : Status::not_found;
+    if (is_closed_) return weir::failure("the server has closed", Status::closed);
+    if (id != no_member && end(*sessions_.holder_of(id))) return Status::ok;
+    return weir::failure("no member has id " + std::to_string(id), Status::not_found);
 }
 
 bool Service::end(Session& session) {
@@ -136,10 +137,10 @@ void Service::take(const Sessions::Steps& steps) {
     }
 }
 
-void Service::run_handlers() {
-    while (const auto request = calls_.pop(forever)) {
-        start(**request);
-    }
+bool Service::run_handler(Timeout timeout) {
+    const auto request = calls_.pop(timeout);
+    if (request) start(**request);
+    return bool(request);
 }
 
 void Service::start(const RequestPtr& request) {
@@ -159,12 +160,12 @@ void Service::start(const RequestPtr& request) {
     if (request->is_interrupted) cancel_wait(*request);
 }
 
-Result<WaitId> Service::start_wait(const RequestPtr& request) {
+Result<Ticket> Service::start_wait(const RequestPtr& request) {
     const auto self = shared_from_this();
     const auto done = [self, request](Round round) {
         self->finish(*request, to_reply(std::move(round)));
     };
-    const Client client(request->client, request->number);
+    const Member client(request->client, request->number);
     const Timeout timeout = time_left(*request);
     switch (request->verb) {
         case Verb::call:
@@ -181,7 +182,8 @@ Result<WaitId> Service::start_wait(const RequestPtr& request) {
             break;
     }
     if (!monitor) throw Error(Status::invalid_state, "the server has no monitor");
-    return monitor->arrive_async(client.id, request->round_kind, client.round, timeout, done);
+    return monitor->arrive_and_wait_async(request->round_kind, client.id, client.round, timeout,
+                                          done);
 }
 
 void Service::interrupt(Request& request) {
@@ -190,7 +192,7 @@ void Service::interrupt(Request& request) {
 }
 
 void Service::cancel_wait(const Request& request) {
-    const WaitId wait = request.wait;
+    const Ticket wait = request.wait;
     if (wait == 0) return;
     if (request.verb == Verb::monitor_arrive) {
         monitor->cancel(wait);
@@ -217,13 +219,16 @@ void Service::finish(Request& request, GrpcReply reply) {
 // Variables
 
 Result<std::uint64_t> Service::publish(const std::string& name, std::string value) {
-    if (value.size() > options_.max_message_bytes) return Status::too_large;
-    return coordinator.publish(name, std::make_shared<std::string>(std::move(value)), bytes_kind);
+    if (value.size() > options_.max_message_bytes) {
+        const auto refused = too_large("the value", value.size(), options_.max_message_bytes);
+        return weir::failure(refused.message, refused.status);
+    }
+    return coordinator.publish(name, std::make_shared<std::string>(std::move(value)), bytes_phase);
 }
 
 GrpcReply Service::read(const Request& request, const Result<Variable>& variable) {
     if (!variable) return failure(variable.status(), last_error());
-    if (variable->kind == nullptr || std::strcmp(variable->kind, bytes_kind) != 0) {
+    if (variable->phase == nullptr || std::strcmp(variable->phase, bytes_phase) != 0) {
         return failure(Status::invalid_state,
                        "the variable \"" + request.name + "\" was not published for clients");
     }

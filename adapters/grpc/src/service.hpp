@@ -38,8 +38,9 @@ public:
     std::vector<MemberId> missing() const { return sessions_.missing(); }
     void close();
 
-    /// The bodies of the server's threads. They return after `close`.
-    void run_handlers();
+    /// Starts one call. False if none came in time, or if none is left after `close`.
+    bool run_handler(Timeout timeout);
+    /// Returns after `close`.
     void watch_clients();
 
 private:
@@ -49,7 +50,7 @@ private:
 
     void take(const Sessions::Steps& steps);
     void start(const RequestPtr& request);
-    Result<WaitId> start_wait(const RequestPtr& request);
+    Result<Ticket> start_wait(const RequestPtr& request);
     void cancel_wait(const Request& request);
     GrpcReply read(const Request& request, const Result<Variable>& variable);
     void finish(Request& request, GrpcReply reply);

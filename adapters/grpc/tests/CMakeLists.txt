@@ -1,6 +1,10 @@
 add_compile_options(-O0 -g1)
 
-weir_add_test_program(grpc weir::grpc calls.cpp failures.cpp listening.cpp support.cpp)
+weir_add_test_program(grpc weir::grpc c_api.c calls.cpp failures.cpp listening.cpp support.cpp)
+
+weir_add_fuzzer(grpc fuzz.cpp)
+target_include_directories(fuzz_grpc PRIVATE ../src)
+target_link_libraries(fuzz_grpc PRIVATE weir_grpc protobuf::libprotobuf)
 
 set(WEIR_GRPC_TEST_PYTHON python3 CACHE STRING "A Python that has grpcio-tools and pytest")
 

@@ -23,21 +23,21 @@ GrpcServerOptions with_monitor(weir::MonitorOptions monitor) {
 TEST(a_gated_call_waits_for_its_phase_and_knows_its_client) {
     GrpcServer server;
     auto& rounds = server.coordinator();
-    CHECK_OK(rounds.register_kind("send", {}, [](MemberId id, GrpcCall& call) {
+    rounds.add_phase("send", {}, [](MemberId id, GrpcCall& call) {
         call.reply = std::to_string(id) + call.request;
-    }));
+    });
     auto client = joined(loopback(server.start()), 7);
 
     const std::string binary("\0\xff", 2);
     auto reply = in_background([&] { return client.call("send", 1, binary, forever); });
-    WAIT_UNTIL(rounds.info().waiting_count == 1);
+    WAIT_UNTIL(rounds.stats().waiters == 1);
     CHECK_STATUS(client.arrive("send", 1, 1ms).status, WEIR_FULL);
     CHECK_OK(rounds.open("send"));
     CHECK_EQ(reply.get().body, "7" + binary);
 
-    CHECK_EQ(rounds.wait_arrivals("send", weir::no_wait).missing, Ids{7});
+    CHECK_EQ(rounds.wait(weir::Until::arrived, "send", weir::no_wait).missing, Ids{7});
     CHECK_EQ(client.arrive("send", this_round, forever).number, 1U);
-    CHECK_OK(rounds.wait_arrivals("send", weir::no_wait).status);
+    CHECK_OK(rounds.wait(weir::Until::arrived, "send", weir::no_wait).status);
     CHECK_STATUS(client.arrive("send", this_round, forever).status, WEIR_INVALID_STATE);
     CHECK_CONTAINS(client.call("other", 1, "", forever).message.c_str(), "\"other\"");
     CHECK_STATUS(client.monitor_arrive(RoundKind::send, forever).status, WEIR_INVALID_STATE);
@@ -47,7 +47,7 @@ TEST(a_call_that_timed_out_does_not_run_later) {
     GrpcServer server;
     std::atomic<int> count{0};
     register_counter(server, "gated", true, count);
-    CHECK_OK(server.coordinator().register_phase("other"));
+    server.coordinator().add_phase("other");
     auto client = joined(loopback(server.start()), 0);
 
     const auto start = test_now_ns();
@@ -61,10 +61,10 @@ TEST(a_call_that_timed_out_does_not_run_later) {
 
 TEST(a_handler_that_throws_fails_only_its_call) {
     GrpcServer server;
-    CHECK_OK(server.coordinator().register_kind("parse", {false}, [](MemberId, GrpcCall& call) {
+    server.coordinator().add_phase("parse", {false}, [](MemberId, GrpcCall& call) {
         call.reply = "not a number";
         call.reply = std::to_string(std::stoi(call.request));
-    }));
+    });
     auto client = joined(loopback(server.start()), 0);
     const auto reply = client.call("parse", this_round, "x", forever);
     CHECK_STATUS(reply.status, WEIR_HOST_ERROR);
@@ -79,11 +79,11 @@ TEST(busy_handlers_hold_up_no_other_call) {
     GrpcServer server(options);
     std::atomic<int> running{0};
     std::promise<void> release;
-    CHECK_OK(server.coordinator().register_kind(
+    server.coordinator().add_phase(
         "slow", {false}, [&, released = release.get_future().share()](MemberId, GrpcCall&) {
             ++running;
             released.wait();
-        }));
+        });
     const auto address = loopback(server.start());
     std::vector<std::future<weir::GrpcReply>> replies;
     for (int id = 0; id < busy; ++id) {
@@ -103,12 +103,12 @@ TEST(a_variable_is_waited_for_read_and_marked) {
     auto& rounds = server.coordinator();
     auto client = joined(loopback(server.start()), 3);
     auto reading = in_background([&] { return client.read("weights", 0, forever); });
-    WAIT_UNTIL(rounds.info().waiting_count == 1);
+    WAIT_UNTIL(rounds.stats().waiters == 1);
     const auto version = *server.publish("weights", "first");
     const auto reply = reading.get();
     CHECK_EQ(reply.body, "first");
     CHECK_EQ(reply.version, version);
-    CHECK_OK(rounds.wait_readers("weights", weir::no_wait).status);
+    CHECK_OK(rounds.wait(weir::Until::read, "weights", weir::no_wait).status);
 
     CHECK_STATUS(client.read("weights", version, 50ms).status, WEIR_TIMEOUT);
     CHECK_OK(rounds.withdraw("weights"));
@@ -120,7 +120,7 @@ TEST(a_variable_is_waited_for_read_and_marked) {
 }
 
 TEST(monitor_rounds_alternate_and_wait_for_the_update) {
-    GrpcServer server(with_monitor({{1, 2}}));
+    GrpcServer server(with_monitor({"", {1, 2}}));
     const auto address = loopback(server.start());
     std::atomic<int> updates{0};
     const auto work = [&](MemberId id) {
@@ -140,11 +140,11 @@ TEST(monitor_rounds_alternate_and_wait_for_the_update) {
     }
     first.join();
     second.join();
-    CHECK_EQ(server.monitor().info().worker_count, 0U);
+    CHECK_EQ(server.monitor().stats().members, 0U);
 }
 
 TEST(a_late_worker_hears_the_same_verdict) {
-    GrpcServer server(with_monitor({{1, 2}, RoundKind::receive, 50ms}));
+    GrpcServer server(with_monitor({"", {1, 2}, RoundKind::receive, 50ms}));
     const auto address = loopback(server.start());
     auto early = joined(address, 1);
     auto late = joined(address, 2);
@@ -157,10 +157,10 @@ TEST(a_late_worker_hears_the_same_verdict) {
 }
 
 TEST(a_monitor_arrival_stands_after_its_wait_times_out) {
-    GrpcServer server(with_monitor({{1, 2}, RoundKind::receive, forever}));
+    GrpcServer server(with_monitor({"", {1, 2}, RoundKind::receive, forever}));
     const auto address = loopback(server.start());
     auto first = joined(address, 1);
-    while (server.monitor().info().arrived_count == 0) {
+    while (server.monitor().stats().arrived == 0) {
         CHECK_STATUS(first.monitor_arrive(RoundKind::receive, 100ms).status, WEIR_TIMEOUT);
     }
     auto second = joined(address, 2);
@@ -172,7 +172,7 @@ TEST(a_monitor_arrival_stands_after_its_wait_times_out) {
 
 TEST(leaving_or_eviction_ends_a_wait_and_frees_the_id) {
     GrpcServerOptions options;
-    options.clients = {9};
+    options.coordinator.members = {9};
     GrpcServer server(options);
     const auto address = loopback(server.start());
     GrpcClient client(address, 1);
@@ -181,14 +181,14 @@ TEST(leaving_or_eviction_ends_a_wait_and_frees_the_id) {
         CHECK_SERVED(client.join(forever));
         CHECK_STATUS(GrpcClient(address, 1).join(forever).status, WEIR_ALREADY_EXISTS);
         auto reading = in_background([&] { return client.read("never", 0, forever); });
-        WAIT_UNTIL(server.coordinator().info().waiting_count == 1);
+        WAIT_UNTIL(server.coordinator().stats().waiters == 1);
         CHECK_OK(is_evicted ? server.evict(1) : client.leave(forever).status);
         CHECK_STATUS(reading.get().status, WEIR_REMOVED);
         CHECK_EQ(server.coordinator().take_departures(), 1U);
     }
     CHECK_STATUS(server.evict(1), WEIR_NOT_FOUND);
     CHECK_OK(server.evict(9));
-    CHECK_EQ(server.coordinator().info().client_count, 0U);
+    CHECK_EQ(server.coordinator().stats().members, 0U);
 }
 
 TEST(limits_are_refused_by_name) {
@@ -196,9 +196,9 @@ TEST(limits_are_refused_by_name) {
     options.max_clients = 1;
     options.max_message_bytes = 2048;
     GrpcServer server(options);
-    CHECK_OK(server.coordinator().register_kind("double", {false}, [](MemberId, GrpcCall& call) {
+    server.coordinator().add_phase("double", {false}, [](MemberId, GrpcCall& call) {
         call.reply = call.request + call.request;
-    }));
+    });
     const auto address = loopback(server.start());
     auto client = joined(address, 0);
     const auto send = [&](std::size_t size) {
@@ -245,7 +245,7 @@ TEST(a_thousand_waiting_clients_hold_no_threads) {
 
     GrpcServerOptions options;
     options.silence_limit = 1h;
-    options.clients = weir::Members::first(count);
+    options.coordinator.members = weir::Members::first(count);
     GrpcServer server(options);
     std::atomic<int> handled{0};
     register_counter(server, "step", true, handled);
@@ -253,11 +253,11 @@ TEST(a_thousand_waiting_clients_hold_no_threads) {
     const auto threads_at_rest = thread_count();
     server.save_port(folder / "port");
 
-    WAIT_UNTIL(server.coordinator().info().waiting_count == count);
+    WAIT_UNTIL(server.coordinator().stats().waiters == count);
     // gRPC adds helpers as it likes, up to twice the cores in each of two pools.
     CHECK(thread_count() <= threads_at_rest + 8 + 4 * std::thread::hardware_concurrency());
     CHECK_OK(server.coordinator().open("step"));
-    CHECK_EQ(server.coordinator().wait_arrivals("step", forever).member_count, count);
+    CHECK_EQ(server.coordinator().wait(weir::Until::arrived, "step", forever).member_count, count);
     CHECK_EQ(handled.load(), count);
     CHECK(clients.succeeds());
 }

@@ -12,8 +12,8 @@ constexpr auto silence_limit = 2s;
 
 GrpcServerOptions watchful(bool evicts) {
     GrpcServerOptions options;
-    options.clients = {1, 2};
-    options.monitor = {{1, 2}, RoundKind::receive, forever};
+    options.coordinator.members = {1, 2};
+    options.monitor = {"", {1, 2}, RoundKind::receive, forever};
     options.silence_limit = silence_limit;
     options.evict_missing = evicts;
     return options;
@@ -28,7 +28,7 @@ void wait_as_client_2(const std::string& port_file) {
 void start_with_client_2(GrpcServer& server, const std::string& port_file) {
     server.start();
     server.save_port(port_file);
-    WAIT_UNTIL(server.coordinator().info().waiting_count == 1);
+    WAIT_UNTIL(server.coordinator().stats().waiters == 1);
 }
 
 /// Serves until it is killed, and makes a second file once a client waits.
@@ -58,7 +58,7 @@ void check_clients_outlive_server(int signal) {
 struct Lossy {
     static GrpcServerOptions options() {
         GrpcServerOptions options;
-        options.monitor = {{1}};
+        options.monitor = {"", {1}};
         options.silence_limit = 1h;
         return options;
     }
@@ -102,7 +102,7 @@ TEST(a_killed_client_is_evicted_and_can_join_again) {
     CHECK_SERVED(round);
     CHECK(round.membership_changed && round.member_count == 1);
     CHECK(std::chrono::nanoseconds(named_at - before_its_first_word) >= silence_limit);
-    CHECK_EQ(server.coordinator().info().waiting_count, 0U);
+    CHECK_EQ(server.coordinator().stats().waiters, 0U);
 
     auto reborn = joined(address_in(folder / "port"), 2);
     auto its_first =
@@ -122,7 +122,7 @@ TEST(a_missing_client_that_is_not_evicted_can_be_replaced) {
     start_with_client_2(server, folder / "port");
     victim.signal(SIGKILL);
     WAIT_UNTIL(server.missing() == Ids{2});
-    CHECK_EQ(server.coordinator().info().client_count, 2U);
+    CHECK_EQ(server.coordinator().stats().members, 2U);
 
     const auto successor = joined(address_in(folder / "port"), 2);
     CHECK_EQ(server.missing(), Ids{});
@@ -155,7 +155,7 @@ TEST(a_frozen_client_learns_of_its_eviction_and_joins_again) {
     GrpcServer server(watchful(true));
     start_with_client_2(server, folder / "port");
     frozen.signal(SIGSTOP);
-    WAIT_UNTIL(server.coordinator().info().client_count == 1);
+    WAIT_UNTIL(server.coordinator().stats().members == 1);
     CHECK(server.publish("go", ""));
     frozen.signal(SIGCONT);
     CHECK(frozen.succeeds());
@@ -213,11 +213,11 @@ TEST(a_call_whose_reply_is_lost_runs_once) {
 TEST(a_retry_waits_for_the_handler_that_is_still_running) {
     Lossy it;
     std::promise<void> release;
-    CHECK_OK(it.rounds.register_kind(
-        "slow", {false}, [&, released = release.get_future().share()](MemberId, GrpcCall& call) {
-            call.reply = std::to_string(++it.count);
-            released.wait();
-        }));
+    it.rounds.add_phase("slow", {false},
+                        [&, released = release.get_future().share()](MemberId, GrpcCall& call) {
+                            call.reply = std::to_string(++it.count);
+                            released.wait();
+                        });
     CHECK_STATUS(it.client.call("slow", this_round, "", 50ms).status, WEIR_TIMEOUT);
     for (int tries = 0; tries < 3 || it.count == 0; ++tries) {
         CHECK_STATUS(it.client.retry(50ms).status, WEIR_TIMEOUT);
@@ -230,38 +230,41 @@ TEST(a_retry_waits_for_the_handler_that_is_still_running) {
 
 TEST(an_arrival_whose_reply_is_lost_does_not_count_in_the_next_round) {
     Lossy it;
-    CHECK_OK(it.rounds.register_phase("step"));
+    it.rounds.add_phase("step");
     CHECK_OK(it.rounds.open("step"));
     const auto reply = it.lose_reply(
         [&] { return it.client.arrive("step", this_round, forever); },
-        [&] { return it.rounds.wait_arrivals("step", forever) && it.rounds.reset(); });
+        [&] {
+            return it.rounds.wait(weir::Until::arrived, "step", forever) && it.rounds.next_round();
+        });
     CHECK_EQ(reply.number, 1U);
-    CHECK_EQ(it.rounds.info().arrived_count, 0U);
+    CHECK_EQ(it.rounds.stats().arrived, 0U);
 
     const auto verdict =
         it.lose_reply([&] { return it.client.monitor_arrive(RoundKind::receive, forever); },
-                      [&] { return it.server.monitor().info().round == 2; });
+                      [&] { return it.server.monitor().stats().round == 2; });
     CHECK_EQ(verdict.number, 1U);
-    CHECK_EQ(it.server.monitor().info().arrived_count, 0U);
+    CHECK_EQ(it.server.monitor().stats().arrived, 0U);
 }
 
 TEST(a_read_whose_reply_is_lost_outlasts_the_variable) {
     Lossy it;
     CHECK(it.server.publish("weights", "value"));
-    const auto reply = it.lose_reply([&] { return it.client.read("weights", 0, forever); },
-                                     [&] {
-                                         return it.rounds.wait_readers("weights", forever) &&
-                                                it.rounds.withdraw("weights") == weir::Status::ok;
-                                     });
+    const auto reply =
+        it.lose_reply([&] { return it.client.read("weights", 0, forever); },
+                      [&] {
+                          return it.rounds.wait(weir::Until::read, "weights", forever) &&
+                                 it.rounds.withdraw("weights") == weir::Status::ok;
+                      });
     CHECK_EQ(reply.body, "value");
 }
 
 TEST(leaving_and_joining_survive_lost_replies) {
     Lossy it;
     CHECK_SERVED(it.lose_reply([&] { return it.client.leave(forever); },
-                               [&] { return it.rounds.info().client_count == 0; }));
+                               [&] { return it.rounds.stats().members == 0; }));
     CHECK_SERVED(it.lose_reply([&] { return it.client.join(forever); },
-                               [&] { return it.rounds.info().client_count == 1; }));
+                               [&] { return it.rounds.stats().members == 1; }));
     CHECK_EQ(it.rounds.take_departures(), 1U);
 }
 
@@ -297,8 +300,8 @@ TEST(closing_ends_every_sort_of_wait) {
         in_background([&] { return clients[1].arrive("gated", this_round, forever); }),
         in_background([&] { return clients[2].read("never", 0, forever); }),
         in_background([&] { return clients[3].monitor_arrive(RoundKind::receive, forever); })};
-    WAIT_UNTIL(server->coordinator().info().waiting_count == 3);
-    WAIT_UNTIL(server->monitor().info().waiting_count == 1);
+    WAIT_UNTIL(server->coordinator().stats().waiters == 3);
+    WAIT_UNTIL(server->monitor().stats().waiters == 1);
     server->close();
     for (auto& reply : replies) {
         CHECK_STATUS(reply.get().status, WEIR_CLOSED);
@@ -311,8 +314,7 @@ TEST(closing_ends_every_sort_of_wait) {
 TEST(a_server_can_be_destroyed_amid_calls_timeouts_and_evictions) {
     const auto alive = std::make_shared<std::atomic<int>>(0);
     std::optional<GrpcServer> server(watchful(true));
-    CHECK_OK(server->coordinator().register_kind("work", {true, 1},
-                                                 [alive](MemberId, GrpcCall&) { ++*alive; }));
+    server->coordinator().add_phase("work", {true, 1}, [alive](MemberId, GrpcCall&) { ++*alive; });
     const auto address = loopback(server->start());
     std::atomic<bool> is_done{false};
     std::vector<std::thread> clients;

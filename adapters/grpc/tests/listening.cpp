@@ -97,10 +97,10 @@ TEST(bad_options_name_the_cause) {
         {[](auto& it) { it.port = -1; }, "port is -1"},
         {[](auto& it) { it.silence_limit = 99ms; }, "silence_limit in ms is 99"},
         {[](auto& it) { it.max_clients = 0; }, "max_clients is 0"},
-        {[](auto& it) { it.clients = weir::Members::first(5000); }, "from 5000"},
+        {[](auto& it) { it.coordinator.members = weir::Members::first(5000); }, "from 5000"},
         {[](auto& it) { it.max_message_bytes = SIZE_MAX; }, "max_message_bytes"},
         {[](auto& it) { it.handler_threads = 0; }, "handler_threads is 0"},
-        {[](auto& it) { it.monitor.emplace(); }, "at least 1 worker"},
+        {[](auto& it) { it.monitor.emplace(); }, "at least 1 member"},
         {[](auto& it) { it.security.token = "short"; }, "token must be"},
         {[](auto& it) { it.security.token = token + std::string("\n"); }, "newline"},
         {[](auto& it) { it.security.certificate = "server.pem"; }, "not its path"},
@@ -168,7 +168,7 @@ TEST(tls_with_a_token_admits_only_those_who_know_it) {
     }
     check_cannot_connect(address, {"", "", "", token});
     check_cannot_connect(address, {"", "", made.pem("stranger"), token});
-    CHECK_EQ(server.coordinator().info().client_count, 0U);
+    CHECK_EQ(server.coordinator().stats().members, 0U);
 
     CHECK(server.publish("secret", "value"));
     auto client = joined(address, 1, {"", "", made.pem("ca"), token});
@@ -189,7 +189,7 @@ TEST(client_certificates_admit_only_the_signed_and_can_fix_their_ids) {
     check_cannot_connect(address, made.of("stranger", "ca"));
     CHECK_EQ(describe(GrpcClient(address, 2, made.of("worker-1", "ca")).join(forever)),
              "WEIR_INVALID_ARGUMENT this client may not have that id");
-    CHECK_EQ(server.coordinator().info().client_count, 0U);
+    CHECK_EQ(server.coordinator().stats().members, 0U);
     const auto client = joined(address, 1, made.of("worker-1", "ca"));
-    CHECK_EQ(server.coordinator().info().client_count, 1U);
+    CHECK_EQ(server.coordinator().stats().members, 1U);
 }

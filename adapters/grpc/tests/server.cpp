@@ -6,9 +6,10 @@
 
 int main() {
     weir::GrpcServerOptions options;
-    options.monitor = {{1, 2}};
+    options.monitor = {"", {1, 2}};
     options.silence_limit = std::chrono::hours(1);
     options.max_message_bytes = 1 << 16;
+    options.max_buffer_bytes = 16 << 20;
     options.security.token = "a-token-for-the-tests";
     std::atomic<int> count{0};
     weir::GrpcServer server(options);
@@ -17,11 +18,10 @@ int main() {
     const auto add = [&](weir::MemberId, weir::GrpcCall& call) {
         call.reply = std::to_string(++count);
     };
-    rounds.register_kind("add", {false}, add);
-    rounds.register_kind("never", {true}, add);
-    rounds.register_kind("waiting", {false}, [&](weir::MemberId, weir::GrpcCall& call) {
-        call.reply =
-            std::to_string(rounds.info().waiting_count + server.monitor().info().waiting_count);
+    rounds.add_phase("add", {false}, add);
+    rounds.add_phase("never", {true}, add);
+    rounds.add_phase("waiting", {false}, [&](weir::MemberId, weir::GrpcCall& call) {
+        call.reply = std::to_string(rounds.stats().waiters + server.monitor().stats().waiters);
     });
     rounds.open("add");
 

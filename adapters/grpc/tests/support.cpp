@@ -53,10 +53,10 @@ GrpcClient joined(const std::string& address, MemberId id, const weir::GrpcSecur
     return client;
 }
 
-void register_counter(GrpcServer& server, const char* kind, bool gated, std::atomic<int>& count) {
-    CHECK_OK(server.coordinator().register_kind(kind, {gated}, [&count](MemberId, GrpcCall& call) {
+void register_counter(GrpcServer& server, const char* phase, bool gated, std::atomic<int>& count) {
+    server.coordinator().add_phase(phase, {gated}, [&count](MemberId, GrpcCall& call) {
         call.reply = std::to_string(++count);
-    }));
+    });
 }
 
 TemporaryFolder::TemporaryFolder()

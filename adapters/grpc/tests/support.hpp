@@ -37,8 +37,8 @@ std::string loopback(int port);
 std::string read_file(const std::string& path);
 GrpcClient joined(const std::string& address, MemberId id, const weir::GrpcSecurity& security = {});
 
-/// Registers a kind that adds 1 to `count`, and replies with the sum.
-void register_counter(GrpcServer& server, const char* kind, bool gated, std::atomic<int>& count);
+/// Adds a phase that adds 1 to `count`, and replies with the sum.
+void register_counter(GrpcServer& server, const char* phase, bool gated, std::atomic<int>& count);
 
 inline std::future<weir::GrpcReply> in_background(std::function<weir::GrpcReply()> call) {
     return std::async(std::launch::async, std::move(call));

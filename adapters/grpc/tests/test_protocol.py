@@ -17,13 +17,23 @@ METHODS = list(pb.DESCRIPTOR.services_by_name["Coordinator"].methods_by_name)
 
 
 @pytest.fixture
-def channel():
+def server():
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with subprocess.Popen([os.environ["PROGRAM"]], **pipes) as server:
-        address = f"127.0.0.1:{int(server.stdout.readline())}"
-        with grpc.insecure_channel(address, [("grpc.enable_http_proxy", 0)]) as channel:
-            yield channel
+        server.address = f"127.0.0.1:{int(server.stdout.readline())}"
+        yield server
     assert server.returncode == 0
+
+
+def connect(server):
+    options = [("grpc.enable_http_proxy", 0), ("grpc.use_local_subchannel_pool", 1)]
+    return grpc.insecure_channel(server.address, options)
+
+
+@pytest.fixture
+def channel(server):
+    with connect(server) as channel:
+        yield channel
 
 
 class Client:
@@ -31,18 +41,18 @@ class Client:
         self.stub = CoordinatorStub(channel)
         self.key = os.urandom(16)
         self.sequence = 0
-        reply = self.stub.Join(pb.JoinRequest(session=self.key, client=number), **OPTIONS)
+        reply = self.stub.Join(pb.JoinRequest(session=self.key, member=number), **OPTIONS)
         assert reply.status == pb.STATUS_OK
 
-    def ticket(self):
+    def request_id(self):
         self.sequence += 1
-        return pb.Ticket(session=self.key, sequence=self.sequence)
+        return pb.RequestId(session=self.key, sequence=self.sequence)
 
-    def call(self, kind):
-        return self.stub.Call.future(pb.CallRequest(ticket=self.ticket(), kind=kind), **OPTIONS)
+    def call(self, phase):
+        return self.stub.Call.future(pb.CallRequest(id=self.request_id(), phase=phase), **OPTIONS)
 
     def monitor_arrive(self):
-        request = pb.MonitorArriveRequest(ticket=self.ticket(), round=1)
+        request = pb.MonitorArriveRequest(id=self.request_id(), round=1)
         return self.stub.MonitorArrive.future(request, **OPTIONS)
 
     def wait_for_waits(self, count):
@@ -89,19 +99,19 @@ def test_a_malformed_message_gets_an_error(channel, other):
 
 
 def test_a_bad_field_is_named(channel, other):
-    ticket = other.ticket()
+    request_id = other.request_id()
     for method, message, cause in [
-        ("Join", pb.JoinRequest(session=b"short", client=3), "session"),
-        ("Join", pb.JoinRequest(session=bytes(16), client=2**64 - 1), "client"),
-        ("Call", pb.CallRequest(ticket=pb.Ticket(session=other.key), kind="add"), "sequence"),
-        ("Call", pb.CallRequest(ticket=ticket, kind="add\0more"), "name"),
-        ("Arrive", pb.ArriveRequest(ticket=ticket), "name"),
-        ("Read", pb.ReadRequest(ticket=ticket, name="x" * 1025), "name"),
-        ("MonitorArrive", pb.MonitorArriveRequest(ticket=ticket, round=1, kind=7), "kind"),
-        ("MonitorArrive", pb.MonitorArriveRequest(ticket=ticket), "round"),
+        ("Join", pb.JoinRequest(session=b"short", member=3), "session"),
+        ("Join", pb.JoinRequest(session=bytes(16), member=2**64 - 1), "member"),
+        ("Call", pb.CallRequest(id=pb.RequestId(session=other.key), phase="add"), "sequence"),
+        ("Call", pb.CallRequest(id=request_id, phase="add\0more"), "name"),
+        ("Arrive", pb.ArriveRequest(id=request_id), "name"),
+        ("Read", pb.ReadRequest(id=request_id, name="x" * 1025), "name"),
+        ("MonitorArrive", pb.MonitorArriveRequest(id=request_id, round=1, kind=7), "kind"),
+        ("MonitorArrive", pb.MonitorArriveRequest(id=request_id), "round"),
     ]:
         assert re.match(f"INVALID_ARGUMENT: .*{cause}", error_of(channel, method, message))
-    far = pb.MonitorArriveRequest(ticket=ticket, round=2**64 - 1)
+    far = pb.MonitorArriveRequest(id=request_id, round=2**64 - 1)
     assert other.stub.MonitorArrive(far, **OPTIONS).status == pb.STATUS_INVALID_STATE
 
 
@@ -109,7 +119,7 @@ def test_damaged_messages_harm_no_round(channel, other):
     generator = random.Random(1)
     faulty = Client(channel, 3)
     for _ in range(500):
-        message = pb.CallRequest(ticket=faulty.ticket(), kind="add", round=1, body=b"body")
+        message = pb.CallRequest(id=faulty.request_id(), phase="add", round=1, body=b"body")
         data = bytearray(message.SerializeToString())
         data[generator.randrange(len(data))] = generator.randrange(256)
         call = channel.unary_unary(f"/weir.v1.Coordinator/{generator.choice(['Call', 'Arrive'])}")
@@ -118,8 +128,21 @@ def test_damaged_messages_harm_no_round(channel, other):
     faulty.stub.Leave(pb.SessionRequest(session=faulty.key), **OPTIONS)
 
 
+def peak_mib(server):
+    status = Path(f"/proc/{server.pid}/status").read_text()
+    return int(re.search(r"VmHWM:\s*(\d+)", status)[1]) / 1024
+
+
+def test_a_huge_message_is_refused_before_it_fills_the_memory(server, channel):
+    client, before = Client(channel, 3), peak_mib(server)
+    with connect(server) as flood:
+        assert error_of(flood, "Call", bytes(400 << 20)).startswith("RESOURCE_EXHAUSTED")
+    assert peak_mib(server) - before < 200
+    assert client.call("add").result().body == b"1"
+
+
 def test_a_compressed_message_is_refused(channel, other):
-    message = pb.CallRequest(ticket=other.ticket(), kind="add", body=bytes(1000))
+    message = pb.CallRequest(id=other.request_id(), phase="add", body=bytes(1000))
     error = error_of(channel, "Call", message, compression=grpc.Compression.Gzip)
     assert error.startswith("UNIMPLEMENTED")
 
@@ -132,18 +155,18 @@ def test_every_method_needs_the_token(channel, other):
 
 def test_a_client_cannot_act_as_another(other):
     stub, guess = other.stub, os.urandom(16)
-    taken = stub.Join(pb.JoinRequest(session=guess, client=2), **OPTIONS)
+    taken = stub.Join(pb.JoinRequest(session=guess, member=2), **OPTIONS)
     assert taken.status == pb.STATUS_ALREADY_EXISTS
-    renamed = stub.Join(pb.JoinRequest(session=other.key, client=1), **OPTIONS)
+    renamed = stub.Join(pb.JoinRequest(session=other.key, member=1), **OPTIONS)
     assert renamed.status == pb.STATUS_INVALID_ARGUMENT
-    arrival = pb.MonitorArriveRequest(ticket=pb.Ticket(session=guess, sequence=1), round=1)
+    arrival = pb.MonitorArriveRequest(id=pb.RequestId(session=guess, sequence=1), round=1)
     assert stub.MonitorArrive(arrival, **OPTIONS).status == pb.STATUS_REMOVED
     stub.Leave(pb.SessionRequest(session=guess), **OPTIONS)
     assert stub.Heartbeat(pb.SessionRequest(session=other.key), **OPTIONS).status == pb.STATUS_OK
 
 
 def test_copies_of_a_request_run_once_and_a_stale_one_never(other):
-    old = pb.CallRequest(ticket=other.ticket(), kind="add")
+    old = pb.CallRequest(id=other.request_id(), phase="add")
     copies = [other.stub.Call.future(old, **OPTIONS) for _ in range(50)]
     answered = [copy for copy in copies if copy.code() != grpc.StatusCode.ABORTED]
     assert {copy.result().body for copy in answered} == {b"1"}

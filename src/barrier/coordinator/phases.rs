@@ -1,22 +1,32 @@
-//! The registered kinds of request, each with the arrivals and running handlers of its phase.
+//! The phases, each with its arrivals and running handlers.
 
 use foldhash::HashMap;
+use slab::Slab;
 
-use super::Kind;
+use super::PhaseOptions;
 use crate::bail;
+use crate::barrier::MemberId;
 use crate::barrier::roster::Arrivals;
 use crate::error::Result;
-use crate::sync::Arc;
+use crate::observe::Durations;
+use crate::observe::trace::Track;
+use crate::sync::{Arc, Instant};
 
-const MAX_KINDS: usize = 1024;
+const MAX_PHASES: usize = 1024;
 
 pub struct Phase {
-    pub kind: Arc<Kind>,
+    pub name: Box<str>,
+    pub options: Arc<PhaseOptions>,
     pub arrivals: Arrivals,
     /// Those of the round before, for a client that repeats its arrival after the reset.
     pub last_arrivals: Arrivals,
     /// Requests that hold a slot.
     pub running: usize,
+    /// For whom each handler runs, and since when.
+    pub handlers: Slab<(Option<MemberId>, Instant)>,
+    pub handler_times: Durations,
+    pub failures: u64,
+    pub track: Track,
 }
 
 #[derive(Default)]
@@ -27,27 +37,36 @@ pub struct Phases {
 }
 
 impl Phases {
-    pub fn register(&mut self, name: &str, kind: &Arc<Kind>) -> Result<()> {
+    pub fn add(&mut self, name: &str, options: &Arc<PhaseOptions>) -> Result<()> {
         if self.by_name.contains_key(name) {
-            bail!(AlreadyExists, "the kind {name:?} is registered already");
+            bail!(AlreadyExists, "the phase {name:?} exists already");
         }
-        if self.all.len() == MAX_KINDS {
-            bail!(Full, "the kind {name:?} would pass the limit of {MAX_KINDS} kinds");
+        if self.all.len() == MAX_PHASES {
+            bail!(Full, "the phase {name:?} would pass the limit of {MAX_PHASES} phases");
         }
         self.by_name.insert(name.into(), self.all.len());
-        let (arrivals, last_arrivals) = Default::default();
-        self.all.push(Phase { kind: kind.clone(), arrivals, last_arrivals, running: 0 });
+        self.all.push(Phase {
+            name: name.into(),
+            options: options.clone(),
+            arrivals: Arrivals::default(),
+            last_arrivals: Arrivals::default(),
+            running: 0,
+            handlers: Slab::new(),
+            handler_times: Durations::default(),
+            failures: 0,
+            track: Track::default(),
+        });
         Ok(())
     }
 
     pub fn index(&self, name: &str) -> Result<usize> {
         match self.by_name.get(name) {
             Some(&index) => Ok(index),
-            None => bail!(NotFound, "no phase or kind of request is named {name:?}"),
+            None => bail!(NotFound, "no phase is named {name:?}"),
         }
     }
 
-    pub fn kind(&self, name: &str) -> Result<(usize, Arc<Kind>)> {
-        self.index(name).map(|index| (index, self.all[index].kind.clone()))
+    pub fn options(&self, name: &str) -> Result<(usize, Arc<PhaseOptions>)> {
+        self.index(name).map(|index| (index, self.all[index].options.clone()))
     }
 }

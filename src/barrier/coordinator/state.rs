@@ -6,33 +6,19 @@ use super::variables::{self, Entry, Variables};
 use crate::bail;
 use crate::barrier::hub::Rules;
 use crate::barrier::roster::{Arrivals, Census, Roster};
-use crate::barrier::waits::{Next, Want};
+use crate::barrier::timeline::{self, ARRIVAL, HANDLER, OPEN};
+use crate::barrier::topic::Topic;
+use crate::barrier::waits::{Next, Waits, Want};
 use crate::barrier::{MAX_MEMBERS, MemberId, Round, Verdict};
 use crate::error::{Result, Status, check_limit};
-use crate::sync::Arc;
-
-type Waits = crate::barrier::waits::Waits<Topic>;
-
-/// Numbers are indexes of phases, except in `Clients`.
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Topic {
-    Open(usize),
-    Arrive(usize),
-    /// A request waits at the gate, and then for a slot, whatever the gate does meanwhile.
-    Gate(usize),
-    Slot(usize),
-    Idle(usize),
-    AllArrived(usize),
-    Published(Box<str>),
-    AllRead(Box<str>),
-    Clients(usize),
-}
+use crate::observe::trace;
+use crate::sync::{Arc, Instant};
 
 pub struct State<V> {
-    roster: Roster,
+    pub roster: Roster,
     pub phases: Phases,
     pub variables: Variables<V>,
-    open: Option<usize>,
+    pub open: Option<usize>,
     has_opened_this_round: bool,
     /// The roster's version when the server last heard that all had arrived.
     reported_version: u64,
@@ -59,37 +45,45 @@ impl<V> State<V> {
     }
 
     pub fn census(&self) -> Census {
-        self.roster.census(self.open.map_or(0, |phase| self.phases.all[phase].arrivals.count()))
+        let none = Arrivals::default();
+        let arrivals = self.open.map_or(&none, |phase| &self.phases.all[phase].arrivals);
+        let open_ns = self.began().map_or(0, |began| Instant::now().since(began));
+        Census { open_ns, ..self.roster.census(arrivals) }
     }
 
-    pub fn want(&self, condition: Condition) -> Result<Want<Topic>> {
+    /// When the round had its first arrival, in any phase.
+    pub fn began(&self) -> Option<Instant> {
+        self.phases.all.iter().filter_map(|phase| phase.arrivals.began()).min()
+    }
+
+    pub fn want(&self, condition: Condition) -> Result<Want> {
         let topic = match condition {
-            Condition::Arrive { phase, client, round } => {
+            Condition::Arrive { phase, member, round } => {
                 let topic = Topic::Arrive(self.phases.index(phase)?);
-                return Ok(Want { topic, member: Some(client), number: round });
+                return Ok(Want { topic, member: Some(member), number: round });
             }
             Condition::Open(phase) => Topic::Open(self.phases.index(phase)?),
             Condition::AllArrived(phase) => Topic::AllArrived(self.phases.index(phase)?),
-            Condition::Idle(kind) => Topic::Idle(self.phases.index(kind)?),
+            Condition::Idle(phase) => Topic::Idle(self.phases.index(phase)?),
             Condition::AllRead(name) => Topic::AllRead(name.into()),
-            Condition::Clients(count) => {
+            Condition::Members(count) => {
                 check_limit("count", count, MAX_MEMBERS)?;
-                Topic::Clients(count)
+                Topic::Members(count)
             }
         };
         Ok(topic.into())
     }
 
-    pub fn join(&mut self, client: MemberId, waits: &mut Waits) -> Result<u64> {
-        let round = self.roster.join(client)?;
-        waits.end_topic(&Topic::Clients(self.roster.len()), &self.success());
+    pub fn join(&mut self, member: MemberId, waits: &mut Waits) -> Result<u64> {
+        let round = self.roster.join(member)?;
+        waits.end_topic(&Topic::Members(self.roster.len()), &self.success());
         Ok(round)
     }
 
-    pub fn leave(&mut self, client: MemberId, waits: &mut Waits) -> Result<()> {
-        let seat = self.roster.leave(client)?;
+    pub fn leave(&mut self, member: MemberId, waits: &mut Waits) -> Result<()> {
+        let seat = self.roster.leave(member)?;
         self.departures += 1;
-        waits.end_member(client, |_| true);
+        waits.end_member(member, &|_| true);
         for index in 0..self.phases.all.len() {
             let phase = &mut self.phases.all[index];
             phase.arrivals.withdraw(seat);
@@ -110,6 +104,10 @@ impl<V> State<V> {
             self.roster.begin();
         }
         self.has_opened_this_round |= phase.is_some();
+        if trace::is_on() && phase != self.open {
+            self.trace_phase(self.open, timeline::Entry::End(OPEN));
+            self.trace_phase(phase, timeline::Entry::Begin(OPEN));
+        }
         self.open = phase;
         if let Some(phase) = phase {
             self.review_gate(phase, waits);
@@ -117,7 +115,14 @@ impl<V> State<V> {
         Ok(())
     }
 
-    pub fn reset(&mut self, waits: &mut Waits) -> u64 {
+    pub fn next_round(&mut self, waits: &mut Waits) -> u64 {
+        let mut attended =
+            self.phases.all.iter().filter(|phase| phase.arrivals.count() > 0).peekable();
+        if attended.peek().is_some() && attended.all(|phase| self.roster.all_in(&phase.arrivals)) {
+            self.roster.outcomes.completed += 1;
+        } else {
+            self.roster.outcomes.abandoned += 1;
+        }
         for phase in &mut self.phases.all {
             std::mem::swap(&mut phase.arrivals, &mut phase.last_arrivals);
             self.roster.clear(&mut phase.arrivals);
@@ -135,8 +140,37 @@ impl<V> State<V> {
         self.roster.round()
     }
 
+    /// Returns the key for `end_handler`.
+    pub fn begin_handler(&mut self, index: usize, member: Option<MemberId>) -> usize {
+        self.trace_member(member, timeline::Entry::Begin(HANDLER));
+        self.phases.all[index].handlers.insert((member, Instant::now()))
+    }
+
+    pub fn end_handler(&mut self, index: usize, key: usize, has_failed: bool, waits: &mut Waits) {
+        let phase = &mut self.phases.all[index];
+        let (member, since) = phase.handlers.remove(key);
+        phase.handler_times.record(Instant::now().since(since));
+        phase.failures += u64::from(has_failed);
+        self.trace_member(member, timeline::Entry::End(HANDLER));
+        self.free_slot(index, waits);
+    }
+
+    fn trace_member(&mut self, member: Option<MemberId>, entry: timeline::Entry) {
+        let Some(member) = member.filter(|_| trace::is_on()) else { return };
+        if let Ok(seat) = self.roster.seat(member) {
+            self.roster.trace(seat, member, entry);
+        }
+    }
+
+    fn trace_phase(&self, index: Option<usize>, entry: timeline::Entry) {
+        if let Some(phase) = index.map(|index| &self.phases.all[index]) {
+            let (timeline, round) = (&self.roster.timeline, self.roster.round());
+            timeline.on(&phase.track, format_args!("phase {}", phase.name), round, entry);
+        }
+    }
+
     /// The slot passes straight to the oldest waiter, so nobody can overtake.
-    pub fn free_slot(&mut self, index: usize, waits: &mut Waits) {
+    fn free_slot(&mut self, index: usize, waits: &mut Waits) {
         let success = self.success();
         if !waits.end_first(&Topic::Slot(index), &success) {
             self.phases.all[index].running -= 1;
@@ -149,24 +183,24 @@ impl<V> State<V> {
     pub fn publish(
         &mut self,
         name: &str,
-        kind: Option<&str>,
+        phase: Option<&str>,
         value: &Arc<V>,
         waits: &mut Waits,
     ) -> Result<u64> {
-        let kind = kind.map(|kind| self.phases.kind(kind)).transpose()?.map(|found| found.1);
-        let version = self.variables.publish(name, kind, value)?;
-        waits.review(&Topic::Published(name.into()), |want| self.attempt(want));
+        let phase = phase.map(|phase| self.phases.options(phase)).transpose()?.map(|found| found.1);
+        let version = self.variables.publish(name, phase, value)?;
+        waits.review(&Topic::Published(name.into()), &mut |want| self.attempt(want));
         Ok(version)
     }
 
     pub fn mark_read(
         &mut self,
         name: &str,
-        client: MemberId,
+        member: MemberId,
         named: Option<u64>,
         waits: &mut Waits,
     ) -> Result<()> {
-        let seat = self.roster.seat(client)?;
+        let seat = self.roster.seat(member)?;
         let entry = self.variables.entry(name)?;
         let version = entry.variable.version;
         match named {
@@ -177,7 +211,7 @@ impl<V> State<V> {
             _ => {}
         }
         if !entry.readers.record(seat) && named.is_none() {
-            bail!(InvalidState, "client {client} has read the variable {name:?} already");
+            bail!(InvalidState, "member {member} has read the variable {name:?} already");
         }
         check_readers(&self.roster, name, entry, waits);
         Ok(())
@@ -191,7 +225,7 @@ impl<V> State<V> {
     ) -> Result<impl Sized + use<V>> {
         let removed = self.variables.remove(name)?;
         for (name, _) in &removed {
-            waits.review(&Topic::AllRead(name.clone()), |_| Err(variables::withdrawn(name)));
+            waits.review(&Topic::AllRead(name.clone()), &mut |_| Err(variables::withdrawn(name)));
         }
         Ok(removed)
     }
@@ -202,20 +236,20 @@ impl<V> State<V> {
 
     fn review_gate(&mut self, phase: usize, waits: &mut Waits) {
         for topic in [Topic::Gate(phase), Topic::Arrive(phase), Topic::Open(phase)] {
-            waits.review(&topic, |want| self.attempt(want));
+            waits.review(&topic, &mut |want| self.attempt(want));
         }
     }
 
     fn check_arrivals(&mut self, phase: usize, waits: &mut Waits) {
         if attendance(&self.roster, &self.phases.all[phase].arrivals).is_some() {
-            waits.review(&Topic::AllArrived(phase), |want| self.attempt(want));
+            waits.review(&Topic::AllArrived(phase), &mut |want| self.attempt(want));
         }
     }
 
     /// Whether the round that `want` is meant for is the running one, rather than the next.
-    fn is_due(&self, want: &Want<Topic>) -> Result<bool> {
+    fn is_due(&self, want: &Want) -> Result<bool> {
         let now = self.roster.round();
-        let seat = want.member.map(|client| self.roster.seat(client)).transpose()?;
+        let seat = want.member.map(|member| self.roster.seat(member)).transpose()?;
         let earliest = seat.map_or(now, |seat| self.roster.round_of(seat));
         match want.number.unwrap_or(earliest) {
             round if round < earliest => bail!(Expired, "it is too late for round {round}"),
@@ -226,13 +260,8 @@ impl<V> State<V> {
         }
     }
 
-    fn arrive(
-        &mut self,
-        index: usize,
-        client: MemberId,
-        want: &Want<Topic>,
-    ) -> Result<Next<Topic>> {
-        let (seat, now) = (self.roster.seat(client)?, self.roster.round());
+    fn arrive(&mut self, index: usize, member: MemberId, want: &Want) -> Result<Next> {
+        let (seat, now) = (self.roster.seat(member)?, self.roster.round());
         let phase = &self.phases.all[index];
         match want.number {
             Some(number) if number == now && phase.arrivals.has(seat) => {
@@ -248,20 +277,22 @@ impl<V> State<V> {
         }
         let phase = &mut self.phases.all[index];
         if !phase.arrivals.record(seat) {
-            let name = phase.kind.name.to_string_lossy();
-            bail!(InvalidState, "client {client} has arrived in {name:?} of round {now} already");
+            let name = &phase.name;
+            bail!(InvalidState, "member {member} has arrived in {name:?} of round {now} already");
         }
+        self.roster.trace(seat, member, timeline::Entry::Mark(ARRIVAL));
+        self.roster.note_if_last(member, seat, &phase.arrivals);
         self.roster.begin();
         Ok(Next::End(self.success()))
     }
 
-    fn admit(&mut self, index: usize, want: &Want<Topic>) -> Result<Next<Topic>> {
+    fn admit(&mut self, index: usize, want: &Want) -> Result<Next> {
         let is_due = self.is_due(want)?;
         let phase = &mut self.phases.all[index];
-        if phase.kind.is_gated && (!is_due || self.open != Some(index)) {
+        if phase.options.is_gated && (!is_due || self.open != Some(index)) {
             return Ok(Next::WaitFor(Topic::Gate(index)));
         }
-        if phase.running == phase.kind.max_running {
+        if phase.running == phase.options.max_running {
             return Ok(Next::WaitFor(Topic::Slot(index)));
         }
         phase.running += 1;
@@ -284,17 +315,15 @@ fn check_readers<V>(roster: &Roster, name: &str, entry: &Entry<V>, waits: &mut W
 }
 
 impl<V> Rules for State<V> {
-    type Topic = Topic;
-
-    fn attempt(&mut self, want: &Want<Topic>) -> Result<Next<Topic>> {
+    fn attempt(&mut self, want: &Want) -> Result<Next> {
         self.if_open()?;
         let success_if = |holds: bool, state: &Self| holds.then(|| state.success());
         let verdict = match (&want.topic, want.member) {
-            (&Topic::Arrive(phase), Some(client)) => return self.arrive(phase, client, want),
+            (&Topic::Arrive(phase), Some(member)) => return self.arrive(phase, member, want),
             (&Topic::Gate(phase), _) => return self.admit(phase, want),
             (&Topic::Open(phase), _) => success_if(self.open == Some(phase), self),
             (&Topic::Idle(phase), _) => success_if(self.phases.all[phase].running == 0, self),
-            (&Topic::Clients(count), _) => success_if(self.roster.len() >= count, self),
+            (&Topic::Members(count), _) => success_if(self.roster.len() >= count, self),
             (Topic::Published(name), _) => {
                 let version = self.variables.by_name.get(name).map(|it| it.variable.version);
                 success_if(version > want.number, self)
@@ -309,23 +338,32 @@ impl<V> Rules for State<V> {
                 }
                 verdict
             }
-            (Topic::Slot(_) | Topic::Arrive(_), _) => None,
+            _ => None,
         };
         Ok(verdict.map_or_else(|| Next::WaitFor(want.topic.clone()), Next::End))
     }
 
-    fn progress(&self, topic: &Topic) -> Round {
+    fn progress(&self, topic: &Topic, listed: usize) -> Round {
         let arrivals = match topic {
             Topic::AllArrived(phase) => Some(&self.phases.all[*phase].arrivals),
             Topic::AllRead(name) => self.variables.by_name.get(name).map(|entry| &entry.readers),
             _ => None,
         };
-        arrivals.map_or_else(|| self.roster.report(), |it| self.roster.report_missing(it))
+        arrivals.map_or_else(|| self.roster.report(), |it| self.roster.report_missing(it, listed))
     }
 
-    fn settle(&mut self, waits: &mut Waits) {
+    fn phase_name(&self, index: usize) -> &str {
+        &self.phases.all[index].name
+    }
+
+    fn abandon(&mut self) {
+        self.is_closed = true;
+    }
+
+    fn settle(&mut self, waits: &mut Waits) -> bool {
         if let Some(phase) = self.open {
             self.check_arrivals(phase, waits);
         }
+        false
     }
 }

@@ -2,7 +2,7 @@
 
 use foldhash::HashMap;
 
-use super::Kind;
+use super::PhaseOptions;
 use crate::bail;
 use crate::barrier::roster::Arrivals;
 use crate::error::{Error, Result, Status};
@@ -13,7 +13,7 @@ const MAX_VARIABLES: usize = 65_536;
 pub struct Variable<V> {
     /// Rises with every publication, of any name.
     pub version: u64,
-    pub kind: Option<Arc<Kind>>,
+    pub phase: Option<Arc<PhaseOptions>>,
     pub value: Arc<V>,
 }
 
@@ -33,7 +33,12 @@ impl<V> Variables<V> {
     }
 
     /// Returns the version.
-    pub fn publish(&mut self, name: &str, kind: Option<Arc<Kind>>, value: &Arc<V>) -> Result<u64> {
+    pub fn publish(
+        &mut self,
+        name: &str,
+        phase: Option<Arc<PhaseOptions>>,
+        value: &Arc<V>,
+    ) -> Result<u64> {
         if self.by_name.contains_key(name) {
             bail!(AlreadyExists, "the variable {name:?} is published already");
         }
@@ -42,7 +47,7 @@ impl<V> Variables<V> {
         }
         self.last_version += 1;
         let variable =
-            Arc::new(Variable { version: self.last_version, kind, value: value.clone() });
+            Arc::new(Variable { version: self.last_version, phase, value: value.clone() });
         self.by_name.insert(name.into(), Entry { variable, readers: Arrivals::default() });
         Ok(self.last_version)
     }

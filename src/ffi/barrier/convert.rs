@@ -3,11 +3,12 @@
 use std::cell::Cell;
 use std::ffi::c_void;
 
-use super::round::{WEIR_NO_MEMBER, WEIR_THIS_ROUND, weir_round, weir_round_fn, weir_wait_id};
+use super::round::{WEIR_NO_MEMBER, WEIR_THIS_ROUND, weir_round, weir_round_fn};
 use crate::barrier::{Callback, Limit, MAX_MEMBERS, MemberId, Round, Verdict};
 use crate::error::{Result, check_limit};
+use crate::ffi::library::weir_ticket;
 use crate::ffi::status::weir_status;
-use crate::ffi::support::{self, Handle, HostContext, guard, status_code};
+use crate::ffi::support::{self, HostContext, guard, status_code};
 use crate::sync::Timeout;
 
 thread_local! {
@@ -40,17 +41,17 @@ pub fn limit(limit_ns: i64, default: Timeout, evict_missing: u32) -> Result<Limi
     Ok(Limit { time, evicts: support::boolean(evict_missing, "evict_missing")? })
 }
 
-/// The listed ids, or 0 to `count - 1` if there is no list. `role` starts the fields' names.
+/// The listed ids, or 0 to `count - 1` if there is no list.
 ///
 /// # Safety
 /// `ids` is null, or has `count` items.
-pub unsafe fn members(ids: *const MemberId, count: usize, role: &str) -> Result<Vec<MemberId>> {
-    check_limit(&format!("{role}_count"), count, MAX_MEMBERS)?;
+pub unsafe fn members(ids: *const MemberId, count: usize) -> Result<Vec<MemberId>> {
+    check_limit("member_count", count, MAX_MEMBERS)?;
     if ids.is_null() {
         return Ok((0..count as MemberId).collect());
     }
     // SAFETY: the caller's promise.
-    Ok(unsafe { support::array(ids, count, MAX_MEMBERS, role) }?.to_vec())
+    Ok(unsafe { support::array(ids, count, MAX_MEMBERS, "members") }?.to_vec())
 }
 
 #[inline]
@@ -63,59 +64,17 @@ pub fn view(round: &Round) -> weir_round {
         member_count: round.member_count,
         missing: if missing.is_empty() { std::ptr::null() } else { missing.as_ptr() },
         missing_count: missing.len(),
+        unlisted_count: round.unlisted,
     }
 }
 
-/// The body of a function on a handle. It holds a reference, since any call here may release a
-/// thread, or run a callback, that destroys the handle.
-///
-/// # Safety
-/// `handle` is null or live.
-#[inline(always)]
-pub unsafe fn call<H: Handle<Object: Clone>>(
-    handle: *const H,
-    body: impl FnOnce(&H::Object) -> Result<()>,
-) -> weir_status {
-    // SAFETY: the caller's promise.
-    guard(|| body(&H::Object::clone(&*unsafe { support::borrow(handle) }?)))
-}
-
-/// The body of a function that gives a number, which the host may decline.
-///
-/// # Safety
-/// As for `call`, and `out` is null or writable.
-pub unsafe fn call_for_number<H: Handle<Object: Clone>>(
-    handle: *const H,
-    out: *mut u64,
-    body: impl FnOnce(&H::Object) -> Result<u64>,
-) -> weir_status {
-    // SAFETY: the caller's promise.
-    unsafe {
-        call(handle, |object| body(object).map(|number| support::write_optional(out, number)))
-    }
-}
-
-/// The body of a blocking wait.
-///
-/// # Safety
-/// As for `call`, and `result` is null or a writable sized struct.
-#[inline(always)]
-pub unsafe fn wait<H: Handle<Object: Clone>>(
-    handle: *const H,
-    result: *mut weir_round,
-    body: impl FnOnce(&H::Object) -> Result<Verdict>,
-) -> weir_status {
-    // SAFETY: the caller's promise.
-    unsafe { report(result, || body(&H::Object::clone(&*support::borrow(handle)?))) }
-}
-
-/// The same for a `body` that holds the object by itself. It must let go before it returns, since
-/// the host's destructors may run then, and may wait for something too.
+/// The body of a blocking wait. `body` must let go of the object before it returns, since the
+/// host's destructors may run then, and may wait for something too.
 ///
 /// # Safety
 /// `result` is null or a writable sized struct.
 #[inline(always)]
-pub unsafe fn report(
+pub unsafe fn report_inline(
     result: *mut weir_round,
     body: impl FnOnce() -> Result<Verdict>,
 ) -> weir_status {
@@ -136,28 +95,35 @@ pub unsafe fn report(
     })
 }
 
-/// The last four arguments of a callback form.
-pub struct Completion(pub i64, pub weir_round_fn, pub *mut c_void, pub *mut weir_wait_id);
+/// The same in one copy, for all but the hottest path.
+///
+/// # Safety
+/// As for `report_inline`.
+#[inline(never)]
+pub unsafe fn report(result: *mut weir_round, body: &dyn Fn() -> Result<Verdict>) -> weir_status {
+    // SAFETY: the caller's promise.
+    unsafe { report_inline(result, body) }
+}
 
 /// The body of a callback form.
 ///
 /// # Safety
-/// As for `call`. `done` may be called once with `context` on any thread; `wait` is null or writable.
-pub unsafe fn wait_async<H: Handle<Object: Clone>>(
-    handle: *const H,
-    Completion(timeout_ns, done, context, wait): Completion,
-    body: impl FnOnce(&H::Object, Callback) -> Result<()>,
+/// `done` may be called once with `context` on any thread; `ticket` is null or writable.
+#[inline(never)]
+pub unsafe fn start_wait(
+    timeout_ns: i64,
+    done: weir_round_fn,
+    context: *mut c_void,
+    ticket: *mut weir_ticket,
+    body: &dyn Fn(Callback) -> Result<()>,
 ) -> weir_status {
     // SAFETY: the caller's promises; the round outlives the call that is given it.
-    unsafe {
-        call(handle, |object| {
-            let (done, context) =
-                (support::required(done, "done")?, HostContext::new(context, None));
-            let done = Box::new(move |Verdict { outcome, round }| {
-                done(context.pointer(), status_code(outcome), &view(&round));
-            });
-            let issued = &|id| support::write_optional(wait, id);
-            body(object, Callback { timeout: Timeout(timeout_ns), issued, done })
-        })
-    }
+    guard(|| unsafe {
+        let (done, context) = (support::required(done, "done")?, HostContext::new(context, None));
+        let done = Box::new(move |Verdict { outcome, round }| {
+            done(context.pointer(), status_code(outcome), &view(&round));
+        });
+        let issued = &|id| support::write_optional(ticket, id);
+        body(Callback { timeout: Timeout(timeout_ns), issued, done })
+    })
 }

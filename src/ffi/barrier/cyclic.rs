@@ -4,14 +4,17 @@
 //! it get the same verdict, and the next round starts. A round in which all have arrived is a
 //! success even if the barrier is closed at once, so the first thread back may destroy it.
 
-use std::ffi::c_void;
+use std::ffi::{c_char, c_void};
 
-use super::convert::{self, Completion, call, call_for_number, named, somebody, wait_async};
-use super::round::{weir_member_id, weir_round, weir_round_fn, weir_wait_id};
-use crate::barrier::{Barrier, Round, Step};
-use crate::ffi::library::weir_destroy_fn;
+use super::convert::{self, named, report, somebody, start_wait};
+use super::round::{WEIR_NO_MEMBER, weir_member_id, weir_round, weir_round_fn};
+use crate::barrier::{Barrier, Round, Stats, Step};
+use crate::ffi::library::{weir_destroy_fn, weir_ticket};
 use crate::ffi::status::weir_status;
-use crate::ffi::support::{HostContext, borrow, create, destroy, read, write};
+use crate::ffi::support::{
+    HostContext, borrow, create, destroy, guard, optional_text, read, write, write_optional,
+};
+use crate::ffi::values::weir_histogram;
 use crate::sync::{Sharded, Timeout};
 use crate::{handle, sized_struct};
 
@@ -29,12 +32,13 @@ pub type weir_step_fn =
 #[derive(Clone, Copy)]
 pub struct weir_barrier_options {
     pub struct_size: u32,
-    /// Whether those who miss the time limit are made to leave.
+    /// Boolean: whether those who miss the time limit are made to leave.
     pub evict_missing: u32,
-    /// How many members there are at first. More can join.
-    pub member_count: usize,
-    /// Their ids. NULL means 0 to member_count - 1.
+    /// For metrics, traces and dumps. NULL means "barrier".
+    pub name: *const c_char,
+    /// The ids of those who are members at first; more can join. NULL means 0 to member_count - 1.
     pub members: *const weir_member_id,
+    pub member_count: usize,
     /// How long a round may last, from its first arrival. 0 means no limit.
     pub round_limit_ns: i64,
     /// The completion step, or NULL.
@@ -44,21 +48,33 @@ pub struct weir_barrier_options {
 }
 sized_struct!(weir_barrier_options, destroy_context);
 
-/// A barrier at one moment.
+/// A barrier at one moment, and its counts since creation.
 #[repr(C)]
 #[derive(Clone, Copy)]
-pub struct weir_barrier_info {
+pub struct weir_barrier_stats {
     pub struct_size: u32,
-    /// Of those who count in the running round.
-    pub arrived_count: u32,
     /// The running round.
     pub round: u64,
     /// Those who count in it.
-    pub member_count: u32,
-    /// Those who count from the next.
-    pub joiner_count: u32,
+    pub members: u64,
+    /// Those who count from a later one.
+    pub joiners: u64,
+    /// Those who count in it and have arrived.
+    pub arrived: u64,
+    /// Since its first arrival, or 0.
+    pub open_ns: u64,
+    /// Rounds in which all arrived.
+    pub completed_rounds: u64,
+    /// Rounds that passed their time limit.
+    pub overdue_rounds: u64,
+    /// Rounds that ended because all had left.
+    pub abandoned_rounds: u64,
+    /// Who most recently came last, or WEIR_NO_MEMBER.
+    pub last_member: weir_member_id,
+    /// Of the waits that have ended.
+    pub wait_times: weir_histogram,
 }
-sized_struct!(weir_barrier_info, joiner_count);
+sized_struct!(weir_barrier_stats, wait_times);
 
 /// Makes a barrier, which the caller owns.
 #[unsafe(no_mangle)]
@@ -71,15 +87,16 @@ pub unsafe extern "C" fn weir_barrier_create(
         let make = || {
             let options = read(options)?;
             let context = HostContext::new(options.context, options.destroy_context);
-            let members = convert::members(options.members, options.member_count, "member")?;
+            let members = convert::members(options.members, options.member_count)?;
             let limit =
                 convert::limit(options.round_limit_ns, Timeout::FOREVER, options.evict_missing)?;
             let step = options.on_complete.map(|step| -> Step {
                 Box::new(move |round: &Round| step(context.pointer(), &convert::view(round)))
             });
-            Barrier::new(&members, limit, step).map(Sharded::new)
+            Barrier::new(optional_text(options.name, "name")?, &members, limit, step)
+                .map(Sharded::new)
         };
-        create(barrier, make, |it| it.close())
+        create(barrier, make, |it| it.retire())
     }
 }
 
@@ -88,19 +105,14 @@ pub unsafe extern "C" fn weir_barrier_create(
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn weir_barrier_close(barrier: *mut weir_barrier) -> weir_status {
     // SAFETY: the header's contract.
-    unsafe {
-        call(barrier, |it| {
-            it.close();
-            Ok(())
-        })
-    }
+    guard(|| unsafe { borrow(barrier) }.map(|it| it.hold(0).0.close()))
 }
 
 /// Closes the barrier and frees it.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn weir_barrier_destroy(barrier: *mut weir_barrier) {
     // SAFETY: the header's contract.
-    unsafe { destroy(barrier, |it| it.close()) }
+    unsafe { destroy(barrier, |it| it.retire()) }
 }
 
 /// Adds a member. It counts from `*first_round`: the running round if nobody has arrived in it,
@@ -113,7 +125,9 @@ pub unsafe extern "C" fn weir_barrier_join(
     first_round: *mut u64,
 ) -> weir_status {
     // SAFETY: the header's contract.
-    unsafe { call_for_number(barrier, first_round, |it| it.join(member)) }
+    guard(|| unsafe {
+        borrow(barrier)?.join(member).map(|number| write_optional(first_round, number))
+    })
 }
 
 /// Removes a member, and withdraws its arrival. This may complete the round. Any thread may do it,
@@ -124,7 +138,7 @@ pub unsafe extern "C" fn weir_barrier_leave(
     member: weir_member_id,
 ) -> weir_status {
     // SAFETY: the header's contract.
-    unsafe { call(barrier, |it| it.leave(member)) }
+    guard(|| unsafe { borrow(barrier)?.hold(member).0.leave(member) })
 }
 
 /// Records an arrival without waiting. `*arrived_in`, unless NULL, is the round to wait for.
@@ -138,7 +152,13 @@ pub unsafe extern "C" fn weir_barrier_arrive(
     arrived_in: *mut u64,
 ) -> weir_status {
     // SAFETY: the header's contract.
-    unsafe { call_for_number(barrier, arrived_in, |it| it.arrive(member, named(round))) }
+    guard(|| unsafe {
+        borrow(barrier)?
+            .hold(member)
+            .0
+            .arrive(member, named(round))
+            .map(|number| write_optional(arrived_in, number))
+    })
 }
 
 /// Blocks until `round` has ended. A member names the round in which it arrived. WEIR_NO_MEMBER may
@@ -157,8 +177,12 @@ pub unsafe extern "C" fn weir_barrier_wait(
 ) -> weir_status {
     // SAFETY: the header's contract.
     unsafe {
-        convert::wait(barrier, result, |it| {
-            Ok(it.wait(somebody(member), named(round), Timeout(timeout_ns)))
+        report(result, &|| {
+            Ok(borrow(barrier)?.hold(member).0.wait(
+                somebody(member),
+                named(round),
+                Timeout(timeout_ns),
+            ))
         })
     }
 }
@@ -172,12 +196,12 @@ pub unsafe extern "C" fn weir_barrier_wait_async(
     timeout_ns: i64,
     done: weir_round_fn,
     context: *mut c_void,
-    wait: *mut weir_wait_id,
+    ticket: *mut weir_ticket,
 ) -> weir_status {
     // SAFETY: the header's contract.
     unsafe {
-        wait_async(barrier, Completion(timeout_ns, done, context, wait), |it, callback| {
-            it.wait_async(somebody(member), named(round), callback)
+        start_wait(timeout_ns, done, context, ticket, &|callback| {
+            borrow(barrier)?.hold(member).0.wait_async(somebody(member), named(round), callback)
         })
     }
 }
@@ -194,7 +218,7 @@ pub unsafe extern "C" fn weir_barrier_arrive_and_wait(
 ) -> weir_status {
     // SAFETY: the header's contract.
     unsafe {
-        convert::report(result, || {
+        convert::report_inline(result, || {
             let held = borrow(barrier)?.hold(member);
             Ok(held.0.arrive_and_wait(member, named(round), Timeout(timeout_ns)))
         })
@@ -205,32 +229,36 @@ pub unsafe extern "C" fn weir_barrier_arrive_and_wait(
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn weir_barrier_cancel(
     barrier: *mut weir_barrier,
-    wait: weir_wait_id,
+    ticket: weir_ticket,
 ) -> weir_status {
     // SAFETY: the header's contract.
-    unsafe { call(barrier, |it| it.cancel(wait)) }
+    guard(|| unsafe { borrow(barrier)?.hold(ticket).0.cancel(ticket) })
 }
 
-/// Fills `info`.
+/// Fills `stats`.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn weir_barrier_get_info(
+pub unsafe extern "C" fn weir_barrier_get_stats(
     barrier: *const weir_barrier,
-    info: *mut weir_barrier_info,
+    stats: *mut weir_barrier_stats,
 ) -> weir_status {
     // SAFETY: the header's contract.
-    unsafe {
-        call(barrier, |it| {
-            let census = it.census();
-            write(
-                info,
-                weir_barrier_info {
-                    struct_size: 0,
-                    arrived_count: census.arrived as u32,
-                    round: census.round,
-                    member_count: census.members as u32,
-                    joiner_count: census.joiners as u32,
-                },
-            )
-        })
-    }
+    guard(|| unsafe {
+        let Stats { census, wait_times, .. } = borrow(barrier)?.stats();
+        write(
+            stats,
+            weir_barrier_stats {
+                struct_size: 0,
+                round: census.round,
+                members: census.members as u64,
+                joiners: census.joiners as u64,
+                arrived: census.arrived as u64,
+                open_ns: census.open_ns,
+                completed_rounds: census.outcomes.completed,
+                overdue_rounds: census.outcomes.overdue,
+                abandoned_rounds: census.outcomes.abandoned,
+                last_member: census.last_member.unwrap_or(WEIR_NO_MEMBER),
+                wait_times: (&wait_times).into(),
+            },
+        )
+    })
 }

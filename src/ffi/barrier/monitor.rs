@@ -1,17 +1,22 @@
 //! The monitor
 //!
-//! Rounds alternate between two kinds. A receive round ends when all workers have arrived. A send
+//! Rounds alternate between two kinds. A receive round ends when all members have arrived. A send
 //! round then waits for the server, which updates and signals. A round that passes its time limit
 //! is WEIR_MEMBERS_MISSING for all; no update is due, and the next round is of the same kind.
 
-use std::ffi::c_void;
+use std::ffi::{c_char, c_void};
 
-use super::convert::{self, Completion, call, call_for_number, named, wait_async};
-use super::round::{weir_member_id, weir_round, weir_round_fn, weir_wait_id};
+use super::convert::{self, named, report, start_wait};
+use super::round::{WEIR_NO_MEMBER, weir_member_id, weir_round, weir_round_fn};
+use crate::barrier::Stats;
 use crate::barrier::monitor::{Kind, Monitor, Party};
-use crate::error::Result;
+use crate::error::{Result, check_limit};
+use crate::ffi::library::weir_ticket;
 use crate::ffi::status::weir_status;
-use crate::ffi::support::{create, destroy, read, write};
+use crate::ffi::support::{
+    borrow, create, destroy, guard, optional_text, read, write, write_optional,
+};
+use crate::ffi::values::weir_histogram;
 use crate::sync::Timeout;
 use crate::{bail, handle, sized_struct};
 
@@ -22,9 +27,9 @@ handle!(weir_monitor, Monitor, "monitor");
 
 /// The kind of a monitor's round.
 pub type weir_round_kind = u32;
-/// Workers read what the server has.
+/// Members read what the server has.
 pub const WEIR_ROUND_RECEIVE: weir_round_kind = 0;
-/// Workers have sent, and the server updates.
+/// Members have sent, and the server updates.
 pub const WEIR_ROUND_SEND: weir_round_kind = 1;
 
 /// How to make a monitor.
@@ -32,38 +37,56 @@ pub const WEIR_ROUND_SEND: weir_round_kind = 1;
 #[derive(Clone, Copy)]
 pub struct weir_monitor_options {
     pub struct_size: u32,
+    pub first_kind: weir_round_kind,
+    /// For metrics, traces and dumps. NULL means "monitor".
+    pub name: *const c_char,
+    /// The ids of those who are members at first; more can join. NULL means 0 to member_count - 1.
+    pub members: *const weir_member_id,
     /// At least 1.
-    pub worker_count: u32,
-    /// Their ids. NULL means 0 to worker_count - 1.
-    pub workers: *const weir_member_id,
+    pub member_count: usize,
     /// How long a round may last, from its first arrival to its last. 0 means 120 seconds, and
     /// WEIR_FOREVER no limit.
     pub round_limit_ns: i64,
-    /// Whether those who miss the time limit are made to leave.
+    /// Boolean: whether those who miss the time limit are made to leave.
     pub evict_missing: u32,
-    pub first_kind: weir_round_kind,
+    /// Must be 0.
+    pub reserved: u32,
 }
-sized_struct!(weir_monitor_options, first_kind);
+sized_struct!(weir_monitor_options, reserved);
 
-/// A monitor at one moment.
+/// A monitor at one moment, and its counts since creation.
 #[repr(C)]
 #[derive(Clone, Copy)]
-pub struct weir_monitor_info {
+pub struct weir_monitor_stats {
     pub struct_size: u32,
     /// Of the running round.
     pub kind: weir_round_kind,
+    /// Boolean: whether an update is due: all have sent, and the server has not signalled.
+    pub ready: u32,
+    /// The members' and the server's waits that have not ended.
+    pub waiters: u64,
+    /// The running round.
     pub round: u64,
     /// Those who count in it.
-    pub worker_count: u32,
+    pub members: u64,
     /// Those who count from a later one.
-    pub joiner_count: u32,
-    pub arrived_count: u32,
-    /// Whether an update is due: all have sent, and the server has not signalled.
-    pub ready: u32,
-    /// The workers' and the server's waits that have not ended.
-    pub waiting_count: u64,
+    pub joiners: u64,
+    /// Those who count in it and have arrived.
+    pub arrived: u64,
+    /// Since its first arrival, or 0.
+    pub open_ns: u64,
+    /// Rounds in which all arrived.
+    pub completed_rounds: u64,
+    /// Rounds that passed their time limit.
+    pub overdue_rounds: u64,
+    /// Rounds that ended by a reset, or because all had left.
+    pub abandoned_rounds: u64,
+    /// Who most recently came last, or WEIR_NO_MEMBER.
+    pub last_member: weir_member_id,
+    /// Of the waits that have ended.
+    pub wait_times: weir_histogram,
 }
-sized_struct!(weir_monitor_info, waiting_count);
+sized_struct!(weir_monitor_stats, wait_times);
 
 /// Makes a monitor, which the caller owns.
 #[unsafe(no_mangle)]
@@ -75,118 +98,117 @@ pub unsafe extern "C" fn weir_monitor_create(
     unsafe {
         let make = || {
             let options = read(options)?;
-            let workers =
-                convert::members(options.workers, options.worker_count as usize, "worker")?;
+            check_limit("reserved", options.reserved, 0)?;
+            let members = convert::members(options.members, options.member_count)?;
             let limit =
                 convert::limit(options.round_limit_ns, DEFAULT_LIMIT, options.evict_missing)?;
-            Monitor::new(&workers, to_kind(options.first_kind, "first_kind")?, limit)
+            Monitor::new(
+                optional_text(options.name, "name")?,
+                &members,
+                to_kind(options.first_kind, "first_kind")?,
+                limit,
+            )
         };
-        create(monitor, make, Monitor::close)
+        create(monitor, make, Monitor::retire)
     }
 }
 
-/// Ends every wait with WEIR_CLOSED, also those of workers whose update is under way.
+/// Ends every wait with WEIR_CLOSED, also those of members whose update is under way.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn weir_monitor_close(monitor: *mut weir_monitor) -> weir_status {
     // SAFETY: the header's contract.
-    unsafe {
-        call(monitor, |it| {
-            it.close();
-            Ok(())
-        })
-    }
+    guard(|| unsafe { borrow(monitor) }.map(|it| it.close()))
 }
 
 /// Closes the monitor and frees it.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn weir_monitor_destroy(monitor: *mut weir_monitor) {
     // SAFETY: the header's contract.
-    unsafe { destroy(monitor, Monitor::close) }
+    unsafe { destroy(monitor, Monitor::retire) }
 }
 
-/// Adds a worker. It counts from the next round of the first kind that nobody has arrived in, so it
-/// starts its loop as every worker does. That round is `*first_round` or later, and its first
+/// Adds a member. It counts from the next round of the first kind that nobody has arrived in, so it
+/// starts its loop as every member does. That round is `*first_round` or later, and its first
 /// arrival may name `*first_round` either way. `first_round` may be NULL. WEIR_ALREADY_EXISTS if
 /// the id is taken.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn weir_monitor_join(
     monitor: *mut weir_monitor,
-    worker: weir_member_id,
+    member: weir_member_id,
     first_round: *mut u64,
 ) -> weir_status {
     // SAFETY: the header's contract.
-    unsafe { call_for_number(monitor, first_round, |it| it.join(worker)) }
+    guard(|| unsafe {
+        borrow(monitor)?.join(member).map(|number| write_optional(first_round, number))
+    })
 }
 
-/// Removes a worker, and withdraws its arrival unless an update is due. Leaving twice is
+/// Removes a member, and withdraws its arrival unless an update is due. Leaving twice is
 /// WEIR_NOT_FOUND, and changes nothing.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn weir_monitor_leave(
     monitor: *mut weir_monitor,
-    worker: weir_member_id,
+    member: weir_member_id,
 ) -> weir_status {
     // SAFETY: the header's contract.
-    unsafe { call(monitor, |it| it.leave(worker)) }
+    guard(|| unsafe { borrow(monitor)?.leave(member) })
 }
 
-/// Starts a new round with these workers, given as in the options. Workers who are waiting get
+/// Starts a new round with these members, given as in the options. Members who are waiting get
 /// WEIR_CANCELLED; a server that is waiting goes on.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn weir_monitor_reset(
     monitor: *mut weir_monitor,
-    workers: *const weir_member_id,
-    worker_count: usize,
+    members: *const weir_member_id,
+    member_count: usize,
     first_kind: weir_round_kind,
 ) -> weir_status {
     // SAFETY: the header's contract.
-    unsafe {
-        call(monitor, |it| {
-            it.reset(
-                &convert::members(workers, worker_count, "worker")?,
-                to_kind(first_kind, "first_kind")?,
-            )
-        })
-    }
+    guard(|| unsafe {
+        let members = convert::members(members, member_count)?;
+        borrow(monitor)?.reset(&members, to_kind(first_kind, "first_kind")?)
+    })
 }
 
 /// Arrives, and blocks until the round has ended. An arrival of the other kind first waits for its
 /// turn. WEIR_OK if the round was valid, and WEIR_MEMBERS_MISSING if not.
 ///
 /// After WEIR_TIMEOUT an arrival that had its turn stands; to wait on, call again with
-/// `result->number` as the round. Finished rounds are remembered as a barrier's are.
+/// `result->number` as the round. Finished rounds are remembered as a barrier's are. Naming a
+/// round of the other kind is WEIR_INVALID_STATE, unless that round has failed.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn weir_monitor_arrive(
+pub unsafe extern "C" fn weir_monitor_arrive_and_wait(
     monitor: *mut weir_monitor,
-    worker: weir_member_id,
     kind: weir_round_kind,
+    member: weir_member_id,
     round: u64,
     timeout_ns: i64,
     result: *mut weir_round,
 ) -> weir_status {
     // SAFETY: the header's contract.
     unsafe {
-        convert::wait(monitor, result, |it| {
-            Ok(it.wait(worker_party(worker, kind, round)?, Timeout(timeout_ns)))
+        report(result, &|| {
+            Ok(borrow(monitor)?.wait(worker_party(member, kind, round)?, Timeout(timeout_ns)))
         })
     }
 }
 
-/// The callback form of weir_monitor_arrive.
+/// The callback form of weir_monitor_arrive_and_wait.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn weir_monitor_arrive_async(
+pub unsafe extern "C" fn weir_monitor_arrive_and_wait_async(
     monitor: *mut weir_monitor,
-    worker: weir_member_id,
     kind: weir_round_kind,
+    member: weir_member_id,
     round: u64,
     timeout_ns: i64,
     done: weir_round_fn,
     context: *mut c_void,
-    wait: *mut weir_wait_id,
+    ticket: *mut weir_ticket,
 ) -> weir_status {
     // SAFETY: the header's contract.
     unsafe {
-        wait_async(monitor, Completion(timeout_ns, done, context, wait), |it, callback| {
-            it.wait_async(worker_party(worker, kind, round)?, callback)
+        start_wait(timeout_ns, done, context, ticket, &|callback| {
+            borrow(monitor)?.wait_async(worker_party(member, kind, round)?, callback)
         })
     }
 }
@@ -200,7 +222,7 @@ pub unsafe extern "C" fn weir_monitor_wait_ready(
     result: *mut weir_round,
 ) -> weir_status {
     // SAFETY: the header's contract.
-    unsafe { convert::wait(monitor, result, |it| Ok(it.wait(Party::Server, Timeout(timeout_ns)))) }
+    unsafe { report(result, &|| Ok(borrow(monitor)?.wait(Party::Server, Timeout(timeout_ns)))) }
 }
 
 /// The callback form of weir_monitor_wait_ready.
@@ -210,17 +232,17 @@ pub unsafe extern "C" fn weir_monitor_wait_ready_async(
     timeout_ns: i64,
     done: weir_round_fn,
     context: *mut c_void,
-    wait: *mut weir_wait_id,
+    ticket: *mut weir_ticket,
 ) -> weir_status {
     // SAFETY: the header's contract.
     unsafe {
-        wait_async(monitor, Completion(timeout_ns, done, context, wait), |it, callback| {
-            it.wait_async(Party::Server, callback)
+        start_wait(timeout_ns, done, context, ticket, &|callback| {
+            borrow(monitor)?.wait_async(Party::Server, callback)
         })
     }
 }
 
-/// Says that the update for `round` is done, and releases its workers. WEIR_INVALID_STATE if none
+/// Says that the update for `round` is done, and releases its members. WEIR_INVALID_STATE if none
 /// is due for that round.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn weir_monitor_signal(
@@ -228,44 +250,49 @@ pub unsafe extern "C" fn weir_monitor_signal(
     round: u64,
 ) -> weir_status {
     // SAFETY: the header's contract.
-    unsafe { call(monitor, |it| it.signal(named(round))) }
+    guard(|| unsafe { borrow(monitor)?.signal(named(round)) })
 }
 
 /// Ends a callback wait with WEIR_CANCELLED. WEIR_NOT_FOUND if it has ended already.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn weir_monitor_cancel(
     monitor: *mut weir_monitor,
-    wait: weir_wait_id,
+    ticket: weir_ticket,
 ) -> weir_status {
     // SAFETY: the header's contract.
-    unsafe { call(monitor, |it| it.cancel(wait)) }
+    guard(|| unsafe { borrow(monitor)?.cancel(ticket) })
 }
 
-/// Fills `info`.
+/// Fills `stats`.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn weir_monitor_get_info(
+pub unsafe extern "C" fn weir_monitor_get_stats(
     monitor: *const weir_monitor,
-    info: *mut weir_monitor_info,
+    stats: *mut weir_monitor_stats,
 ) -> weir_status {
     // SAFETY: the header's contract.
-    unsafe {
-        call(monitor, |it| {
-            let now = it.info();
-            write(
-                info,
-                weir_monitor_info {
-                    struct_size: 0,
-                    kind: if now.kind == Kind::Send { WEIR_ROUND_SEND } else { WEIR_ROUND_RECEIVE },
-                    round: now.census.round,
-                    worker_count: now.census.members as u32,
-                    joiner_count: now.census.joiners as u32,
-                    arrived_count: now.census.arrived as u32,
-                    ready: now.is_ready.into(),
-                    waiting_count: now.waiting as u64,
-                },
-            )
-        })
-    }
+    guard(|| unsafe {
+        let now = borrow(monitor)?.stats();
+        let Stats { census, waiters, wait_times } = now.common;
+        write(
+            stats,
+            weir_monitor_stats {
+                struct_size: 0,
+                round: census.round,
+                members: census.members as u64,
+                joiners: census.joiners as u64,
+                arrived: census.arrived as u64,
+                open_ns: census.open_ns,
+                completed_rounds: census.outcomes.completed,
+                overdue_rounds: census.outcomes.overdue,
+                abandoned_rounds: census.outcomes.abandoned,
+                last_member: census.last_member.unwrap_or(WEIR_NO_MEMBER),
+                wait_times: (&wait_times).into(),
+                kind: if now.kind == Kind::Send { WEIR_ROUND_SEND } else { WEIR_ROUND_RECEIVE },
+                ready: now.is_ready.into(),
+                waiters: waiters as u64,
+            },
+        )
+    })
 }
 
 fn to_kind(kind: weir_round_kind, name: &str) -> Result<Kind> {

@@ -7,8 +7,6 @@ use crate::sized_struct;
 
 /// Any number but WEIR_NO_MEMBER.
 pub type weir_member_id = u64;
-/// Names a callback wait to the object that issued it. Never 0, and never used again.
-pub type weir_wait_id = u64;
 
 /// For a wait or a request on nobody's behalf.
 pub const WEIR_NO_MEMBER: weir_member_id = u64::MAX;
@@ -20,7 +18,7 @@ pub const WEIR_THIS_ROUND: u64 = 0;
 #[derive(Clone, Copy)]
 pub struct weir_round {
     pub struct_size: u32,
-    /// Whether members joined or left since the last round that all completed.
+    /// Boolean: whether members joined or left since the last round that all completed.
     pub membership_changed: u32,
     /// 0 if the call was refused, or ended for a reason that concerns no round.
     pub number: u64,
@@ -31,8 +29,10 @@ pub struct weir_round {
     /// that fills a weir_round.
     pub missing: *const weir_member_id,
     pub missing_count: usize,
+    /// How many more are missing. A member's own timeout lists at most 64; all else lists them all.
+    pub unlisted_count: usize,
 }
-sized_struct!(weir_round, missing_count);
+sized_struct!(weir_round, unlisted_count);
 
 /// Completes a wait with what its blocking form would give; weir_last_error() has the message.
 /// `round` is never NULL, and lasts for the call.

@@ -1,17 +1,17 @@
 //! The coordinator: variables
 //!
-//! The owner publishes a value and waits for its readers; each client waits for it, reads it and
+//! The owner publishes a value and waits for its readers; each member waits for it, reads it and
 //! marks it read; the owner withdraws it. Weir never reads through the host's pointers.
 
 use std::ffi::{c_char, c_void};
 use std::ptr;
 
-use super::convert::{self, Completion, Value, call, named, wait_async};
+use super::convert::{Value, named};
 use super::coordinator::weir_coordinator;
-use super::round::{weir_member_id, weir_round, weir_round_fn, weir_wait_id};
-use crate::barrier::coordinator::{Condition, Coordinator, Published};
-use crate::error::{Result, Status, check_limit};
-use crate::ffi::library::weir_destroy_fn;
+use super::round::weir_member_id;
+use crate::barrier::coordinator::Published;
+use crate::error::{Result, Status};
+use crate::ffi::library::{weir_destroy_fn, weir_ticket};
 use crate::ffi::status::weir_status;
 use crate::ffi::support::{
     HostContext, borrow, guard, optional_text, read, required, status_code, text, write,
@@ -25,12 +25,10 @@ use crate::sync::Timeout;
 #[derive(Clone, Copy)]
 pub struct weir_variable_options {
     pub struct_size: u32,
-    /// Must be 0.
-    pub reserved: u32,
     /// Required.
     pub name: *const c_char,
-    /// The registered kind of request that serves it, or NULL.
-    pub kind: *const c_char,
+    /// The phase that serves it, or NULL.
+    pub phase: *const c_char,
     pub data: *mut c_void,
     pub size: usize,
     pub context: *mut c_void,
@@ -46,11 +44,10 @@ sized_struct!(weir_variable_options, destroy_context);
 #[derive(Clone, Copy)]
 pub struct weir_variable {
     pub struct_size: u32,
-    pub reserved: u32,
     /// Rises with each publication on this coordinator, from 1.
     pub version: u64,
     /// NULL if it has none. It lasts as long as the coordinator.
-    pub kind: *const c_char,
+    pub phase: *const c_char,
     pub data: *mut c_void,
     pub size: usize,
     pub context: *mut c_void,
@@ -79,25 +76,26 @@ pub unsafe extern "C" fn weir_coordinator_publish(
     guard(|| unsafe {
         let options = read(options)?;
         let context = HostContext::new(options.context, options.destroy_context);
-        let coordinator = Coordinator::clone(&*borrow(coordinator)?);
-        check_limit("reserved", options.reserved, 0)?;
-        let (name, kind) = (text(options.name, "name")?, optional_text(options.kind, "kind")?);
+        let (name, phase) = (text(options.name, "name")?, optional_text(options.phase, "phase")?);
         let value = Value { data: options.data.expose_provenance(), size: options.size, context };
-        coordinator.publish(name, kind, value).map(|number| write_optional(version, number))
+        borrow(coordinator)?
+            .publish(name, phase, value)
+            .map(|number| write_optional(version, number))
     })
 }
 
 /// Fills `variable`. WEIR_NOT_FOUND if the name is not published.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn weir_coordinator_lookup(
+pub unsafe extern "C" fn weir_coordinator_get_variable(
     coordinator: *mut weir_coordinator,
     name: *const c_char,
     variable: *mut weir_variable,
 ) -> weir_status {
     // SAFETY: the header's contract.
-    unsafe {
-        call(coordinator, |it| give(variable, text(name, "name").and_then(|name| it.lookup(name))))
-    }
+    guard(|| unsafe {
+        let coordinator = borrow(coordinator)?;
+        give(variable, text(name, "name").and_then(|name| coordinator.lookup(name)))
+    })
 }
 
 /// Blocks until `name` is published with a version above `after_version`, and fills `variable`.
@@ -111,16 +109,18 @@ pub unsafe extern "C" fn weir_coordinator_wait_variable(
     variable: *mut weir_variable,
 ) -> weir_status {
     // SAFETY: the header's contract.
-    unsafe {
-        call(coordinator, |it| {
-            // Finds a bad struct_size before the wait.
-            write(variable, view(&Err(Status::NotFound.into())))?;
-            give(
-                variable,
-                it.wait_variable(text(name, "name")?, after_version, Timeout(timeout_ns)),
-            )
-        })
-    }
+    guard(|| unsafe {
+        // Finds a bad struct_size before the wait.
+        write(variable, view(&Err(Status::NotFound.into())))?;
+        give(
+            variable,
+            borrow(coordinator)?.wait_variable(
+                text(name, "name")?,
+                after_version,
+                Timeout(timeout_ns),
+            ),
+        )
+    })
 }
 
 /// The callback form of weir_coordinator_wait_variable.
@@ -132,75 +132,37 @@ pub unsafe extern "C" fn weir_coordinator_wait_variable_async(
     timeout_ns: i64,
     done: weir_variable_fn,
     context: *mut c_void,
-    wait: *mut weir_wait_id,
+    ticket: *mut weir_ticket,
 ) -> weir_status {
     // SAFETY: the header's contract.
-    unsafe {
-        call(coordinator, |it| {
-            let (done, context) = (required(done, "done")?, HostContext::new(context, None));
-            let tell = move |found: Published<Value>| {
-                let status = status_code(found.as_ref().map(drop).map_err(Clone::clone));
-                done(context.pointer(), status, &view(&found));
-            };
-            let issued = &|id| write_optional(wait, id);
-            it.wait_variable_async(
-                (text(name, "name")?, after_version),
-                Timeout(timeout_ns),
-                issued,
-                tell,
-            )
-        })
-    }
+    guard(|| unsafe {
+        let (done, context) = (required(done, "done")?, HostContext::new(context, None));
+        let tell = move |found: Published<Value>| {
+            let status = status_code(found.as_ref().map(drop).map_err(Clone::clone));
+            done(context.pointer(), status, &view(&found));
+        };
+        let issued = &|id| write_optional(ticket, id);
+        borrow(coordinator)?.wait_variable_async(
+            (text(name, "name")?, after_version),
+            Timeout(timeout_ns),
+            issued,
+            tell,
+        )
+    })
 }
 
-/// Records that a client has read a variable. With `version` 0 a second mark is WEIR_INVALID_STATE.
+/// Records that a member has read a variable. With `version` 0 a second mark is WEIR_INVALID_STATE.
 /// With the version that was read it can be repeated, and never counts for a later one. An absent
 /// name is WEIR_NOT_FOUND, and creates nothing.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn weir_coordinator_mark_read(
     coordinator: *mut weir_coordinator,
     name: *const c_char,
-    client: weir_member_id,
+    member: weir_member_id,
     version: u64,
 ) -> weir_status {
     // SAFETY: the header's contract.
-    unsafe { call(coordinator, |it| it.mark_read(text(name, "name")?, client, named(version))) }
-}
-
-/// Blocks until every client that counts in this round has marked `name` read. WEIR_TIMEOUT names
-/// the missing. WEIR_NOT_FOUND if it is not published, WEIR_REMOVED if it is withdrawn meanwhile,
-/// and WEIR_NO_MEMBERS if no client counts.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn weir_coordinator_wait_readers(
-    coordinator: *mut weir_coordinator,
-    name: *const c_char,
-    timeout_ns: i64,
-    result: *mut weir_round,
-) -> weir_status {
-    // SAFETY: the header's contract.
-    unsafe {
-        convert::wait(coordinator, result, |it| {
-            Ok(it.wait(Condition::AllRead(text(name, "name")?), Timeout(timeout_ns)))
-        })
-    }
-}
-
-/// The callback form of weir_coordinator_wait_readers.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn weir_coordinator_wait_readers_async(
-    coordinator: *mut weir_coordinator,
-    name: *const c_char,
-    timeout_ns: i64,
-    done: weir_round_fn,
-    context: *mut c_void,
-    wait: *mut weir_wait_id,
-) -> weir_status {
-    // SAFETY: the header's contract.
-    unsafe {
-        wait_async(coordinator, Completion(timeout_ns, done, context, wait), |it, callback| {
-            it.wait_async(Condition::AllRead(text(name, "name")?), callback)
-        })
-    }
+    guard(|| unsafe { borrow(coordinator)?.mark_read(text(name, "name")?, member, named(version)) })
 }
 
 /// Withdraws a variable; the name can be published again. Waits for its readers end with
@@ -211,7 +173,7 @@ pub unsafe extern "C" fn weir_coordinator_withdraw(
     name: *const c_char,
 ) -> weir_status {
     // SAFETY: the header's contract.
-    unsafe { call(coordinator, |it| it.withdraw(Some(text(name, "name")?))) }
+    guard(|| unsafe { borrow(coordinator)?.withdraw(Some(text(name, "name")?)) })
 }
 
 /// Withdraws every variable.
@@ -220,17 +182,16 @@ pub unsafe extern "C" fn weir_coordinator_withdraw_all(
     coordinator: *mut weir_coordinator,
 ) -> weir_status {
     // SAFETY: the header's contract.
-    unsafe { call(coordinator, |it| it.withdraw(None)) }
+    guard(|| unsafe { borrow(coordinator)?.withdraw(None) })
 }
 
 fn view(found: &Published<Value>) -> weir_variable {
     let found = found.as_ref().ok();
-    let kind = found.and_then(|it| it.kind.as_ref());
+    let phase = found.and_then(|it| it.phase.as_ref());
     weir_variable {
         struct_size: size_of::<weir_variable>() as u32,
-        reserved: 0,
         version: found.map_or(0, |it| it.version),
-        kind: kind.map_or(ptr::null(), |kind| kind.name.as_ptr()),
+        phase: phase.map_or(ptr::null(), |phase| phase.name.as_ptr()),
         data: ptr::with_exposed_provenance_mut(found.map_or(0, |it| it.value.data)),
         size: found.map_or(0, |it| it.value.size),
         context: found.map_or(ptr::null_mut(), |it| it.value.context.pointer()),

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: Apache-2.0
 // A coordinator and a monitor that are served over gRPC, and their client. Link weir::grpc.
+// weir/grpc.h is the same for C.
 //
 // Every method may be called from any thread. Bad options and failures to listen or to write a
 // file throw weir::Error; what becomes of a call is a value.
@@ -47,11 +48,11 @@ struct GrpcServerOptions {
     GrpcSecurity security;
     /// Decides who may have an id. `name` is the common name in the client's certificate, if any.
     /// It runs on gRPC's threads, so keep it brief. By default any free id may be taken.
-    std::function<bool(MemberId client, const std::string& name)> may_join;
+    std::function<bool(MemberId member, const std::string& name)> may_join;
 
-    /// Those who count from the first round, even before they connect. Others can join too.
-    Members clients;
-    /// Also serves a monitor. Every client that joins is one of its workers.
+    /// Its members count from the first round, even before they connect. Others can join too.
+    CoordinatorOptions coordinator;
+    /// Also serves a monitor. Every client that joins is one of its members.
     std::optional<MonitorOptions> monitor;
 
     /// A client that has joined is named missing after this much silence, and at most an eighth
@@ -66,6 +67,9 @@ struct GrpcServerOptions {
     std::size_t max_clients = 4096;
     /// For a request as a whole, and for a reply's body. From 1 KiB to 1 GiB.
     std::size_t max_message_bytes = std::size_t{4} << 20;
+    /// For all that gRPC has received and not handed over. Past it, gRPC ends calls, which clients
+    /// repeat. At least 4 times `max_message_bytes`; 0 means 256 MiB, or that if it is more.
+    std::size_t max_buffer_bytes = 0;
     /// They run the handlers that need not wait, so a slow one holds up no other sort of call. A
     /// handler that waited runs on the thread that let it through. From 1 to 1,024.
     std::size_t handler_threads = 4;
@@ -73,7 +77,7 @@ struct GrpcServerOptions {
 
 class GrpcServer {
 public:
-    /// Checks the options. Nobody can connect until `start`, so register the handlers first.
+    /// Checks the options. Nobody can connect until `start`, so add the phases first.
     explicit GrpcServer(GrpcServerOptions options = {});
     GrpcServer(GrpcServer&&) noexcept;
     GrpcServer& operator=(GrpcServer&&) noexcept;
@@ -81,7 +85,7 @@ public:
     /// not run inside a handler or a callback.
     ~GrpcServer();
 
-    /// The host's side: register kinds, open phases, wait for arrivals and readers.
+    /// The host's side: add phases, open phases, wait for arrivals and readers.
     Coordinator<GrpcCall>& coordinator();
     /// Throws if the options had none.
     Monitor& monitor();
@@ -98,7 +102,7 @@ public:
     /// Those who are silent and have not been evicted, in ascending order.
     std::vector<MemberId> missing() const;
     /// Makes a client leave. It may join again.
-    Status evict(MemberId client);
+    Status evict(MemberId member);
 
     /// Ends every wait, here and in the clients, with Status::closed, and refuses new calls. It
     /// does not block.
@@ -131,7 +135,7 @@ class GrpcClient {
 public:
     /// `address` is "host:port". Any but a loopback host needs TLS or `insecure`. This does not
     /// connect yet.
-    GrpcClient(const std::string& address, MemberId id, const GrpcSecurity& security = {});
+    GrpcClient(const std::string& address, MemberId member, const GrpcSecurity& security = {});
     GrpcClient(GrpcClient&&) noexcept;
     GrpcClient& operator=(GrpcClient&&) noexcept;
     /// Leaves, if that takes less than a second.
@@ -143,8 +147,9 @@ public:
     GrpcReply join(Timeout timeout);
     GrpcReply leave(Timeout timeout);
 
-    /// Runs the handler of `kind` with `body`. `round` may be `this_round`.
-    GrpcReply call(const std::string& kind, std::uint64_t round, std::string body, Timeout timeout);
+    /// Runs the handler of `phase` with `body`. `round` may be `this_round`.
+    GrpcReply call(const std::string& phase, std::uint64_t round, std::string body,
+                   Timeout timeout);
     /// Waits until `phase` is open, and arrives. `round` may be `this_round`.
     GrpcReply arrive(const std::string& phase, std::uint64_t round, Timeout timeout);
     /// Waits for a version of `name` above `after_version`, reads it and marks it read.

@@ -1,0 +1,80 @@
+//! What a barrier's blocked members note for each core, where no other core has to fetch it.
+
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+
+use super::Round;
+use crate::observe::Durations;
+use crate::sync::{Advice, Crowd, Instant, OwnLine, SpinLock, core_count, current_core};
+
+/// Further cores share.
+const MOST_CORES: usize = 128;
+
+struct Core {
+    crowd: Crowd,
+    /// The latest round that a member blocked in here, and when the first did.
+    round: AtomicU64,
+    began: AtomicU64,
+    wait_times: SpinLock<Durations>,
+}
+
+pub struct Cores {
+    /// A power of two of them.
+    cores: Box<[OwnLine<Core>]>,
+    count: u64,
+}
+
+impl Cores {
+    pub fn new() -> Self {
+        let count = core_count().clamp(1, MOST_CORES);
+        let core = |_| {
+            let (crowd, round, began, times) = Default::default();
+            OwnLine(Core { crowd, round, began, wait_times: SpinLock::new(times) })
+        };
+        let cores = (0..count.next_power_of_two()).map(core).collect();
+        Self { cores, count: count as u64 }
+    }
+
+    /// For a member who begins to wait at `now`.
+    #[inline(always)]
+    pub fn arrive(&self, round: &Round, now: Instant) -> Advice {
+        let core = self.here();
+        if core.round.load(Relaxed) != round.number {
+            core.began.store(now.0, Relaxed);
+            // Release: pairs with the Acquire in `first_arrival`.
+            core.round.store(round.number, Release);
+        }
+        core.crowd.arrive(round.number, round.member_count as u64, self.count)
+    }
+
+    /// For the last member of a round, who does not wait.
+    #[inline(always)]
+    pub fn pass(&self, round: &Round) {
+        self.here().crowd.arrive(round.number, round.member_count as u64, self.count);
+        self.note_wait(0);
+    }
+
+    #[inline(always)]
+    pub fn note_wait(&self, nanos: u64) {
+        // Loom would take the lock for an ordering that the barrier gives.
+        if !cfg!(loom) {
+            self.here().wait_times.lock().record(nanos);
+        }
+    }
+
+    pub fn add_wait_times_to(&self, all: &mut Durations) {
+        self.cores.iter().for_each(|core| all.merge(&core.0.wait_times.lock()));
+    }
+
+    /// When the first member blocked in `round`. One who has yet to note that arrived just now.
+    pub fn first_arrival(&self, round: u64) -> Instant {
+        // Acquire: pairs with the Release in `arrive`.
+        let cores = self.cores.iter().filter(|core| core.0.round.load(Acquire) == round);
+        cores.map(|core| Instant(core.0.began.load(Relaxed))).min().unwrap_or_else(Instant::now)
+    }
+
+    #[inline(always)]
+    fn here(&self) -> &Core {
+        &self.cores[current_core() & (self.cores.len() - 1)].0
+    }
+}
