@@ -75,7 +75,7 @@ static void check_id_and_message(void* context, weir_status status, const weir_r
     *(weir_ticket*)context = 0;
 }
 
-TEST(wait_id_is_written_before_the_callback_runs) {
+TEST(ticket_is_written_before_the_callback_runs) {
     weir_barrier* barrier = barrier_of(1);
     weir_ticket id = 0;
     CHECK_OK(

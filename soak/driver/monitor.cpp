@@ -89,7 +89,7 @@ void finish() {
         }
         eventually("a monitor's waits to end once all have left", [&] {
             signal_if_due(monitor);
-            return monitor.waiting_threads == 0 && checked_stats(monitor).waiting_count == 0;
+            return monitor.waiting_threads == 0 && checked_stats(monitor).waiters == 0;
         });
     });
     monitors.retire_all();
