@@ -709,7 +709,7 @@ weir_status weir_batch_release_and_dequeue(weir_batch *batch,
  *   WEIR_TOO_LARGE      the size is above the limit, or overflows; this takes no waiting
  *   WEIR_HOST_ERROR     the backend failed in another way; this is never retried
  *   WEIR_CLOSED         the allocator is closed
- *   WEIR_FULL           16384 requests are waiting already
+ *   WEIR_FULL           16384 requests are waiting already, or 1024 of the same owner
  *   WEIR_ROLL_BACK, WEIR_SPLIT, WEIR_CANCELLED  for a request that has an owner
  * A size of 0 succeeds with a NULL block, and counts nothing. An alignment is a power of two up to
  * 2^30, or 0 for 16. A blocking call does not wait if it is made from a reclaim or completion
@@ -720,19 +720,13 @@ weir_status weir_batch_release_and_dequeue(weir_batch *batch,
  * Where the memory comes from
  *
  * These callbacks run on any thread that calls the allocator, several at once, and on the timer
- * thread for weir_allocator_request_async. They may call back in, with one exception: so that
- * they cost no reference count, `allocate` and `free` must not destroy the allocator or an owner.
+ * thread for weir_allocator_request_async. They may call back in.
  * ---------------------------------------------------------------------------------------------- */
 
 /// Tries once to allocate `size` bytes, which is never 0, and does not wait for memory. Returns
 /// WEIR_OK and sets `*block`; or WEIR_OUT_OF_MEMORY, which is retried; or any other status, which
-/// is not. On failure it may write a C string of up to `message_size` bytes to `message`.
-typedef weir_status (*weir_allocate_fn)(void *context,
-                                        size_t size,
-                                        size_t alignment,
-                                        void **block,
-                                        char *message,
-                                        size_t message_size);
+/// is not. To say why, return weir_fail(status, text); its first 256 bytes are kept.
+typedef weir_status (*weir_allocate_fn)(void *context, size_t size, size_t alignment, void **block);
 
 /// Frees a block, which comes with the size and alignment that its user gave.
 typedef void (*weir_free_fn)(void *context, void *block, size_t size, size_t alignment);
@@ -751,6 +745,8 @@ typedef struct weir_allocator weir_allocator;
 
 typedef struct weir_allocator_options {
     uint32_t struct_size;
+    /// For metrics, traces and the state dump. Default: "allocator".
+    const char *name;
     /// The most bytes in use at once, blocks and reservations together. Default: no limit.
     uint64_t limit;
     /// What WEIR_DEFAULT_TIMEOUT stands for. Default: 10 s. Below 0: no waiting.
@@ -784,15 +780,24 @@ typedef struct weir_allocator_stats {
     uint64_t waiters;
     uint64_t waiting_bytes;
     uint64_t owners;
-    /// The rest are totals since creation. Requests that had to wait, and for how long in all.
-    uint64_t waits;
-    uint64_t waited_ns;
-    /// Requests that ended with WEIR_OUT_OF_MEMORY, WEIR_ROLL_BACK and WEIR_SPLIT.
+    /// The rest are totals since creation. Requests that got memory; those for 0 bytes do not count.
+    uint64_t granted;
+    /// Requests that ended with the status of that name.
     uint64_t out_of_memory;
     uint64_t roll_backs;
     uint64_t splits;
+    uint64_t too_large;
+    uint64_t host_errors;
+    uint64_t cancelled;
+    uint64_t closed;
+    uint64_t full;
+    /// Attempts after a request's first.
+    uint64_t retries;
     /// What the reclaim callback has reported.
     uint64_t reclaimed_bytes;
+    /// Requests that had to wait, and how long those waits took that have ended.
+    uint64_t waits;
+    weir_histogram wait_ns;
 } weir_allocator_stats;
 
 /// Creates an allocator, which the caller owns.
@@ -803,7 +808,7 @@ weir_status weir_allocator_create(const weir_allocator_options *options,
 weir_status weir_allocator_close(weir_allocator *allocator);
 
 /// Closes the allocator and gives up the handle. It frees no block. Its owners can still free
-/// theirs, and the backend is in use until they are destroyed and blocked calls have returned.
+/// theirs, and the backend is in use until they are destroyed and calls under way have returned.
 void weir_allocator_destroy(weir_allocator *allocator);
 
 /// Changes the limit; 0 removes it. A limit below the bytes in use takes nothing away, and waiters
@@ -874,8 +879,8 @@ typedef struct weir_owner weir_owner;
 typedef struct weir_owner_options {
     uint32_t struct_size;
     /// Of its requests: higher is served first. It may be negative.
-    int32_t priority;
-    /// For the list of largest holders in a failure's message.
+    int32_t urgency;
+    /// For the state dump and failures' messages, which show its first 64 bytes.
     const char *name;
 } weir_owner_options;
 
@@ -895,9 +900,9 @@ weir_status weir_owner_create(weir_allocator *allocator,
                               weir_owner **owner);
 
 /// Ends its waiting and later requests with WEIR_CANCELLED. Frees and releases still work.
-weir_status weir_owner_cancel(weir_owner *owner);
+weir_status weir_owner_close(weir_owner *owner);
 
-/// Cancels the owner and gives up the handle. It frees nothing: what the owner still holds has no
+/// Closes the owner and gives up the handle. It frees nothing: what the owner still holds has no
 /// owner from then on, and goes back through weir_allocator_free and weir_allocator_release.
 void weir_owner_destroy(weir_owner *owner);
 
@@ -918,22 +923,22 @@ weir_status weir_owner_reserve(weir_owner *owner, size_t size, int64_t timeout_n
 weir_status weir_owner_release(weir_owner *owner, size_t size);
 
 /// Says whether the owner is idle: it will free nothing soon, so nobody should wait for it. Being
-/// idle does not make it a victim.
+/// idle does not make it a victim. Boolean: `idle`.
 weir_status weir_owner_set_idle(weir_owner *owner, uint32_t idle);
 
 /// Fills `stats`.
 weir_status weir_owner_get_stats(const weir_owner *owner, weir_owner_stats *stats);
 
 /* ----------------------------------------------------------------------------------------------
- * Requests with a priority or a callback
+ * Requests with an urgency or a callback
  * ---------------------------------------------------------------------------------------------- */
 
 /// Any request for memory. What it gets goes back through its owner, or else the allocator.
 typedef struct weir_memory_request {
     uint32_t struct_size;
     /// Higher is served first. Default: the owner's, or 0.
-    int32_t priority;
-    /// 1 for a reservation, which has no block and no alignment.
+    int32_t urgency;
+    /// Boolean: a reservation, which has no block and no alignment.
     uint32_t reserve_only;
     size_t size;
     size_t alignment;
@@ -959,12 +964,12 @@ weir_status weir_allocator_request_async(weir_allocator *allocator,
                                          int64_t timeout_ns,
                                          weir_memory_fn done,
                                          void *context,
-                                         uint64_t *ticket);
+                                         weir_ticket *ticket);
 
 /// Cancels a request of weir_allocator_request_async. On WEIR_OK its callback gets WEIR_CANCELLED:
 /// during this call or, if another thread is making its attempt, right after that. WEIR_NOT_FOUND
 /// means that its outcome was settled already.
-weir_status weir_allocator_cancel(weir_allocator *allocator, uint64_t ticket);
+weir_status weir_allocator_cancel(weir_allocator *allocator, weir_ticket ticket);
 
 /* ==============================================================================================
  * Barriers: keeping workers in step while some leave, repeat themselves or die.
@@ -1604,22 +1609,42 @@ weir_status weir_monitor_get_stats(const weir_monitor *monitor, weir_monitor_sta
  * before that item's push has returned.
  * ---------------------------------------------------------------------------------------------- */
 
+/// A bounded queue.
 typedef struct weir_queue weir_queue;
-
-/// Takes an item that will never be popped. It runs on the thread that clears the queue, or on the
-/// last to leave a destroyed one.
-typedef void (*weir_queue_drop_fn)(void *context, void *item);
 
 /// How to make a queue.
 typedef struct weir_queue_options {
     uint32_t struct_size;
     /// From 1 to 16,777,216. Room for it, up to 32 bytes each, is allocated at once.
     uint32_t capacity;
-    /// May be NULL.
-    weir_queue_drop_fn on_drop;
+    /// For metrics, traces and the state dump. Default: "queue".
+    const char *name;
+    /// Takes each item that will never be popped: with WEIR_CANCELLED on the thread that clears the
+    /// queue, or with WEIR_CLOSED on the last to leave a destroyed one. May be NULL.
+    weir_drop_fn on_drop;
     void *context;
     weir_destroy_fn destroy_context;
 } weir_queue_options;
+
+/// A queue's figures.
+typedef struct weir_queue_stats {
+    uint32_t struct_size;
+    /// Queued now.
+    uint64_t items;
+    uint64_t capacity;
+    /// Callers that sleep now. One that has only just begun to wait is not counted yet.
+    uint64_t blocked_pushers;
+    uint64_t blocked_poppers;
+    /// The rest are totals since creation. Items that were accepted, popped, and cleared.
+    uint64_t pushed;
+    uint64_t popped;
+    uint64_t dropped;
+    /// Pushes that ended with WEIR_FULL.
+    uint64_t full;
+    /// For how long callers slept, of those who did.
+    weir_histogram push_wait_ns;
+    weir_histogram pop_wait_ns;
+} weir_queue_stats;
 
 /// Makes a queue, which the caller owns.
 weir_status weir_queue_create(const weir_queue_options *options, weir_queue **queue);
@@ -1631,8 +1656,8 @@ weir_status weir_queue_close(weir_queue *queue);
 /// Closes the queue, gives what is left in it to `on_drop`, and frees it.
 void weir_queue_destroy(weir_queue *queue);
 
-/// Adds an item, blocking while the queue is full. WEIR_FULL if the timeout is 0 or less, else
-/// WEIR_TIMEOUT; or WEIR_CLOSED. An item that is refused stays the caller's.
+/// Adds an item, blocking while the queue is full. WEIR_FULL if it finds no room in time, or
+/// WEIR_CLOSED. An item that is refused stays the caller's.
 weir_status weir_queue_push(weir_queue *queue, void *item, int64_t timeout_ns);
 
 /// Takes the oldest item, blocking while the queue is empty. WEIR_TIMEOUT, or WEIR_CLOSED once it
@@ -1646,8 +1671,8 @@ weir_status weir_queue_clear(weir_queue *queue, size_t *count);
 /// Returns how many items are queued; 0 for NULL.
 size_t weir_queue_size(const weir_queue *queue);
 
-/// Returns the capacity; 0 for NULL.
-size_t weir_queue_capacity(const weir_queue *queue);
+/// Fills `stats`.
+weir_status weir_queue_get_stats(const weir_queue *queue, weir_queue_stats *stats);
 
 /* ==============================================================================================
  * Interceptors: actors, and pipelines with bounded work in flight (docs/interceptors.md)

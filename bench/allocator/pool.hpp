@@ -119,8 +119,8 @@ public:
         options.limit = limit;
         options.timeout_ns = std::chrono::nanoseconds(retry_timeout).count();
         options.context = &pool;
-        options.allocate = [](void* context, std::size_t size, std::size_t, void** block, char*,
-                              std::size_t) -> weir_status {
+        options.allocate = [](void* context, std::size_t size, std::size_t,
+                              void** block) -> weir_status {
             *block = static_cast<Backend*>(context)->allocate(size);
             return *block ? WEIR_OK : WEIR_OUT_OF_MEMORY;
         };

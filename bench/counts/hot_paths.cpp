@@ -57,7 +57,7 @@ void count_allocator(const char* name, std::uint64_t limit) {
     auto options = WEIR_INIT(weir_allocator_options);
     options.limit = limit;
     options.context = only_block.data();
-    options.allocate = [](void* context, size_t, size_t, void** block, auto...) -> weir_status {
+    options.allocate = [](void* context, size_t, size_t, void** block) -> weir_status {
         *block = context;
         return WEIR_OK;
     };

@@ -1,4 +1,4 @@
-// The C API: plain use, bad input, faults, and handles that are destroyed from callbacks.
+// The C API: plain use, bad input and faults.
 #include <string.h>
 
 #include "harness.h"
@@ -26,16 +26,14 @@ static void destroy_empty(weir_allocator* allocator) {
 // A backend that gives no block, with the status and message that a test chooses.
 typedef struct script {
     weir_status status;
-    char filler;
+    const char* message;
     int destroyed;
 } script;
 
-static weir_status scripted_allocate(void* context, size_t size, size_t alignment, void** block,
-                                     char* message, size_t message_size) {
+static weir_status scripted_allocate(void* context, size_t size, size_t alignment, void** block) {
     const script* given = context;
     CHECK(size > 0 && alignment == 16 && *block == NULL);
-    memset(message, given->filler, message_size);
-    return given->status;
+    return given->message ? weir_fail(given->status, given->message) : given->status;
 }
 
 static void scripted_free(void* context, void* block, size_t size, size_t alignment) {
@@ -151,7 +149,7 @@ TEST(giving_back_too_much_changes_nothing) {
 }
 
 TEST(backend_that_misbehaves_is_an_error) {
-    script backend = {WEIR_OK, 0, 0};
+    script backend = {WEIR_OK, NULL, 0};
     const weir_allocator_options options = scripted(&backend);
     weir_allocator* allocator = NULL;
     void* block = NULL;
@@ -159,18 +157,38 @@ TEST(backend_that_misbehaves_is_an_error) {
     CHECK_STATUS(weir_allocator_allocate(allocator, 8, 0, WEIR_FOREVER, &block), WEIR_HOST_ERROR);
     CHECK_ERROR_HAS("reported success, but gave a NULL block");
 
-    // An unknown status, with a message that is neither terminated nor UTF-8.
+    // An unknown status, with a message that is long and not UTF-8.
+    char message[2000] = {0};
+    memset(message, 0xff, sizeof message - 1);
     backend.status = -7;
-    backend.filler = '\xff';
+    backend.message = message;
     CHECK_STATUS(weir_allocator_allocate(allocator, 8, 0, WEIR_FOREVER, &block), WEIR_HOST_ERROR);
-    CHECK_ERROR_HAS("?? (asked for 8 bytes");
+    CHECK_ERROR_HAS("\xef\xbf\xbd (asked for 8 bytes");
+
+    // No text is left over from the failure before.
+    backend.message = NULL;
+    CHECK_STATUS(weir_allocator_allocate(allocator, 8, 0, WEIR_FOREVER, &block), WEIR_HOST_ERROR);
+    CHECK_ERROR_HAS("the backend failed (asked for 8 bytes");
     CHECK_EQ(stats_of(allocator).peak_bytes, 0);
     destroy_empty(allocator);
     CHECK_EQ(backend.destroyed, 1);
 }
 
+COUNTING_TEST(backend_says_why_without_the_heap) {
+    script backend = {WEIR_OUT_OF_MEMORY, "the pool is full", 0};
+    const weir_allocator_options options = scripted(&backend);
+    weir_allocator* allocator = NULL;
+    void* block = NULL;
+    CHECK_OK(weir_allocator_create(&options, &allocator));
+    const int64_t calls = test_heap_calls_on_this_thread();
+    CHECK_STATUS(weir_allocator_allocate(allocator, 8, 0, WEIR_MS(1), &block), WEIR_OUT_OF_MEMORY);
+    CHECK_EQ(test_heap_calls_on_this_thread(), calls);
+    CHECK_ERROR_HAS("out of memory: the pool is full (");
+    destroy_empty(allocator);
+}
+
 TEST(bad_options_are_refused_and_their_context_destroyed) {
-    script backend = {WEIR_OK, 0, 0};
+    script backend = {WEIR_OK, NULL, 0};
     weir_allocator_options options[] = {scripted(&backend), scripted(&backend), scripted(&backend)};
     options[0].free = NULL;
     options[1].max_hold_ns = -1;
@@ -194,7 +212,7 @@ TEST(missing_and_foreign_arguments_are_refused) {
     weir_memory_request request = WEIR_INIT(weir_memory_request);
     request.size = 8;
     void* block = NULL;
-    uint64_t ticket = 1;
+    weir_ticket ticket = 1;
     const weir_status refused[] = {
         weir_allocator_allocate(NULL, 8, 0, 0, &block),
         weir_allocator_allocate(allocator, 8, 0, 0, NULL),
@@ -205,7 +223,7 @@ TEST(missing_and_foreign_arguments_are_refused) {
         weir_allocator_notify(NULL),
         weir_allocator_set_limit(NULL, 1),
         weir_owner_create(allocator, NULL, NULL),
-        weir_owner_cancel(NULL),
+        weir_owner_close(NULL),
     };
     for (size_t i = 0; i < sizeof refused / sizeof *refused; i++) {
         CHECK_STATUS(refused[i], WEIR_INVALID_ARGUMENT);
@@ -263,54 +281,4 @@ TEST(owner_outlives_its_allocator) {
     CHECK_STATUS(weir_owner_reserve(owner, 1, WEIR_FOREVER), WEIR_CLOSED);
     CHECK_OK(weir_owner_free(owner, block, 8, 0));
     weir_owner_destroy(owner);
-}
-
-typedef struct handles {
-    weir_allocator* allocator;
-    weir_owner* owner;
-    int context_destroyed;
-} handles;
-
-static size_t destroy_both(void* context, size_t wanted) {
-    handles* both = context;
-    weir_owner_destroy(both->owner);
-    weir_allocator_destroy(both->allocator);
-    CHECK(!__atomic_load_n(&both->context_destroyed, __ATOMIC_SEQ_CST));
-    return wanted;
-}
-
-static void destroy_both_when_done(void* context, weir_status status, void* block) {
-    CHECK(status != WEIR_OK && block == NULL);
-    destroy_both(context, 0);
-}
-
-static void note_destruction(void* context) {
-    __atomic_store_n(&((handles*)context)->context_destroyed, 1, __ATOMIC_SEQ_CST);
-}
-
-TEST(callbacks_may_destroy_the_handles) {
-    enum { IN_RECLAIM, AT_CANCEL, AT_OWNER_CANCEL, AT_CLOSE, AT_LOWER_LIMIT, WAYS };
-    for (int way = 0; way < WAYS; way++) {
-        handles both = {NULL, NULL, 0};
-        weir_allocator_options options = WEIR_INIT(weir_allocator_options);
-        options.limit = 10;
-        options.reclaim = way == IN_RECLAIM ? destroy_both : NULL;
-        options.context = &both;
-        options.destroy_context = note_destruction;
-        CHECK_OK(weir_allocator_create(&options, &both.allocator));
-        CHECK_OK(weir_owner_create(both.allocator, NULL, &both.owner));
-        CHECK_OK(weir_allocator_reserve(both.allocator, 10, WEIR_NO_WAIT));
-        weir_memory_request request = WEIR_INIT(weir_memory_request);
-        request.size = 5;
-        request.owner = both.owner;
-        uint64_t ticket = 0;
-        CHECK_STATUS(weir_allocator_request_async(both.allocator, &request, WEIR_FOREVER,
-                                                  destroy_both_when_done, &both, &ticket),
-                     way == IN_RECLAIM ? WEIR_CLOSED : WEIR_OK);
-        if (way == AT_CANCEL) CHECK_OK(weir_allocator_cancel(both.allocator, ticket));
-        if (way == AT_OWNER_CANCEL) CHECK_OK(weir_owner_cancel(both.owner));
-        if (way == AT_CLOSE) CHECK_OK(weir_allocator_close(both.allocator));
-        if (way == AT_LOWER_LIMIT) CHECK_OK(weir_allocator_set_limit(both.allocator, 4));
-        WAIT_UNTIL(__atomic_load_n(&both.context_destroyed, __ATOMIC_SEQ_CST));
-    }
 }

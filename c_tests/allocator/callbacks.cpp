@@ -44,12 +44,12 @@ TEST(callback_runs_at_once_or_after_a_free_or_at_the_timeout) {
     CHECK(test_now_ns() - start >= WEIR_MS(5));
     CHECK_CONTAINS(late.message.c_str(), "asked for 10 bytes");
 
-    const std::uint64_t ticket = *allocator.request_async({60}, forever, second.callback());
+    const weir::Ticket ticket = *allocator.request_async({60}, forever, second.callback());
     CHECK_EQ(allocator.stats().waiting_bytes, 60);
     first.memory.reset();
     CHECK_OK(second.await());
     CHECK(second.thread != std::this_thread::get_id());
-    CHECK(!allocator.cancel(ticket));
+    CHECK_STATUS(allocator.cancel(ticket), WEIR_NOT_FOUND);
     CHECK_EQ(allocator.stats().bytes_in_use, 60);
 }
 
@@ -68,13 +68,13 @@ TEST(cancel_and_close_complete_callbacks) {
     const weir::Memory held = *allocator->allocate(100);
     const weir::MemoryOwner owner(*allocator);
     Ending by_ticket, by_owner, by_close;
-    const std::uint64_t ticket = *allocator->request_async({1}, forever, by_ticket.callback());
+    const weir::Ticket ticket = *allocator->request_async({1}, forever, by_ticket.callback());
     CHECK(owner.request_async({2}, forever, by_owner.callback()));
     CHECK(allocator->request_async({4}, forever, by_close.callback()));
-    CHECK(allocator->cancel(ticket));
+    CHECK_OK(allocator->cancel(ticket));
     CHECK_STATUS(by_ticket.await(), WEIR_CANCELLED);
-    CHECK(!allocator->cancel(ticket));
-    owner.cancel();
+    CHECK_STATUS(allocator->cancel(ticket), WEIR_NOT_FOUND);
+    owner.close();
     CHECK_STATUS(by_owner.await(), WEIR_CANCELLED);
     CHECK_EQ(allocator->stats().waiting_bytes, 4);
     allocator.reset();
@@ -95,11 +95,11 @@ TEST(cancel_during_a_successful_attempt_gives_the_block_back) {
     };
     const weir::Allocator allocator(options);
     Ending ending;
-    const std::uint64_t ticket = *allocator.request_async({8}, forever, ending.callback());
+    const weir::Ticket ticket = *allocator.request_async({8}, forever, ending.callback());
     pool.capacity = 8;
     allocator.notify();
     WAIT_UNTIL(attempting);
-    CHECK(allocator.cancel(ticket));
+    CHECK_OK(allocator.cancel(ticket));
     cancelled = true;
     CHECK_STATUS(ending.await(), WEIR_CANCELLED);
     CHECK_EQ(pool.peak.load(), 8);
@@ -112,10 +112,10 @@ TEST(cancel_races_with_a_free) {
     for (int round = 0; round < 1000; ++round) {
         weir::Memory held = *allocator.allocate(10);
         Ending ending;
-        const std::uint64_t ticket = *allocator.request_async({10}, forever, ending.callback());
+        const weir::Ticket ticket = *allocator.request_async({10}, forever, ending.callback());
         held.reset();
         if (round % 2 == 0) std::this_thread::yield();
-        const bool was_cancelled = allocator.cancel(ticket);
+        const bool was_cancelled = allocator.cancel(ticket) == Status::ok;
         CHECK_STATUS(ending.await(), was_cancelled ? WEIR_CANCELLED : WEIR_OK);
     }
     check_empty(allocator);

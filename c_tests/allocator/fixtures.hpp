@@ -21,10 +21,10 @@ struct Pool {
 
     static void* address() { return reinterpret_cast<void*>(0x1000); }
 
-    weir::Attempt take(std::size_t size) {
+    weir::AllocationAttempt take(std::size_t size) {
         const std::lock_guard<std::mutex> lock(mutex);
         ++attempts;
-        if (used + size > capacity) return weir::Attempt::out_of_memory("pool is full");
+        if (used + size > capacity) return weir::AllocationAttempt::out_of_memory("pool is full");
         used += size;
         if (used > peak) peak = used.load();
         return address();

@@ -36,7 +36,8 @@ TEST(last_failure_is_passed_on) {
     weir::AllocatorOptions options;
     options.timeout = 10ms;
     options.allocate = [&](std::size_t, std::size_t) {
-        return weir::Attempt::out_of_memory("device full, attempt " + std::to_string(++attempts));
+        return weir::AllocationAttempt::out_of_memory("device full, attempt " +
+                                                      std::to_string(++attempts));
     };
     options.free = [](void*, std::size_t, std::size_t) { CHECK(false); };
     const weir::Allocator allocator(options);
@@ -54,8 +55,8 @@ TEST(other_errors_are_not_retried) {
     weir::AllocatorOptions options = pool.options();
     options.allocate = [&](std::size_t size, std::size_t) {
         const bool was_broken = broken;
-        const weir::Attempt full = pool.take(size);
-        return was_broken ? weir::Attempt::error("device lost") : full;
+        const weir::AllocationAttempt full = pool.take(size);
+        return was_broken ? weir::AllocationAttempt::error("device lost") : full;
     };
     const weir::Allocator allocator(options);
     const auto fails = [&] {
@@ -85,7 +86,7 @@ TEST(free_during_attempt_is_not_missed) {
         weir::AllocatorOptions options = pool.options();
         options.limit = limit;
         options.allocate = [&](std::size_t size, std::size_t) {
-            weir::Attempt attempt = pool.take(size);
+            weir::AllocationAttempt attempt = pool.take(size);
             held.reset();
             return attempt;
         };

@@ -6,15 +6,15 @@
 
 #include "fixtures.hpp"
 
-TEST(waiters_go_by_priority_then_age) {
+TEST(waiters_go_by_urgency_then_age) {
     const weir::Allocator allocator(limited(10));
-    const weir::MemoryOwner urgent(allocator, "", 5), overridden(allocator, "", 7);
+    const weir::MemoryOwner urgent(allocator, {"", 5}), overridden(allocator, {"", 7});
     weir::Memory held = *allocator.allocate(10);
     std::string order;  // Guarded by the only block.
     Threads threads;
-    const auto queue = [&](char name, const weir::MemorySource& source, std::int32_t priority) {
-        threads.start_waiter(allocator, [&order, &source, name, priority] {
-            const weir::Memory block = *source.request({10, 0, priority});
+    const auto queue = [&](char name, const weir::MemorySource& source, std::int32_t urgency) {
+        threads.start_waiter(allocator, [&order, &source, name, urgency] {
+            const weir::Memory block = *source.request({10, 0, urgency});
             order += name;
         });
     };
@@ -252,8 +252,8 @@ TEST(failure_gives_the_figures) {
     const weir::Allocator allocator(limited(100));
     // Cut after 64 bytes, it would end in the middle of a character.
     const std::string long_name = std::string(63, 'x') + "\xc3\xa9";
-    const weir::MemoryOwner a(allocator, "batch %s"), b(allocator), c(allocator, long_name),
-        d(allocator, "smallest");
+    const weir::MemoryOwner a(allocator, {"batch %s"}), b(allocator), c(allocator, {long_name}),
+        d(allocator, {"smallest"});
     weir::Memory held[] = {*d.allocate(5), *b.reserve(30), *a.allocate(40), *c.allocate(20)};
     Threads threads;
     threads.start_waiter(allocator, [&] { CHECK_OK(allocator.allocate(45).status()); });
@@ -266,7 +266,7 @@ TEST(failure_gives_the_figures) {
              "40, owner 2 has 30, \"" +
                  std::string(63, 'x') + "\" has 20)");
     CHECK_EQ(allocator.stats().out_of_memory, 1);
-    CHECK(allocator.stats().waited_ns >= WEIR_MS(2));
+    CHECK(allocator.stats().wait_ns.sum >= WEIR_MS(2));
     held[2].reset();
 }
 
@@ -340,7 +340,7 @@ TEST(deadlock_is_seen_when_the_last_running_holder_leaves) {
     held[2].reset();
 }
 
-TEST(cancel_ends_only_that_owners_requests) {
+TEST(close_ends_only_that_owners_requests) {
     const weir::Allocator allocator(limited(100));
     const weir::MemoryOwner cancelled(allocator), other(allocator);
     weir::Memory unowned = *allocator.allocate(70), held = *cancelled.allocate(30);
@@ -348,13 +348,27 @@ TEST(cancel_ends_only_that_owners_requests) {
     first.start_waiter(allocator,
                        [&] { CHECK_STATUS(cancelled.allocate(10).status(), WEIR_CANCELLED); });
     second.start_waiter(allocator, [&] { CHECK_OK(other.allocate(10).status()); });
-    cancelled.cancel();
+    cancelled.close();
     first.join();
     CHECK_EQ(allocator.stats().waiters, 1);
     held.reset();
     second.join();
     CHECK_STATUS(cancelled.allocate(1).status(), WEIR_CANCELLED);
     CHECK_EQ(cancelled.stats().peak_bytes, 30);
+}
+
+TEST(owner_that_comes_to_hold_memory_while_it_waits_counts_as_a_holder) {
+    const weir::Allocator allocator(limited(100));
+    const weir::MemoryOwner older(allocator), younger(allocator);
+    weir::Memory unowned = *allocator.reserve(60), of_older = *older.reserve(30);
+    Threads threads;
+    threads.start_waiter(allocator, [&] { CHECK_OK(older.reserve(70).status()); });
+    threads.start_waiter(allocator,
+                         [&] { CHECK_STATUS(younger.reserve(80).status(), WEIR_ROLL_BACK); });
+    weir::Memory of_younger = *younger.reserve(10, no_wait);
+    unowned.reset();
+    WAIT_UNTIL(allocator.stats().roll_backs == 1);
+    of_younger.reset();
 }
 
 static bool is_asleep(pid_t thread) {
@@ -368,7 +382,7 @@ COUNTING_TEST(waiting_and_failing_leave_the_heap_alone) {
     weir::AllocatorOptions options = pool.options();
     options.limit = 100;
     const weir::Allocator allocator(options);
-    const weir::MemoryOwner owner(allocator, "batch");
+    const weir::MemoryOwner owner(allocator, {"batch"});
     weir::Memory held = *allocator.allocate(100);
     Threads threads;
     threads.start([&] {

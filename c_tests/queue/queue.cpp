@@ -6,6 +6,7 @@
 #include <utility>
 #include <vector>
 
+#include <weir/observe.hpp>
 #include <weir/queue.hpp>
 
 #include "harness.h"
@@ -21,9 +22,11 @@ struct Fixture {
     explicit Fixture(std::uint32_t capacity) {
         weir_queue_options options = WEIR_INIT(weir_queue_options);
         options.capacity = capacity;
-        options.context = &dropped;
-        options.on_drop = [](void* list, void* item) {
-            static_cast<Numbers*>(list)->push_back(reinterpret_cast<std::uintptr_t>(item));
+        options.context = this;
+        options.on_drop = [](void* context, void* item, weir_status reason) {
+            auto& self = *static_cast<Fixture*>(context);
+            self.dropped.push_back(reinterpret_cast<std::uintptr_t>(item));
+            self.last_reason = reason;
         };
         CHECK_OK(weir_queue_create(&options, &queue));
     }
@@ -58,6 +61,7 @@ struct Fixture {
 
     weir_queue* queue = nullptr;
     Numbers dropped;
+    weir_status last_reason = WEIR_OK;
     std::vector<std::thread> threads;
 };
 
@@ -73,9 +77,9 @@ TEST(queue_is_bounded_and_in_order) {
         CHECK_OK(it.push(number));
     }
     CHECK_STATUS(it.push(3, WEIR_NO_WAIT), WEIR_FULL);
-    CHECK_STATUS(it.push(3, WEIR_MS(3)), WEIR_TIMEOUT);
+    CHECK_STATUS(it.push(3, WEIR_MS(3)), WEIR_FULL);
     CHECK(test_now_ns() - start >= WEIR_MS(6));
-    CHECK(weir_queue_size(it.queue) == 3 && weir_queue_capacity(it.queue) == 3);
+    CHECK_EQ(weir_queue_size(it.queue), 3);
     CHECK_OK(weir_queue_close(it.queue));
     CHECK_STATUS(it.push(3), WEIR_CLOSED);
     CHECK_EQ(it.drain(), (Numbers{0, UINTPTR_MAX, 2}));
@@ -98,26 +102,22 @@ TEST(queue_refuses_bad_arguments) {
 
 TEST(queue_clear_wakes_pushers) {
     Fixture it(3);
-    std::atomic<int> refused{0};
     for (const std::uintptr_t number : {1, 2, 3}) {
         CHECK_OK(it.push(number));
     }
     for (int pusher = 0; pusher < 3; ++pusher) {
-        it.threads.emplace_back([&] {
-            CHECK_STATUS(it.push(9, WEIR_NO_WAIT), WEIR_FULL);
-            ++refused;
-            CHECK_OK(it.push(9));
-        });
+        it.threads.emplace_back([&] { CHECK_OK(it.push(9)); });
     }
-    WAIT_UNTIL(refused == 3);
-    // Gives them time to fall asleep. The checks hold either way.
-    test_sleep_ms(10);
+    weir_queue_stats stats = WEIR_INIT(weir_queue_stats);
+    WAIT_UNTIL(weir_queue_get_stats(it.queue, &stats) == WEIR_OK && stats.blocked_pushers == 3);
     size_t count = 0;
     CHECK_OK(weir_queue_clear(it.queue, &count));
     it.join();
     CHECK(count == 3 && it.dropped == (Numbers{1, 2, 3}));
+    CHECK_STATUS(it.last_reason, WEIR_CANCELLED);
     weir_queue_destroy(std::exchange(it.queue, nullptr));
     CHECK_EQ(it.dropped, (Numbers{1, 2, 3, 9, 9, 9}));
+    CHECK_STATUS(it.last_reason, WEIR_CLOSED);
 }
 
 TEST(queue_loses_nothing) {
@@ -181,7 +181,7 @@ TEST(drop_callback_may_destroy_the_queue) {
     static int drops = 0, destroyed = 0;
     weir_queue_options options = WEIR_INIT(weir_queue_options);
     options.capacity = 2;
-    options.on_drop = [](void*, void*) {
+    options.on_drop = [](void*, void*, weir_status) {
         weir_queue_destroy(std::exchange(queue, nullptr));
         ++drops;
     };
@@ -201,7 +201,7 @@ TEST(typed_queue_owns_only_what_it_accepted) {
         CHECK_OK(queue.push(std::make_unique<Item>(counted), weir::forever));
         auto refused = std::make_unique<Item>(counted);
         CHECK_STATUS(queue.push(std::move(refused), weir::no_wait), weir::Status::full);
-        CHECK(counted.use_count() == 3 && queue.size() == queue.capacity());
+        CHECK(counted.use_count() == 3 && queue.size() == queue.stats().capacity);
         CHECK(queue.clear() == 1 && counted.use_count() == 2);
         CHECK_EQ(queue.pop(1us).status(), weir::Status::timeout);
         CHECK_OK(queue.push(std::make_unique<Item>(counted), 1s));
@@ -212,11 +212,44 @@ TEST(typed_queue_owns_only_what_it_accepted) {
     CHECK_EQ(counted.use_count(), 1);
 }
 
+TEST(queue_shows_its_depth_and_its_blocked_callers) {
+    weir::Trace trace = *weir::Trace::start();
+    {
+        weir::Queue<int> queue({"jobs", 2});
+        std::thread popper([&] { CHECK_EQ(**queue.pop(), 0); });
+        WAIT_UNTIL(queue.stats().blocked_poppers == 1);
+        CHECK_CONTAINS(weir::export_state().c_str(), " for an item (1 blocked)");
+        for (int number = 0; number < 3; ++number) {
+            CHECK_OK(queue.push(std::make_unique<int>(number), weir::forever));
+        }
+        popper.join();
+        CHECK_STATUS(queue.push(std::make_unique<int>()), WEIR_FULL);
+        std::thread pusher([&] { CHECK_OK(queue.push(std::make_unique<int>(), weir::forever)); });
+        WAIT_UNTIL(queue.stats().blocked_pushers == 1);
+        CHECK_CONTAINS(weir::export_state().c_str(),
+                       "queue jobs: 2 of 2 items\n  a push has waited");
+        CHECK_CONTAINS(weir::export_metrics().c_str(),
+                       "weir_queue_blocked_callers{queue=\"jobs\",side=\"pushers\"} 1\n");
+        CHECK_EQ(queue.clear(), 2);
+        pusher.join();
+
+        const weir_queue_stats stats = queue.stats();
+        CHECK(stats.items == 1 && stats.pushed == 4 && stats.popped == 1 && stats.dropped == 2);
+        CHECK(stats.full == 1 && stats.blocked_pushers == 0 && stats.blocked_poppers == 0);
+        CHECK(stats.pop_wait_ns.count == 1 && stats.push_wait_ns.count >= 1);
+        const std::string metrics = weir::export_metrics();
+        CHECK_CONTAINS(metrics.c_str(), "weir_queue_items{queue=\"jobs\"} 1\n");
+        CHECK_CONTAINS(metrics.c_str(), "total{queue=\"jobs\",event=\"dropped\"} 2\n");
+    }
+    CHECK_EQ(weir::export_metrics().find("jobs"), std::string::npos);
+    CHECK_CONTAINS(trace.export_json().c_str(), "blocked pushers");
+}
+
 COUNTING_TEST(queue_allocates_nothing) {
     Fixture it(1);
     void* item = nullptr;
     const auto calls = test_heap_calls_on_this_thread();
-    CHECK(it.push(1) == WEIR_OK && it.push(2, WEIR_US(200)) == WEIR_TIMEOUT);
+    CHECK(it.push(1) == WEIR_OK && it.push(2, WEIR_US(200)) == WEIR_FULL);
     CHECK_OK(weir_queue_pop(it.queue, WEIR_FOREVER, &item));
     CHECK_STATUS(weir_queue_pop(it.queue, WEIR_US(200), &item), WEIR_TIMEOUT);
     CHECK_EQ(test_heap_calls_on_this_thread(), calls);

@@ -80,7 +80,7 @@ void* ActivationMemory::allocate(std::size_t size) const {
 }
 
 ActivationMemory::Charge::Charge(const ActivationMemory& memory)
-    : memory_(memory), owner_(memory.activations_, "batch") {
+    : memory_(memory), owner_(memory.activations_, {"batch"}) {
     current_charge = this;
 }
 

@@ -28,7 +28,7 @@ struct Owner : Object {
     weir_owner* handle = nullptr;
     Allocator* allocator = nullptr;
 
-    void close() override { CALL(weir_owner_cancel(handle)); }
+    void close() override { CALL(weir_owner_close(handle)); }
     void destroy() override {
         weir_owner_destroy(handle);
         end();
@@ -45,8 +45,8 @@ struct Block : Duty {
     const std::size_t size;
 };
 
-weir_status allocate_block(void* context, std::size_t size, std::size_t /*alignment*/, void** block,
-                           char* /*message*/, std::size_t /*message_size*/) {
+weir_status allocate_block(void* context, std::size_t size, std::size_t /*alignment*/,
+                           void** block) {
     auto& allocator = open_context<Allocator>(context);
     if (one_in(100)) return WEIR_HOST_ERROR;
     std::uint64_t used = allocator.backend_bytes.load(relaxed);
@@ -81,7 +81,7 @@ public:
         ++allocator_.requests;
         request_.size = one_of({1, 8, 16, 24, 40, largest_request});
         request_.reserve_only = one_in(5);
-        request_.priority = static_cast<int>(one_of({0, 0, 1, -1}));
+        request_.urgency = static_cast<int>(one_of({0, 0, 1, -1}));
         request_.owner = owner != nullptr ? owner->handle : nullptr;
     }
 
@@ -93,7 +93,7 @@ public:
             status = request_.reserve_only
                          ? weir_owner_reserve(owner_->handle, size, timeout)
                          : weir_owner_allocate(owner_->handle, size, 0, timeout, &block);
-        } else if (request_.priority != 0) {
+        } else if (request_.urgency != 0) {
             status = weir_allocator_request(allocator_.handle, &request_, timeout, &block);
         } else {
             status = request_.reserve_only
@@ -191,7 +191,7 @@ Owner* make_owner(Allocator& allocator) {
     owner->allocator = &allocator;
     auto options = WEIR_INIT(weir_owner_options);
     options.name = pick_name();
-    options.priority = static_cast<int>(pick(3)) - 1;
+    options.urgency = static_cast<int>(pick(3)) - 1;
     if (CALL(weir_owner_create(allocator.handle, &options, &owner->handle), WEIR_CLOSED) ==
         WEIR_OK) {
         return owner;

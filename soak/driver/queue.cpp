@@ -27,7 +27,7 @@ Queue* make_queue() {
     auto* queue = new Queue;
     auto options = WEIR_INIT(weir_queue_options);
     options.capacity = queue->capacity = one_of({1, 2, 3, 8, 50});
-    options.on_drop = [](void* context, void* item) {
+    options.on_drop = [](void* context, void* item, weir_status /*reason*/) {
         open_context<Queue>(context);
         open_context<Item>(item).end();
         maybe_reenter();
@@ -40,8 +40,8 @@ Queue* make_queue() {
 void push(Queue& queue, std::int64_t timeout) {
     auto* item = new Item;
     queue.order.offer(item->place);
-    const weir_status status = CALL(weir_queue_push(queue.handle, item, timeout),
-                                    timeout > 0 ? WEIR_TIMEOUT : WEIR_FULL, WEIR_CLOSED);
+    const weir_status status =
+        CALL(weir_queue_push(queue.handle, item, timeout), WEIR_FULL, WEIR_CLOSED);
     status == WEIR_OK ? queue.order.accept(item->place) : item->end();
 }
 

@@ -4,17 +4,24 @@
 //! so a change to a stuck owner's bytes must be reported to it. The bytes and the two reasons for
 //! being stuck are all SeqCst: whoever changes one then reads the other, so one of them notices.
 
+use std::fmt;
+
 use super::Need;
 use crate::bail;
 use crate::error::Result;
+use crate::sync::Instant;
 use crate::sync::atomic::Ordering::{Relaxed, SeqCst};
 use crate::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
+
+/// Messages show so many bytes of a name.
+const NAME_SHOWN: usize = 64;
 
 #[derive(Default)]
 pub(super) struct Account {
     /// Later owners have higher ids.
     pub id: u64,
-    pub name: Box<str>,
+    name: Box<str>,
+    pub created: Instant,
     allocated: Balance,
     pub reserved: Balance,
     peak: AtomicU64,
@@ -29,7 +36,13 @@ pub(super) struct Account {
 
 impl Account {
     pub fn new(id: u64, name: &str) -> Self {
-        Self { id, name: name.into(), ..Self::default() }
+        let shown = (0..=NAME_SHOWN).rev().find_map(|length| name.get(..length));
+        Self {
+            id,
+            name: shown.unwrap_or_default().into(),
+            created: Instant::coarse(),
+            ..Self::default()
+        }
     }
 
     pub fn bytes(&self) -> u64 {
@@ -43,8 +56,11 @@ impl Account {
 
     pub fn add(&self, need: Need) {
         self.balance(need).add(need.bytes());
-        // Relaxed: a statistic.
-        self.peak.fetch_max(self.bytes(), Relaxed);
+        let bytes = self.bytes();
+        if bytes > self.peak() {
+            // Relaxed: a statistic.
+            self.peak.fetch_max(bytes, Relaxed);
+        }
     }
 
     pub fn subtract(&self, need: Need) -> Result<()> {
@@ -92,11 +108,26 @@ impl Account {
         self.waiters() > 0 || self.idle.load(SeqCst)
     }
 
+    /// As of the last `recount`.
+    pub fn is_stuck_holder(&self) -> bool {
+        // Relaxed: under the lock.
+        self.stuck_bytes.load(Relaxed) > 0
+    }
+
     /// Brings this owner's part of `sum` up to date.
     pub fn recount(&self, sum: &mut u64) {
         let bytes = if self.is_stuck() { self.bytes() } else { 0 };
         // Relaxed: under the lock.
         *sum = *sum - self.stuck_bytes.swap(bytes, Relaxed) + bytes;
+    }
+}
+
+impl fmt::Display for Account {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        match &*self.name {
+            "" => write!(out, "owner {}", self.id),
+            name => write!(out, "\"{name}\""),
+        }
     }
 }
 

@@ -1,15 +1,21 @@
 //! What hosts call.
 
-use super::account::Account;
 use super::faults::Faults;
 use super::ledger::NO_LIMIT;
+use super::line::Line;
 use super::shell::Shared;
 use super::wait::{self, Waker};
-use super::{Backend, Block, Need, Outcome, Reason, Request};
+use super::waiters::Waiter;
+use super::{Backend, Block, Need, Outcome, Reason, Request, Stats};
 use crate::error::{Result, Status};
-use crate::sync::{Arc, Timeout};
+use crate::observe::log::{self, Level};
+use crate::sync::{Arc, Timeout, Visit, bequeath};
 
-pub struct Options {
+/// Passes the waiters that it picks from the line to its second argument.
+type Picker<'a> = &'a dyn Fn(&mut Line<Waker>, &mut dyn FnMut(&Waiter<Waker>));
+
+pub struct Options<'a> {
+    pub name: Option<&'a str>,
     pub limit: Option<u64>,
     /// For calls that bring none.
     pub timeout: Timeout,
@@ -19,9 +25,10 @@ pub struct Options {
     pub poll_interval: Timeout,
 }
 
-impl Default for Options {
+impl Default for Options<'_> {
     fn default() -> Self {
         Self {
+            name: None,
             limit: None,
             timeout: Timeout(10_000_000_000),
             max_hold: Timeout(500_000_000),
@@ -30,24 +37,8 @@ impl Default for Options {
     }
 }
 
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Stats {
-    pub in_use: u64,
-    pub peak: u64,
-    pub reserved: u64,
-    pub limit: Option<u64>,
-    pub waiters: u64,
-    pub waiting_bytes: u64,
-    pub owners: u64,
-    // Totals since the start.
-    pub waits: u64,
-    pub waited_ns: u64,
-    pub out_of_memory: u64,
-    pub roll_backs: u64,
-    pub splits: u64,
-    pub reclaimed_bytes: u64,
-}
-
+/// The host may destroy its handle from any callback. So a method that runs one is on a `Visit`, or
+/// uses a clone.
 pub struct Allocator<B: Backend>(pub(super) Arc<Shared<B>>);
 
 impl<B: Backend> Clone for Allocator<B> {
@@ -57,26 +48,46 @@ impl<B: Backend> Clone for Allocator<B> {
 }
 
 impl<B: Backend> Allocator<B> {
-    pub fn new(backend: B, options: &Options) -> Self {
-        Self(Arc::new(Shared::new(backend, options)))
+    pub fn new(backend: B, options: &Options) -> Result<Self> {
+        let shared = Arc::new(Shared::new(backend, options)?);
+        shared.listing.publish(&shared);
+        Ok(Self(shared))
     }
 
     /// `acquire` for the common case, a block without an owner, in few enough steps to be inlined.
+    /// `need` is an ordinary block. `None` if it is not that case, and nothing was done.
     #[inline(always)]
-    pub fn allocate(&self, need: Need, timeout: Option<Timeout>) -> Outcome {
-        if self.0.needs_care() || need.size == 0 {
-            return self.acquire(Request::new(need), timeout);
+    pub fn allocate_quickly(&self, need: Need, timeout: Option<Timeout>) -> Option<Outcome> {
+        if self.0.needs_care() {
+            return None;
         }
+        let _visit = Visit::begin(&self.0)?;
         let mut reason = Reason::new();
-        match self.0.take(need, &mut reason) {
+        Some(match self.0.take(need, &mut reason) {
             Ok(block) => Ok(block),
             Err(miss) => wait::block(self, Request::new(need), Some(miss), &reason, timeout),
+        })
+    }
+
+    /// The same for `release`. False if nothing was done.
+    #[inline(always)]
+    pub fn free_quickly(&self, block: Block, need: Need) -> bool {
+        if block == Block::NONE || !self.0.ledger.may_hold(need.bytes()) {
+            return false;
         }
+        let Some(_visit) = Visit::begin(&self.0) else { return false };
+        self.0.give_back(block, need);
+        true
     }
 
     /// Gets a block or a reservation. Without a `timeout`, the allocator's own applies.
-    #[inline(never)]
     pub fn acquire(&self, request: Request, timeout: Option<Timeout>) -> Outcome {
+        let _hold = Visit::hold(&self.0);
+        self.acquire_while_held(request, timeout)
+    }
+
+    #[inline(never)]
+    pub(super) fn acquire_while_held(&self, request: Request, timeout: Option<Timeout>) -> Outcome {
         let mut reason = Reason::new();
         match self.0.first_attempt(request, &mut reason) {
             Ok(block) => Ok(block),
@@ -85,8 +96,8 @@ impl<B: Backend> Allocator<B> {
     }
 
     /// Gives back what `acquire` gave to a request without an owner.
-    #[inline(always)]
     pub fn release(&self, block: Block, need: Need) -> Result<()> {
+        let _hold = Visit::hold(&self.0);
         self.0.release(block, need, None)
     }
 
@@ -100,7 +111,10 @@ impl<B: Backend> Allocator<B> {
     pub fn set_limit(&self, limit: Option<u64>) {
         let limit = limit.map_or(NO_LIMIT, |limit| limit.min(NO_LIMIT));
         self.0.ledger.set_limit(limit);
-        self.interrupt(|need, _| need.bytes() > limit);
+        self.interrupt(&|line, interrupt| {
+            let next = |after| line.waiters().next(after, &|some| some.largest > limit);
+            std::iter::successors(next(None), |it| next(Some(it.ticket))).for_each(interrupt);
+        });
     }
 
     /// Lets `skip` attempts through, then fails `fail` with `status`. It replaces earlier faults.
@@ -111,38 +125,42 @@ impl<B: Backend> Allocator<B> {
     /// Fails every waiter and every later request. Releases still work.
     pub fn close(&self) {
         self.0.close();
-        self.interrupt(|_, _| true);
+        self.interrupt(&|line, interrupt| {
+            if !line.waiters().is_empty() {
+                let count = line.waiters().count();
+                log::write(
+                    Level::Info,
+                    &self.0.listing,
+                    format_args!("closed with {count} waiting"),
+                );
+            }
+            line.waiters().iter().for_each(interrupt);
+        });
+    }
+
+    /// Closes it, before the reference that the host calls through is dropped.
+    pub fn retire(&self) {
+        self.0.listing.withdraw();
+        self.close();
+        bequeath(&self.0);
     }
 
     pub fn stats(&self) -> Stats {
-        let state = self.0.state.lock();
-        let (in_use, peak) = self.0.ledger.in_use_and_peak();
-        let owned: u64 = state.owners.iter().map(|(_, owner)| owner.reserved.get()).sum();
-        Stats {
-            in_use,
-            peak,
-            reserved: self.0.reserved.get() + owned,
-            limit: self.0.limit(),
-            waiters: state.line.waiters().len() as u64,
-            waiting_bytes: state.line.waiting_bytes(),
-            owners: state.owners.len() as u64,
-            ..state.stats
-        }
+        self.0.stats()
     }
 
     /// Has the waiters that `admit` now refuses find that out. Callbacks run on this thread.
-    pub(super) fn interrupt(&self, is_refused: impl Fn(Need, Option<&Arc<Account>>) -> bool) {
+    pub(super) fn interrupt(&self, pick: Picker) {
         // A waiter or a callback may destroy the handle.
         let this = self.clone();
         let mut callbacks = Vec::new();
-        this.0.update(None, |state| {
-            let waiters = state.line.waiters().iter();
-            for waiter in waiters.filter(|it| is_refused(it.need, it.owner.as_ref())) {
-                match waiter.waker {
-                    Waker::Callback { id, .. } => callbacks.push(id),
-                    Waker::Thread(_) => waiter.waker.wake(),
+        this.0.update(|state| {
+            pick(&mut state.line, &mut |waiter| match waiter.waker {
+                Waker::Callback { id, .. } if callbacks.try_reserve(1).is_ok() => {
+                    callbacks.push(id)
                 }
-            }
+                _ => waiter.waker.wake(),
+            });
         });
         callbacks.into_iter().for_each(|id| this.drive(id));
     }

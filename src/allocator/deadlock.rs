@@ -1,35 +1,27 @@
 //! What to do when no holder of memory can run.
 
-use super::line::{Cue, Facts, Ticket, Waiter};
+use super::line::Cue;
+use super::summary::Summary;
+use super::waiters::{Ticket, Waiter, Waiters};
 
-/// Chooses the waiter that has to act. Call it only when stuck owners hold all that is in use.
-pub(super) fn choose<'a, W: 'a>(
-    waiters: impl Iterator<Item = &'a Waiter<W>> + Clone,
-    facts: &Facts,
+/// Chooses the waiter that has to act. Call it only when stuck owners hold all that is in use, and
+/// none of them may fit.
+pub(super) fn choose<W>(
+    waiters: &Waiters<W>,
+    limit: u64,
     may_fit: impl Fn(&Waiter<W>) -> bool,
 ) -> Option<(Ticket, Cue)> {
-    let owned = waiters.filter_map(|waiter| Some((waiter, waiter.owner.as_ref()?)));
-    let holders = owned.clone().filter(|(_, owner)| owner.bytes() > 0);
-    let can_run = |waiter: &Waiter<W>| {
-        waiter.is_away
-            || waiter.need.bytes() > facts.limit
-            || waiter.owner.as_ref().is_some_and(|owner| owner.is_cancelled())
-    };
-    if holders.clone().any(|(waiter, _)| can_run(waiter)) {
+    let holders = waiters.summary_of_holders();
+    if !holders.any_has_an_owner() {
+        let next_owned = |after| waiters.next(after, &Summary::any_has_an_owner);
+        let mut owned = std::iter::successors(next_owned(None), |it| next_owned(Some(it.ticket)));
+        let hopeless = owned.find(|it| !it.can_run() && it.need.bytes() <= limit && !may_fit(it));
+        return hopeless.map(|waiter| (waiter.ticket, Cue::Split));
+    }
+    if holders.any_can_run || holders.largest > limit {
         return None;
     }
-    // Its owner became a holder after it had joined, so it is not at the front.
-    if let Some((waiter, _)) = holders.clone().find(|(waiter, _)| may_fit(waiter)) {
-        return Some((waiter.ticket, Cue::Try));
-    }
-    match holders.clone().max_by_key(|(_, owner)| owner.id) {
-        Some((victim, youngest)) => {
-            let is_alone = holders.clone().all(|(_, owner)| owner.id == youngest.id);
-            Some((victim.ticket, if is_alone { Cue::Split } else { Cue::RollBack }))
-        }
-        None => {
-            let mut hopeless = owned.filter(|(waiter, _)| !can_run(waiter) && !may_fit(waiter));
-            hopeless.next().map(|(waiter, _)| (waiter.ticket, Cue::Split))
-        }
-    }
+    let victim = waiters.first_holder(&|some| some.youngest_owner == holders.youngest_owner)?;
+    let is_alone = holders.oldest_owner == holders.youngest_owner;
+    Some((victim.ticket, if is_alone { Cue::Split } else { Cue::RollBack }))
 }

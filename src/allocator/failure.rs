@@ -1,18 +1,14 @@
 //! How a request fails. When memory has run out the heap may have too, so the text is kept inline.
 
-use std::cmp::Reverse;
 use std::fmt::{self, Write};
 
-use arrayvec::{ArrayString, ArrayVec};
-use slab::Slab;
+use arrayvec::ArrayString;
 
 use super::Block;
-use super::account::Account;
+use super::owners::Owners;
 use crate::error::{Error, Status};
-use crate::sync::Arc;
 
 const HOLDERS_REPORTED: usize = 3;
-const NAME_REPORTED: usize = 64;
 
 pub type Outcome = Result<Block, Failure>;
 
@@ -34,6 +30,13 @@ impl Failure {
         match self {
             Self::Plain(error) => error.status,
             Self::Reported(status, _) => *status,
+        }
+    }
+
+    pub fn text(&self) -> &str {
+        match self {
+            Self::Plain(error) => error.text(),
+            Self::Reported(_, report) => report,
         }
     }
 }
@@ -63,7 +66,7 @@ pub(super) struct Shortage<'a> {
     pub in_use: u64,
     pub limit: Option<u64>,
     pub other_waiters: usize,
-    pub owners: &'a Slab<Arc<Account>>,
+    pub owners: &'a Owners,
 }
 
 impl From<Shortage<'_>> for Failure {
@@ -88,40 +91,17 @@ impl fmt::Display for Shortage<'_> {
         if !reason.is_empty() {
             write!(out, ": {reason}")?;
         }
-        let ms = self.waited_ns as f64 / 1e6;
-        write!(out, " (asked for {size} bytes, waited {ms:.1} ms, {in_use} bytes in use, ")?;
+        let (ms, tenths) = (self.waited_ns / 1_000_000, self.waited_ns / 100_000 % 10);
+        write!(out, " (asked for {size} bytes, waited {ms}.{tenths} ms, {in_use} bytes in use, ")?;
         match self.limit {
             Some(limit) => write!(out, "limit {limit}")?,
             None => write!(out, "no limit")?,
         }
         write!(out, ", other waiters {other_waiters}")?;
-        for (at, (bytes, owner)) in largest_holders(self.owners).into_iter().enumerate() {
-            out.write_str(if at == 0 { ", largest holders: " } else { ", " })?;
-            match shorten(&owner.name) {
-                "" => write!(out, "owner {} has {bytes}", owner.id)?,
-                name => write!(out, "\"{name}\" has {bytes}")?,
-            }
+        for (at, (owner, bytes)) in self.owners.largest().take(HOLDERS_REPORTED).enumerate() {
+            let lead = if at == 0 { ", largest holders: " } else { ", " };
+            write!(out, "{lead}{owner} has {bytes}")?;
         }
         out.write_str(")")
     }
-}
-
-fn largest_holders(
-    owners: &Slab<Arc<Account>>,
-) -> ArrayVec<(u64, &Account), { HOLDERS_REPORTED + 1 }> {
-    let rank = |(bytes, owner): &(u64, &Account)| (Reverse(*bytes), owner.id);
-    let mut largest = ArrayVec::new();
-    let holders = owners.iter().map(|(_, owner)| (owner.bytes(), &**owner));
-    for holder in holders.filter(|(bytes, _)| *bytes > 0) {
-        if largest.get(HOLDERS_REPORTED - 1).is_none_or(|last| rank(&holder) < rank(last)) {
-            largest.push(holder);
-            largest.sort_unstable_by_key(rank);
-            largest.truncate(HOLDERS_REPORTED);
-        }
-    }
-    largest
-}
-
-fn shorten(name: &str) -> &str {
-    (0..=NAME_REPORTED).rev().find_map(|length| name.get(..length)).unwrap_or_default()
 }

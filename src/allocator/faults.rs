@@ -15,7 +15,8 @@ impl Faults {
     pub fn new(skip: u64, fail: u64, status: Status) -> Result<Self> {
         use Status::{HostError, OutOfMemory, RollBack, Split};
         if !matches!(status, OutOfMemory | HostError | RollBack | Split) {
-            bail!(InvalidArgument, "status is {:?}, which cannot be injected", status.name());
+            let name = status.name().to_str().unwrap_or_default();
+            bail!(InvalidArgument, "status is {name}, which cannot be injected");
         }
         Ok(Self { skip, fail, status })
     }

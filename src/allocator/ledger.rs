@@ -8,10 +8,9 @@
 //! good. A thread that adds to its row looks at the mode again afterwards: either the mover's
 //! fence made the addition visible, or the thread sees the move and folds the addition in itself.
 
-use crate::sync::Mutex;
 use crate::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use crate::sync::atomic::{AtomicU8, AtomicU64};
-use crate::sync::tally::{Tally, has_lopsided_fence, heavy_fence, light_fence};
+use crate::sync::{Mutex, Tally, has_lopsided_fence, heavy_fence, light_fence};
 
 /// Also keeps the difference of the two sums from wrapping.
 pub(super) const NO_LIMIT: u64 = i64::MAX as u64;
@@ -20,10 +19,13 @@ const PER_THREAD: u8 = 0;
 const MOVING: u8 = 1;
 const SHARED: u8 = 2;
 
-// The tally's columns. The last counts shared charges once their attempt has succeeded.
+// The tally's columns.
 const TAKEN: usize = 0;
 const RETURNED: usize = 1;
+/// Shared charges, once their attempt has succeeded.
 const CONFIRMED: usize = 2;
+/// How many attempts have succeeded.
+const GRANTS: usize = 3;
 
 pub(super) struct Ledger {
     mode: AtomicU8,
@@ -33,7 +35,7 @@ pub(super) struct Ledger {
     /// Times that memory may have come back by another route.
     signals: AtomicU64,
     peak: AtomicU64,
-    tally: Tally<3>,
+    tally: Tally<4>,
     /// How much of the columns TAKEN and RETURNED is in the shared counters. Written under `mover`.
     folded: [AtomicU64; 2],
     mover: Mutex<()>,
@@ -50,7 +52,7 @@ pub(super) struct Charge {
 
 impl Ledger {
     pub fn new(limit: u64) -> Self {
-        let per_thread = limit == NO_LIMIT && has_lopsided_fence();
+        let per_thread = has_lopsided_fence() && limit == NO_LIMIT;
         Self {
             mode: AtomicU8::new(if per_thread { PER_THREAD } else { SHARED }),
             limit: AtomicU64::new(limit),
@@ -109,6 +111,7 @@ impl Ledger {
     /// The attempt succeeded.
     #[inline(always)]
     pub fn confirm(&self, charge: Charge) {
+        self.tally.add(GRANTS, 1);
         if let Some(total) = charge.total {
             self.tally.add(CONFIRMED, charge.size);
             // Relaxed: a statistic.
@@ -116,6 +119,10 @@ impl Ledger {
                 self.peak.fetch_max(total.min(self.confirmed()), Relaxed);
             }
         }
+    }
+
+    pub fn grants(&self) -> u64 {
+        self.tally.sum(GRANTS)
     }
 
     /// The attempt failed. The stamp stays, since the backend gained nothing.

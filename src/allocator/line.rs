@@ -1,7 +1,7 @@
 //! Who waits for memory, and who tries next. Events and facts go in and at most one wake-up comes
 //! out; there is no lock, clock or callback here.
 //!
-//! Waiters stand in order: holders of memory, then priority, then age. One at a time has the
+//! Waiters stand in order: holders of memory, then urgency, then age. One at a time has the
 //! *turn*, and calls `advance` again when its attempt is over, so a free wakes no herd. The turn
 //! goes to the head, or to any holder. Those further back are looked at in a *review*, at most once
 //! a tick, and may pass if the gate is open or they have been held for `max_hold`.
@@ -12,17 +12,15 @@
 //!
 //! Ticks need no timer thread: one sleeping waiter, the *timekeeper*, wakes up for them.
 
-use std::cmp::Reverse;
-use std::collections::VecDeque;
-
 use super::account::Account;
 use super::failure::Miss;
 use super::gate::Gate;
+use super::summary::Summary;
+use super::waiters::{Refused, Standing, Ticket, Waiter, Waiters};
 use super::{Need, Request, deadlock};
-use crate::error::{Result, Status};
-use crate::sync::{Arc, Instant, Timeout};
+use crate::error::Result;
+use crate::sync::{Instant, Timeout};
 
-pub(super) const MAX_WAITERS: usize = 16_384;
 pub(super) const TICK: Timeout = Timeout(1_000_000);
 
 /// The world outside the line, at one moment.
@@ -40,14 +38,6 @@ impl Facts {
     }
 }
 
-/// A place in the line. Less is further ahead.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Ticket {
-    holds_nothing: bool,
-    priority: Reverse<i32>,
-    arrival: u64,
-}
-
 /// What a waiter is to do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Cue {
@@ -57,29 +47,11 @@ pub(super) enum Cue {
     SleepUntil(Instant),
 }
 
-/// `W` is whatever wakes it.
-pub(super) struct Waiter<W> {
-    pub ticket: Ticket,
-    pub need: Need,
-    pub owner: Option<Arc<Account>>,
-    pub waker: W,
-    /// Busy reclaiming or making its last attempt, and so neither blocked nor to be woken.
-    pub is_away: bool,
-    joined: Instant,
-    stamp_at_join: u64,
-    /// The gate kept it from its first attempt.
-    is_untried: bool,
-    has_lost_a_turn: bool,
-    refused: Option<Refused>,
-    /// Only the head's counts. It outlasts a more urgent request, or those would keep resetting it.
-    gate: Option<Gate>,
-}
-
-/// When the backend said no. That stands for the rest of the round, and until memory comes back.
+/// Whom a search for the next turn considers.
 #[derive(Clone, Copy)]
-struct Refused {
-    round: Option<u64>,
-    stamp: u64,
+enum Among {
+    Holders,
+    JoinedBy(Instant),
 }
 
 #[derive(Clone, Copy)]
@@ -92,11 +64,7 @@ pub(super) struct Rules {
 
 pub(super) struct Line<W> {
     rules: Rules,
-    /// Sorted by ticket.
-    waiters: VecDeque<Waiter<W>>,
-    arrivals: u64,
-    waiting_bytes: u128,
-    waiters_with_owner: usize,
+    waiters: Waiters<W>,
     /// Held by owners that wait or are idle. Never more than is true.
     stuck_bytes: u64,
     turn: Option<(Ticket, Cue)>,
@@ -104,6 +72,8 @@ pub(super) struct Line<W> {
     stamp_of_round: u64,
     /// The least that the backend has refused in a turn. Nobody who needs as much is woken.
     least_refused: Option<(Need, Refused)>,
+    /// The round and the stamp for which waiters are parked, if any are.
+    parked_for: Option<(u64, u64)>,
     /// The round and the room at the last review, if it left nobody held and nothing has changed.
     reviewed: Option<(u64, u64)>,
     review_at: Instant,
@@ -112,35 +82,32 @@ pub(super) struct Line<W> {
 }
 
 impl<W> Line<W> {
-    pub fn new(rules: Rules, capacity: usize) -> Self {
-        Self {
+    /// `prepared` waiters can join without a call to the heap.
+    pub fn new(rules: Rules, prepared: usize) -> Result<Self> {
+        let mut waiters = Waiters::new(rules.can_reclaim);
+        waiters.reserve(prepared)?;
+        Ok(Self {
             rules,
-            waiters: VecDeque::with_capacity(capacity),
-            arrivals: 0,
-            waiting_bytes: 0,
-            waiters_with_owner: 0,
+            waiters,
             stuck_bytes: 0,
             turn: None,
             round: 0,
             stamp_of_round: 0,
             least_refused: None,
+            parked_for: None,
             reviewed: None,
             review_at: Instant::NEVER,
             poll_at: Instant::NEVER,
             timekeeper: None,
-        }
+        })
     }
 
-    pub fn waiters(&self) -> &VecDeque<Waiter<W>> {
+    pub fn waiters(&self) -> &Waiters<W> {
         &self.waiters
     }
 
-    pub fn waiting_bytes(&self) -> u64 {
-        self.waiting_bytes.try_into().unwrap_or(u64::MAX)
-    }
-
     pub fn is_shut(&self) -> bool {
-        self.waiters.front().and_then(|head| head.gate.as_ref()).is_some_and(Gate::is_shut)
+        self.waiters.head().and_then(|head| head.gate.as_ref()).is_some_and(Gate::is_shut)
     }
 
     /// `miss` is that of the request's latest attempt, if it has made one.
@@ -151,38 +118,24 @@ impl<W> Line<W> {
         waker: W,
         facts: &Facts,
     ) -> Result<Ticket> {
-        if self.waiters.len() == MAX_WAITERS {
-            return Err(Status::Full.because(c"16384 requests wait for memory, which is the limit"));
-        }
-        self.waiters.try_reserve(1)?;
+        let ticket = self.waiters.next_ticket(request)?;
         if self.waiters.is_empty() {
             self.review_at = Instant::NEVER;
             self.poll_at = facts.now.after(self.rules.poll_interval);
         }
-        self.arrivals += 1;
-        let ticket = Ticket {
-            holds_nothing: !request.is_from_holder(),
-            priority: Reverse(request.priority),
-            arrival: self.arrivals,
-        };
-        let waiter = Waiter {
+        let refused = miss.and_then(|miss| self.refusal(miss, None, facts.now));
+        self.waiters.insert(Waiter {
             ticket,
             need: request.need,
             owner: request.owner.cloned(),
             waker,
-            is_away: false,
             joined: facts.now,
             stamp_at_join: facts.stamp,
-            is_untried: miss.is_none(),
-            has_lost_a_turn: false,
-            refused: miss.and_then(|miss| self.refusal(miss, None, facts.now)),
+            standing: Standing { is_untried: miss.is_none(), refused, ..Standing::default() },
             gate: None,
-        };
-        self.waiters.insert(self.position(ticket), waiter);
-        self.waiting_bytes += request.need.size as u128;
+        });
         self.reviewed = None;
         if let Some(owner) = request.owner {
-            self.waiters_with_owner += 1;
             owner.begin_wait();
             self.recount(owner);
         }
@@ -190,11 +143,8 @@ impl<W> Line<W> {
     }
 
     pub fn leave(&mut self, ticket: Ticket) {
-        self.step_aside(ticket);
-        let Some(waiter) = self.waiters.remove(self.position(ticket)) else { return };
-        self.waiting_bytes -= waiter.need.size as u128;
-        if let Some(owner) = &waiter.owner {
-            self.waiters_with_owner -= 1;
+        self.give_up_duties(ticket);
+        if let Some(owner) = &self.waiters.remove(ticket).owner {
             owner.end_wait();
             self.recount(owner);
         }
@@ -202,10 +152,15 @@ impl<W> Line<W> {
 
     /// The waiter keeps its place, but others take turns until it calls `missed`.
     pub fn step_aside(&mut self, ticket: Ticket) {
+        self.give_up_duties(ticket);
+        let standing = Standing { is_away: true, ..self.waiters.get(ticket).standing };
+        self.waiters.set_standing(ticket, standing);
+    }
+
+    fn give_up_duties(&mut self, ticket: Ticket) {
         self.turn.take_if(|turn| turn.0 == ticket);
         self.woke(ticket);
         self.reviewed = None;
-        self.waiter_mut(ticket).is_away = true;
     }
 
     /// The waiter is awake, so it no longer keeps time.
@@ -218,10 +173,9 @@ impl<W> Line<W> {
         // Out of turn, rounds may have begun since the attempt.
         let round = self.turn.take_if(|turn| turn.0 == ticket).map(|_| self.round);
         let refused = self.refusal(miss, round, now);
-        let waiter = self.waiter_mut(ticket);
-        (waiter.is_away, waiter.is_untried, waiter.has_lost_a_turn) = (false, false, true);
-        waiter.refused = refused;
-        let need = waiter.need;
+        let standing = Standing { has_lost_a_turn: true, refused, ..Standing::default() };
+        self.waiters.set_standing(ticket, standing);
+        let need = self.waiters.get(ticket).need;
         if let (Miss::Backend { .. }, Some(refused)) = (miss, refused) {
             let is_known = |(least, when): (Need, Refused)| {
                 when.round == Some(self.round) && need.is_at_least(least)
@@ -244,7 +198,16 @@ impl<W> Line<W> {
 
     /// The owner's bytes have changed, or whether it is stuck.
     pub fn recount(&mut self, owner: &Account) {
+        let was_holder = owner.is_stuck_holder();
         owner.recount(&mut self.stuck_bytes);
+        if owner.is_stuck_holder() != was_holder {
+            self.waiters.refile(owner);
+        }
+    }
+
+    pub fn cancel(&mut self, owner: &Account) {
+        owner.cancel();
+        self.waiters.refile(owner);
     }
 
     /// True when it is time to behave as if memory had come back.
@@ -268,7 +231,7 @@ impl<W> Line<W> {
             Some((ticket, _)) => ticket,
             None => self.appoint_timekeeper(facts, caller)?,
         };
-        (Some(chosen) != caller).then(|| &self.waiters[self.position(chosen)].waker)
+        (Some(chosen) != caller).then(|| &self.waiters.get(chosen).waker)
     }
 
     pub fn cue(&self, ticket: Ticket) -> Cue {
@@ -280,12 +243,13 @@ impl<W> Line<W> {
     }
 
     fn move_gate(&mut self, facts: &Facts) {
-        let Some(head) = self.waiters.front() else { return };
-        if head.has_lost_a_turn || !self.may_fit(head, facts) {
-            let head = &mut self.waiters[0];
-            let fresh = || match head.ticket.holds_nothing {
-                true => Gate::new(head.joined, head.stamp_at_join),
-                false => Gate::without_grace(),
+        let is_short =
+            |head: &Waiter<W>| head.standing.has_lost_a_turn || !self.may_fit(head, facts);
+        let is_short = self.waiters.head().is_some_and(is_short);
+        if let Some(head) = self.waiters.head_mut().filter(|_| is_short) {
+            let fresh = || match head.ticket.came_as_holder {
+                true => Gate::without_grace(),
+                false => Gate::new(head.joined, head.stamp_at_join),
             };
             head.gate.get_or_insert_with(fresh).observe(facts, self.rules.max_hold);
         }
@@ -304,10 +268,12 @@ impl<W> Line<W> {
         }
     }
 
-    fn next_at_front(&self, facts: &Facts) -> Option<Ticket> {
-        let present = self.waiters.iter().filter(|waiter| !waiter.is_away).enumerate();
-        let mut front = present.take_while(|(at, waiter)| *at == 0 || !waiter.ticket.holds_nothing);
-        front.find(|(_, waiter)| self.may_fit(waiter, facts)).map(|(_, waiter)| waiter.ticket)
+    fn next_at_front(&mut self, facts: &Facts) -> Option<Ticket> {
+        let first = self.waiters.next(None, &|some| some.any_is_present)?;
+        if self.may_fit(first, facts) {
+            return Some(first.ticket);
+        }
+        self.first_that_may_fit(Among::Holders, facts)
     }
 
     /// A review stays due until it finds nobody who may pass.
@@ -315,32 +281,68 @@ impl<W> Line<W> {
         if facts.now < self.review_at {
             return None;
         }
-        let mut holds_somebody = false;
-        for waiter in self.waiters.iter().filter(|it| !it.is_away && self.may_fit(it, facts)) {
-            if !self.is_shut() || facts.now >= waiter.joined.after(self.rules.max_hold) {
+        let fitting = self.first_that_may_fit(Among::JoinedBy(Instant::NEVER), facts);
+        let passing = match facts.now.0.checked_sub(self.rules.max_hold.nanos()) {
+            _ if !self.is_shut() => fitting,
+            Some(long_ago) => self.first_that_may_fit(Among::JoinedBy(Instant(long_ago)), facts),
+            None => None,
+        };
+        if passing.is_none() {
+            self.reviewed = fitting.is_none().then_some((self.round, facts.room()));
+            self.review_at = Instant::NEVER;
+        }
+        passing
+    }
+
+    /// A summary cannot tell whose own refusal stands. So each such waiter that the search meets is
+    /// parked, and not met again until the round or the stamp changes.
+    fn first_that_may_fit(&mut self, among: Among, facts: &Facts) -> Option<Ticket> {
+        let epoch = (self.round, facts.stamp);
+        if self.parked_for.take_if(|parked_for| *parked_for != epoch).is_some() {
+            while let Some(waiter) = self.waiters.next(None, &|some| some.any_is_parked) {
+                self.set_parked(waiter.ticket, false);
+            }
+        }
+        let (room, refused) = (facts.room(), self.least_refused(facts));
+        let has_hope = |some: &Summary| {
+            let least = Need { size: some.least_block as usize, alignment: some.least_alignment };
+            let is_covered = refused.is_some_and(|refused| least.is_at_least(refused));
+            some.least_other <= room || (some.least_block <= room && !is_covered)
+        };
+        loop {
+            let waiter = match among {
+                Among::Holders => self.waiters.first_holder(&has_hope),
+                Among::JoinedBy(by) => {
+                    self.waiters.next(None, &|it| it.earliest <= by && has_hope(it))
+                }
+            }?;
+            if self.may_fit(waiter, facts) {
                 return Some(waiter.ticket);
             }
-            holds_somebody = true;
+            self.set_parked(waiter.ticket, true);
+            self.parked_for = Some(epoch);
         }
-        self.reviewed = (!holds_somebody).then_some((self.round, facts.room()));
-        self.review_at = Instant::NEVER;
-        None
+    }
+
+    fn set_parked(&mut self, ticket: Ticket, is_parked: bool) {
+        let standing = Standing { is_parked, ..self.waiters.get(ticket).standing };
+        self.waiters.set_standing(ticket, standing);
     }
 
     fn break_deadlock(&mut self, facts: &Facts) -> Option<(Ticket, Cue)> {
-        if self.waiters_with_owner == 0 || facts.in_use > self.stuck_bytes {
+        if facts.in_use > self.stuck_bytes {
             return None;
         }
-        let turn = deadlock::choose(self.waiters.iter(), facts, |it| self.may_fit(it, facts))?;
+        let turn = deadlock::choose(&self.waiters, facts.limit, |it| self.may_fit(it, facts))?;
         // A gate that is resting would let the victim take its memory straight back.
-        self.waiters[0].gate = None;
+        self.waiters.head_mut()?.gate = None;
         self.move_gate(facts);
         Some(turn)
     }
 
     /// Returns the new timekeeper, if the next tick needs one.
     fn appoint_timekeeper(&mut self, facts: &Facts, caller: Option<Ticket>) -> Option<Ticket> {
-        if self.waiters.len() > 1 && self.reviewed != Some((self.round, facts.room())) {
+        if self.waiters.count() > 1 && self.reviewed != Some((self.round, facts.room())) {
             self.review_at = self.review_at.min(facts.now.after(TICK));
         }
         let tick = self.review_at.min(self.poll_at);
@@ -348,7 +350,7 @@ impl<W> Line<W> {
             return None;
         }
         // The last in line is likely to stay the longest.
-        let last = || self.waiters.iter().rfind(|it| !it.is_away).map(|it| it.ticket);
+        let last = || self.waiters.last(&|some| some.any_is_present).map(|it| it.ticket);
         let keeper = caller.or_else(last)?;
         self.timekeeper = Some((keeper, tick));
         Some(keeper)
@@ -357,20 +359,19 @@ impl<W> Line<W> {
     /// False if an attempt is known to fail.
     fn may_fit(&self, waiter: &Waiter<W>, facts: &Facts) -> bool {
         let has_room = waiter.need.bytes() <= facts.room();
-        if waiter.is_untried {
+        if waiter.standing.is_untried {
             return has_room || self.rules.can_reclaim;
         }
-        let stands = |when: Refused| when.round == Some(self.round) || when.stamp == facts.stamp;
-        let covers = |(least, when)| stands(when) && waiter.need.is_at_least(least);
-        has_room && !waiter.refused.is_some_and(stands) && !self.least_refused.is_some_and(covers)
+        has_room
+            && !waiter.standing.refused.is_some_and(|when| self.stands(when, facts))
+            && !self.least_refused(facts).is_some_and(|least| waiter.need.is_at_least(least))
     }
 
-    fn position(&self, ticket: Ticket) -> usize {
-        self.waiters.partition_point(|waiter| waiter.ticket < ticket)
+    fn least_refused(&self, facts: &Facts) -> Option<Need> {
+        self.least_refused.filter(|(_, when)| self.stands(*when, facts)).map(|(least, _)| least)
     }
 
-    fn waiter_mut(&mut self, ticket: Ticket) -> &mut Waiter<W> {
-        let position = self.position(ticket);
-        &mut self.waiters[position]
+    fn stands(&self, refused: Refused, facts: &Facts) -> bool {
+        refused.round == Some(self.round) || refused.stamp == facts.stamp
     }
 }

@@ -2,7 +2,9 @@
 
 use super::failure::Miss;
 use super::gate::{FIRST_PATIENCE, GRACE};
-use super::line::{Cue, Facts, Line, Rules, TICK, Ticket};
+use super::ledger::NO_LIMIT;
+use super::line::{Cue, Facts, Line, Rules, TICK};
+use super::waiters::Ticket;
 use super::{Need, Request};
 use crate::sync::{Instant, Timeout};
 
@@ -16,7 +18,7 @@ struct Job {
     start: u64,
     hold: u64,
     repeats: bool,
-    priority: i32,
+    urgency: i32,
 }
 
 #[derive(Clone, Copy)]
@@ -55,7 +57,7 @@ impl World {
         };
         let facts = Facts { now: Instant::ZERO, stamp: 0, in_use: 0, limit };
         Self {
-            line: Line::new(rules, 0),
+            line: Line::new(rules, 0).unwrap(),
             threads: jobs.iter().map(thread).collect(),
             facts,
             latency,
@@ -91,7 +93,7 @@ impl World {
                     attempt => attempt.and_then(Result::err),
                 };
                 let request = Request::new(Need::block(job.size as usize, 0).unwrap());
-                let request = request.with_priority(job.priority);
+                let request = request.with_urgency(job.urgency);
                 let ticket = self.line.join(request, miss, id, &self.facts).unwrap();
                 self.set(id, Doing::Waiting(ticket), self.facts.now.0);
             }
@@ -137,7 +139,7 @@ impl World {
 }
 
 fn once(size: u64, start: u64, hold: u64) -> Job {
-    Job { size, start, hold, repeats: false, priority: 0 }
+    Job { size, start, hold, repeats: false, urgency: 0 }
 }
 
 /// Eight threads, out of step, that between them always hold 70 or more.
@@ -146,7 +148,7 @@ fn churn(hold: u64) -> Vec<Job> {
 }
 
 /// Either the backend or the limit is what runs out.
-const LIMITS: [u64; 2] = [u64::MAX, CAPACITY];
+const LIMITS: [u64; 2] = [NO_LIMIT, CAPACITY];
 
 #[test]
 fn large_request_waits_for_the_grace_and_one_drain() {
@@ -170,7 +172,7 @@ fn gate_learns_to_wait_for_slow_holders() {
 #[test]
 fn gate_keeps_what_it_learned_while_urgent_requests_come_and_go() {
     for limit in LIMITS {
-        let urgent = (0..400).map(|at| Job { priority: 1, ..once(1, at * 5 * MS, 0) }).collect();
+        let urgent = (0..400).map(|at| Job { urgency: 1, ..once(1, at * 5 * MS, 0) }).collect();
         let jobs = [vec![once(60, 100 * MS, 0)], churn(100 * MS), urgent].concat();
         let world = World::new(&jobs, 500 * MS, limit, 0).run(2000 * MS);
         assert_eq!(world.threads[0].waits.len(), 1);
@@ -222,6 +224,6 @@ fn nobody_sleeps_for_good_while_it_would_fit() {
         let left = world.threads.iter().filter(|thread| thread.waits.is_empty());
         let sizes: Vec<u64> = left.map(|thread| thread.job.size).collect();
         assert!(sizes.iter().all(|size| world.facts.in_use + size > CAPACITY), "seed {seed}");
-        assert_eq!(world.line.waiting_bytes(), sizes.iter().sum::<u64>(), "seed {seed}");
+        assert_eq!(world.line.waiters().bytes(), sizes.iter().sum::<u64>(), "seed {seed}");
     }
 }

@@ -31,7 +31,7 @@ fn need(size: usize) -> Need {
 
 fn allocator(capacity: usize, limit: Option<u64>) -> Allocator<Pool> {
     let options = Options { limit, timeout: Timeout::FOREVER, ..Options::default() };
-    Allocator::new(Pool(Arc::new(AtomicUsize::new(capacity))), &options)
+    Allocator::new(Pool(Arc::new(AtomicUsize::new(capacity))), &options).unwrap()
 }
 
 fn spawn<R: Send + 'static>(body: impl FnOnce() -> R + Send + 'static) -> JoinHandle<R> {
@@ -42,7 +42,9 @@ fn spawn<R: Send + 'static>(body: impl FnOnce() -> R + Send + 'static) -> JoinHa
 fn user(allocator: &Allocator<Pool>, size: usize) -> JoinHandle<Result<(), Status>> {
     let allocator = allocator.clone();
     spawn(move || {
-        let block = allocator.allocate(need(size), None).map_err(|failure| failure.status())?;
+        let block = allocator
+            .acquire(Request::new(need(size)), None)
+            .map_err(|failure| failure.status())?;
         allocator.release(block, need(size)).map_err(|error| error.status)
     })
 }
@@ -60,7 +62,7 @@ fn free_reaches_a_waiter_that_is_going_to_sleep() {
     for (capacity, limit) in [(10, None), (10, Some(100)), (100, Some(10))] {
         model(3, move || {
             let allocator = allocator(capacity, limit);
-            allocator.allocate(need(10), None).unwrap();
+            allocator.acquire(Request::new(need(10)), None).unwrap();
             let waiter = user(&allocator, 10);
             allocator.release(BLOCK, need(10)).unwrap();
             assert_eq!(waiter.join().unwrap(), Ok(()));
@@ -73,7 +75,7 @@ fn free_reaches_a_waiter_that_is_going_to_sleep() {
 fn turn_passes_from_waiter_to_waiter() {
     model(1, || {
         let allocator = allocator(10, Some(100));
-        allocator.allocate(need(10), None).unwrap();
+        allocator.acquire(Request::new(need(10)), None).unwrap();
         let waiters = [user(&allocator, 10), user(&allocator, 10)];
         allocator.release(BLOCK, need(10)).unwrap();
         assert_eq!(waiters.map(|waiter| waiter.join().unwrap()), [Ok(()), Ok(())]);
@@ -85,7 +87,7 @@ fn doomed_attempt_wakes_the_waiter_that_it_blocked() {
     model(3, || {
         let allocator = allocator(5, Some(10));
         let waiter = user(&allocator, 5);
-        assert!(allocator.allocate(need(10), Some(Timeout::NO_WAIT)).is_err());
+        assert!(allocator.acquire(Request::new(need(10)), Some(Timeout::NO_WAIT)).is_err());
         assert_eq!(waiter.join().unwrap(), Ok(()));
     });
 }
@@ -114,14 +116,14 @@ fn notify_close_and_a_new_limit_reach_a_waiter() {
 }
 
 #[test]
-fn cancel_reaches_a_waiting_owner() {
+fn close_reaches_a_waiting_owner() {
     model(3, || {
         let allocator = allocator(10, Some(10));
-        allocator.allocate(need(10), None).unwrap();
-        let owner = Arc::new(Owner::new(&allocator, "", 0).unwrap());
+        allocator.acquire(Request::new(need(10)), None).unwrap();
+        let owner = Owner::new(&allocator, "", 0).unwrap();
         let waiting = owner.clone();
         let waiter = spawn(move || waiting.acquire(need(1), None).unwrap_err().status());
-        owner.cancel();
+        owner.close();
         assert_eq!(waiter.join().unwrap(), Status::Cancelled);
     });
 }
@@ -146,7 +148,7 @@ fn deadlock_has_one_victim() {
 }
 
 #[test]
-fn cancelled_reservation_goes_back_while_its_owner_is_dropped() {
+fn cancelled_reservation_goes_back_while_its_owner_retires() {
     model(2, || {
         let allocator = allocator(0, Some(10));
         let owner = Owner::new(&allocator, "", 0).unwrap();
@@ -155,11 +157,14 @@ fn cancelled_reservation_goes_back_while_its_owner_is_dropped() {
         let request = owner.request(&allocator, all).unwrap();
         allocator.acquire_later(id, request, None, drop).unwrap();
         allocator.release(Block::NONE, all).unwrap();
-        let driver = allocator.clone();
-        let timer = spawn(move || driver.drive(id));
-        let is_cancelled = allocator.cancel(id).is_ok();
-        drop(owner);
-        timer.join().unwrap();
+        let same = allocator.clone();
+        let canceller = spawn(move || {
+            let is_cancelled = same.cancel(id).is_ok();
+            owner.retire();
+            is_cancelled
+        });
+        allocator.drive(id);
+        let is_cancelled = canceller.join().unwrap();
         assert_eq!(allocator.stats().in_use, if is_cancelled { 0 } else { 10 });
     });
 }

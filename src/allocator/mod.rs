@@ -5,29 +5,38 @@
 //! or clock. It gives one waiter at a time a turn to try again, shuts a `gate` on newcomers while
 //! its head starves, and picks a victim when every holder is blocked (`deadlock`).
 //!
-//! A waiter is a blocked thread or a `pending` callback; both run the same steps.
+//! A waiter is a blocked thread or a `pending` callback; both run the same steps. The line keeps its
+//! `waiters` in an `index`, so that each step takes logarithmic time.
 
 #![allow(clippy::result_large_err, reason = "a failure keeps its text off the heap")]
 
 mod account;
 mod api;
 mod deadlock;
+mod dump;
 mod failure;
 mod faults;
 mod gate;
+mod index;
 mod inside;
 mod ledger;
 mod line;
 mod owner;
+mod owners;
 mod pending;
 mod request;
 mod shell;
+mod stats;
+mod summary;
+mod timeline;
 mod wait;
+mod waiters;
 
-pub use api::{Allocator, Options, Stats};
-pub use failure::{Failure, Outcome, Reason, Report};
+pub use api::{Allocator, Options};
+pub use failure::{Failure, Outcome, Reason};
 pub use owner::{Owner, OwnerStats};
 pub use request::{Block, Need, Request};
+pub use stats::Stats;
 
 /// Where the memory comes from. No method is called under a lock.
 pub trait Backend: Send + Sync + 'static {
@@ -58,3 +67,5 @@ pub enum Refusal {
 mod line_tests;
 #[cfg(all(test, loom))]
 mod loom_tests;
+#[cfg(all(test, not(loom)))]
+mod panic_tests;

@@ -4,14 +4,15 @@
 //! outcome of the wait, or `cancel`.
 
 use std::ops::ControlFlow::{self, Break, Continue};
+use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use super::inside::Inside;
 use super::wait::{Wait, Waker, now};
 use super::{Allocator, Backend, Failure, Outcome, Reason, Request};
 use crate::bail;
-use crate::error::{Result, Status};
+use crate::error::{Error, Result, Status};
 use crate::sync::atomic::Ordering::Relaxed;
-use crate::sync::{Alarm, Arc, Mutex, Timeout, timer};
+use crate::sync::{Alarm, Arc, Mutex, Timeout, Visit, timer};
 
 pub(super) struct Pending<B: Backend> {
     id: u64,
@@ -46,13 +47,17 @@ impl<B: Backend> Allocator<B> {
         timeout: Option<Timeout>,
         done: impl FnOnce(Outcome) + Send + 'static,
     ) -> Result<(), Failure> {
+        let _hold = Visit::hold(&self.0);
         let mut reason = Reason::new();
         let block = match self.0.first_attempt(request, &mut reason) {
             Ok(block) => block,
             Err(miss) => {
                 let mut wait = Wait::new(self, request, miss, &reason, timeout);
                 match Pending::enqueue(id, &mut wait) {
-                    Break(outcome) => outcome?,
+                    Break(outcome) => {
+                        wait.count(&outcome);
+                        outcome?
+                    }
                     Continue(pending) => {
                         pending.run(Work { wait, done: Box::new(done) });
                         return Ok(());
@@ -111,9 +116,11 @@ impl<B: Backend> Pending<B> {
             if !work.wait.allocator.0.pending.lock().contains_key(&self.id) {
                 break None;
             }
-            let until = match work.wait.step() {
-                Break(outcome) => break Some(outcome),
-                Continue(until) => until,
+            // The host must hear of a panic too, and only `done` can tell it.
+            let until = match catch_unwind(AssertUnwindSafe(|| work.wait.step())) {
+                Ok(Continue(until)) => until,
+                Ok(Break(outcome)) => break Some(outcome),
+                Err(_) => break Some(Err(Error::from(Status::InternalError).into())),
             };
             let mut slot = self.slot.lock();
             if !std::mem::take(&mut slot.is_stale) {
@@ -132,6 +139,7 @@ impl<B: Backend> Pending<B> {
                 Err(Status::Cancelled.because(c"the request was cancelled").into())
             }
         };
+        wait.count(&outcome);
         Inside::Callback.run(|| done(outcome));
     }
 }

@@ -26,11 +26,23 @@ pub struct Need {
 }
 
 impl Need {
-    /// An `alignment` of 0 stands for the default.
+    /// The same as `block` for all but odd arguments, which it leaves to that: it takes fewer steps.
     #[inline(always)]
+    pub fn ordinary_block(size: usize, alignment: usize) -> Option<Self> {
+        let alignment = match alignment {
+            0 => DEFAULT_ALIGNMENT,
+            _ if is_valid(alignment) => alignment,
+            _ => return None,
+        };
+        // Neither 0 nor anywhere near an overflow.
+        (size.wrapping_sub(1) >> (usize::BITS - 2) == 0).then_some(Self { size, alignment })
+    }
+
+    /// An `alignment` of 0 stands for the default.
+    #[inline]
     pub fn block(size: usize, alignment: usize) -> Result<Self> {
         let alignment = if alignment == 0 { DEFAULT_ALIGNMENT } else { alignment };
-        if !alignment.is_power_of_two() || alignment > MAX_ALIGNMENT {
+        if !is_valid(alignment) {
             return Err(bad_alignment(alignment));
         }
         // So that a backend can round the size up without overflow.
@@ -60,33 +72,40 @@ impl Need {
     }
 }
 
+#[inline(always)]
+fn is_valid(alignment: usize) -> bool {
+    alignment.is_power_of_two() && alignment <= MAX_ALIGNMENT
+}
+
 #[cold]
 fn bad_alignment(alignment: usize) -> Error {
-    Status::InvalidArgument
-        .with(format!("alignment is {alignment}, but must be a power of two up to {MAX_ALIGNMENT}"))
+    Status::InvalidArgument.formatted(format_args!(
+        "alignment is {alignment}, but must be a power of two up to {MAX_ALIGNMENT}"
+    ))
 }
 
 #[cold]
 fn overflows(size: usize) -> Error {
-    Status::TooLarge.with(format!("size is {size}; once aligned it must not exceed {}", isize::MAX))
+    Status::TooLarge
+        .formatted(format_args!("size is {size}; once aligned it must not exceed {}", isize::MAX))
 }
 
 #[derive(Clone, Copy)]
 pub struct Request<'a> {
     pub(super) need: Need,
-    pub(super) priority: i32,
+    pub(super) urgency: i32,
     pub(super) owner: Option<&'a Arc<Account>>,
 }
 
 impl Request<'_> {
     #[inline(always)]
     pub fn new(need: Need) -> Self {
-        Self { need, priority: 0, owner: None }
+        Self { need, urgency: 0, owner: None }
     }
 
     /// Higher goes first. 0 keeps the owner's.
-    pub fn with_priority(self, priority: i32) -> Self {
-        if priority == 0 { self } else { Self { priority, ..self } }
+    pub fn with_urgency(self, urgency: i32) -> Self {
+        if urgency == 0 { self } else { Self { urgency, ..self } }
     }
 
     pub fn need(&self) -> Need {

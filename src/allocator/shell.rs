@@ -1,21 +1,28 @@
 //! The shell around the line: attempts and frees without a lock, and the lock for everything else.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
 use foldhash::HashMap;
-use slab::Slab;
 
 use super::account::{Account, Balance};
 use super::failure::Miss;
 use super::faults::Faults;
 use super::ledger::{Charge, Ledger, NO_LIMIT};
-use super::line::{Cue, Facts, Line, Rules, Ticket};
+use super::line::{Cue, Facts, Line, Rules};
+use super::owners::Owners;
 use super::pending::Pending;
+use super::stats::Totals;
+use super::timeline::Tracks;
 use super::wait::{self, Waker};
-use super::{Backend, Block, Need, Options, Reason, Refusal, Request, Stats};
+use super::waiters::Ticket;
+use super::{Backend, Block, Failure, Need, Options, Reason, Refusal, Request};
 use crate::bail;
-use crate::error::{Result, Status};
+use crate::error::{Error, Result, Status};
+use crate::observe::log::{self, Level};
+use crate::observe::{Listing, trace};
 use crate::sync::atomic::Ordering::Relaxed;
 use crate::sync::atomic::{AtomicBool, AtomicU8, AtomicU64};
-use crate::sync::{Arc, ArrayQueue, Bell, Mutex, Timeout};
+use crate::sync::{Arc, ArrayQueue, Bell, Instant, Mutex, Timeout, fail_point};
 
 /// So many threads can wait at once without a call to the heap, which may be what has run out.
 const PREPARED_WAITERS: usize = if cfg!(loom) { 1 } else { 128 };
@@ -24,12 +31,18 @@ const PREPARED_WAITERS: usize = if cfg!(loom) { 1 } else { 128 };
 const CLOSED: u8 = 1;
 const GATE_SHUT: u8 = 2;
 const FAULTS: u8 = 4;
+/// A panic has left the line in an unknown state.
+const BROKEN: u8 = 8;
+
+/// Failures come in bursts, and the log is for rare events.
+const BETWEEN_LOGGED_FAILURES: Timeout = Timeout(1_000_000_000);
 
 pub(super) struct Shared<B: Backend> {
     /// Relaxed: whoever sets one takes the lock, after which every waiter reads them again.
     flags: AtomicU8,
     /// Written under the lock. Relaxed: `Ledger::watch` orders it with frees.
     has_waiters: AtomicBool,
+    pub listing: Listing,
     pub backend: B,
     pub ledger: Ledger,
     /// Reservations that have no owner.
@@ -38,6 +51,7 @@ pub(super) struct Shared<B: Backend> {
     pub max_hold: Timeout,
     pub spare_bells: ArrayQueue<Arc<Bell>>,
     pub last_id: AtomicU64,
+    pub retries: AtomicU64,
     pub state: Mutex<State>,
     /// Requests in the callback form. Each refers to the allocator, until `close` at the latest.
     pub pending: Mutex<HashMap<u64, Arc<Pending<B>>>>,
@@ -45,15 +59,16 @@ pub(super) struct Shared<B: Backend> {
 
 pub(super) struct State {
     pub line: Line<Waker>,
-    pub owners: Slab<Arc<Account>>,
-    /// Only the totals are kept up.
-    pub stats: Stats,
+    pub owners: Owners,
+    pub totals: Totals,
+    pub tracks: Tracks,
+    logs_again_at: Instant,
     faults: Faults,
 }
 
 impl<B: Backend> Shared<B> {
-    pub fn new(backend: B, options: &Options) -> Self {
-        let Options { limit, timeout, max_hold, poll_interval } = *options;
+    pub fn new(backend: B, options: &Options) -> Result<Self> {
+        let Options { name, limit, timeout, max_hold, poll_interval } = *options;
         let rules = Rules { max_hold, poll_interval, can_reclaim: backend.can_reclaim() };
         let spare_bells = ArrayQueue::new(PREPARED_WAITERS);
         while spare_bells.push(Arc::default()).is_ok() {}
@@ -61,9 +76,10 @@ impl<B: Backend> Shared<B> {
         if limit.is_some() {
             ledger.share();
         }
-        Self {
+        Ok(Self {
             flags: AtomicU8::new(0),
             has_waiters: AtomicBool::new(false),
+            listing: Listing::new("allocator", name),
             backend,
             ledger,
             reserved: Balance::default(),
@@ -71,18 +87,29 @@ impl<B: Backend> Shared<B> {
             max_hold,
             spare_bells,
             last_id: AtomicU64::new(0),
+            retries: AtomicU64::new(0),
             state: Mutex::new(State {
-                line: Line::new(rules, PREPARED_WAITERS),
-                owners: Slab::new(),
-                stats: Stats::default(),
+                line: Line::new(rules, PREPARED_WAITERS)?,
+                owners: Owners::default(),
+                totals: Totals::default(),
+                tracks: Tracks::default(),
+                logs_again_at: Instant::ZERO,
                 faults: Faults::NONE,
             }),
             pending: Mutex::default(),
-        }
+        })
     }
 
     pub fn close(&self) {
         self.set_flag(CLOSED, true);
+    }
+
+    pub fn is_closed(&self) -> bool {
+        self.has_flag(CLOSED)
+    }
+
+    pub fn is_broken(&self) -> bool {
+        self.has_flag(BROKEN)
     }
 
     pub fn set_faults(&self, faults: Faults) {
@@ -115,11 +142,14 @@ impl<B: Backend> Shared<B> {
 
     /// Refuses a request that no waiting would help.
     pub fn admit(&self, request: Request) -> Result<()> {
-        if self.has_flag(CLOSED) {
+        if self.is_broken() {
+            return Err(broken());
+        }
+        if self.is_closed() {
             return Err(Status::Closed.because(c"the allocator is closed"));
         }
         if request.owner.is_some_and(|owner| owner.is_cancelled()) {
-            return Err(Status::Cancelled.because(c"the owner is cancelled"));
+            return Err(Status::Cancelled.because(c"the owner is closed"));
         }
         let (size, limit) = (request.need.bytes(), self.ledger.limit());
         if size > limit {
@@ -187,18 +217,18 @@ impl<B: Backend> Shared<B> {
     fn give_to(&self, owner: &Account, need: Need) {
         owner.add(need);
         if owner.is_retired() {
-            self.update(None, |_| owner.reserved.move_to(&self.reserved));
+            self.update(|_| owner.reserved.move_to(&self.reserved));
         }
         self.recount(owner);
     }
 
     fn recount(&self, owner: &Account) {
         if owner.is_stuck() {
-            self.update(None, |state| state.line.recount(owner));
+            self.update(|state| state.line.recount(owner));
         }
     }
 
-    #[inline(always)]
+    #[inline(never)]
     pub fn release(&self, block: Block, need: Need, owner: Option<&Account>) -> Result<()> {
         let size = need.bytes();
         if need.is_block() && (block == Block::NONE || size == 0) {
@@ -209,20 +239,23 @@ impl<B: Backend> Shared<B> {
             None if !need.is_block() => {
                 self.reserved.subtract(size, "reserved without an owner")?
             }
-            None if !self.ledger.may_hold(size) => return self.refuse_free(size),
+            None if !self.ledger.may_hold(size) => {
+                let in_use = self.ledger.in_use();
+                bail!(InvalidArgument, "size is {size}, but only {in_use} bytes are in use")
+            }
             None => {}
         }
-        if need.is_block() {
-            self.backend.free(block, need);
-        }
-        self.ledger.credit(size);
-        self.wake_waiters();
+        self.give_back(block, need);
         Ok(())
     }
 
-    #[cold]
-    fn refuse_free(&self, size: u64) -> Result<()> {
-        bail!(InvalidArgument, "size is {size}, but only {} bytes are in use", self.ledger.in_use())
+    #[inline(always)]
+    pub fn give_back(&self, block: Block, need: Need) {
+        if need.is_block() {
+            self.backend.free(block, need);
+        }
+        self.ledger.credit(need.bytes());
+        self.wake_waiters();
     }
 
     #[inline(always)]
@@ -234,44 +267,96 @@ impl<B: Backend> Shared<B> {
 
     #[inline(never)]
     pub fn changed(&self) {
-        self.update(None, |_| ());
+        self.update(|_| ());
     }
 
-    pub fn join(&self, request: Request, miss: Option<Miss>, waker: Waker) -> Result<Ticket> {
+    pub fn join(&self, request: Request, miss: Option<Miss>, waker: &Waker) -> Result<Ticket> {
         self.ledger.share();
+        let mut joined = Err(broken());
+        self.contain_panics(&mut self.state.lock(), &mut |state| {
+            joined = state.line.join(request, miss, waker.clone(), &self.facts());
+            let Ok(ticket) = joined else { return };
+            state.totals.waits += 1;
+            if state.line.waiters().count() == 1 {
+                self.has_waiters.store(true, Relaxed);
+                self.ledger.watch();
+            }
+            if trace::is_on() {
+                self.trace_wait(state, ticket, Some(request.need.bytes()));
+            }
+        });
+        joined
+    }
+
+    pub fn leave(&self, ticket: Ticket, waited_ns: u64) {
+        self.update(|state| {
+            state.line.leave(ticket);
+            state.totals.wait_times.record(waited_ns);
+            if trace::is_on() {
+                self.trace_wait(state, ticket, None);
+            }
+        });
+    }
+
+    /// Call once for each request that fails.
+    pub fn count_failure(&self, failure: &Failure, has_waited: bool) {
         let mut state = self.state.lock();
-        let ticket = state.line.join(request, miss, waker, &self.facts())?;
-        state.stats.waits += 1;
-        if state.line.waiters().len() == 1 {
-            self.has_waiters.store(true, Relaxed);
-            self.ledger.watch();
+        state.totals.count_failure(failure.status());
+        let is_notable = match failure.status() {
+            Status::OutOfMemory => has_waited,
+            status => matches!(status, Status::HostError | Status::RollBack | Status::Split),
+        };
+        if is_notable && wait::now() >= state.logs_again_at {
+            state.logs_again_at = wait::now().after(BETWEEN_LOGGED_FAILURES);
+            log::write(Level::Warning, &self.listing, format_args!("{}", failure.text()));
         }
-        Ok(ticket)
     }
 
     /// Makes a change under the lock, moves the line on, and wakes whoever is next after unlocking.
-    /// Returns the cue of `caller`. From the unlock on, it does not touch the allocator.
-    pub fn update(&self, caller: Option<Ticket>, change: impl FnOnce(&mut State)) -> Option<Cue> {
-        let mut state = self.state.lock();
-        change(&mut state);
-        let line = &mut state.line;
-        if line.waiters().is_empty() && !self.has_waiters.load(Relaxed) {
-            return None;
-        }
+    /// From the unlock on, it does not touch the allocator.
+    pub fn update(&self, mut change: impl FnMut(&mut State)) {
+        self.update_as(None, &mut change);
+    }
+
+    /// The same for a `caller` that may be a waiter, whose cue it returns.
+    #[inline(never)]
+    pub fn update_as(&self, caller: Option<Ticket>, change: &mut dyn FnMut(&mut State)) -> Cue {
+        // If the allocator is broken, a caller finds that out at its next step.
+        let (mut cue, mut waker) = (Cue::SleepUntil(Instant::ZERO), None);
+        self.contain_panics(&mut self.state.lock(), &mut |state| {
+            change(state);
+            if self.has_waiters.load(Relaxed) && !self.is_broken() {
+                waker = self.advance(&mut state.line, caller);
+                cue = caller.map_or(cue, |ticket| state.line.cue(ticket));
+            }
+        });
+        waker.inspect(Waker::wake);
+        cue
+    }
+
+    fn advance(&self, line: &mut Line<Waker>, caller: Option<Ticket>) -> Option<Waker> {
         let mut facts = self.facts();
         if line.take_poll(facts.now) {
             self.ledger.signal();
             facts.stamp = self.ledger.stamp();
         }
         let waker = line.advance(&facts, caller).cloned();
+        fail_point("allocator advances");
         self.set_flag(GATE_SHUT, line.is_shut());
         if line.waiters().is_empty() {
             self.has_waiters.store(false, Relaxed);
         }
-        let cue = caller.map(|ticket| line.cue(ticket));
-        drop(state);
-        waker.inspect(Waker::wake);
-        cue
+        waker
+    }
+
+    /// After a panic nobody can tell whom the line owes a turn. So every request ends with an error,
+    /// as after a close, and frees still work.
+    fn contain_panics(&self, state: &mut State, action: &mut dyn FnMut(&mut State)) {
+        if catch_unwind(AssertUnwindSafe(|| action(state))).is_err() && !self.is_broken() {
+            self.set_flag(BROKEN, true);
+            state.line.waiters().iter_unordered().for_each(|waiter| waiter.waker.wake());
+            log::write(Level::Error, &self.listing, format_args!("{}", broken().text()));
+        }
     }
 
     /// The stamp is read last. So if a free has lowered `in_use`, the line sees a new stamp too,
@@ -285,6 +370,7 @@ impl<B: Backend> Shared<B> {
         Some(self.ledger.limit()).filter(|&limit| limit != NO_LIMIT)
     }
 
+    #[inline]
     fn has_flag(&self, flag: u8) -> bool {
         self.flags.load(Relaxed) & flag != 0
     }
@@ -296,6 +382,10 @@ impl<B: Backend> Shared<B> {
             _ => {}
         }
     }
+}
+
+fn broken() -> Error {
+    Status::InternalError.because(c"a bug in Weir stopped the allocator")
 }
 
 /// As with `free`, a null block is no error.

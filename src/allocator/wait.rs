@@ -6,11 +6,13 @@ use std::ops::ControlFlow::{self, Break, Continue};
 use super::account::Account;
 use super::failure::{Miss, Shortage};
 use super::inside::Inside;
-use super::line::{Cue, Line, Ticket};
+use super::line::{Cue, Line};
 use super::shell::State;
+use super::waiters::Ticket;
 use super::{Allocator, Backend, Block, Need, Outcome, Reason, Request};
 use crate::error::{Error, Status};
-use crate::sync::{Alarm, Arc, Bell, Instant, Timeout};
+use crate::sync::atomic::Ordering::Relaxed;
+use crate::sync::{Alarm, Arc, Bell, Instant, Timeout, fail_point};
 
 /// How often reclaim may report bytes without lowering those in use. They may be a cache of the
 /// backend's own, or there may be none.
@@ -53,12 +55,13 @@ pub(super) fn block<B: Backend>(
     let may_wait = Inside::current() == Inside::Nothing;
     let timeout = if may_wait { timeout } else { Some(Timeout::NO_WAIT) };
     let mut wait = Wait::new(allocator, request, miss, reason, timeout);
-    if let Break(outcome) = wait.begin() {
-        return outcome;
-    }
-    let bell = wait.allocator.0.spare_bells.pop().unwrap_or_default();
-    let Break(outcome) = wait.sleep_in_line(&bell);
-    let _ = wait.allocator.0.spare_bells.push(bell);
+    let outcome = wait.begin().break_value().unwrap_or_else(|| {
+        let bell = wait.allocator.0.spare_bells.pop().unwrap_or_default();
+        let Break(outcome) = wait.sleep_in_line(&bell);
+        let _ = wait.allocator.0.spare_bells.push(bell);
+        outcome
+    });
+    wait.count(&outcome);
     outcome
 }
 
@@ -66,7 +69,7 @@ pub(super) fn block<B: Backend>(
 pub(super) struct Wait<B: Backend> {
     pub allocator: Allocator<B>,
     need: Need,
-    priority: i32,
+    urgency: i32,
     owner: Option<Arc<Account>>,
     started: Instant,
     deadline: Instant,
@@ -91,7 +94,7 @@ impl<B: Backend> Wait<B> {
         Self {
             allocator: allocator.clone(),
             need: request.need,
-            priority: request.priority,
+            urgency: request.urgency,
             owner: request.owner.cloned(),
             started,
             deadline: started.after(timeout.unwrap_or(allocator.0.timeout)),
@@ -104,7 +107,7 @@ impl<B: Backend> Wait<B> {
     }
 
     fn request(&self) -> Request<'_> {
-        Request { need: self.need, priority: self.priority, owner: self.owner.as_ref() }
+        Request { need: self.need, urgency: self.urgency, owner: self.owner.as_ref() }
     }
 
     /// All that comes before the line. It continues only if the request is to wait.
@@ -126,7 +129,7 @@ impl<B: Backend> Wait<B> {
     }
 
     pub fn join(&mut self, waker: Waker) -> ControlFlow<Outcome> {
-        match self.allocator.0.join(self.request(), self.miss, waker) {
+        match self.allocator.0.join(self.request(), self.miss, &waker) {
             Ok(ticket) => self.ticket = Some(ticket),
             Err(error) => self.cannot_wait(error)?,
         }
@@ -156,6 +159,7 @@ impl<B: Backend> Wait<B> {
     /// latest; the waker says if it is earlier.
     pub fn step(&mut self) -> ControlFlow<Outcome, Instant> {
         let ticket = self.ticket.expect("a wait steps only in the line");
+        fail_point("allocator steps");
         self.admit()?;
         if now() >= self.acts_alone_at() {
             self.step_aside(ticket);
@@ -193,13 +197,12 @@ impl<B: Backend> Wait<B> {
         }
     }
 
-    fn cue(&self, ticket: Ticket, change: impl FnOnce(&mut Line<Waker>)) -> Cue {
-        let cue = self.allocator.0.update(Some(ticket), |state| change(&mut state.line));
-        cue.expect("a waiter always has a cue")
+    fn cue(&self, ticket: Ticket, change: impl Fn(&mut Line<Waker>)) -> Cue {
+        self.allocator.0.update_as(Some(ticket), &mut |state| change(&mut state.line))
     }
 
     fn step_aside(&self, ticket: Ticket) {
-        self.allocator.0.update(None, |state| state.line.step_aside(ticket));
+        self.allocator.0.update(|state| state.line.step_aside(ticket));
     }
 
     fn admit(&mut self) -> ControlFlow<Outcome> {
@@ -210,6 +213,10 @@ impl<B: Backend> Wait<B> {
     }
 
     fn attempt(&mut self) -> ControlFlow<Outcome> {
+        if self.miss.is_some() {
+            // Relaxed: a statistic.
+            self.allocator.0.retries.fetch_add(1, Relaxed);
+        }
         let mut reason = Reason::new();
         match Inside::Callback.run(|| self.allocator.0.attempt(self.request(), &mut reason)) {
             Ok(block) => return self.end(Ok(block)),
@@ -243,8 +250,8 @@ impl<B: Backend> Wait<B> {
             if freed > 0 {
                 // The bytes may have gone straight to the backend, and there may be some to spare.
                 shared.ledger.signal();
-                shared.update(None, |State { stats, .. }| {
-                    stats.reclaimed_bytes = stats.reclaimed_bytes.saturating_add(freed);
+                shared.update(|State { totals, .. }| {
+                    totals.reclaimed_bytes = totals.reclaimed_bytes.saturating_add(freed);
                 });
                 self.admit()?;
                 self.attempt()?;
@@ -278,6 +285,7 @@ impl<B: Backend> Wait<B> {
     fn fail(&mut self, status: Status) -> ControlFlow<Outcome> {
         let shared = &*self.allocator.0;
         let mut state = shared.state.lock();
+        state.owners.rank(now());
         let failure = Shortage {
             status,
             is_at_limit: self.miss == Some(Miss::Limit),
@@ -286,16 +294,10 @@ impl<B: Backend> Wait<B> {
             waited_ns: now().since(self.started),
             in_use: shared.ledger.in_use_and_peak().0,
             limit: shared.limit(),
-            other_waiters: state.line.waiters().len() - usize::from(self.ticket.is_some()),
+            other_waiters: state.line.waiters().count() - usize::from(self.ticket.is_some()),
             owners: &state.owners,
         }
         .into();
-        match status {
-            Status::OutOfMemory => state.stats.out_of_memory += 1,
-            Status::RollBack => state.stats.roll_backs += 1,
-            Status::Split => state.stats.splits += 1,
-            _ => {}
-        }
         drop(state);
         self.end(Err(failure))
     }
@@ -306,12 +308,16 @@ impl<B: Backend> Wait<B> {
     }
 
     pub fn leave(&mut self) {
-        let Some(ticket) = self.ticket.take() else { return };
-        let waited = now().since(self.started);
-        self.allocator.0.update(None, |State { line, stats, .. }| {
-            line.leave(ticket);
-            stats.waited_ns = stats.waited_ns.saturating_add(waited);
-        });
+        if let Some(ticket) = self.ticket.take() {
+            self.allocator.0.leave(ticket, now().since(self.started));
+        }
+    }
+
+    /// Call with the outcome that the host gets. The ledger has counted a success already.
+    pub fn count(&self, outcome: &Outcome) {
+        if let Err(failure) = outcome {
+            self.allocator.0.count_failure(failure, self.deadline > self.started);
+        }
     }
 
     /// Undoes a success that came too late.

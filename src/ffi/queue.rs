@@ -5,25 +5,23 @@
 //! order is promised among blocked callers. Whoever has popped the last item may destroy the queue
 //! before that item's push has returned.
 
-use std::ffi::c_void;
+use std::ffi::{c_char, c_void};
 use std::ptr::with_exposed_provenance_mut;
 
-use crate::ffi::library::weir_destroy_fn;
+use crate::ffi::library::{weir_destroy_fn, weir_drop_fn};
 use crate::ffi::status::weir_status;
 use crate::ffi::support::{
-    HostContext, borrow, create, destroy, guard, guard_or, output, read, write_optional,
+    HostContext, borrow, create, destroy, guard, guard_or, optional_text, output, read, write,
+    write_optional,
 };
+use crate::ffi::values::weir_histogram;
 use crate::queue::{OnDrop, Queue};
 use crate::sync::Timeout;
 use crate::{handle, sized_struct};
 
+/// A bounded queue.
 pub struct weir_queue;
 handle!(weir_queue, Queue, "queue");
-
-/// Takes an item that will never be popped. It runs on the thread that clears the queue, or on the
-/// last to leave a destroyed one.
-pub type weir_queue_drop_fn =
-    Option<unsafe extern "C-unwind" fn(context: *mut c_void, item: *mut c_void)>;
 
 /// How to make a queue.
 #[repr(C)]
@@ -32,12 +30,38 @@ pub struct weir_queue_options {
     pub struct_size: u32,
     /// From 1 to 16,777,216. Room for it, up to 32 bytes each, is allocated at once.
     pub capacity: u32,
-    /// May be NULL.
-    pub on_drop: weir_queue_drop_fn,
+    /// For metrics, traces and the state dump. Default: "queue".
+    pub name: *const c_char,
+    /// Takes each item that will never be popped: with WEIR_CANCELLED on the thread that clears the
+    /// queue, or with WEIR_CLOSED on the last to leave a destroyed one. May be NULL.
+    pub on_drop: weir_drop_fn,
     pub context: *mut c_void,
     pub destroy_context: weir_destroy_fn,
 }
 sized_struct!(weir_queue_options, destroy_context);
+
+/// A queue's figures.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct weir_queue_stats {
+    pub struct_size: u32,
+    /// Queued now.
+    pub items: u64,
+    pub capacity: u64,
+    /// Callers that sleep now. One that has only just begun to wait is not counted yet.
+    pub blocked_pushers: u64,
+    pub blocked_poppers: u64,
+    /// The rest are totals since creation. Items that were accepted, popped, and cleared.
+    pub pushed: u64,
+    pub popped: u64,
+    pub dropped: u64,
+    /// Pushes that ended with WEIR_FULL.
+    pub full: u64,
+    /// For how long callers slept, of those who did.
+    pub push_wait_ns: weir_histogram,
+    pub pop_wait_ns: weir_histogram,
+}
+sized_struct!(weir_queue_stats, pop_wait_ns);
 
 /// Makes a queue, which the caller owns.
 #[unsafe(no_mangle)]
@@ -51,11 +75,17 @@ pub unsafe extern "C" fn weir_queue_create(
             let options = read(options)?;
             let context = HostContext::new(options.context, options.destroy_context);
             let on_drop = options.on_drop.map(|on_drop| -> OnDrop {
-                Box::new(move |item| on_drop(context.pointer(), with_exposed_provenance_mut(item)))
+                Box::new(move |item, reason| {
+                    on_drop(
+                        context.pointer(),
+                        with_exposed_provenance_mut(item),
+                        reason as weir_status,
+                    )
+                })
             });
-            Queue::new(options.capacity as usize, on_drop)
+            Queue::new(optional_text(options.name, "name")?, options.capacity as usize, on_drop)
         };
-        create(queue, make, Queue::close)
+        create(queue, make, Queue::retire)
     }
 }
 
@@ -71,11 +101,11 @@ pub unsafe extern "C" fn weir_queue_close(queue: *mut weir_queue) -> weir_status
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn weir_queue_destroy(queue: *mut weir_queue) {
     // SAFETY: the header's contract.
-    unsafe { destroy(queue, Queue::close) }
+    unsafe { destroy(queue, Queue::retire) }
 }
 
-/// Adds an item, blocking while the queue is full. WEIR_FULL if the timeout is 0 or less, else
-/// WEIR_TIMEOUT; or WEIR_CLOSED. An item that is refused stays the caller's.
+/// Adds an item, blocking while the queue is full. WEIR_FULL if it finds no room in time, or
+/// WEIR_CLOSED. An item that is refused stays the caller's.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn weir_queue_push(
     queue: *mut weir_queue,
@@ -122,9 +152,29 @@ pub unsafe extern "C" fn weir_queue_size(queue: *const weir_queue) -> usize {
     unsafe { guard_or(0, || Ok(borrow(queue)?.size())) }
 }
 
-/// Returns the capacity; 0 for NULL.
+/// Fills `stats`.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn weir_queue_capacity(queue: *const weir_queue) -> usize {
-    // SAFETY: the header's contract.
-    unsafe { guard_or(0, || Ok(borrow(queue)?.capacity())) }
+pub unsafe extern "C" fn weir_queue_get_stats(
+    queue: *const weir_queue,
+    stats: *mut weir_queue_stats,
+) -> weir_status {
+    guard(|| {
+        // SAFETY: the header's contract.
+        let now = unsafe { borrow(queue) }?.stats();
+        let filled = weir_queue_stats {
+            struct_size: 0,
+            items: now.items,
+            capacity: now.capacity,
+            blocked_pushers: now.pushers.sleepers,
+            blocked_poppers: now.poppers.sleepers,
+            pushed: now.pushed,
+            popped: now.popped,
+            dropped: now.dropped,
+            full: now.refused,
+            push_wait_ns: (&now.pushers.sleeps).into(),
+            pop_wait_ns: (&now.poppers.sleeps).into(),
+        };
+        // SAFETY: the header's contract.
+        unsafe { write(stats, filled) }
+    })
 }

@@ -75,5 +75,11 @@ pub extern "C" fn weir_last_error() -> *const c_char {
 pub unsafe extern "C" fn weir_fail(status: weir_status, message: *const c_char) -> weir_status {
     let status = if status == WEIR_OK { WEIR_HOST_ERROR } else { status };
     // SAFETY: the message is null or a C string.
-    support::guard(|| Err(unsafe { support::host_error(status, message) }))
+    support::guard(|| unsafe {
+        // An allocator's backend calls this when memory has run out, so a plain text takes none.
+        let text = (!message.is_null()).then(|| std::ffi::CStr::from_ptr(message).to_str().ok());
+        let plain = Status::from_code(status).zip(text.flatten().filter(|text| !text.is_empty()));
+        let inline = plain.and_then(|(status, text)| support::inline_error(status, text));
+        Err(inline.unwrap_or_else(|| support::host_error(status, message)))
+    })
 }

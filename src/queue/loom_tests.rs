@@ -9,7 +9,7 @@ fn model(test: fn(Queue, Queue, Queue)) {
     let mut model = loom::model::Builder::new();
     model.preemption_bound = Some(2);
     model.check(move || {
-        let queue = Queue::new(1, None).unwrap();
+        let queue = Queue::new(None, 1, None).unwrap();
         test(queue.clone(), queue.clone(), queue);
     });
 }

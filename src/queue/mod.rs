@@ -5,18 +5,23 @@
 //! item is visible, unless it holds a reference, so whoever pops that item may destroy the queue.
 
 mod ring;
+mod side;
+mod stats;
 
 use crate::bail;
 use crate::error::{Result, Status, check_limit};
+use crate::observe::Listing;
 use crate::sync::atomic::Ordering::Relaxed;
-use crate::sync::atomic::{AtomicBool, AtomicUsize};
-use crate::sync::{Arc, Event, OwnLine, Patience, Spin, Timeout, back_off};
-use ring::{Miss, Ring};
+use crate::sync::atomic::{AtomicBool, AtomicU64};
+use crate::sync::{Arc, Mutex, OwnLine, Timeout};
+use ring::{Claim, Miss, Ring};
+use side::{Role, Side, insist};
+pub use stats::Stats;
 
 pub const MAX_CAPACITY: usize = 1 << 24;
 
-/// Gets each item that is cleared, or still queued at the end.
-pub type OnDrop = Box<dyn Fn(usize) + Send + Sync>;
+/// Gets each item that is cleared, or still queued at the end, and the reason.
+pub type OnDrop = Box<dyn Fn(usize, Status) + Send + Sync>;
 
 #[derive(Clone)]
 pub struct Queue(Arc<Shared>);
@@ -28,96 +33,114 @@ struct Shared {
     pushers: Side,
     poppers: Side,
     on_drop: Option<OnDrop>,
-}
-
-/// Those who wait for room, or for an item.
-#[derive(Default)]
-struct Side {
-    /// Relaxed throughout: a sleeper raises it and then meets the other side in the ring. That
-    /// spares every push and pop the fence that notifying takes.
-    sleepers: AtomicUsize,
-    event: Event,
-    patience: OwnLine<Patience>,
+    listing: Listing,
+    /// Locked while an item is taken to be dropped, so that it never counts as popped.
+    dropped: Mutex<u64>,
+    /// Relaxed: a statistic.
+    refused: OwnLine<AtomicU64>,
 }
 
 impl Queue {
-    pub fn new(capacity: usize, on_drop: Option<OnDrop>) -> Result<Self> {
+    pub fn new(name: Option<&str>, capacity: usize, on_drop: Option<OnDrop>) -> Result<Self> {
         if capacity == 0 {
             bail!(InvalidArgument, "capacity is 0, but must be at least 1");
         }
         check_limit("capacity", capacity, MAX_CAPACITY)?;
-        let (is_closed, pushers, poppers) = Default::default();
-        Ok(Self(Arc::new(Shared {
+        let shared = Arc::new(Shared {
             ring: Ring::new(capacity)?,
-            is_closed,
-            pushers,
-            poppers,
+            is_closed: AtomicBool::new(false),
+            pushers: Side::new(Role::Push),
+            poppers: Side::new(Role::Pop),
             on_drop,
-        })))
+            listing: Listing::new("queue", name),
+            dropped: Mutex::new(0),
+            refused: OwnLine::default(),
+        });
+        shared.listing.publish(&shared);
+        Ok(Self(shared))
     }
 
     #[inline(always)]
     pub fn push(&self, item: usize, timeout: Timeout) -> Result<()> {
-        self.try_push(item).or_else(|miss| self.clone().push_slowly(item, miss, timeout))
+        match self.try_push(item) {
+            Ok(()) => Ok(()),
+            Err(miss) => self.push_slowly(item, miss, timeout),
+        }
     }
 
     #[inline(always)]
     pub fn pop(&self, timeout: Timeout) -> Result<usize> {
-        self.0.try_pop().or_else(|miss| self.clone().pop_slowly(miss, timeout))
+        match self.0.try_pop() {
+            Ok(item) => Ok(item),
+            Err(miss) => self.pop_slowly(miss, timeout),
+        }
     }
 
     /// Drops what is queued now, and returns how many items that was.
     pub fn clear(&self) -> usize {
-        self.clone().0.clear()
+        self.clone().0.clear(Status::Cancelled)
     }
 
     pub fn close(&self) {
         let shared = self.0.clone();
         shared.ring.close();
         shared.is_closed.store(true, Relaxed);
-        shared.poppers.event.notify_all();
-        shared.pushers.event.notify_all();
+        shared.poppers.wake_all();
+        shared.pushers.wake_all();
+    }
+
+    /// Closes it, before the host's reference is dropped.
+    pub fn retire(&self) {
+        self.0.listing.withdraw();
+        self.close();
     }
 
     pub fn size(&self) -> usize {
-        let ring = &self.0.ring;
-        ring.end().saturating_sub(ring.head()).min(ring.capacity()) as usize
+        self.0.ring.size() as usize
     }
 
-    pub fn capacity(&self) -> usize {
-        self.0.ring.capacity() as usize
+    pub fn stats(&self) -> Stats {
+        self.0.stats()
     }
 
     #[inline(always)]
     fn try_push(&self, item: usize) -> Result<(), Miss> {
         let claim = self.0.ring.claim()?;
-        if self.0.poppers.sleepers.load(Relaxed) == 0 {
-            self.0.ring.fill(claim, item);
+        if self.0.poppers.has_sleepers() {
+            self.fill_and_wake(claim, item);
         } else {
-            let shared = self.0.clone();
-            shared.ring.fill(claim, item);
-            shared.poppers.event.notify_one();
+            self.0.ring.fill(claim, item);
         }
         Ok(())
     }
 
     #[inline(never)]
-    fn push_slowly(self, item: usize, miss: Miss, timeout: Timeout) -> Result<()> {
-        let (side, attempt) = (&self.0.pushers, || self.try_push(item));
-        let refusal = if timeout.waits() { Status::Timeout } else { Status::Full };
-        let outcome =
-            side.wait(&self.0.ring, miss, timeout, attempt, attempt, Ring::meet_consumers);
-        outcome.map_err(|miss| if miss == Miss::Closed { Status::Closed } else { refusal }.into())
+    fn fill_and_wake(&self, claim: Claim, item: usize) {
+        let shared = self.0.clone();
+        shared.ring.fill(claim, item);
+        shared.poppers.wake_one();
     }
 
     #[inline(never)]
-    fn pop_slowly(self, miss: Miss, timeout: Timeout) -> Result<usize> {
-        let shared = &*self.0;
+    fn push_slowly(&self, item: usize, miss: Miss, timeout: Timeout) -> Result<()> {
+        let this = self.clone();
+        let attempt = || this.try_push(item).map(|()| item);
+        match this.0.pushers.wait(&this.0, miss, timeout, &attempt, &attempt) {
+            Ok(_) => Ok(()),
+            Err(Miss::Closed) => Err(Status::Closed.into()),
+            Err(_) => {
+                this.0.refused.0.fetch_add(1, Relaxed);
+                Err(Status::Full.into())
+            }
+        }
+    }
+
+    #[inline(never)]
+    fn pop_slowly(&self, miss: Miss, timeout: Timeout) -> Result<usize> {
+        let shared = self.0.clone();
         let surely = || shared.try_pop_surely();
         let glance = || if shared.is_closed.load(Relaxed) { surely() } else { shared.try_pop() };
-        let outcome =
-            shared.poppers.wait(&shared.ring, miss, timeout, glance, surely, Ring::meet_producers);
-        outcome.map_err(|miss| {
+        shared.poppers.wait(&shared, miss, timeout, &glance, &surely).map_err(|miss| {
             if miss == Miss::Closed { Status::Closed } else { Status::Timeout }.into()
         })
     }
@@ -127,8 +150,8 @@ impl Shared {
     #[inline(always)]
     fn try_pop(&self) -> Result<usize, Miss> {
         let item = self.ring.take()?;
-        if self.pushers.sleepers.load(Relaxed) != 0 {
-            self.pushers.event.notify_one();
+        if self.pushers.has_sleepers() {
+            self.pushers.wake_one();
         }
         Ok(item)
     }
@@ -138,13 +161,16 @@ impl Shared {
             .map_err(|miss| if miss == Miss::Blocked { self.ring.confirm_empty() } else { miss })
     }
 
-    fn clear(&self) -> usize {
+    fn clear(&self, reason: Status) -> usize {
         let (end, mut count) = (self.ring.end(), 0);
         while self.ring.head() < end {
-            let Ok(item) = insist(|| self.try_pop_surely()) else { break };
+            let mut dropped = self.dropped.lock();
+            let Ok(item) = insist(&|| self.try_pop_surely()) else { break };
+            *dropped += 1;
+            drop(dropped);
             count += 1;
             if let Some(on_drop) = &self.on_drop {
-                on_drop(item);
+                on_drop(item, reason);
             }
         }
         count
@@ -153,59 +179,11 @@ impl Shared {
 
 impl Drop for Shared {
     fn drop(&mut self) {
-        self.clear();
-    }
-}
-
-impl Side {
-    /// Goes on after `miss`. Only `surely` need be right when it says `Blocked`.
-    fn wait<T>(
-        &self,
-        ring: &Ring,
-        miss: Miss,
-        timeout: Timeout,
-        glance: impl Fn() -> Result<T, Miss>,
-        surely: impl Fn() -> Result<T, Miss>,
-        meet_other_side: fn(&Ring),
-    ) -> Result<T, Miss> {
-        if miss == Miss::Closed || !timeout.waits() {
-            return insist(surely);
-        }
-        let (deadline, mut outcome) = (timeout.deadline(), Err(miss));
-        let ready = &mut || {
-            outcome = glance();
-            matches!(outcome, Ok(_) | Err(Miss::Closed))
-        };
-        let spin = if ring.is_large() { Spin::LAZY } else { Spin::FADING };
-        // A rival on another core does this thread's work as well, so the core is better given away.
-        if miss == Miss::Blocked && self.patience.0.spin(spin, ready) {
-            return outcome;
-        }
-        let head = ring.head();
-        if self.patience.0.give_way(deadline, ready, || ring.head() > head + ring.capacity()) {
-            return outcome;
-        }
-        self.sleepers.fetch_add(1, Relaxed);
-        meet_other_side(ring);
-        self.event.sleep_until(deadline, &mut || {
-            outcome = insist(&surely);
-            !matches!(outcome, Err(Miss::Blocked))
-        });
-        self.sleepers.fetch_sub(1, Relaxed);
-        outcome
-    }
-}
-
-/// Repeats `attempt` until nobody is in its way.
-fn insist<T>(attempt: impl Fn() -> Result<T, Miss>) -> Result<T, Miss> {
-    let mut tries = 0;
-    loop {
-        match attempt() {
-            Err(Miss::Contended) => back_off(&mut tries),
-            outcome => return outcome,
-        }
+        self.clear(Status::Closed);
     }
 }
 
 #[cfg(all(test, loom))]
 mod loom_tests;
+#[cfg(all(test, not(loom)))]
+mod panic_tests;

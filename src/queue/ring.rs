@@ -165,6 +165,11 @@ impl Ring {
         self.tail() & !CLOSED
     }
 
+    pub fn size(&self) -> u64 {
+        self.end().saturating_sub(self.head()).min(self.capacity)
+    }
+
+    #[inline]
     pub fn capacity(&self) -> u64 {
         self.capacity
     }

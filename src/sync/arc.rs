@@ -33,16 +33,14 @@ impl<T> Arc<T> {
         Weak(base::Arc::downgrade(&this.0))
     }
 
-    pub fn ptr_eq(this: &Self, other: &Self) -> bool {
-        base::Arc::ptr_eq(&this.0, &other.0)
+    /// Reads nothing behind the pointer.
+    #[inline(always)]
+    pub(super) fn address(this: &Self) -> usize {
+        base::Arc::as_ptr(&this.0).addr()
     }
 
-    /// Keeps the memory until the value is gone, so that it is always a `Weak` that frees it.
-    #[cold]
-    fn drop_reported(strong: base::Arc<Tracked<T>>) {
-        let _memory = Weak(base::Arc::downgrade(&strong));
-        tsan::release(base::Arc::as_ptr(&strong));
-        drop(strong);
+    pub fn ptr_eq(this: &Self, other: &Self) -> bool {
+        base::Arc::ptr_eq(&this.0, &other.0)
     }
 }
 
@@ -52,7 +50,7 @@ impl<T> Drop for Arc<T> {
         // SAFETY: the field is taken once, here, and not used again.
         let strong = unsafe { ManuallyDrop::take(&mut self.0) };
         if tsan::is_active() {
-            Self::drop_reported(strong);
+            drop_reported(strong);
         }
     }
 }
@@ -101,13 +99,35 @@ impl<T> Default for Weak<T> {
 
 impl<T> Drop for Weak<T> {
     fn drop(&mut self) {
-        // Makes the report and the decrement one step, so that whoever frees has seen all reports.
-        static ONE_AT_A_TIME: base::Mutex<()> = base::Mutex::new(());
         if tsan::is_active() && !self.0.ptr_eq(&base::Weak::new()) {
-            let _turn = ONE_AT_A_TIME.lock();
-            tsan::release(self.0.as_ptr());
-            tsan::acquire(self.0.as_ptr());
-            drop(mem::take(&mut self.0));
+            let weak = mem::take(&mut self.0);
+            drop_weak_reported(weak);
         }
     }
+}
+
+/// Lets the two functions below serve every type with one copy of their code.
+trait Anything {}
+
+impl<T> Anything for T {}
+
+/// Keeps the memory until the value is gone, so that it is always a weak reference that frees it.
+#[cold]
+#[inline(never)]
+fn drop_reported(strong: base::Arc<dyn Anything + '_>) {
+    let memory = base::Arc::downgrade(&strong);
+    tsan::release(memory.as_ptr().cast::<()>());
+    drop(strong);
+    drop_weak_reported(memory);
+}
+
+#[cold]
+#[inline(never)]
+fn drop_weak_reported(weak: base::Weak<dyn Anything + '_>) {
+    // Makes the report and the decrement one step, so that whoever frees has seen all reports.
+    static ONE_AT_A_TIME: base::Mutex<()> = base::Mutex::new(());
+    let _turn = ONE_AT_A_TIME.lock();
+    tsan::release(weak.as_ptr().cast::<()>());
+    tsan::acquire(weak.as_ptr().cast::<()>());
+    drop(weak);
 }

@@ -6,11 +6,11 @@
 //! who have been woken but have not run yet are counted, so a burst makes one system call for each
 //! sleeper, and none when nobody sleeps. No order among waiters is promised.
 
-use super::Instant;
 use super::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use super::atomic::{AtomicU64, fence};
 use super::futex::Futex;
 use super::patience::Patience;
+use super::{Instant, fail_point};
 
 const ONE_WOKEN: u64 = 1 << 32;
 
@@ -49,6 +49,7 @@ impl Event {
             }
             let in_time = self.futex.wait(seen, deadline);
             drop(registration);
+            fail_point("a sleeper wakes");
             if ready() {
                 return true;
             }

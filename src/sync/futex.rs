@@ -1,4 +1,4 @@
-//! Sleeping on a word. This is Linux's futex; loom gets a model of it.
+//! Sleeping on a word. Loom gets a model of the kernel's part.
 
 use super::Instant;
 use super::atomic::AtomicU32;
@@ -18,33 +18,13 @@ impl Futex {
 
     /// Sleeps if the word is still `seen`, and may return early. False once the deadline is past.
     pub fn wait(&self, seen: u32, deadline: Instant) -> bool {
-        let time = libc::timespec {
-            tv_sec: (deadline.0 / 1_000_000_000).try_into().unwrap_or(libc::time_t::MAX),
-            tv_nsec: (deadline.0 % 1_000_000_000) as _,
-        };
-        let time = (deadline != Instant::NEVER).then_some(&time);
-        // The bitset form takes an absolute monotonic time, so a signal does not stretch the wait.
-        self.call(libc::FUTEX_WAIT_BITSET, seen, time);
+        let time = (deadline != Instant::NEVER).then_some(deadline.0);
+        super::linux::futex_wait(&self.word.0, seen, time);
         !deadline.has_passed()
     }
 
     pub fn wake(&self, sleepers: u32) {
-        self.call(libc::FUTEX_WAKE, sleepers.min(i32::MAX as u32), None);
-    }
-
-    fn call(&self, operation: i32, value: u32, time: Option<&libc::timespec>) {
-        // SAFETY: the word and the time outlive the call, and the kernel only reads them.
-        unsafe {
-            libc::syscall(
-                libc::SYS_futex,
-                self.word.0.as_ptr(),
-                operation | libc::FUTEX_PRIVATE_FLAG,
-                value,
-                time.map_or(std::ptr::null(), std::ptr::from_ref),
-                std::ptr::null::<u32>(),
-                libc::FUTEX_BITSET_MATCH_ANY,
-            );
-        }
+        super::linux::futex_wake(&self.word.0, sleepers);
     }
 }
 

@@ -4,7 +4,9 @@ use loom::thread;
 
 use super::atomic::AtomicU32;
 use super::atomic::Ordering::Relaxed;
-use super::{Arc, Bell, Event, Instant, Mutex};
+use super::seat::Seat;
+use super::visit::bequeath_at;
+use super::{Arc, Bell, Event, Instant, Mutex, Visit};
 
 /// Permits and the event that announces them. All Relaxed: the event must supply the ordering.
 #[derive(Default)]
@@ -77,5 +79,28 @@ fn bell_wakes_every_listener() {
         *shared.0.lock() = true;
         shared.1.ring();
         assert!(listeners.into_iter().all(|listener| listener.join().unwrap()));
+    });
+}
+
+#[test]
+fn visited_object_is_dropped_once_and_not_during_the_visit() {
+    struct Counted(Arc<AtomicU32>);
+    impl Drop for Counted {
+        fn drop(&mut self) {
+            self.0.fetch_add(1, Relaxed);
+        }
+    }
+    model(|| {
+        const THREAD: usize = 8;
+        let (seat, drops) = (Arc::<Seat>::default(), Arc::<AtomicU32>::default());
+        seat.presence.store(THREAD, Relaxed);
+        let object = Arc::new(Counted(drops.clone()));
+        let visit = Visit::begin_at(&seat, THREAD, &object).unwrap();
+        let (same_seat, same_drops) = (seat.clone(), drops.clone());
+        let destroyer = thread::spawn(move || bequeath_at(&same_seat, &object));
+        assert_eq!(same_drops.fetch_add(0, Relaxed), 0);
+        drop(visit);
+        destroyer.join().unwrap();
+        assert_eq!(drops.load(Relaxed), 1);
     });
 }

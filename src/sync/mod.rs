@@ -2,6 +2,7 @@
 //!
 //! Each primitive has two shims built in, so that the parts need neither: under `--cfg loom` it is
 //! loom's, and in a host built with ThreadSanitizer it reports the ordering that it provides.
+//! What the operating system provides is all in `linux`.
 
 mod arc;
 pub mod atomic;
@@ -11,17 +12,21 @@ mod event;
 mod fail_point;
 mod futex;
 pub mod global;
+mod linux;
+mod lopsided;
 mod mutex;
 mod patience;
 mod prefetch;
 mod ring;
+mod seat;
 mod sharded;
 mod spin_lock;
-pub mod tally;
+mod tally;
 mod thread;
 mod time;
 pub mod timer;
 pub mod tsan;
+mod visit;
 
 pub use arc::{Arc, Weak};
 pub use bell::{Bell, Rings};
@@ -30,15 +35,20 @@ pub use event::Event;
 #[cfg(test)]
 pub use fail_point::arm_fail_point;
 pub use fail_point::fail_point;
+pub use linux::core_count;
+pub use lopsided::{has_lopsided_fence, heavy_fence, light_fence};
 pub use mutex::{Mutex, MutexGuard};
-pub use patience::{Patience, Spin, back_off, core_count, set_spin_limit};
+pub use patience::{Patience, Spin, back_off, set_spin_limit};
 pub use prefetch::{prefetch_for_read, prefetch_for_write};
 pub use ring::ArrayQueue;
+pub use seat::Quiet;
 pub use sharded::{OwnLine, Sharded};
 pub use spin_lock::SpinLock;
+pub use tally::Tally;
 pub use thread::{JoinHandle, ThreadId, spawn};
 pub use time::{Instant, Timeout};
 pub use timer::Alarm;
+pub use visit::{Visit, bequeath};
 
 #[cfg(all(test, loom))]
 mod loom_tests;

@@ -37,18 +37,6 @@ fn limit_ns() -> u64 {
     if cfg!(loom) { 0 } else { LIMIT_NS.load(Relaxed) }
 }
 
-/// How many cores the process may use. The main thread is asked, since a worker may be pinned.
-pub fn core_count() -> usize {
-    // SAFETY: all zeroes is a valid cpu_set_t, and the size passed is its own.
-    unsafe {
-        let mut allowed = std::mem::zeroed();
-        match libc::sched_getaffinity(libc::getpid(), size_of::<libc::cpu_set_t>(), &mut allowed) {
-            0 => libc::CPU_COUNT(&allowed) as usize,
-            _ => usize::MAX,
-        }
-    }
-}
-
 /// Lets another thread finish a few instructions that it will not announce. It ends in naps, so
 /// that a thread which lost its core gets it back even under real-time priorities.
 pub fn back_off(tries: &mut u32) {

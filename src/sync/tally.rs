@@ -1,10 +1,11 @@
-//! Counters that many threads add to without an atomic read-modify-write, and the lopsided fence
-//! that lets a rare reader catch up with them.
+//! Counters that many threads add to without an atomic read-modify-write.
+//!
+//! They publish none of the host's data, so they report nothing to ThreadSanitizer.
 
-use std::sync::atomic::compiler_fence;
-
-use super::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
-use super::atomic::{AtomicU64, AtomicUsize, fence};
+use super::atomic::Ordering::{Acquire, Relaxed, Release};
+use super::atomic::{AtomicU64, AtomicUsize};
+use super::linux::thread_pointer;
+use super::seat::spread;
 
 /// Loom needs the same steps on every run, so there all threads use the common row.
 const ROWS: usize = if cfg!(loom) { 0 } else { 64 };
@@ -45,6 +46,7 @@ impl<const COLUMNS: usize> Tally<COLUMNS> {
         }
     }
 
+    #[cold]
     #[inline(never)]
     fn add_away_from_home(&self, column: usize, amount: u64) {
         let (thread, home) = this_thread();
@@ -56,21 +58,21 @@ impl<const COLUMNS: usize> Tally<COLUMNS> {
         match self.rows.iter().skip(home).take(PROBES).find(claim) {
             Some(row) => row.add(column, amount),
             // Release: pairs with the Acquire in `sum`.
-            None => _ = self.common.cells[column].fetch_add(amount, Release),
+            None => _ = self.common.cells[column].0.fetch_add(amount, Release),
         }
     }
 
     pub fn sum(&self, column: usize) -> u64 {
         let rows = self.rows.iter().chain([&self.common]);
         // Acquire: pairs with the Release of each addition.
-        rows.fold(0, |sum, row| sum.wrapping_add(row.cells[column].load(Acquire)))
+        rows.fold(0, |sum, row| sum.wrapping_add(row.cells[column].0.load(Acquire)))
     }
 }
 
 impl<const COLUMNS: usize> Row<COLUMNS> {
     #[inline(always)]
     fn add(&self, column: usize, amount: u64) {
-        let cell = &self.cells[column];
+        let cell = &self.cells[column].0;
         // Relaxed: this thread is the only writer. Release: pairs with the Acquire in `sum`.
         cell.store(cell.load(Relaxed).wrapping_add(amount), Release);
     }
@@ -80,48 +82,7 @@ impl<const COLUMNS: usize> Row<COLUMNS> {
 #[inline(always)]
 fn this_thread() -> (usize, usize) {
     let key = thread_pointer();
-    (key, ((key as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 58) as usize)
-}
-
-/// In a shared library, `pthread_self` and thread-local storage each cost a call.
-#[inline(always)]
-fn thread_pointer() -> usize {
-    let pointer;
-    // SAFETY: the platform's ABI keeps the thread pointer there; pthread_self has no preconditions.
-    unsafe {
-        #[cfg(target_arch = "x86_64")]
-        std::arch::asm!("mov {}, fs:0", out(reg) pointer, options(pure, nomem, nostack, preserves_flags));
-        #[cfg(not(target_arch = "x86_64"))]
-        {
-            pointer = libc::pthread_self() as usize;
-        }
-    }
-    pointer
-}
-
-/// Whether this process may use the two fences below. The first call can take milliseconds.
-pub fn has_lopsided_fence() -> bool {
-    cfg!(loom) || membarrier(libc::MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED)
-}
-
-/// Free of cost, and as good as a `SeqCst` fence towards a thread that calls [`heavy_fence`].
-#[inline(always)]
-pub fn light_fence() {
-    if cfg!(loom) { fence(SeqCst) } else { compiler_fence(SeqCst) }
-}
-
-/// Makes every running thread of the process execute a fence.
-pub fn heavy_fence() {
-    fence(SeqCst);
-    if !cfg!(loom) && !membarrier(libc::MEMBARRIER_CMD_PRIVATE_EXPEDITED) {
-        // A sandbox has since forbidden the call. No processor buffers a store for this long.
-        std::thread::sleep(std::time::Duration::from_millis(10));
-    }
-}
-
-fn membarrier(command: libc::c_int) -> bool {
-    // SAFETY: the call takes no pointer.
-    unsafe { libc::syscall(libc::SYS_membarrier, command, 0, 0) == 0 }
+    (key, spread(key, ROWS.max(2)))
 }
 
 #[cfg(all(test, not(loom)))]

@@ -5,6 +5,7 @@ use loom::thread as base;
 #[cfg(not(loom))]
 use std::thread as base;
 
+use super::linux::with_signals_blocked;
 use crate::error::{Result, Status};
 
 pub struct JoinHandle(base::JoinHandle<()>);
@@ -29,14 +30,13 @@ impl ThreadId {
         #[cfg(loom)]
         return MARK.with(|mark| Self(std::ptr::from_ref::<u8>(mark).addr()));
         #[cfg(not(loom))]
-        // SAFETY: pthread_self has no preconditions.
-        Self(unsafe { libc::pthread_self() } as usize)
+        Self(super::linux::thread_pointer())
     }
 
-    /// A number below `count` that threads seldom share.
+    /// A number below `count`, which is a power of two above 1, that threads seldom share.
     #[inline]
     pub fn spread(self, count: usize) -> usize {
-        ((self.0 as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 40) as usize % count
+        super::seat::spread(self.0, count)
     }
 }
 
@@ -47,22 +47,6 @@ pub fn spawn(name: &str, body: impl FnOnce() + Send + 'static) -> Result<JoinHan
     #[cfg(loom)]
     let builder = builder.stack_size(1 << 16);
     with_signals_blocked(|| builder.spawn(body)).map(JoinHandle).map_err(|error| {
-        Status::SystemError.with(format!("cannot start the thread \"{name}\": {error}"))
+        Status::SystemError.formatted(format_args!("cannot start the thread \"{name}\": {error}"))
     })
-}
-
-/// A new thread inherits its creator's mask. Faults stay unblocked for the host's crash handler.
-fn with_signals_blocked<R>(action: impl FnOnce() -> R) -> R {
-    // SAFETY: all zeroes is a valid sigset_t, and each pointer is to a live one or may be null.
-    unsafe {
-        let (mut blocked, mut before) = std::mem::zeroed();
-        libc::sigfillset(&mut blocked);
-        for fault in [libc::SIGSEGV, libc::SIGBUS, libc::SIGFPE, libc::SIGILL, libc::SIGTRAP] {
-            libc::sigdelset(&mut blocked, fault);
-        }
-        libc::pthread_sigmask(libc::SIG_BLOCK, &blocked, &mut before);
-        let result = action();
-        libc::pthread_sigmask(libc::SIG_SETMASK, &before, std::ptr::null_mut());
-        result
-    }
 }

@@ -1,5 +1,7 @@
 //! The monotonic clock, in nanoseconds. Nothing here overflows: sums stop at "never".
 
+use super::linux;
+
 /// A moment on the monotonic clock, or on a test's virtual one. It also serves as a deadline.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Instant(pub u64);
@@ -11,22 +13,14 @@ impl Instant {
 
     #[inline]
     pub fn now() -> Self {
-        Self::read(libc::CLOCK_MONOTONIC)
+        Self(linux::precise_time())
     }
 
     /// The same clock as of the kernel's last tick, a few milliseconds ago at most. It is several
     /// times cheaper, and good enough to say for how long something has been stuck.
     #[inline]
     pub fn coarse() -> Self {
-        Self::read(libc::CLOCK_MONOTONIC_COARSE)
-    }
-
-    #[inline]
-    fn read(clock: libc::clockid_t) -> Self {
-        let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
-        // SAFETY: the pointer is to a live timespec.
-        unsafe { libc::clock_gettime(clock, &mut time) };
-        Self(time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64)
+        Self(linux::coarse_time())
     }
 
     #[inline]

@@ -13,8 +13,11 @@ use slab::Slab;
 
 use super::atomic::AtomicU64;
 use super::atomic::Ordering::{AcqRel, Acquire, Release};
-use super::{Arc, Bell, Instant, Mutex, spawn, tsan};
+use super::{Arc, Bell, Instant, Mutex, Timeout, fail_point, spawn, tsan};
 use crate::error::Result;
+
+/// How long after a panic an alarm rings again.
+const AFTER_A_PANIC: Timeout = Timeout(10_000_000);
 
 /// Starts the timer thread if it is not running. Call this, where failure can still be reported,
 /// before taking on anything that will set an alarm.
@@ -110,16 +113,30 @@ fn start_thread() -> Result<()> {
 impl Timer {
     fn run(&self) -> ! {
         loop {
-            let mut agenda = self.agenda.lock();
-            if let Some(target) = agenda.pop_due(Instant::now()) {
-                drop(agenda);
-                // One owner's bug must not stop everybody's timeouts.
-                let _ = catch_unwind(AssertUnwindSafe(move || (target.action)()));
-            } else {
-                let (rings, deadline) = (self.bell.listen(), agenda.next());
-                drop(agenda);
-                self.bell.sleep(rings, deadline);
+            let mut ringing = None;
+            // One bug must not stop everybody's timeouts, nor the later ones of the alarm that met
+            // it, whose action has not got as far as setting it again.
+            if catch_unwind(AssertUnwindSafe(|| self.step(&mut ringing))).is_err() {
+                if let Some(key) = ringing {
+                    // If the key is another alarm's by now, a spare ring does it no harm.
+                    self.agenda.lock().schedule(key, AFTER_A_PANIC.deadline());
+                }
             }
+        }
+    }
+
+    /// Rings one alarm, or sleeps.
+    fn step(&self, ringing: &mut Option<usize>) {
+        fail_point("timer");
+        let mut agenda = self.agenda.lock();
+        if let Some((key, target)) = agenda.pop_due(Instant::now()) {
+            drop(agenda);
+            *ringing = Some(key);
+            (target.action)();
+        } else {
+            let (rings, deadline) = (self.bell.listen(), agenda.next());
+            drop(agenda);
+            self.bell.sleep(rings, deadline);
         }
     }
 }
@@ -140,7 +157,7 @@ impl Agenda {
 
     /// True if the thread must wake earlier than it planned.
     fn schedule(&mut self, key: usize, deadline: Instant) -> bool {
-        if deadline >= self.targets[key].pending() {
+        if self.targets.get(key).is_none_or(|target| deadline >= target.pending()) {
             return false;
         }
         let is_first = deadline < self.next();
@@ -163,13 +180,13 @@ impl Agenda {
         self.entries.peek().map_or(Instant::NEVER, |entry| entry.0.0)
     }
 
-    fn pop_due(&mut self, now: Instant) -> Option<Arc<Target>> {
+    fn pop_due(&mut self, now: Instant) -> Option<(usize, Arc<Target>)> {
         while self.next() <= now {
             let Reverse((deadline, key)) = self.entries.pop()?;
             if let Some(target) = self.targets.get(key).filter(|it| it.pending() == deadline) {
                 // AcqRel: pairs with the Acquire in `pending`, and stays before the action.
                 target.deadline.swap(Instant::NEVER.0, AcqRel);
-                return Some(target.clone());
+                return Some((key, target.clone()));
             }
         }
         None
@@ -179,7 +196,7 @@ impl Agenda {
 #[cfg(all(test, not(loom)))]
 mod tests {
     use super::*;
-    use crate::sync::Timeout;
+    use crate::sync::arm_fail_point;
 
     fn target() -> Arc<Target> {
         Arc::new(Target { deadline: AtomicU64::new(u64::MAX), action: Box::new(|| ()) })
@@ -194,6 +211,22 @@ mod tests {
         alarm.set(Timeout(i64::MAX - 1).deadline());
         alarm.set(soon);
         assert!(rings.recv().unwrap() >= soon);
+    }
+
+    #[test]
+    fn panics_in_an_action_and_between_actions_end_no_timeouts() {
+        start().unwrap();
+        let (sender, rings) = std::sync::mpsc::channel();
+        let runs = AtomicU64::new(0);
+        let alarm = Alarm::new(move || {
+            arm_fail_point("timer");
+            assert!(runs.fetch_add(1, AcqRel) > 0, "the first run panics");
+            sender.send(()).unwrap();
+        });
+        for _ in 0..2 {
+            alarm.set(Instant::ZERO);
+            rings.recv().unwrap();
+        }
     }
 
     #[test]

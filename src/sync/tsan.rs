@@ -3,33 +3,7 @@
 //! The sanitizer cannot see uninstrumented code, so without this every hand-off through Weir would
 //! look like a race. Its hooks are weak symbols: in any other host each call is a load and a branch.
 
-type Hook = Option<unsafe extern "C" fn(*const ())>;
-
-#[repr(C)]
-struct Hooks {
-    acquire: Hook,
-    release: Hook,
-}
-
-// Stable Rust cannot declare a weak symbol, but the assembler can.
-std::arch::global_asm!(
-    ".weak __tsan_acquire",
-    ".weak __tsan_release",
-    ".pushsection .data.rel.ro.weir_tsan_hooks, \"aw\"",
-    ".balign 8",
-    ".globl __weir_tsan_hooks",
-    ".hidden __weir_tsan_hooks",
-    "__weir_tsan_hooks:",
-    ".dc.a __tsan_acquire",
-    ".dc.a __tsan_release",
-    ".popsection",
-);
-
-unsafe extern "C" {
-    // Written once by the loader, before any code runs.
-    #[link_name = "__weir_tsan_hooks"]
-    safe static HOOKS: Hooks;
-}
+use super::linux::TSAN_HOOKS as HOOKS;
 
 #[inline(always)]
 pub fn is_active() -> bool {
@@ -40,7 +14,7 @@ pub fn is_active() -> bool {
 #[inline(always)]
 pub fn acquire<T>(object: *const T) {
     if is_active() {
-        report(&HOOKS.acquire, object.cast());
+        report_acquire(object.cast());
     }
 }
 
@@ -48,15 +22,20 @@ pub fn acquire<T>(object: *const T) {
 #[inline(always)]
 pub fn release<T>(object: *const T) {
     if is_active() {
-        report(&HOOKS.release, object.cast());
+        report_release(object.cast());
     }
 }
 
 #[cold]
 #[inline(never)]
-fn report(hook: &Hook, address: *const ()) {
-    if let Some(hook) = hook {
-        // SAFETY: the hook is the sanitizer's, which uses the address only as a key.
-        unsafe { hook(address) }
-    }
+fn report_acquire(address: *const ()) {
+    // SAFETY: the hook is the sanitizer's, which uses the address only as a key.
+    HOOKS.acquire.inspect(|hook| unsafe { hook(address) });
+}
+
+#[cold]
+#[inline(never)]
+fn report_release(address: *const ()) {
+    // SAFETY: as above.
+    HOOKS.release.inspect(|hook| unsafe { hook(address) });
 }

@@ -1,28 +1,24 @@
 //! Where the memory comes from
 //!
 //! These callbacks run on any thread that calls the allocator, several at once, and on the timer
-//! thread for weir_allocator_request_async. They may call back in, with one exception: so that
-//! they cost no reference count, `allocate` and `free` must not destroy the allocator or an owner.
+//! thread for weir_allocator_request_async. They may call back in.
 
-use std::ffi::{c_char, c_void};
-use std::mem::MaybeUninit;
+use std::ffi::{CStr, c_void};
 use std::ptr::{null_mut, with_exposed_provenance_mut};
 
 use crate::allocator::{Backend, Block, Need, Reason, Refusal};
 use crate::ffi::status::{WEIR_OK, WEIR_OUT_OF_MEMORY, weir_status};
-use crate::ffi::support::HostContext;
+use crate::ffi::support::{HostContext, last_error, status_code};
 
 /// Tries once to allocate `size` bytes, which is never 0, and does not wait for memory. Returns
 /// WEIR_OK and sets `*block`; or WEIR_OUT_OF_MEMORY, which is retried; or any other status, which
-/// is not. On failure it may write a C string of up to `message_size` bytes to `message`.
+/// is not. To say why, return weir_fail(status, text); its first 256 bytes are kept.
 pub type weir_allocate_fn = Option<
     unsafe extern "C-unwind" fn(
         context: *mut c_void,
         size: usize,
         alignment: usize,
         block: *mut *mut c_void,
-        message: *mut c_char,
-        message_size: usize,
     ) -> weir_status,
 >;
 
@@ -41,8 +37,6 @@ pub type weir_free_fn = Option<
 /// fewer bytes are in use and it fails again.
 pub type weir_reclaim_fn =
     Option<unsafe extern "C-unwind" fn(context: *mut c_void, wanted: usize) -> usize>;
-
-const MESSAGE_SIZE: usize = 256;
 
 /// The system's allocator stands in for `allocate` and `free` when they are `None`.
 pub struct Host {
@@ -64,17 +58,16 @@ impl Backend for Host {
     #[inline(always)]
     fn allocate(&self, need: Need, reason: &mut Reason) -> Result<Block, Refusal> {
         let Some(allocate) = self.allocate else { return allocate_from_system(need) };
-        let (mut block, mut message) = (null_mut(), [MaybeUninit::uninit(); MESSAGE_SIZE]);
-        message[0].write(0);
-        let (context, text) = (self.context.pointer(), message.as_mut_ptr().cast());
-        // SAFETY: the host's function, with its context and outputs of the promised sizes.
+        let mut block = null_mut();
+        // So that a failure without a text shows none left over from before.
+        status_code(Ok(()));
+        // SAFETY: the host's function, with its context and a live output.
         let status =
-            unsafe { allocate(context, need.size, need.alignment, &mut block, text, MESSAGE_SIZE) };
+            unsafe { allocate(self.context.pointer(), need.size, need.alignment, &mut block) };
         if status == WEIR_OK && !block.is_null() {
             return Ok(to_block(block));
         }
-        // SAFETY: the buffer held a C string, and the host writes only another or fills it.
-        Err(unsafe { explain(status, text, reason) })
+        Err(explain(status, reason))
     }
 
     #[inline(always)]
@@ -106,20 +99,15 @@ fn allocate_from_system(Need { size, alignment }: Need) -> Result<Block, Refusal
     if code == 0 { Ok(to_block(block)) } else { Err(Refusal::OutOfMemory) }
 }
 
-/// # Safety
-/// `message` is initialised up to a terminator, or for `MESSAGE_SIZE` bytes.
+/// Unlike `call_host`, it takes nothing from the heap.
 #[cold]
-unsafe fn explain(status: weir_status, message: *const c_char, reason: &mut Reason) -> Refusal {
+fn explain(status: weir_status, reason: &mut Reason) -> Refusal {
     if status == WEIR_OK {
         reason.push_str("it reported success, but gave a NULL block");
         return Refusal::Broken;
     }
-    // SAFETY: the caller's promise.
-    let bytes =
-        unsafe { std::slice::from_raw_parts(message.cast(), libc::strnlen(message, MESSAGE_SIZE)) };
-    for chunk in <[u8]>::utf8_chunks(bytes) {
-        reason.push_str(chunk.valid());
-        reason.push_str(if chunk.invalid().is_empty() { "" } else { "?" });
-    }
+    // SAFETY: the last error is a C string until this thread's next call.
+    let text = unsafe { CStr::from_ptr(last_error()) }.to_str().unwrap_or_default();
+    let _ = text.chars().try_for_each(|char| reason.try_push(char));
     if status == WEIR_OUT_OF_MEMORY { Refusal::OutOfMemory } else { Refusal::Broken }
 }

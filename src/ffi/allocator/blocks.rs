@@ -2,10 +2,11 @@
 
 use std::ffi::c_void;
 
-use super::backend::to_block;
+use super::backend::{Host, to_block};
 use super::lifecycle::weir_allocator;
 use super::outcome::{give_block, pointer, timeout};
-use crate::allocator::{Block, Need, Request};
+use crate::allocator::{Allocator, Block, Need, Request};
+use crate::error::Result;
 use crate::ffi::status::weir_status;
 use crate::ffi::support::{borrow, guard};
 
@@ -25,9 +26,26 @@ pub unsafe extern "C" fn weir_allocator_allocate(
     // SAFETY: the header's contract.
     unsafe {
         give_block(block, || {
-            pointer(borrow(allocator)?.allocate(Need::block(size, alignment)?, timeout(timeout_ns)))
+            let allocator = borrow(allocator)?;
+            if let Some(need) = Need::ordinary_block(size, alignment) {
+                if let Some(outcome) = allocator.allocate_quickly(need, timeout(timeout_ns)) {
+                    return pointer(outcome);
+                }
+            }
+            allocate_slowly(&allocator, size, alignment, timeout_ns)
         })
     }
+}
+
+#[cold]
+#[inline(never)]
+fn allocate_slowly(
+    allocator: &Allocator<Host>,
+    size: usize,
+    alignment: usize,
+    timeout_ns: i64,
+) -> Result<*mut c_void> {
+    pointer(allocator.acquire(Request::new(Need::block(size, alignment)?), timeout(timeout_ns)))
 }
 
 /// Frees a block that has no owner, given the size and alignment that it was asked with, and lets
@@ -39,8 +57,25 @@ pub unsafe extern "C" fn weir_allocator_free(
     size: usize,
     alignment: usize,
 ) -> weir_status {
-    // SAFETY: the header's contract.
-    guard(|| unsafe { borrow(allocator) }?.release(to_block(block), Need::block(size, alignment)?))
+    guard(|| {
+        // SAFETY: the header's contract.
+        let (allocator, block) = (unsafe { borrow(allocator) }?, to_block(block));
+        match Need::ordinary_block(size, alignment) {
+            Some(need) if allocator.free_quickly(block, need) => Ok(()),
+            _ => free_slowly(&allocator, block, size, alignment),
+        }
+    })
+}
+
+#[cold]
+#[inline(never)]
+fn free_slowly(
+    allocator: &Allocator<Host>,
+    block: Block,
+    size: usize,
+    alignment: usize,
+) -> Result<()> {
+    allocator.release(block, Need::block(size, alignment)?)
 }
 
 /// Takes `size` bytes of the limit without a block, for memory that the host allocates elsewhere.

@@ -1,13 +1,14 @@
 //! Allocators
 
-use std::ffi::c_void;
+use std::ffi::{c_char, c_void};
 
 use super::backend::{Host, weir_allocate_fn, weir_free_fn, weir_reclaim_fn};
 use crate::allocator::{Allocator, Options};
 use crate::error::{Result, Status};
 use crate::ffi::library::weir_destroy_fn;
 use crate::ffi::status::weir_status;
-use crate::ffi::support::{self, HostContext, borrow, guard};
+use crate::ffi::support::{self, HostContext, borrow, guard, optional_text};
+use crate::ffi::values::weir_histogram;
 use crate::sync::Timeout;
 use crate::{bail, handle, sized_struct};
 
@@ -19,6 +20,8 @@ handle!(weir_allocator, Allocator<Host>, "allocator");
 #[derive(Clone, Copy)]
 pub struct weir_allocator_options {
     pub struct_size: u32,
+    /// For metrics, traces and the state dump. Default: "allocator".
+    pub name: *const c_char,
     /// The most bytes in use at once, blocks and reservations together. Default: no limit.
     pub limit: u64,
     /// What WEIR_DEFAULT_TIMEOUT stands for. Default: 10 s. Below 0: no waiting.
@@ -55,17 +58,26 @@ pub struct weir_allocator_stats {
     pub waiters: u64,
     pub waiting_bytes: u64,
     pub owners: u64,
-    /// The rest are totals since creation. Requests that had to wait, and for how long in all.
-    pub waits: u64,
-    pub waited_ns: u64,
-    /// Requests that ended with WEIR_OUT_OF_MEMORY, WEIR_ROLL_BACK and WEIR_SPLIT.
+    /// The rest are totals since creation. Requests that got memory; those for 0 bytes do not count.
+    pub granted: u64,
+    /// Requests that ended with the status of that name.
     pub out_of_memory: u64,
     pub roll_backs: u64,
     pub splits: u64,
+    pub too_large: u64,
+    pub host_errors: u64,
+    pub cancelled: u64,
+    pub closed: u64,
+    pub full: u64,
+    /// Attempts after a request's first.
+    pub retries: u64,
     /// What the reclaim callback has reported.
     pub reclaimed_bytes: u64,
+    /// Requests that had to wait, and how long those waits took that have ended.
+    pub waits: u64,
+    pub wait_ns: weir_histogram,
 }
-sized_struct!(weir_allocator_stats, reclaimed_bytes);
+sized_struct!(weir_allocator_stats, wait_ns);
 
 /// Creates an allocator, which the caller owns.
 #[unsafe(no_mangle)]
@@ -85,6 +97,8 @@ pub unsafe extern "C" fn weir_allocator_create(
         }
         let default = Options::default();
         let options = Options {
+            // SAFETY: the header's contract.
+            name: unsafe { optional_text(given.name, "name") }?,
             limit: (given.limit != 0).then_some(given.limit),
             timeout: if given.timeout_ns == 0 {
                 default.timeout
@@ -98,10 +112,10 @@ pub unsafe extern "C" fn weir_allocator_create(
                 "poll_interval_ns",
             )?,
         };
-        Ok(Allocator::new(Host { allocate, free, reclaim, context }, &options))
+        Allocator::new(Host { allocate, free, reclaim, context }, &options)
     };
     // SAFETY: the header's contract.
-    unsafe { support::create(allocator, make, Allocator::close) }
+    unsafe { support::create(allocator, make, Allocator::retire) }
 }
 
 fn length(ns: i64, default: Timeout, name: &str) -> Result<Timeout> {
@@ -120,11 +134,11 @@ pub unsafe extern "C" fn weir_allocator_close(allocator: *mut weir_allocator) ->
 }
 
 /// Closes the allocator and gives up the handle. It frees no block. Its owners can still free
-/// theirs, and the backend is in use until they are destroyed and blocked calls have returned.
+/// theirs, and the backend is in use until they are destroyed and calls under way have returned.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn weir_allocator_destroy(allocator: *mut weir_allocator) {
     // SAFETY: the header's contract.
-    unsafe { support::destroy(allocator, Allocator::close) }
+    unsafe { support::destroy(allocator, Allocator::retire) }
 }
 
 /// Changes the limit; 0 removes it. A limit below the bytes in use takes nothing away, and waiters
@@ -184,12 +198,19 @@ pub unsafe extern "C" fn weir_allocator_get_stats(
             waiters: now.waiters,
             waiting_bytes: now.waiting_bytes,
             owners: now.owners,
-            waits: now.waits,
-            waited_ns: now.waited_ns,
-            out_of_memory: now.out_of_memory,
-            roll_backs: now.roll_backs,
-            splits: now.splits,
-            reclaimed_bytes: now.reclaimed_bytes,
+            granted: now.granted,
+            out_of_memory: now.totals.failures(Status::OutOfMemory),
+            roll_backs: now.totals.failures(Status::RollBack),
+            splits: now.totals.failures(Status::Split),
+            too_large: now.totals.failures(Status::TooLarge),
+            host_errors: now.totals.failures(Status::HostError),
+            cancelled: now.totals.failures(Status::Cancelled),
+            closed: now.totals.failures(Status::Closed),
+            full: now.totals.failures(Status::Full),
+            retries: now.retries,
+            reclaimed_bytes: now.totals.reclaimed_bytes,
+            waits: now.totals.waits,
+            wait_ns: (&now.totals.wait_times).into(),
         };
         // SAFETY: the header's contract.
         unsafe { support::write(stats, filled) }

@@ -8,7 +8,7 @@
 //!   WEIR_TOO_LARGE      the size is above the limit, or overflows; this takes no waiting
 //!   WEIR_HOST_ERROR     the backend failed in another way; this is never retried
 //!   WEIR_CLOSED         the allocator is closed
-//!   WEIR_FULL           16384 requests are waiting already
+//!   WEIR_FULL           16384 requests are waiting already, or 1024 of the same owner
 //!   WEIR_ROLL_BACK, WEIR_SPLIT, WEIR_CANCELLED  for a request that has an owner
 //! A size of 0 succeeds with a NULL block, and counts nothing. An alignment is a power of two up to
 //! 2^30, or 0 for 16. A blocking call does not wait if it is made from a reclaim or completion

@@ -1,7 +1,6 @@
 // How timeouts come in and outcomes go out, for all the calls that ask for memory.
 
-use std::cell::UnsafeCell;
-use std::ffi::{CStr, c_void};
+use std::ffi::c_void;
 use std::ptr::null_mut;
 
 use super::backend::to_pointer;
@@ -9,7 +8,7 @@ use super::blocks::WEIR_DEFAULT_TIMEOUT;
 use crate::allocator::{Failure, Outcome};
 use crate::error::{Error, Result};
 use crate::ffi::status::weir_status;
-use crate::ffi::support::{guard, output};
+use crate::ffi::support::{guard, inline_error, output};
 use crate::sync::Timeout;
 
 #[inline(always)]
@@ -47,16 +46,10 @@ pub fn pointer(outcome: Outcome) -> Result<*mut c_void> {
 #[cold]
 #[inline(never)]
 pub fn error(failure: &Failure) -> Error {
-    thread_local!(static TEXT: UnsafeCell<[u8; 768]> = const { UnsafeCell::new([0; 768]) });
-    match failure {
-        Failure::Plain(error) => error.clone(),
-        // SAFETY: the text has no destructor, so it lasts as long as this thread, which alone uses
-        // it. The last message is only a pointer to it, and may change with each call.
-        Failure::Reported(status, report) => unsafe {
-            let text = &mut *TEXT.with(UnsafeCell::get);
-            text[..report.len()].copy_from_slice(report.as_bytes());
-            text[report.len()] = 0;
-            status.because(CStr::from_ptr(text.as_ptr().cast()))
-        },
+    match *failure {
+        Failure::Plain(ref error) => error.clone(),
+        Failure::Reported(status, ref report) => {
+            inline_error(status, report).unwrap_or(status.into())
+        }
     }
 }

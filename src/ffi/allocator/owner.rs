@@ -17,20 +17,19 @@ use super::outcome::{give_block, pointer, timeout};
 use crate::allocator::{Block, Need, Owner};
 use crate::ffi::status::weir_status;
 use crate::ffi::support::{self, boolean, borrow, guard, optional_text};
-use crate::sync::Arc;
 use crate::{handle, sized_struct};
 
 /// The request or batch that memory is held for.
 pub struct weir_owner;
-handle!(weir_owner, Arc<Owner<Host>>, "owner");
+handle!(weir_owner, Owner<Host>, "owner");
 
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct weir_owner_options {
     pub struct_size: u32,
     /// Of its requests: higher is served first. It may be negative.
-    pub priority: i32,
-    /// For the list of largest holders in a failure's message.
+    pub urgency: i32,
+    /// For the state dump and failures' messages, which show its first 64 bytes.
     pub name: *const c_char,
 }
 sized_struct!(weir_owner_options, name);
@@ -60,25 +59,25 @@ pub unsafe extern "C" fn weir_owner_create(
         let make = || {
             let options = support::read(options)?;
             let name = optional_text(options.name, "name")?.unwrap_or_default();
-            Owner::new(&*borrow(allocator)?, name, options.priority).map(Arc::new)
+            Owner::new(&*borrow(allocator)?, name, options.urgency)
         };
-        support::create(owner, make, |_| ())
+        support::create(owner, make, Owner::retire)
     }
 }
 
 /// Ends its waiting and later requests with WEIR_CANCELLED. Frees and releases still work.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn weir_owner_cancel(owner: *mut weir_owner) -> weir_status {
+pub unsafe extern "C" fn weir_owner_close(owner: *mut weir_owner) -> weir_status {
     // SAFETY: the header's contract.
-    guard(|| unsafe { borrow(owner) }.map(|owner| owner.cancel()))
+    guard(|| unsafe { borrow(owner) }.map(|owner| owner.close()))
 }
 
-/// Cancels the owner and gives up the handle. It frees nothing: what the owner still holds has no
+/// Closes the owner and gives up the handle. It frees nothing: what the owner still holds has no
 /// owner from then on, and goes back through weir_allocator_free and weir_allocator_release.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn weir_owner_destroy(owner: *mut weir_owner) {
     // SAFETY: the header's contract.
-    unsafe { support::destroy(owner, |owner| owner.cancel()) }
+    unsafe { support::destroy(owner, Owner::retire) }
 }
 
 /// As weir_allocator_allocate, for this owner.
@@ -132,7 +131,7 @@ pub unsafe extern "C" fn weir_owner_release(owner: *mut weir_owner, size: usize)
 }
 
 /// Says whether the owner is idle: it will free nothing soon, so nobody should wait for it. Being
-/// idle does not make it a victim.
+/// idle does not make it a victim. Boolean: `idle`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn weir_owner_set_idle(owner: *mut weir_owner, idle: u32) -> weir_status {
     guard(|| {

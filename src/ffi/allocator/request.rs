@@ -1,4 +1,4 @@
-//! Requests with a priority or a callback
+//! Requests with an urgency or a callback
 
 use std::ffi::c_void;
 use std::ptr::null_mut;
@@ -7,8 +7,9 @@ use super::backend::Host;
 use super::lifecycle::weir_allocator;
 use super::outcome::{error, pointer, timeout};
 use super::owner::weir_owner;
-use crate::allocator::{Allocator, Need, Request};
+use crate::allocator::{Allocator, Need, Owner, Request};
 use crate::error::Result;
+use crate::ffi::library::weir_ticket;
 use crate::ffi::status::weir_status;
 use crate::ffi::support::{self, HostContext, boolean, borrow, guard, required, status_code};
 use crate::sized_struct;
@@ -19,8 +20,8 @@ use crate::sized_struct;
 pub struct weir_memory_request {
     pub struct_size: u32,
     /// Higher is served first. Default: the owner's, or 0.
-    pub priority: i32,
-    /// 1 for a reservation, which has no block and no alignment.
+    pub urgency: i32,
+    /// Boolean: a reservation, which has no block and no alignment.
     pub reserve_only: u32,
     pub size: usize,
     pub alignment: usize,
@@ -67,7 +68,7 @@ pub unsafe extern "C" fn weir_allocator_request_async(
     timeout_ns: i64,
     done: weir_memory_fn,
     context: *mut c_void,
-    ticket: *mut u64,
+    ticket: *mut weir_ticket,
 ) -> weir_status {
     // SAFETY: the header's contract, which covers calling `done` with its context on any thread.
     guard(|| unsafe {
@@ -95,7 +96,7 @@ pub unsafe extern "C" fn weir_allocator_request_async(
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn weir_allocator_cancel(
     allocator: *mut weir_allocator,
-    ticket: u64,
+    ticket: weir_ticket,
 ) -> weir_status {
     // SAFETY: the header's contract.
     guard(|| unsafe { borrow(allocator) }?.cancel(ticket))
@@ -117,9 +118,11 @@ unsafe fn with_request(
     };
     // SAFETY: the caller's promise.
     let owner = (!given.owner.is_null()).then(|| unsafe { borrow(given.owner) }).transpose()?;
+    // A callback may destroy the handle.
+    let owner = owner.map(|owner| Owner::clone(&owner));
     let request = match &owner {
         Some(owner) => owner.request(&allocator, need)?,
         None => Request::new(need),
     };
-    body(&allocator, request.with_priority(given.priority))
+    body(&allocator, request.with_urgency(given.urgency))
 }

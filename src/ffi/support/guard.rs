@@ -1,17 +1,22 @@
 //! The one panic guard, and the message that it leaves for `weir_last_error`.
 
 use std::any::Any;
-use std::cell::Cell;
-use std::ffi::{CString, c_char};
+use std::cell::{Cell, UnsafeCell};
+use std::ffi::{CStr, CString, c_char};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use crate::error::{Error, Message, Result, Status};
 use crate::ffi::status::{WEIR_OK, weir_status};
+use crate::sync::Quiet;
+
+/// The room for a message that needs no heap, with its terminator.
+const INLINE_SIZE: usize = 768;
 
 thread_local! {
     // Kept apart from the text: without a destructor, clearing it is one store.
     static MESSAGE: Cell<*const c_char> = const { Cell::new(c"".as_ptr()) };
     static FORMATTED: Formatted = const { Formatted(Cell::new(None)) };
+    static INLINE: UnsafeCell<[u8; INLINE_SIZE]> = const { UnsafeCell::new([0; INLINE_SIZE]) };
 }
 
 struct Formatted(Cell<Option<CString>>);
@@ -45,11 +50,33 @@ pub fn guard_or<T>(fallback: T, body: impl FnOnce() -> Result<T>) -> T {
 pub fn status_code(outcome: Result<()>) -> weir_status {
     match outcome {
         Ok(()) => {
-            MESSAGE.set(c"".as_ptr());
+            if !Quiet::is_known() {
+                clear_message();
+            }
             WEIR_OK
         }
         Err(error) => fail(error),
     }
+}
+
+#[cold]
+#[inline(never)]
+fn clear_message() {
+    MESSAGE.set(c"".as_ptr());
+    Quiet::mark();
+}
+
+/// An error whose text takes nothing from the heap, which may be what has run out; `None` if it is
+/// too long. The error must become this thread's last before the thread calls this again.
+pub fn inline_error(status: Status, text: &str) -> Option<Error> {
+    // SAFETY: the buffer has no destructor, so it lasts as long as this thread, which alone uses it.
+    // The text fits, and may be the buffer's own.
+    (text.len() < INLINE_SIZE).then(|| unsafe {
+        let buffer = INLINE.with(UnsafeCell::get).cast::<u8>();
+        buffer.copy_from(text.as_ptr(), text.len());
+        buffer.add(text.len()).write(0);
+        status.because(CStr::from_ptr(buffer.cast()))
+    })
 }
 
 pub fn last_error() -> *const c_char {
@@ -58,6 +85,7 @@ pub fn last_error() -> *const c_char {
 
 #[inline(never)]
 fn fail(error: Error) -> weir_status {
+    Quiet::unmark();
     MESSAGE.set(match error.message {
         Message::Fixed(text) => text.as_ptr(),
         Message::Formatted(text) => {
@@ -92,7 +120,7 @@ mod tests {
 
     fn message() -> String {
         // SAFETY: the message is a C string that lasts until this thread's next guarded call.
-        unsafe { std::ffi::CStr::from_ptr(last_error()) }.to_string_lossy().into_owned()
+        unsafe { CStr::from_ptr(last_error()) }.to_string_lossy().into_owned()
     }
 
     #[test]

@@ -1,0 +1,148 @@
+//! All that ties Weir to Linux and ELF. A port to another system replaces this file.
+
+#[cfg(not(loom))]
+pub use futex::{futex_wait, futex_wake};
+
+/// Nanoseconds on the monotonic clock.
+#[inline]
+pub fn precise_time() -> u64 {
+    read_clock(libc::CLOCK_MONOTONIC)
+}
+
+/// The same clock, as of the kernel's last tick.
+#[inline]
+pub fn coarse_time() -> u64 {
+    read_clock(libc::CLOCK_MONOTONIC_COARSE)
+}
+
+#[inline]
+fn read_clock(clock: libc::clockid_t) -> u64 {
+    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: the pointer is to a live timespec.
+    unsafe { libc::clock_gettime(clock, &mut time) };
+    time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
+}
+
+/// How many cores the process may use. The main thread is asked, since a worker may be pinned.
+pub fn core_count() -> usize {
+    // SAFETY: all zeroes is a valid cpu_set_t, and the size passed is its own.
+    unsafe {
+        let mut allowed = std::mem::zeroed();
+        match libc::sched_getaffinity(libc::getpid(), size_of::<libc::cpu_set_t>(), &mut allowed) {
+            0 => libc::CPU_COUNT(&allowed) as usize,
+            _ => usize::MAX,
+        }
+    }
+}
+
+/// An aligned address that no other live thread has. In a shared library, `pthread_self` and
+/// thread-local storage each cost a call.
+#[inline(always)]
+pub fn thread_pointer() -> usize {
+    let pointer;
+    // SAFETY: the platform's ABI keeps the thread pointer there; pthread_self has no preconditions.
+    unsafe {
+        #[cfg(target_arch = "x86_64")]
+        std::arch::asm!("mov {}, fs:0", out(reg) pointer, options(pure, nomem, nostack, preserves_flags));
+        #[cfg(not(target_arch = "x86_64"))]
+        {
+            pointer = libc::pthread_self() as usize;
+        }
+    }
+    pointer
+}
+
+/// A new thread inherits its creator's mask. Faults stay unblocked for the host's crash handler.
+pub fn with_signals_blocked<R>(action: impl FnOnce() -> R) -> R {
+    // SAFETY: all zeroes is a valid sigset_t, and each pointer is to a live one or may be null.
+    unsafe {
+        let (mut blocked, mut before) = std::mem::zeroed();
+        libc::sigfillset(&mut blocked);
+        for fault in [libc::SIGSEGV, libc::SIGBUS, libc::SIGFPE, libc::SIGILL, libc::SIGTRAP] {
+            libc::sigdelset(&mut blocked, fault);
+        }
+        libc::pthread_sigmask(libc::SIG_BLOCK, &blocked, &mut before);
+        let result = action();
+        libc::pthread_sigmask(libc::SIG_SETMASK, &before, std::ptr::null_mut());
+        result
+    }
+}
+
+/// False if the process may not use `fence_all_threads`. It can take milliseconds.
+pub fn enable_fence_all_threads() -> bool {
+    membarrier(libc::MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED)
+}
+
+/// False if the system refused.
+pub fn fence_all_threads() -> bool {
+    membarrier(libc::MEMBARRIER_CMD_PRIVATE_EXPEDITED)
+}
+
+fn membarrier(command: libc::c_int) -> bool {
+    // SAFETY: the call takes no pointer.
+    unsafe { libc::syscall(libc::SYS_membarrier, command, 0, 0) == 0 }
+}
+
+#[cfg(not(loom))]
+mod futex {
+    use std::ptr::{from_ref, null};
+    use std::sync::atomic::AtomicU32;
+
+    /// Sleeps if the word is still `seen`, until `deadline` on the monotonic clock at the latest.
+    pub fn futex_wait(word: &AtomicU32, seen: u32, deadline: Option<u64>) {
+        let time = deadline.map(|nanos| libc::timespec {
+            tv_sec: (nanos / 1_000_000_000).try_into().unwrap_or(libc::time_t::MAX),
+            tv_nsec: (nanos % 1_000_000_000) as _,
+        });
+        // The bitset form takes an absolute time, so a signal does not stretch the wait.
+        call(word, libc::FUTEX_WAIT_BITSET, seen, time.as_ref());
+    }
+
+    pub fn futex_wake(word: &AtomicU32, sleepers: u32) {
+        call(word, libc::FUTEX_WAKE, sleepers.min(i32::MAX as u32), None);
+    }
+
+    fn call(word: &AtomicU32, operation: i32, value: u32, time: Option<&libc::timespec>) {
+        // SAFETY: the word and the time outlive the call, and the kernel only reads them.
+        unsafe {
+            libc::syscall(
+                libc::SYS_futex,
+                word.as_ptr(),
+                operation | libc::FUTEX_PRIVATE_FLAG,
+                value,
+                time.map_or(null(), from_ref),
+                null::<u32>(),
+                libc::FUTEX_BITSET_MATCH_ANY,
+            );
+        }
+    }
+}
+
+type TsanHook = Option<unsafe extern "C" fn(*const ())>;
+
+/// ThreadSanitizer's functions, if the host has them.
+#[repr(C)]
+pub struct TsanHooks {
+    pub acquire: TsanHook,
+    pub release: TsanHook,
+}
+
+// Stable Rust cannot declare a weak symbol, but the assembler can.
+std::arch::global_asm!(
+    ".weak __tsan_acquire",
+    ".weak __tsan_release",
+    ".pushsection .data.rel.ro.weir_tsan_hooks, \"aw\"",
+    ".balign 8",
+    ".globl __weir_tsan_hooks",
+    ".hidden __weir_tsan_hooks",
+    "__weir_tsan_hooks:",
+    ".dc.a __tsan_acquire",
+    ".dc.a __tsan_release",
+    ".popsection",
+);
+
+unsafe extern "C" {
+    // Written once by the loader, before any code runs.
+    #[link_name = "__weir_tsan_hooks"]
+    pub safe static TSAN_HOOKS: TsanHooks;
+}
