@@ -52,7 +52,7 @@ void run_on_std(Rounds& rounds) {
 
 bench::Sampler round_time(Runner run, unsigned members) {
     return [=](const bench::Effort& effort) {
-        Rounds rounds({members}, effort.pick(80ms, 200ms));
+        Rounds rounds({members}, effort.pick(40ms, 80ms));
         run(rounds);
         return rounds.wall_ns_per_round();
     };
@@ -60,7 +60,7 @@ bench::Sampler round_time(Runner run, unsigned members) {
 
 bench::Sampler laggard_cpu(Runner run) {
     return [=](const bench::Effort& effort) {
-        Rounds rounds({4, 1ms}, effort.pick(200ms, 500ms));
+        Rounds rounds({4, 1ms}, effort.pick(100ms, 200ms));
         run(rounds);
         return rounds.cpu_ns_per_round();
     };
@@ -118,27 +118,36 @@ bench::Sampler time_per_member(unsigned members) {
 }
 
 bench::Case timed(std::string name, double target, bench::Sampler weir,
-                  std::vector<bench::Peer> peers) {
-    return {std::move(name), "ns", bench::Better::lower, target, std::move(weir), std::move(peers)};
+                  std::vector<bench::Peer> peers, bench::Repetitions turns, std::string note = {}) {
+    return {std::move(name),  "ns",  bench::Better::lower, target, std::move(weir),
+            std::move(peers), turns, std::move(note)};
 }
 
-bench::Case threads(unsigned members, double target) {
+bench::Case threads(unsigned members, double target, std::string note = {}) {
     return timed("threads_" + std::to_string(members), target, round_time(run_on_weir, members),
                  {{"pthread", round_time(run_on_pthread, members)},
                   {"std::barrier", round_time(run_on_std, members)},
                   {"GNU OpenMP", round_time(run_on_gnu_openmp, members)},
-                  {"LLVM OpenMP", round_time(run_on_llvm_openmp, members)}});
+                  {"LLVM OpenMP", round_time(run_on_llvm_openmp, members)}},
+                 {15, 31}, std::move(note));
 }
 
 }  // namespace
 
 int main(int argc, char** argv) {
-    return bench::run_suite("barrier", argc, argv,
-                            {threads(2, 1.2), threads(4, 1.2), threads(16, 1.1), threads(64, 1.1),
-                             timed("members_10000", 0.5, time_per_member(10'000),
-                                   {{"Weir with 100", time_per_member(100)}}),
-                             timed("laggard_cpu", 0.8, laggard_cpu(run_on_weir),
-                                   {{"pthread", laggard_cpu(run_on_pthread)}}),
-                             timed("busy_machine", 0.5, busy_machine(run_on_weir),
-                                   {{"pthread", busy_machine(run_on_pthread)}})});
+    return bench::run_suite(
+        "barrier", argc, argv,
+        {threads(2, 1.2,
+                 "The time for a round of threads that do nothing else. None is pinned, and the "
+                 "peers have their default settings."),
+         threads(4, 1.2), threads(16, 1.1), threads(64, 1.1),
+         timed("members_10000", 0.5, time_per_member(10'000),
+               {{"Weir with 100", time_per_member(100)}}, {7, 15},
+               "The time for each member, through the callback form on two threads."),
+         timed("laggard_cpu", 0.8, laggard_cpu(run_on_weir),
+               {{"pthread", laggard_cpu(run_on_pthread)}}, {21, 41},
+               "The CPU for a round of 4 threads, one of which sleeps for 1 ms before it arrives."),
+         timed("busy_machine", 0.5, busy_machine(run_on_weir),
+               {{"pthread", busy_machine(run_on_pthread)}}, {5, 15},
+               "A round of 4 threads, beside a busy loop on every core.")});
 }

@@ -16,7 +16,7 @@ namespace {
 constexpr int client_count = 4;
 
 int rounds_for(const bench::Effort& effort) {
-    return effort.pick(500, 2000);
+    return effort.pick(200, 400);
 }
 
 /// Each client has a thread that calls `step(client, round)`. Gives the microseconds for a round.
@@ -139,6 +139,7 @@ bench::Case grpc_round() {
             .target = 0.8,
             .weir = bench::fixture<Rounds>(),
             .peers = {{"4 empty gRPC calls", bench::fixture<EmptyCalls>()}},
+            .repetitions = {21, 41},
             .note =
                 "Each client is a thread with its own TCP connection on loopback. The empty "
                 "calls do not wait for each other."};

@@ -336,7 +336,7 @@ TEST(a_server_can_be_destroyed_amid_calls_timeouts_and_evictions) {
         CHECK_OK(turn % 2 == 0 ? server->coordinator().open("work")
                                : server->coordinator().close_phase());
         if (*alive > 8 * evictions) server->evict(++evictions % 6);
-        CHECK(server->coordinator().reset());  // Lets in those who have joined again.
+        CHECK(server->coordinator().next_round());  // Lets in those who have joined again.
         test_sleep_ms(1);
     }
     server.reset();
