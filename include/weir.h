@@ -276,8 +276,10 @@ typedef struct weir_pool_limit {
 
 typedef struct weir_scheduler_options {
     uint32_t struct_size;
-    /// Boolean: pools and instance priorities do not apply, and models share no lock.
+    /// Boolean: pools and instance priorities do not apply.
     uint32_t ignore_resources_and_priority;
+    /// For metrics, traces and dumps. The default is "scheduler".
+    const char *name;
     /// Boolean: instances share the time that they hold a batch, and not the number of batches.
     uint32_t share_time;
     /// Start each with WEIR_INIT.
@@ -297,6 +299,8 @@ typedef struct weir_pool_stats {
     uint64_t limit;
     /// Held by batches, or granted to instances that are about to start one.
     uint64_t used;
+    /// That have held some of it.
+    uint64_t batches;
 } weir_pool_stats;
 
 /// Creates a scheduler, which the caller owns.
@@ -403,6 +407,7 @@ typedef struct weir_model_options {
     uint32_t struct_size;
     /// The most rows in a batch. By default payloads of any size run alone.
     uint32_t max_batch_size;
+    /// For metrics, traces and dumps. The default is "model".
     const char *name;
     /// How long a payload may wait for its batch to fill. By default a batch is what is there.
     int64_t max_delay_ns;
@@ -469,6 +474,25 @@ typedef struct weir_model_stats {
     uint64_t running;
     uint64_t completed;
     uint64_t dropped;
+    /// Of those dropped.
+    uint64_t expired;
+    uint64_t cancelled;
+    /// Not accepted.
+    uint64_t refused;
+    uint64_t handed_back;
+    /// Of each batch.
+    weir_histogram batch_rows;
+    /// From the start of a batch to its release. Past some thousands a second, this and the waits
+    /// are sampled: one is timed and counted for 61.
+    weir_histogram run_ns;
+    /// From an enqueue to the start of the payload's first batch. The next three add up to it.
+    weir_histogram wait_ns;
+    /// While its batch was not ready.
+    weir_histogram wait_to_fill_ns;
+    /// While no instance, or no worker, was free.
+    weir_histogram wait_for_instance_ns;
+    /// While a free instance waited for pools.
+    weir_histogram wait_for_pool_ns;
 } weir_model_stats;
 
 /// Creates a model, which the caller owns. It accepts payloads before it has an instance.
@@ -509,8 +533,7 @@ weir_status weir_model_set_batch_size(weir_model *model,
 /// Changes this option under load. A waiting payload that costs more still runs, alone.
 weir_status weir_model_set_max_batch_cost(weir_model *model, uint64_t max_batch_cost);
 
-/// Changes this option under load, also for the payloads that are waiting. If the model had no
-/// delay or timeout when they came, their age is unknown, and they do not wait.
+/// Changes this option under load, also for the payloads that are waiting.
 weir_status weir_model_set_max_delay(weir_model *model, int64_t max_delay_ns);
 
 /// Changes the limits of a level, or of the model if `level` is 0. What is waiting stays.
@@ -562,7 +585,7 @@ typedef struct weir_instance_options {
     uint32_t struct_size;
     /// Where instances compete, priority 2 gets half the turns of priority 1. The default is 1.
     uint32_t priority;
-    /// For metrics, traces and dumps, which show it after its model's name and a slash. The default
+    /// For traces and dumps, which show it after its model's name and a slash. The default
     /// is its number within the model, from 0.
     const char *name;
     /// Whose pools it needs. Not negative.

@@ -296,3 +296,29 @@ TEST(pools_can_be_ignored) {
     weir_batch_release(take(both[1]->instance));
     weir_batch_release(held);
 }
+
+TEST(instance_that_links_two_pools_under_load_keeps_their_holders_and_waiters) {
+    const weir_need needs[] = {need("a", 1), need("b", 1)};
+    weir_batch* held[2];
+    waiter blocked[2];
+    for (size_t i = 0; i < 2; i++) {
+        const weir_instance_options options = needing(&needs[i], 1);
+        deployment* holder = deploy(batching(0, 0), &options);
+        deployment* rival = deploy(batching(0, 0), &options);
+        fill(holder->model, 1);
+        fill(rival->model, 1);
+        held[i] = take(holder->instance);
+        start_waiting(&blocked[i], rival->model, rival->instance);
+    }
+    const weir_instance_options options = needing(needs, 2);
+    deployment* both = deploy(batching(0, 0), &options);
+    fill(both->model, 1);
+    for (size_t i = 0; i < 2; i++) {
+        CHECK(has_nothing(both->instance));
+        CHECK(pool_stats(needs[i].pool, 0).used == 1 && pool_stats(needs[i].pool, 0).waiters == 1);
+        weir_batch_release(held[i]);
+        CHECK_OK(finish_waiting(&blocked[i]));
+        weir_batch_release(blocked[i].batch);
+    }
+    CHECK_STR_EQ(run_next(both->instance), "0");
+}

@@ -186,3 +186,20 @@ TEST(abort_of_a_huge_unfilled_batch_ends) {
     CHECK_OK(weir_model_close(it->model, WEIR_ABORT, WEIR_FOREVER));
     CHECK_EQ(logged(it), 500000);
 }
+
+TEST(long_queue_of_plain_payloads_keeps_its_order_and_tickets) {
+    enum { COUNT = 3000 };
+    static weir_ticket tickets[COUNT];
+    deployment* it = deploy(batching(0, 0), NULL);
+    for (int data = 0; data < COUNT; data++) {
+        tickets[data] = submit(it->model, payload_of(data));
+    }
+    for (int data = 0; data < COUNT; data += 2) {
+        CHECK_OK(weir_model_cancel(it->model, tickets[data + 1]));
+        weir_batch* batch = take(it->instance);
+        CHECK_EQ(data_at(batch, 0), data);
+        weir_batch_release(batch);
+        CHECK_STATUS(weir_model_cancel(it->model, tickets[data]), WEIR_NOT_FOUND);
+    }
+    CHECK(has_nothing(it->instance));
+}

@@ -1,6 +1,7 @@
 //! A batch: payloads leased to an instance, with the pools that it needs.
 
-use super::instance::{Instance, Port};
+use super::Selector;
+use super::instance::{Door, Instance};
 use super::options::{Payload, Ticket};
 use super::policy::Taken;
 use crate::error::{Result, Status};
@@ -11,6 +12,7 @@ use crate::sync::Timeout;
 pub struct Batch(Box<Lease>);
 
 #[derive(Default)]
+#[repr(align(64))]
 pub(super) struct Lease {
     pub taken: Taken,
     /// While leased. It keeps the instance and the model alive.
@@ -18,19 +20,19 @@ pub(super) struct Lease {
 }
 
 impl Batch {
-    #[inline]
+    #[inline(always)]
     pub(super) fn new(instance: Instance, mut lease: Box<Lease>) -> Self {
         lease.instance = Some(instance);
         Self(lease)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn contents(&self) -> &Taken {
         &self.0.taken
     }
 
     /// Fails for a handle that the host has released, until its storage is leased again.
-    #[inline]
+    #[inline(always)]
     pub fn instance(&self) -> Result<&Instance> {
         self.0.instance.as_ref().ok_or(RELEASED)
     }
@@ -45,15 +47,20 @@ impl Batch {
 
     /// A payload with its defaults filled in, its ticket, and whether it is pinned.
     pub fn payload(&self, index: usize) -> Result<(Payload, Ticket, bool)> {
-        self.instance()?.0.model.0.state.lock().policy.inspect(&self.0.taken, index)
+        self.instance()?.0.model.begin().state.policy.inspect(&self.0.taken, index)
     }
 
     /// Returns payloads to the head of their queue. `costs` is empty, or as long as `indices`.
     pub fn hand_back(&mut self, indices: &[usize], costs: &[u64]) -> Result<()> {
-        let model = self.instance()?.0.model.clone();
-        let mut it = model.begin();
-        it.read_clock();
-        let outcome = it.state.policy.hand_back(&mut self.0.taken, (indices, costs), &mut it.pools);
+        let (instance, taken) = (self.instance()?.clone(), &mut self.0.taken);
+        let (mut it, id) = (instance.0.model.begin(), instance.0.id);
+        let outcome = it.run(|state, _| {
+            state.keep_time(false);
+            state.policy.hand_back(id, taken, (indices, costs))
+        });
+        if outcome.as_ref().is_err_and(|error| error.status == Status::InternalError) {
+            let _ = it.run(|state, _| Ok(state.policy.prune(id, taken)));
+        }
         it.commit();
         outcome
     }
@@ -61,23 +68,29 @@ impl Batch {
     #[inline(always)]
     pub fn release(mut self) {
         let Some(instance) = self.0.instance.take() else { return };
-        let mut it = instance.0.model.begin();
-        if it.state.policy.shares_time {
-            it.read_clock();
-        }
-        instance.end_batch(&mut it, self.0);
+        let mut it = instance.begin();
+        // Even a failure ends the batch.
+        let _ = it.run(
+            #[inline(always)]
+            |state, pools| Ok(instance.end_batch(state, pools, self.0, false)),
+        );
         it.commit();
     }
 
     /// Releases this batch, and dequeues from where it came: its instance, or that one's selector.
     #[inline(always)]
     pub fn release_and_dequeue(mut self, timeout: Timeout) -> Result<Self> {
-        if let Port::Selector(membership) = &*self.instance()?.0.port {
+        if let Door::Selector(membership) = &self.instance()?.0.port.door {
             let selector = membership.selector.clone();
-            self.release();
-            return selector.dequeue(timeout);
+            return self.release_and_select(&selector, timeout);
         }
         self.0.instance.take().ok_or(RELEASED)?.dequeue_after(Some(self.0), timeout)
+    }
+
+    #[inline(never)]
+    fn release_and_select(self, selector: &Selector, timeout: Timeout) -> Result<Self> {
+        self.release();
+        selector.dequeue(timeout)
     }
 }
 

@@ -2,45 +2,16 @@
 
 use loom::thread;
 
+use super::fixture::{enqueue, instance, model};
 use super::options::*;
-use super::{Callbacks, Instance, Model, Scheduler, Selector};
-use crate::error::Status;
-use crate::sync::{Arc, Mutex, Timeout};
-
-/// The data of what was dropped or completed, in the order of the callbacks.
-#[derive(Clone, Default)]
-struct Log(Arc<Mutex<Vec<usize>>>);
-
-impl Callbacks for Log {
-    fn dropped(&self, data: usize, _: Status) {
-        self.0.lock().push(data);
-    }
-
-    fn completed(&self, data: usize) {
-        self.0.lock().push(data);
-    }
-}
+use super::{Instance, Scheduler, Selector};
+use crate::sync::Timeout;
 
 fn check(test: fn(&Scheduler)) {
     let mut builder = loom::model::Builder::new();
     builder.preemption_bound = Some(2);
     builder.max_branches = 10_000;
     builder.check(move || test(&Scheduler::new(SchedulerOptions::default()).unwrap()));
-}
-
-fn model(scheduler: &Scheduler, options: ModelOptions) -> (Model, Log) {
-    let log = Log::default();
-    (Model::new(scheduler, options, Box::new(log.clone())).unwrap(), log)
-}
-
-fn instance(model: &Model, needs_pool: bool, selector: Option<&Selector>) -> Instance {
-    let pool = PoolName { name: "gpu".into(), place: Place::Global };
-    let needs = Vec::from_iter(needs_pool.then_some(Need { pool, count: 1, count_per_cost: 0 }));
-    Instance::new(model, InstanceOptions { needs, ..Default::default() }, selector, 0).unwrap()
-}
-
-fn enqueue(model: &Model, data: usize) -> Ticket {
-    model.enqueue(Payload { data, ..Payload::default() }, None, Timeout::FOREVER).unwrap()
 }
 
 /// A thread that runs one batch, and says whether it got one.
@@ -53,7 +24,7 @@ fn worker(instance: &Instance) -> thread::JoinHandle<bool> {
 fn release_wakes_the_rival_for_a_pool() {
     check(|scheduler| {
         let models = [(); 2].map(|()| model(scheduler, ModelOptions::default()).0);
-        let instances = models.each_ref().map(|model| instance(model, true, None));
+        let instances = models.each_ref().map(|model| instance(model, &["gpu"], None));
         enqueue(&models[0], 0);
         let workers = instances.each_ref().map(worker);
         enqueue(&models[1], 1);
@@ -65,7 +36,7 @@ fn release_wakes_the_rival_for_a_pool() {
 fn payload_runs_or_is_dropped_when_close_races_a_worker() {
     check(|scheduler| {
         let (model, log) = model(scheduler, ModelOptions::default());
-        let worker = worker(&instance(&model, false, None));
+        let worker = worker(&instance(&model, &[], None));
         enqueue(&model, 7);
         model.close(CloseMode::Abort, Timeout::FOREVER).unwrap();
         let was_dropped = *log.0.lock() == [7];
@@ -79,7 +50,7 @@ fn blocked_enqueue_sees_the_room_that_a_worker_makes() {
         let limit = QueueLimit { size: 1, cost: UNLIMITED };
         let (model, _) = model(scheduler, ModelOptions { limit, ..ModelOptions::default() });
         enqueue(&model, 0);
-        let worker = worker(&instance(&model, false, None));
+        let worker = worker(&instance(&model, &[], None));
         enqueue(&model, 1);
         assert!(worker.join().unwrap());
     });
@@ -90,7 +61,7 @@ fn completions_stay_in_order_and_close_waits_for_them() {
     check(|scheduler| {
         let options = ModelOptions { ordered_completion: true, ..ModelOptions::default() };
         let (model, log) = model(scheduler, options);
-        let instances = [0, 1].map(|data| (enqueue(&model, data), instance(&model, false, None)).1);
+        let instances = [0, 1].map(|data| (enqueue(&model, data), instance(&model, &[], None)).1);
         let batches = instances.each_ref().map(|it| it.dequeue(Timeout::NO_WAIT).unwrap());
         let releasers = batches.map(|batch| thread::spawn(move || batch.release()));
         model.close(CloseMode::Drain, Timeout::FOREVER).unwrap();
@@ -104,12 +75,43 @@ fn worker_that_gives_up_on_a_selector_strands_no_other() {
     check(|scheduler| {
         let (model, _) = model(scheduler, ModelOptions::default());
         let selector = Selector::new(scheduler, None).unwrap();
-        let _member = instance(&model, true, Some(&selector));
+        let _member = instance(&model, &["gpu"], Some(&selector));
         let patient = selector.clone();
         let patient =
             thread::spawn(move || patient.dequeue(Timeout::FOREVER).map(|it| it.release()));
         assert!(selector.dequeue(Timeout::NO_WAIT).is_err());
         enqueue(&model, 0);
         patient.join().unwrap().unwrap();
+    });
+}
+
+#[test]
+fn enqueue_that_finds_the_arbiter_busy_still_reaches_its_worker() {
+    check(|scheduler| {
+        let models = [(); 2].map(|()| model(scheduler, ModelOptions::default()).0);
+        let instances = models.each_ref().map(|model| instance(model, &["gpu"], None));
+        enqueue(&models[0], 0);
+        let batch = instances[0].dequeue(Timeout::NO_WAIT).unwrap();
+        let (worker, releaser) = (worker(&instances[1]), thread::spawn(move || batch.release()));
+        enqueue(&models[1], 1);
+        assert!(worker.join().unwrap());
+        releaser.join().unwrap();
+    });
+}
+
+#[test]
+fn waiter_keeps_its_claim_while_groups_merge() {
+    check(|scheduler| {
+        let models = [(); 4].map(|()| model(scheduler, ModelOptions::default()).0);
+        let _first = instance(&models[0], &["a"], None);
+        let [holder, waiter] = [1, 2].map(|index| {
+            enqueue(&models[index], 0);
+            instance(&models[index], &["b"], None)
+        });
+        let batch = holder.dequeue(Timeout::NO_WAIT).unwrap();
+        let worker = worker(&waiter);
+        let _link = instance(&models[3], &["a", "b"], None);
+        batch.release();
+        assert!(worker.join().unwrap());
     });
 }

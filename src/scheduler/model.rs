@@ -1,14 +1,23 @@
 //! A model: a queue of payloads, as the host's threads see it.
 
+use std::sync::OnceLock;
+
 use super::Instance;
 use super::batch::Lease;
-use super::instance::Port;
+use super::group::Group;
+use super::instance::{Door, Port};
 use super::options::{BatchOptions, CloseMode, ModelOptions, Payload, QueueLimit, Ticket};
+use super::pace::Pace;
 use super::policy::{Dispatcher, InstanceId, ModelStats, Room};
 use super::registry::{self, Scheduler};
 use super::transaction::Transaction;
-use crate::error::{Result, Status};
-use crate::sync::{Alarm, Arc, Bell, Instant, Mutex, ThreadId, Timeout, Weak, timer};
+use crate::error::{Error, Result, Status};
+use crate::observe::Listing;
+use crate::observe::log::{self, Level};
+use crate::observe::trace::{self, Track};
+use crate::sync::atomic::AtomicBool;
+use crate::sync::atomic::Ordering::Relaxed;
+use crate::sync::{Alarm, Arc, Bell, Instant, Mutex, OwnLine, ThreadId, Timeout, Weak, timer};
 
 /// How a model tells its host the outcomes that no batch does.
 pub trait Callbacks: Send + Sync {
@@ -20,17 +29,20 @@ pub trait Callbacks: Send + Sync {
 #[derive(Clone)]
 pub struct Model(pub(super) Arc<Shared>);
 
-// Aligned so that two models never write to one cache line.
-#[repr(align(64))]
 pub(super) struct Shared {
-    pub state: Mutex<State>,
+    pub state: OwnLine<Mutex<State>>,
+    /// Copies `Pace::is_timed`, to be read before the lock. Relaxed: the lock has the last word.
+    pub is_timed: AtomicBool,
+    /// Set when the first instance with needs is made.
+    pub group: OnceLock<Arc<Group>>,
     pub scheduler: Arc<registry::Shared>,
     pub callbacks: Box<dyn Callbacks>,
     pub alarm: Alarm,
     /// Rings for the callers that are blocked in enqueue or close.
     pub progress: Bell,
     pub completes_in_order: bool,
-    name: String,
+    pub listing: Listing,
+    pub queue_track: Track,
     key: usize,
 }
 
@@ -38,8 +50,9 @@ pub(super) type Policy = Dispatcher<Arc<Port>>;
 
 pub(super) struct State {
     pub policy: Policy,
-    /// Whether anything has ever depended on the time. Until then the clock is not read.
-    pub is_timed: bool,
+    pub pace: Pace,
+    /// How many of its group's mergers its claims have been through.
+    pub mergers_seen: usize,
     pub blocked_callers: u32,
     // Boxed, because a box is the host's handle.
     #[allow(clippy::vec_box)]
@@ -50,15 +63,6 @@ pub(super) struct State {
     pub spare_completions: Vec<usize>,
 }
 
-impl State {
-    #[cold]
-    fn start_timing(&mut self) -> Result<()> {
-        timer::start()?;
-        self.is_timed = true;
-        Ok(())
-    }
-}
-
 impl Model {
     pub fn new(
         scheduler: &Scheduler,
@@ -67,9 +71,10 @@ impl Model {
     ) -> Result<Self> {
         options.check()?;
         let shares_time = scheduler.0.options.share_time;
-        let mut state = State {
-            policy: Dispatcher::new(&options, shares_time, first_serial()),
-            is_timed: false,
+        let state = State {
+            policy: Dispatcher::new(&options, shares_time, first_serial())?,
+            pace: Pace::default(),
+            mergers_seen: 0,
             blocked_callers: 0,
             spare_leases: Vec::new(),
             reporters: Vec::new(),
@@ -77,31 +82,40 @@ impl Model {
             spare_completions: Vec::new(),
         };
         let has_timeouts = options.levels.iter().any(|level| level.timeout != Timeout::FOREVER);
-        if shares_time || has_timeouts || options.batch.max_delay.waits() {
-            state.start_timing()?;
-        } else if options.ordered_completion {
+        let is_timed = shares_time || has_timeouts || options.batch.max_delay.waits();
+        if is_timed || options.ordered_completion {
             timer::start()?;
         }
+        let listing = Listing::new("model", options.name.as_deref());
         let mut children = scheduler.0.children.lock();
         children.check_open()?;
         let entry = children.models.vacant_entry();
         let shared = Arc::new_cyclic(|weak: Weak<Shared>| Shared {
-            state: Mutex::new(state),
+            state: OwnLine(Mutex::new(state)),
+            is_timed: AtomicBool::new(false),
+            group: OnceLock::new(),
             scheduler: scheduler.0.clone(),
             callbacks,
             alarm: Alarm::new(move || weak.upgrade().map(Self).iter().for_each(Self::tick)),
             progress: Bell::default(),
             completes_in_order: options.ordered_completion,
-            name: options.name,
+            listing,
+            queue_track: Track::default(),
             key: entry.key(),
         });
         entry.insert(Arc::downgrade(&shared));
+        drop(children);
+        if is_timed {
+            shared.state.0.lock().start_timing(&shared)?;
+        }
+        shared.listing.publish(&shared);
         Ok(Self(shared))
     }
 
     fn tick(&self) {
         let mut it = self.begin();
-        it.read_clock();
+        it.state.pace.is_hurried = false;
+        let _ = it.run(|state, _| Ok(state.read_clock()));
         it.commit();
     }
 
@@ -114,53 +128,70 @@ impl Model {
         wait: Timeout,
     ) -> Result<Ticket> {
         let pin_id = self.own(pin)?;
+        // Out here it keeps nobody waiting, and overlaps with the caller's last cache misses.
+        let now = if self.0.is_timed.load(Relaxed) { Some(Instant::now()) } else { None };
         let mut it = self.begin();
-        match Self::try_enqueue(&mut it, &payload, pin_id) {
+        match self.try_enqueue(&mut it, payload, pin_id, now) {
             Ok(ticket) => {
-                it.commit();
+                it.commit_without_waiting();
                 Ok(ticket)
             }
-            Err(error) if error.status == Status::Full && wait.waits() => {
-                let (model, _pin) = (self.clone(), pin.cloned());
-                it.commit();
-                model.enqueue_when_room(payload, pin_id, wait.deadline())
-            }
-            Err(error) => {
-                it.commit();
-                Err(error)
-            }
+            Err(error) => self.wait_or_refuse(it, error, payload, pin, wait),
         }
     }
 
     #[inline(always)]
     fn try_enqueue(
+        &self,
         it: &mut Transaction<'_>,
-        payload: &Payload,
+        payload: Payload,
         pin: Option<InstanceId>,
+        now: Option<Instant>,
     ) -> Result<Ticket> {
-        if payload.timeout.waits() && !it.state.is_timed {
-            it.state.start_timing()?;
+        let ticket = it.run(
+            #[inline(always)]
+            |state, _| {
+                if payload.timeout.waits() && now.is_none() {
+                    state.start_timing(&self.0)?;
+                }
+                let stands_for = state.time_arrival(&self.0, now);
+                state.policy.enqueue(payload, pin, stands_for)
+            },
+        )?;
+        if trace::is_on() {
+            self.0.trace_enqueue(&it.state, ticket);
         }
-        it.read_clock();
-        it.state.policy.enqueue(payload, pin, &mut it.pools)
+        Ok(ticket)
     }
 
     #[cold]
-    fn enqueue_when_room(
+    fn wait_or_refuse(
         &self,
+        mut it: Transaction<'_>,
+        error: Error,
         payload: Payload,
-        pin: Option<InstanceId>,
-        deadline: Instant,
+        pin: Option<&Instance>,
+        wait: Timeout,
     ) -> Result<Ticket> {
-        let is_full = |it: &Result<_>| it.as_ref().is_err_and(|error| error.status == Status::Full);
-        let attempt = |it: &mut Transaction<'_>| {
-            Some(Self::try_enqueue(it, &payload, pin)).filter(|it| !is_full(it))
-        };
-        let timed_out = Status::Full.because(c"the queue stayed full until the timeout");
-        self.block_until(deadline, attempt).unwrap_or(Err(timed_out))
+        if error.status != Status::Full || !wait.waits() {
+            it.state.policy.ledger().note_refusal(error.status);
+            it.commit_without_waiting();
+            return Err(error);
+        }
+        let (model, pin) = (self.clone(), pin.cloned());
+        it.commit_without_waiting();
+        let mut outcome = Err(error);
+        let is_decided = model.block_until(wait.deadline(), &mut |it| {
+            outcome = model.try_enqueue(it, payload, pin.as_ref().map(|it| it.0.id), None);
+            !outcome.as_ref().is_err_and(|error| error.status == Status::Full)
+        });
+        if !is_decided {
+            outcome = Err(Status::Full.because(c"the queue stayed full until the timeout"));
+        }
+        outcome.inspect_err(|error| model.begin().state.policy.ledger().note_refusal(error.status))
     }
 
-    #[inline]
+    #[inline(always)]
     fn own(&self, instance: Option<&Instance>) -> Result<Option<InstanceId>> {
         if instance.is_some_and(|it| !Arc::ptr_eq(&it.0.model.0, &self.0)) {
             return Err(Status::InvalidArgument.because(c"payload.instance is of another model"));
@@ -169,54 +200,66 @@ impl Model {
     }
 
     pub fn cancel(&self, ticket: Ticket) -> Result<()> {
-        self.transact(|policy, pools| policy.cancel(ticket, pools))
+        self.change(&mut |policy| policy.cancel(ticket))
     }
 
     pub fn probe(&self, payload: &Payload, pin: Option<&Instance>) -> Result<Room> {
         let has_workers =
-            |port: &Arc<Port>| matches!(&**port, Port::Selector(it) if it.selector.competes());
-        self.transact(|policy, pools| policy.probe(payload, self.own(pin)?, has_workers, pools))
-    }
-
-    pub fn name(&self) -> &str {
-        &self.0.name
+            |port: &Arc<Port>| matches!(&port.door, Door::Selector(it) if it.selector.competes());
+        let (pin, mut room) = (self.own(pin)?, Room::default());
+        self.transact(&mut |policy, pools| {
+            room = policy.probe(payload, pin, has_workers, pools)?;
+            Ok(())
+        })?;
+        Ok(room)
     }
 
     pub fn stats(&self) -> ModelStats {
-        let state = self.0.state.lock();
-        ModelStats { blocked_callers: state.blocked_callers.into(), ..state.policy.stats() }
+        self.0.stats()
     }
 
-    pub fn change_batching(&self, change: impl FnOnce(&mut BatchOptions)) -> Result<()> {
-        let mut it = self.begin();
-        let mut options = it.state.policy.batch_options().clone();
-        change(&mut options);
-        let timing = if options.max_delay.waits() { it.state.start_timing() } else { Ok(()) };
-        it.read_clock();
-        let outcome =
-            timing.and_then(|()| it.state.policy.set_batch_options(options, &mut it.pools));
+    pub fn change_batching(&self, change: &dyn Fn(&mut BatchOptions)) -> Result<()> {
+        let mut it = self.begin().with_arbiter();
+        let outcome = it.run(|state, pools| {
+            let mut options = state.policy.batch_options().clone();
+            change(&mut options);
+            if options.max_delay.waits() {
+                state.start_timing(&self.0)?;
+            }
+            state.read_clock();
+            state.policy.set_batch_options(options, pools)
+        });
         it.commit();
         outcome
     }
 
     pub fn set_queue_limit(&self, level: u32, limit: QueueLimit) -> Result<()> {
-        self.transact(|policy, _| policy.set_queue_limit(level, limit))
+        self.change(&mut |policy| policy.set_queue_limit(level, limit))
     }
 
     /// Refuses new payloads, and waits until every accepted one has ended.
     pub fn close(&self, mode: CloseMode, timeout: Timeout) -> Result<()> {
         let (this, deadline) = (self.clone(), timeout.deadline());
-        this.begin_closing(mode, Status::Removed);
+        this.begin_closing(mode, Status::Removed)?;
         this.wait_until_finished(None, deadline)
     }
 
-    /// Closes without waiting for running batches.
+    /// For the end of the handle: closes without waiting for running batches.
     pub fn abort(&self) {
-        self.begin_closing(CloseMode::Abort, Status::Removed);
+        self.0.listing.withdraw();
+        // It fails only by closing the model.
+        let _ = self.begin_closing(CloseMode::Abort, Status::Removed);
     }
 
-    pub(super) fn begin_closing(&self, mode: CloseMode, reason: Status) {
-        self.transact(|policy, pools| policy.close(mode, reason, pools));
+    pub(super) fn begin_closing(&self, mode: CloseMode, reason: Status) -> Result<()> {
+        self.change(&mut |policy| {
+            if policy.is_open() {
+                let (listing, waiting) = (&self.0.listing, policy.waiting());
+                log::write(Level::Info, listing, format_args!("closing, with {waiting} waiting"));
+            }
+            policy.close(mode, reason);
+            Ok(())
+        })
     }
 
     /// Waits for one instance, or for the model and all its callbacks. A caller that is itself in
@@ -226,37 +269,46 @@ impl Model {
         instance: Option<InstanceId>,
         deadline: Instant,
     ) -> Result<()> {
-        let finished = self.block_until(deadline, |Transaction { state, .. }| {
+        let is_finished = self.block_until(deadline, &mut |Transaction { state, .. }| {
             let reporters = &state.reporters;
             let is_reported = reporters.is_empty() || reporters.contains(&ThreadId::current());
-            let is_finished = match instance {
+            match instance {
                 Some(id) => state.policy.is_instance_finished(id),
                 None => state.policy.is_finished() && is_reported,
-            };
-            is_finished.then_some(())
+            }
         });
-        finished.ok_or(Status::Timeout.because(c"work is still waiting or running"))
+        match is_finished {
+            true => Ok(()),
+            false => Err(Status::Timeout.because(c"work is still waiting or running")),
+        }
     }
 
     /// Tries `attempt` after each step of progress, and once more at the deadline.
-    fn block_until<R>(
+    fn block_until(
         &self,
         deadline: Instant,
-        mut attempt: impl FnMut(&mut Transaction<'_>) -> Option<R>,
-    ) -> Option<R> {
+        attempt: &mut dyn FnMut(&mut Transaction<'_>) -> bool,
+    ) -> bool {
         let (mut is_counted, mut may_wait) = (false, deadline != Instant::ZERO);
         loop {
             let mut it = self.begin();
             it.state.blocked_callers -= u32::from(is_counted);
-            let (outcome, rings) = (attempt(&mut it), self.0.progress.listen());
-            is_counted = outcome.is_none() && may_wait;
+            let (is_done, rings) = (attempt(&mut it), self.0.progress.listen());
+            is_counted = !is_done && may_wait;
             it.state.blocked_callers += u32::from(is_counted);
-            it.commit();
+            it.commit_without_waiting();
             if !is_counted {
-                return outcome;
+                return is_done;
             }
             may_wait = self.0.progress.wait(rings, deadline) && !deadline.has_passed();
         }
+    }
+}
+
+impl Shared {
+    pub fn stats(&self) -> ModelStats {
+        let state = self.state.0.lock();
+        ModelStats { blocked_callers: state.blocked_callers.into(), ..state.policy.stats() }
     }
 }
 

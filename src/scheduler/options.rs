@@ -12,6 +12,8 @@ pub const MAX_NEEDS: usize = 64;
 pub const MAX_POOL_LIMITS: usize = 65_536;
 /// Waiting, running or not yet completed, in one model. A ticket has 24 bits for the slot.
 pub const MAX_PAYLOADS: usize = 1 << 24;
+/// Completions that wait for their callback.
+pub const MAX_UNREPORTED: usize = 1 << 19;
 /// Small enough that the costs of all payloads add up without overflow.
 pub const MAX_COST: u64 = (1 << 40) - 1;
 pub const UNLIMITED: u64 = u64::MAX;
@@ -21,6 +23,7 @@ pub type Ticket = u64;
 
 #[derive(Clone, Debug)]
 pub struct SchedulerOptions {
+    pub name: Option<String>,
     pub ignore_resources_and_priority: bool,
     /// Scores rise with the time held, and not with each batch.
     pub share_time: bool,
@@ -32,6 +35,7 @@ pub struct SchedulerOptions {
 impl Default for SchedulerOptions {
     fn default() -> Self {
         Self {
+            name: None,
             ignore_resources_and_priority: false,
             share_time: false,
             turn_timeout: Timeout(100_000_000),
@@ -40,13 +44,13 @@ impl Default for SchedulerOptions {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct PoolName {
     pub name: String,
     pub place: Place,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Place {
     Global,
     /// Only for a limit: each device that has none of its own.
@@ -57,9 +61,9 @@ pub enum Place {
 impl std::fmt::Display for PoolName {
     fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self.place {
-            Place::Global => write!(out, "global pool {:?}", self.name),
-            Place::EveryDevice => write!(out, "pool {:?} of every device", self.name),
-            Place::Device(device) => write!(out, "pool {:?} of device {device}", self.name),
+            Place::Global => write!(out, "global pool \"{}\"", self.name),
+            Place::EveryDevice => write!(out, "pool \"{}\" of every device", self.name),
+            Place::Device(device) => write!(out, "pool \"{}\" of device {device}", self.name),
         }
     }
 }
@@ -69,6 +73,8 @@ pub struct Need {
     pub pool: PoolName,
     pub count: u64,
     pub count_per_cost: u64,
+    /// The limit that the host has set for the pool. Registration fills it in.
+    pub pool_limit: Option<u64>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -148,7 +154,7 @@ impl Default for LevelOptions {
 
 #[derive(Clone, Debug)]
 pub struct ModelOptions {
-    pub name: String,
+    pub name: Option<String>,
     pub batch: BatchOptions,
     /// On all levels together.
     pub limit: QueueLimit,
@@ -162,7 +168,7 @@ pub struct ModelOptions {
 impl Default for ModelOptions {
     fn default() -> Self {
         Self {
-            name: "model".into(),
+            name: None,
             batch: BatchOptions::default(),
             limit: QueueLimit::default(),
             levels: vec![LevelOptions::default()],
@@ -202,4 +208,13 @@ pub struct Payload {
     pub timeout: Timeout,
     pub operation: Operation,
     pub nested: bool,
+}
+
+impl Payload {
+    /// Whether it sets nothing but its data.
+    #[inline(always)]
+    pub fn is_plain(&self) -> bool {
+        let numbers = u64::from(self.rows >> 1 | self.level) | self.cost | self.key;
+        numbers | self.timeout.0 as u64 == 0 && self.operation == Operation::Infer && !self.nested
+    }
 }

@@ -1,33 +1,30 @@
 //! The scheduler itself: the pools that its models share, and the list of its children.
 
-use std::collections::BTreeSet;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 
 use slab::Slab;
 
-use super::instance::Port;
+use super::directory::Directory;
+use super::group::Wakes;
 use super::model::{self, Model};
 use super::options::{CloseMode, PoolName, SchedulerOptions};
-use super::policy::{Arbiter, PoolStats};
+use super::policy::PoolStats;
 use super::selector::{self, Selector};
 use crate::bail;
 use crate::error::{Result, Status};
-use crate::sync::{Alarm, Arc, Mutex, Timeout, Weak};
+use crate::observe::Listing;
+use crate::observe::log::{self, Level};
+use crate::sync::{Arc, Mutex, Timeout, Weak};
 
 #[derive(Clone)]
 pub struct Scheduler(pub(super) Arc<Shared>);
 
 pub(super) struct Shared {
     pub options: SchedulerOptions,
-    pub referee: Mutex<Referee>,
-    pub sweeper: Alarm,
-    /// No model's lock, nor the arbiter's, is taken under this one.
+    pub listing: Listing,
+    pub directory: Mutex<Directory>,
+    /// No other lock of the scheduler's is taken under this one.
     pub children: Mutex<Children>,
-}
-
-#[derive(Default)]
-pub(super) struct Referee {
-    pub arbiter: Arbiter<Arc<Port>>,
-    pub is_sweep_due: bool,
 }
 
 #[derive(Default)]
@@ -47,34 +44,39 @@ impl Children {
 }
 
 impl Scheduler {
-    pub fn new(options: SchedulerOptions) -> Result<Self> {
-        let (mut referee, mut seen) = (Referee::default(), BTreeSet::new());
-        for (pool, limit) in &options.limits {
+    pub fn new(mut options: SchedulerOptions) -> Result<Self> {
+        let (mut directory, limits) = (Directory::default(), std::mem::take(&mut options.limits));
+        let mut seen = foldhash::HashSet::default();
+        for (pool, limit) in &limits {
             if !seen.insert(pool) {
                 bail!(InvalidArgument, "the {pool} is in the limits twice");
             }
-            referee.arbiter.set_limit(pool, *limit)?;
+            directory.set_limit(pool, *limit, &mut Wakes::new())?;
         }
-        Ok(Self(Arc::new_cyclic(|weak: Weak<Shared>| Shared {
-            options,
-            referee: Mutex::new(referee),
-            sweeper: Alarm::new(move || weak.upgrade().iter().for_each(|it| it.sweep())),
-            children: Mutex::default(),
-        })))
+        let listing = Listing::new("scheduler", options.name.as_deref());
+        let directory = Mutex::new(directory);
+        let shared = Arc::new(Shared { options, listing, directory, children: Mutex::default() });
+        shared.listing.publish(&shared);
+        Ok(Self(shared))
     }
 
     /// `None` makes the limit the largest need again.
     pub fn set_limit(&self, pool: &PoolName, limit: Option<u64>) -> Result<()> {
-        let this = self.clone();
-        this.0.arbitrate(|referee| referee.arbiter.set_limit(pool, limit))?;
-        for model in this.models() {
-            model.transact(|policy, pools| policy.refit(pools));
+        let (this, mut wakes) = (self.clone(), Wakes::new());
+        let mut directory = this.0.directory.lock();
+        let set = catch_unwind(AssertUnwindSafe(|| directory.set_limit(pool, limit, &mut wakes)));
+        drop(directory);
+        wakes.into_iter().for_each(|port| port.wake());
+        set.unwrap_or_else(|panic| resume_unwind(panic))?;
+        let mut outcome = Ok(());
+        for model in this.models().iter().filter(|model| model.0.group.get().is_some()) {
+            outcome = outcome.and(model.transact(&mut |policy, pools| Ok(policy.refit(pools))));
         }
-        Ok(())
+        outcome
     }
 
     pub fn pool_stats(&self, pool: &PoolName) -> Result<PoolStats> {
-        self.0.referee.lock().arbiter.pools.stats(pool)
+        self.0.directory.lock().stats(pool)
     }
 
     /// Closes every model, and waits until all have finished.
@@ -82,17 +84,22 @@ impl Scheduler {
         let (this, deadline) = (self.clone(), timeout.deadline());
         let selectors: Vec<_> = {
             let mut children = this.0.children.lock();
-            children.is_closed = true;
+            if !std::mem::replace(&mut children.is_closed, true) {
+                log::write(Level::Info, &this.0.listing, format_args!("closing"));
+            }
             children.selectors.iter().filter_map(|(_, selector)| selector.upgrade()).collect()
         };
         let models = this.models();
-        models.iter().for_each(|model| model.begin_closing(mode, Status::Closed));
+        let closings = models.iter().map(|model| model.begin_closing(mode, Status::Closed));
+        let begun = closings.fold(Ok(()), Result::and);
         selectors.into_iter().for_each(|selector| Selector(selector).close_when_empty());
+        begun?;
         models.iter().try_for_each(|model| model.wait_until_finished(None, deadline))
     }
 
-    /// Closes without waiting for running batches.
+    /// For the end of the handle: closes without waiting for running batches.
     pub fn abort(&self) {
+        self.0.listing.withdraw();
         // The only failure is that some are still running.
         let _ = self.close(CloseMode::Abort, Timeout::NO_WAIT);
     }
@@ -100,14 +107,5 @@ impl Scheduler {
     fn models(&self) -> Vec<Model> {
         let children = self.0.children.lock();
         children.models.iter().filter_map(|(_, model)| model.upgrade().map(Model)).collect()
-    }
-}
-
-impl Shared {
-    fn sweep(&self) {
-        self.arbitrate(|referee| {
-            referee.is_sweep_due = false;
-            referee.arbiter.sweep();
-        });
     }
 }

@@ -124,7 +124,7 @@ impl Selector {
             }
             if let Some((key, instance)) = state.next_member() {
                 drop(state);
-                if let Some(batch) = this.attempt(key, instance.upgrade().map(Instance)) {
+                if let Some(batch) = this.attempt(key, instance.upgrade().map(Instance))? {
                     return Ok(batch);
                 }
                 state = this.0.state.lock();
@@ -155,16 +155,15 @@ impl Selector {
         self.0.competes.load(Relaxed)
     }
 
-    fn attempt(&self, key: usize, instance: Option<Instance>) -> Option<Batch> {
-        let instance = instance?;
-        let mut it = instance.0.model.begin();
-        it.read_clock();
-        let taken = instance.take(&mut it);
+    fn attempt(&self, key: usize, instance: Option<Instance>) -> Result<Option<Batch>> {
+        let Some(instance) = instance else { return Ok(None) };
+        let mut it = instance.begin();
+        let taken = instance.attempt(&mut it);
         it.commit();
-        if matches!(taken, Err(Miss::Closed)) {
+        if matches!(taken, Ok(Err(Miss::Closed))) {
             self.change(|state| state.strike_off(key));
         }
-        Some(Batch::new(instance, taken.ok()?))
+        Ok(taken?.ok().map(|lease| Batch::new(instance, lease)))
     }
 
     /// Copies `competes` to the members that it matters to.
@@ -190,8 +189,10 @@ impl Selector {
     }
 
     fn tell(&self, instance: &Instance) {
-        instance.0.model.transact(|policy, pools| {
-            policy.set_competing(instance.0.id, self.competes(), pools);
+        // It fails only by closing the member, which is then announced.
+        let _ = instance.0.model.change(&mut |policy| {
+            policy.set_competing(instance.0.id, self.competes());
+            Ok(())
         });
     }
 

@@ -3,116 +3,193 @@
 //! Lock, let the policy decide, set the alarm, unlock, and only then wake workers and run the
 //! host's callbacks. After unlocking, the model is used only through a clone made under the lock:
 //! the host may by then have seen the outcome and destroyed its handle.
+//!
+//! A panic in the policy closes the model. What waits is dropped, and every waiter is woken.
 
-use std::mem;
+use std::any::Any;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use smallvec::SmallVec;
-
+use super::group::{Group, Seat, Wakes};
 use super::instance::Port;
-use super::model::{Model, Policy, State};
+use super::model::{self, Model, Policy, State};
+use super::outcomes::Outcomes;
 use super::policy::{Arbiter, ArbiterAccess};
-use super::registry::{Referee, Shared};
-use crate::sync::{Arc, Instant, MutexGuard, ThreadId};
+use crate::error::{Error, Result, Status};
+use crate::observe::log::{self, Level};
+use crate::sync::{Arc, Instant, MutexGuard};
 
-type Wakes = SmallVec<[Arc<Port>; 16]>;
-
-/// Locks the arbiter when it is first asked for.
+/// The model's group, if that is locked too.
+#[derive(Default)]
 pub(super) struct Pools<'a> {
-    scheduler: &'a Arc<Shared>,
-    guard: Option<MutexGuard<'a, Referee>>,
+    pub seat: Option<Seat<'a>>,
+    /// Whether it is left unlocked on purpose, and not just because nothing needs it.
+    is_withheld: bool,
 }
 
 impl ArbiterAccess<Arc<Port>> for Pools<'_> {
-    #[inline]
+    #[inline(always)]
+    fn is_at_hand(&self) -> bool {
+        !self.is_withheld
+    }
+
+    #[inline(always)]
     fn arbiter(&mut self) -> &mut Arbiter<Arc<Port>> {
-        &mut self.guard.get_or_insert_with(|| self.scheduler.referee.lock()).arbiter
+        self.seat.as_mut().expect("the arbiter is locked for an instance with needs").arbiter()
     }
 }
 
-impl Shared {
-    /// A transaction on the arbiter alone.
-    pub(super) fn arbitrate<R>(&self, action: impl FnOnce(&mut Referee) -> R) -> R {
-        let (mut referee, mut wakes) = (self.referee.lock(), Wakes::new());
-        let result = action(&mut referee);
-        self.conclude(&mut referee, &mut wakes);
-        drop(referee);
-        wakes.into_iter().for_each(|port| port.wake());
-        result
+impl<'a> Pools<'a> {
+    /// Takes the seat, and brings the model's claims through any mergers that it has not seen.
+    #[inline]
+    fn join(&mut self, seat: Seat<'a>, group: &Group, state: &mut State) {
+        if group.mergers().next().is_some() {
+            for merger in group.mergers().skip(state.mergers_seen) {
+                state.policy.renumber_claims(&merger.claims);
+                state.mergers_seen += 1;
+            }
+        }
+        (self.seat, self.is_withheld) = (Some(seat), false);
     }
 
     #[inline]
-    fn conclude(&self, referee: &mut Referee, wakes: &mut Wakes) {
-        referee.arbiter.settle();
-        wakes.extend(referee.arbiter.woken.drain(..));
-        if referee.arbiter.needs_sweeping() && !mem::replace(&mut referee.is_sweep_due, true) {
-            self.sweeper.set(self.options.turn_timeout.deadline());
-        }
+    fn try_join(&mut self, group: &'a Group, state: &mut State) -> bool {
+        let Some(seat) = group.try_lock() else { return false };
+        self.join(seat, group, state);
+        true
     }
 }
 
-/// A locked model. It must end with `commit`.
+/// A locked model. If it changes anything, it must end with a commit.
 #[must_use]
 pub(super) struct Transaction<'a> {
-    pub state: MutexGuard<'a, State>,
     pub pools: Pools<'a>,
+    pub state: MutexGuard<'a, State>,
     model: &'a Model,
 }
 
-impl Transaction<'_> {
-    /// Tells the policy the time, if it has any use for it.
+impl<'a> Transaction<'a> {
+    /// Also locks the model's group, if it has one. The model is unlocked for any wait.
+    #[inline(never)]
+    pub fn with_arbiter(mut self) -> Self {
+        let Some(group) = self.missing_group() else { return self };
+        if self.pools.try_join(group, &mut self.state) {
+            return self;
+        }
+        let model = self.model;
+        drop(self);
+        let seat = group.lock();
+        let mut it = model.begin();
+        it.pools.join(seat, group, &mut it.state);
+        it
+    }
+
     #[inline(always)]
-    pub fn read_clock(&mut self) {
-        if self.state.is_timed {
-            self.state.policy.advance(Instant::now(), &mut self.pools);
+    fn missing_group(&self) -> Option<&'a Group> {
+        self.model.0.group.get().filter(|_| self.pools.seat.is_none()).map(|group| &**group)
+    }
+
+    /// Runs a step of the policy.
+    #[inline(always)]
+    pub fn run<R>(
+        &mut self,
+        step: impl FnOnce(&mut State, &mut Pools<'a>) -> Result<R>,
+    ) -> Result<R> {
+        match catch_unwind(AssertUnwindSafe(|| step(&mut self.state, &mut self.pools))) {
+            Ok(outcome) => outcome,
+            Err(panic) => Err(self.model.abandon(&mut self.state, &mut self.pools, panic)),
         }
     }
 
     #[inline(always)]
     pub fn commit(self) {
-        let Self { mut state, pools, model } = self;
-        if state.is_timed {
+        self.commit_as(true);
+    }
+
+    /// Rather than wait for the arbiter, leaves the claims to the workers or the timer.
+    #[inline(always)]
+    pub fn commit_without_waiting(self) {
+        self.commit_as(false);
+    }
+
+    #[inline(always)]
+    fn commit_as(self, may_wait: bool) {
+        let Self { pools, state, model } = self;
+        let has_news =
+            state.policy.is_stirred() || state.policy.has_output() || state.blocked_callers > 0;
+        if has_news || pools.seat.is_some() {
+            Self { pools, state, model }.conclude(may_wait);
+        } else if state.pace.is_timed {
             model.0.alarm.set(state.policy.next_deadline());
         }
-        let has_news = state.policy.take_progress() && state.blocked_callers > 0;
-        if has_news || pools.guard.is_some() || state.policy.has_output() {
-            model.publish(state, pools.guard, has_news);
-        }
-    }
-}
-
-impl Model {
-    #[inline(always)]
-    pub(super) fn begin(&self) -> Transaction<'_> {
-        let pools = Pools { scheduler: &self.0.scheduler, guard: None };
-        Transaction { state: self.0.state.lock(), pools, model: self }
-    }
-
-    /// A transaction of one step.
-    pub(super) fn transact<R>(&self, step: impl FnOnce(&mut Policy, &mut Pools<'_>) -> R) -> R {
-        let mut it = self.begin();
-        let result = step(&mut it.state.policy, &mut it.pools);
-        it.commit();
-        result
     }
 
     #[inline(never)]
-    fn publish(
-        &self,
-        mut state: MutexGuard<'_, State>,
-        referee: Option<MutexGuard<'_, Referee>>,
-        has_news: bool,
-    ) {
-        let mut wakes = Wakes::new();
-        if let Some(mut referee) = referee {
-            self.0.scheduler.conclude(&mut referee, &mut wakes);
+    fn conclude(mut self, may_wait: bool) {
+        let missing = self.missing_group().filter(|_| self.state.policy.is_stirred());
+        if let Some(group) = missing {
+            let must_have_it = may_wait || self.state.policy.is_draining();
+            // Where the pools have room for all, a claim can as well wait for its worker.
+            let wants_it = must_have_it || group.is_contended();
+            self.pools.is_withheld = !(wants_it && self.pools.try_join(group, &mut self.state));
+            if self.pools.is_withheld && must_have_it {
+                return self.conclude_after_waiting();
+            }
         }
-        wakes.extend(state.policy.woken.drain(..));
-        let outcomes = state.has_outcomes().then(|| Outcomes::claim(&mut state));
-        let model = (has_news || outcomes.is_some()).then(|| self.clone());
+        match self.settle() {
+            Ok(()) => self.publish(),
+            Err(_) => self.conclude_after_waiting(),
+        }
+    }
+
+    #[cold]
+    fn conclude_after_waiting(mut self) {
+        // Before the model is unlocked, since a cancel runs its own callback.
+        let (model, outcomes) = (self.model.clone(), Outcomes::claim(&mut self.state));
+        self = self.with_arbiter();
+        if self.settle().is_err() {
+            let _ = self.settle();
+        }
+        self.publish();
+        outcomes.into_iter().for_each(|outcomes| outcomes.report(&model));
+    }
+
+    /// Brings the offers and the grants in line with the changes.
+    #[inline(never)]
+    fn settle(&mut self) -> Result<()> {
+        let (model, missing) = (self.model, self.missing_group());
+        self.run(|state, pools| {
+            while state.policy.is_stirred() && !state.policy.react(pools) {
+                if !missing.is_some_and(|group| pools.try_join(group, state)) {
+                    model.0.alarm.set(Instant::now());
+                    break;
+                }
+            }
+            if let Some(seat) = &mut pools.seat {
+                seat.arbiter().settle();
+                let is_short = state.policy.is_short_of_pools(seat.arbiter());
+                state.policy.set_short_of_pools(is_short, Instant::now);
+            }
+            Ok(())
+        })
+    }
+
+    #[inline(never)]
+    fn publish(self) {
+        let (Self { pools, mut state, model }, mut wakes) = (self, Wakes::new());
+        if let Some(seat) = pools.seat {
+            seat.leave(&mut wakes);
+        }
+        model.0.alarm.set(state.policy.next_deadline());
+        if !state.policy.woken.is_empty() {
+            wakes.extend(state.policy.woken.drain(..));
+        }
+        let has_progress = state.blocked_callers > 0 && state.policy.take_progress();
+        let outcomes = Outcomes::claim(&mut state);
+        let model = (has_progress || outcomes.is_some()).then(|| model.clone());
         drop(state);
-        wakes.into_iter().for_each(|port| port.wake());
+        wakes.iter().for_each(|port| port.wake());
         let Some(model) = model else { return };
-        if has_news {
+        if has_progress {
             model.0.progress.ring();
         }
         if let Some(outcomes) = outcomes {
@@ -121,59 +198,65 @@ impl Model {
     }
 }
 
-impl State {
-    fn has_outcomes(&mut self) -> bool {
-        let ended = self.policy.ended();
-        !ended.dropped.is_empty() || (!ended.completed.is_empty() && !self.is_completing)
-    }
-}
-
-/// The callbacks that one thread has undertaken to run.
-struct Outcomes {
-    dropped: Vec<(usize, crate::error::Status)>,
-    /// One thread at a time has any, which keeps them in order.
-    completed: Option<Vec<usize>>,
-}
-
-impl Outcomes {
-    fn claim(state: &mut State) -> Self {
-        let ended = state.policy.ended();
-        let completes = !ended.completed.is_empty() && !state.is_completing;
-        let spare = &mut state.spare_completions;
-        let completed = completes.then(|| mem::replace(&mut ended.completed, mem::take(spare)));
-        let dropped = mem::take(&mut ended.dropped);
-        state.is_completing |= completes;
-        state.reporters.push(ThreadId::current());
-        Self { dropped, completed }
+impl Model {
+    #[inline(always)]
+    pub(super) fn begin(&self) -> Transaction<'_> {
+        Transaction { state: self.0.state.0.lock(), pools: Pools::default(), model: self }
     }
 
-    fn report(mut self, model: &Model) {
-        let callbacks = &model.0.callbacks;
-        self.dropped.drain(..).for_each(|(data, reason)| callbacks.dropped(data, reason));
-        if let Some(completed) = &mut self.completed {
-            completed.drain(..).for_each(|data| callbacks.completed(data));
-        }
-        let mut state = model.0.state.lock();
-        if let Some(spare) = self.completed {
-            (state.spare_completions, state.is_completing) = (spare, false);
-            // Those that came meanwhile go to the next transaction, or else the timer's. Running
-            // them here could keep this thread for as long as the load lasts.
-            if !state.policy.ended().completed.is_empty() {
-                model.0.alarm.set(Instant::now());
+    /// A transaction of one step, which needs no arbiter.
+    pub(super) fn change(&self, step: &mut dyn FnMut(&mut Policy) -> Result<()>) -> Result<()> {
+        Self::complete(self.begin(), &mut |policy, _| step(policy))
+    }
+
+    /// A transaction of one step, with the arbiter at hand.
+    pub(super) fn transact(&self, step: &mut Step<'_>) -> Result<()> {
+        Self::complete(self.begin().with_arbiter(), step)
+    }
+
+    #[inline(never)]
+    fn complete(mut it: Transaction<'_>, step: &mut Step<'_>) -> Result<()> {
+        let outcome = it.run(|state, pools| {
+            state.keep_time(false);
+            step(&mut state.policy, pools)
+        });
+        it.commit();
+        outcome
+    }
+
+    #[cold]
+    fn abandon(
+        &self,
+        state: &mut State,
+        pools: &mut Pools<'_>,
+        panic: Box<dyn Any + Send>,
+    ) -> Error {
+        let formatted = panic.downcast_ref::<String>().map(String::as_str);
+        let text = formatted.or(panic.downcast_ref::<&str>().copied()).unwrap_or("unknown");
+        log::write(Level::Error, &self.0.listing, format_args!("a bug in Weir closed it: {text}"));
+        let State { policy, spare_leases, .. } = state;
+        // Should this fail too, the commit still reports and wakes as far as it got.
+        let _ = catch_unwind(AssertUnwindSafe(|| {
+            if let Some(seat) = &mut pools.seat {
+                seat.arbiter().repair();
             }
-        }
-        // The list goes back, so that the next drop allocates nothing.
-        if state.policy.ended().dropped.capacity() == 0 {
-            state.policy.ended().dropped = self.dropped;
-        }
-        let this_thread = ThreadId::current();
-        if let Some(index) = state.reporters.iter().position(|&it| it == this_thread) {
-            state.reporters.swap_remove(index);
-        }
-        let is_awaited = state.blocked_callers > 0;
-        drop(state);
-        if is_awaited {
-            model.0.progress.ring();
-        }
+            policy.abandon(&mut spare_leases.iter_mut().map(|lease| &mut lease.taken));
+        }));
+        Status::InternalError.with(format!("a bug in Weir closed the model: {text}"))
     }
 }
+
+impl model::Shared {
+    /// Locks the model and its group, for a reader that will change nothing.
+    pub(super) fn lock_to_read(&self) -> (Option<Seat<'_>>, MutexGuard<'_, State>) {
+        let (group, mut pools) = (self.group.get(), Pools::default());
+        let seat = group.map(|group| group.lock());
+        let mut state = self.state.0.lock();
+        if let Some((seat, group)) = seat.zip(group) {
+            pools.join(seat, group, &mut state);
+        }
+        (pools.seat, state)
+    }
+}
+
+type Step<'a> = dyn FnMut(&mut Policy, &mut Pools<'_>) -> Result<()> + 'a;

@@ -33,6 +33,14 @@ impl<T> Mutex<T> {
         tsan::acquire::<T>(&*guard);
         MutexGuard(guard)
     }
+
+    #[inline(always)]
+    pub fn try_lock(&self) -> Option<MutexGuard<'_, T>> {
+        let guard = self.0.try_lock();
+        #[cfg(loom)]
+        let guard = guard.ok();
+        guard.inspect(|guard| tsan::acquire::<T>(&**guard)).map(MutexGuard)
+    }
 }
 
 impl<T> Drop for MutexGuard<'_, T> {

@@ -44,6 +44,7 @@ struct SchedulerOptions {
     bool share_time = false;
     std::vector<PoolLimit> limits{};
     Timeout turn_timeout{};
+    std::string name{};
 };
 
 struct LevelOptions {
@@ -142,6 +143,7 @@ inline weir_scheduler_options to_c(const SchedulerOptions& options,
                                    const std::vector<weir_pool_limit>& limits) {
     auto raw = WEIR_INIT(weir_scheduler_options);
     raw.ignore_resources_and_priority = options.ignore_resources_and_priority ? 1 : 0;
+    raw.name = options.name.empty() ? nullptr : options.name.c_str();
     raw.share_time = options.share_time ? 1 : 0;
     raw.limits = limits.data();
     raw.limit_count = limits.size();

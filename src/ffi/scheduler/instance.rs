@@ -43,7 +43,7 @@ pub struct weir_instance_options {
     pub struct_size: u32,
     /// Where instances compete, priority 2 gets half the turns of priority 1. The default is 1.
     pub priority: u32,
-    /// For metrics, traces and dumps, which show it after its model's name and a slash. The default
+    /// For traces and dumps, which show it after its model's name and a slash. The default
     /// is its number within the model, from 0.
     pub name: *const c_char,
     /// Whose pools it needs. Not negative.
@@ -110,11 +110,8 @@ pub unsafe extern "C" fn weir_instance_set_ready(
     instance: *mut weir_instance,
     ready: u32,
 ) -> weir_status {
-    guard(|| {
-        // SAFETY: the header's rules for handles.
-        unsafe { borrow(instance) }?.set_ready(boolean(ready, "ready")?);
-        Ok(())
-    })
+    // SAFETY: the header's rules for handles.
+    guard(|| unsafe { borrow(instance) }?.set_ready(boolean(ready, "ready")?))
 }
 
 /// Fills `stats`.
@@ -179,7 +176,7 @@ unsafe fn convert(it: &weir_instance_options) -> Result<InstanceOptions> {
         if need.count == 0 && need.count_per_cost == 0 {
             bail!(InvalidArgument, "the need for the {pool} has neither count nor count_per_cost");
         }
-        Ok(Need { pool, count: need.count, count_per_cost: need.count_per_cost })
+        Ok(Need { pool, count: need.count, count_per_cost: need.count_per_cost, pool_limit: None })
     });
     let not_ready = boolean(it.not_ready, "not_ready")?;
     // SAFETY: the header's rules for strings.

@@ -4,9 +4,11 @@ use super::handles::{weir_model, weir_scheduler};
 use super::model_options::{self, queue_limit, read_sizes, weir_model_options};
 use super::or_unlimited;
 use super::payload::{self, weir_payload};
+use crate::error::Status;
 use crate::ffi::library::{close_mode, weir_close_mode, weir_ticket};
 use crate::ffi::status::weir_status;
 use crate::ffi::support::{self, borrow, guard, required};
+use crate::ffi::values::weir_histogram;
 use crate::scheduler::Model;
 use crate::sized_struct;
 use crate::sync::Timeout;
@@ -37,8 +39,27 @@ pub struct weir_model_stats {
     pub running: u64,
     pub completed: u64,
     pub dropped: u64,
+    /// Of those dropped.
+    pub expired: u64,
+    pub cancelled: u64,
+    /// Not accepted.
+    pub refused: u64,
+    pub handed_back: u64,
+    /// Of each batch.
+    pub batch_rows: weir_histogram,
+    /// From the start of a batch to its release. Past some thousands a second, this and the waits
+    /// are sampled: one is timed and counted for 61.
+    pub run_ns: weir_histogram,
+    /// From an enqueue to the start of the payload's first batch. The next three add up to it.
+    pub wait_ns: weir_histogram,
+    /// While its batch was not ready.
+    pub wait_to_fill_ns: weir_histogram,
+    /// While no instance, or no worker, was free.
+    pub wait_for_instance_ns: weir_histogram,
+    /// While a free instance waited for pools.
+    pub wait_for_pool_ns: weir_histogram,
 }
-sized_struct!(weir_model_stats, dropped);
+sized_struct!(weir_model_stats, wait_for_pool_ns);
 
 /// Creates a model, which the caller owns. It accepts payloads before it has an instance.
 /// Returns WEIR_CLOSED if the scheduler is closed.
@@ -129,6 +150,16 @@ pub unsafe extern "C" fn weir_model_get_stats(
             running: it.running,
             completed: it.completed,
             dropped: it.dropped,
+            expired: it.ledger.dropped_for(Status::Expired),
+            cancelled: it.ledger.dropped_for(Status::Cancelled),
+            refused: it.ledger.refused.iter().sum(),
+            handed_back: it.ledger.handed_back,
+            batch_rows: (&it.ledger.batch_rows).into(),
+            run_ns: (&it.ledger.run_time).into(),
+            wait_ns: (&it.ledger.wait).into(),
+            wait_to_fill_ns: (&it.ledger.wait_to_fill).into(),
+            wait_for_instance_ns: (&it.ledger.wait_for_instance).into(),
+            wait_for_pool_ns: (&it.ledger.wait_for_pool).into(),
         };
         support::write(stats, filled)
     })
@@ -145,8 +176,9 @@ pub unsafe extern "C" fn weir_model_set_batch_size(
     // SAFETY: the header's rules for handles and arrays.
     guard(|| unsafe {
         let sizes = read_sizes(preferred_sizes, preferred_size_count)?;
-        borrow(model)?
-            .change_batching(|it| (it.max_size, it.preferred_sizes) = (max_batch_size, sizes))
+        borrow(model)?.change_batching(&|it| {
+            (it.max_size, it.preferred_sizes) = (max_batch_size, sizes.clone())
+        })
     })
 }
 
@@ -158,18 +190,17 @@ pub unsafe extern "C" fn weir_model_set_max_batch_cost(
 ) -> weir_status {
     let budget = or_unlimited(max_batch_cost);
     // SAFETY: the header's rules for handles.
-    guard(|| unsafe { borrow(model) }?.change_batching(|it| it.max_cost = budget))
+    guard(|| unsafe { borrow(model) }?.change_batching(&|it| it.max_cost = budget))
 }
 
-/// Changes this option under load, also for the payloads that are waiting. If the model had no
-/// delay or timeout when they came, their age is unknown, and they do not wait.
+/// Changes this option under load, also for the payloads that are waiting.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn weir_model_set_max_delay(
     model: *mut weir_model,
     max_delay_ns: i64,
 ) -> weir_status {
     // SAFETY: the header's rules for handles.
-    guard(|| unsafe { borrow(model) }?.change_batching(|it| it.max_delay = Timeout(max_delay_ns)))
+    guard(|| unsafe { borrow(model) }?.change_batching(&|it| it.max_delay = Timeout(max_delay_ns)))
 }
 
 /// Changes the limits of a level, or of the model if `level` is 0. What is waiting stays.

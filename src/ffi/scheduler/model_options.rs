@@ -45,6 +45,7 @@ pub struct weir_model_options {
     pub struct_size: u32,
     /// The most rows in a batch. By default payloads of any size run alone.
     pub max_batch_size: u32,
+    /// For metrics, traces and dumps. The default is "model".
     pub name: *const c_char,
     /// How long a payload may wait for its batch to fill. By default a batch is what is there.
     pub max_delay_ns: i64,
@@ -119,7 +120,7 @@ pub(super) unsafe fn read(
         let callbacks = HostCallbacks { on_drop: it.on_drop, on_complete: it.on_complete, context };
         let levels = read_levels(&it)?;
         let options = ModelOptions {
-            name: support::optional_text(it.name, "name")?.unwrap_or("model").into(),
+            name: support::optional_text(it.name, "name")?.map(String::from),
             batch: BatchOptions {
                 max_size: it.max_batch_size,
                 unbatched: boolean(it.unbatched, "unbatched")?,

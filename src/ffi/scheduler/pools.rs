@@ -35,8 +35,10 @@ sized_struct!(weir_pool_limit, limit);
 #[derive(Clone, Copy)]
 pub struct weir_scheduler_options {
     pub struct_size: u32,
-    /// Boolean: pools and instance priorities do not apply, and models share no lock.
+    /// Boolean: pools and instance priorities do not apply.
     pub ignore_resources_and_priority: u32,
+    /// For metrics, traces and dumps. The default is "scheduler".
+    pub name: *const c_char,
     /// Boolean: instances share the time that they hold a batch, and not the number of batches.
     pub share_time: u32,
     /// Start each with WEIR_INIT.
@@ -59,8 +61,10 @@ pub struct weir_pool_stats {
     pub limit: u64,
     /// Held by batches, or granted to instances that are about to start one.
     pub used: u64,
+    /// That have held some of it.
+    pub batches: u64,
 }
-sized_struct!(weir_pool_stats, used);
+sized_struct!(weir_pool_stats, batches);
 
 /// Creates a scheduler, which the caller owns.
 #[unsafe(no_mangle)]
@@ -98,9 +102,9 @@ pub unsafe extern "C" fn weir_scheduler_get_pool_stats(
 ) -> weir_status {
     // SAFETY: the header's rules for handles, strings and structs.
     guard(|| unsafe {
-        let PoolStats { limit, used, waiters } =
+        let PoolStats { limit, used, waiters, batches } =
             borrow(scheduler)?.pool_stats(&pool_name(pool, device)?)?;
-        support::write(stats, weir_pool_stats { struct_size: 0, waiters, limit, used })
+        support::write(stats, weir_pool_stats { struct_size: 0, waiters, limit, used, batches })
     })
 }
 
@@ -137,6 +141,7 @@ unsafe fn read_options(options: *const weir_scheduler_options) -> Result<Schedul
             limits.iter().map(|it| Ok((pool_name(it.pool, it.device)?, explicit(it.limit))));
         let default_turn = SchedulerOptions::default().turn_timeout;
         Ok(SchedulerOptions {
+            name: support::optional_text(it.name, "name")?.map(String::from),
             ignore_resources_and_priority: boolean(
                 it.ignore_resources_and_priority,
                 "ignore_resources_and_priority",

@@ -11,9 +11,10 @@ use std::mem::replace;
 use super::arena::{Arena, Slot};
 use super::chain::Links;
 use super::list::{List, order};
-use super::pools::{Pools, Share};
+use super::pools::{Pool, Pools, Share};
 use crate::error::Result;
 use crate::scheduler::options::{Need, PoolName, UNLIMITED};
+use crate::sync::fail_point;
 
 pub type ClaimId = Slot;
 
@@ -88,7 +89,7 @@ impl<W> Default for Arbiter<W> {
 
 impl<W: Clone> Arbiter<W> {
     pub fn register(&mut self, needs: &[Need], full_cost: u64, waker: W) -> Result<ClaimId> {
-        self.pools.check(needs)?;
+        Pools::check(needs)?;
         self.claims.make_room()?;
         let id = self.claims.insert(Claim {
             shares: Vec::new(),
@@ -103,7 +104,7 @@ impl<W: Clone> Arbiter<W> {
             links: Links::default(),
         });
         self.claims[id].shares =
-            needs.iter().map(|need| self.pools.add_user(id, need, full_cost)).collect();
+            needs.iter().map(|need| self.pools.add_user(need, full_cost)).collect();
         self.is_unsettled = true;
         Ok(id)
     }
@@ -112,15 +113,58 @@ impl<W: Clone> Arbiter<W> {
         self.withdraw(id);
         let claim = &mut self.claims[id];
         for share in std::mem::take(&mut claim.shares) {
-            self.pools.remove_user(id, share, claim.full_cost);
+            self.pools.remove_user(share, claim.full_cost);
         }
         self.wakers.remove(claim.waker);
         self.claims.free(id);
     }
 
-    pub fn set_limit(&mut self, pool: &PoolName, limit: Option<u64>) -> Result<()> {
+    pub fn set_limit(&mut self, pool: &PoolName, limit: Option<u64>) {
         self.is_unsettled = true;
-        self.pools.set_limit(pool, limit)
+        self.pools.set_limit(pool, limit);
+    }
+
+    /// Takes over an arbiter of other pools as it stands. Returns its claims' new ids by the old.
+    pub fn absorb(&mut self, mut other: Self) -> Vec<ClaimId> {
+        let pools = self.pools.absorb(other.pools);
+        let mut ids = vec![0; other.claims.slots().len()];
+        for old in other.claims.slots() {
+            let claim = &mut other.claims[old];
+            let mut shares = std::mem::take(&mut claim.shares);
+            if !shares.is_empty() {
+                shares.iter_mut().for_each(|share| share.pool = pools[share.pool]);
+                let waker = self.wakers.insert(other.wakers.remove(claim.waker));
+                let serial = self.serial + claim.serial;
+                ids[old as usize] = self.claims.insert(Claim { shares, waker, serial, ..*claim });
+                self.count_in(ids[old as usize]);
+            }
+        }
+        self.serial += other.serial;
+        ids
+    }
+
+    /// After a panic: works everything out again from each claim's stage, and has all look again.
+    pub fn repair(&mut self) {
+        self.pools.forget_claims();
+        self.waiting = List::default();
+        (self.nested_waiters, self.pools_with_waiters, self.unclaimed_grants) = (0, 0, 0);
+        self.claims.slots().for_each(|id| self.count_in(id));
+        self.woken.extend(self.wakers.iter().map(|(_, waker)| waker.clone()));
+        self.is_unsettled = true;
+    }
+
+    fn count_in(&mut self, id: ClaimId) {
+        let claim = &self.claims[id];
+        match claim.stage {
+            Stage::Idle | Stage::Lapsed => {}
+            Stage::Waiting => self.start_waiting(id),
+            stage => {
+                self.unclaimed_grants += usize::from(stage == Stage::Granted);
+                for share in &claim.shares {
+                    self.pools[share.pool].used += share.at(claim.demand.cost);
+                }
+            }
+        }
     }
 
     /// The largest batch cost that the claim's pools can ever hold. If a full batch now costs more
@@ -129,7 +173,7 @@ impl<W: Clone> Arbiter<W> {
         let claim = &mut self.claims[id];
         if full_cost > claim.full_cost {
             for &share in &claim.shares {
-                self.pools.move_full_need(id, share, claim.full_cost, full_cost);
+                self.pools.move_full_need(share, claim.full_cost, full_cost);
             }
             (claim.full_cost, self.is_unsettled) = (full_cost, true);
         }
@@ -152,7 +196,13 @@ impl<W: Clone> Arbiter<W> {
         }
         let claim = &mut self.claims[id];
         (claim.stage, claim.demand) = (Stage::Waiting, demand);
-        self.nested_waiters += usize::from(demand.is_nested);
+        self.start_waiting(id);
+    }
+
+    #[inline]
+    fn start_waiting(&mut self, id: ClaimId) {
+        let claim = &self.claims[id];
+        self.nested_waiters += usize::from(claim.demand.is_nested);
         for share in &claim.shares {
             self.pools_with_waiters += usize::from(self.pools[share.pool].waiters == 0);
             self.pools[share.pool].waiters += 1;
@@ -215,6 +265,18 @@ impl<W: Clone> Arbiter<W> {
     }
 
     #[inline]
+    pub fn is_waiting(&self, id: ClaimId) -> bool {
+        self.claims[id].stage == Stage::Waiting
+    }
+
+    /// Whether the claim has its pools, and each with the amount that it has or last wanted.
+    pub fn amounts(&self, id: ClaimId) -> (bool, impl Iterator<Item = (&Pool, u64)>) {
+        let Claim { shares, stage, demand, .. } = &self.claims[id];
+        let amounts = shares.iter().map(|it| (&self.pools[it.pool], it.at(demand.cost)));
+        (matches!(stage, Stage::Granted | Stage::Holding), amounts)
+    }
+
+    #[inline]
     pub fn has_lapsed(&self, id: ClaimId) -> bool {
         self.claims[id].stage == Stage::Lapsed
     }
@@ -242,7 +304,9 @@ impl<W: Clone> Arbiter<W> {
     pub fn hold(&mut self, id: ClaimId, cost: u64) {
         let claim = &mut self.claims[id];
         for share in &claim.shares {
-            self.pools[share.pool].used += share.at(cost) - share.at(claim.demand.cost);
+            let pool = &mut self.pools[share.pool];
+            pool.used += share.at(cost) - share.at(claim.demand.cost);
+            pool.batches += 1;
         }
         (claim.stage, claim.demand.cost) = (Stage::Holding, cost);
         self.unclaimed_grants -= 1;
@@ -262,13 +326,14 @@ impl<W: Clone> Arbiter<W> {
 
     /// Takes back each grant that the last sweep also saw, if others wait for its pools. Without
     /// this, a worker that never came back to dequeue would hang its rivals.
-    pub fn sweep(&mut self) {
+    pub fn sweep(&mut self, on_lapse: &dyn Fn(&W)) {
         for id in self.claims.slots() {
             let claim = &mut self.claims[id];
             let is_wanted = claim.shares.iter().any(|share| self.pools[share.pool].waiters > 0);
             if claim.stage == Stage::Granted && replace(&mut claim.is_overdue, true) && is_wanted {
                 self.withdraw(id);
                 self.claims[id].stage = Stage::Lapsed;
+                on_lapse(&self.wakers[self.claims[id].waker]);
             }
         }
     }
@@ -305,6 +370,7 @@ impl<W: Clone> Arbiter<W> {
     #[inline]
     fn grant(&mut self, id: ClaimId) {
         self.stop_waiting(id);
+        fail_point("scheduler grant");
         let claim = &mut self.claims[id];
         claim.stage = Stage::Granted;
         self.unclaimed_grants += 1;

@@ -3,6 +3,7 @@
 use super::arena::Slot;
 use super::batching::{Prefix, Rules};
 use super::chain::{Links, thread};
+use super::ledger::Stamp;
 use super::list::order;
 use crate::scheduler::options::{MAX_PAYLOADS, Operation, Ticket};
 use crate::sync::Instant;
@@ -13,7 +14,7 @@ pub struct Entry {
     pub data: usize,
     /// Rises with each arrival.
     pub serial: u64,
-    pub arrival: Instant,
+    pub arrival: Stamp,
     pub deadline: Instant,
     pub cost: u64,
     pub rows: u32,
@@ -25,13 +26,17 @@ pub struct Entry {
     pub is_nested: bool,
     pub is_demoted: bool,
     pub ranks_by_deadline: bool,
+    /// Whether it came as a plain payload, and so has a ticket that does not name its slot.
+    pub was_plain: bool,
+    /// How many payloads its wait is counted for; 0 if it is not timed.
+    pub stands_for: u8,
     pub in_lane: Links,
     pub in_expiry: Links,
     pub in_arrivals: Links,
 }
 
 // With the arena's slack and free list, this keeps a waiting payload under 128 bytes.
-const _: () = assert!(size_of::<Entry>() <= 80);
+const _: () = assert!(size_of::<Entry>() <= 88);
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Stage {
@@ -62,6 +67,10 @@ impl Entry {
         Rank(class | u32::from(self.is_demoted), deadline, self.serial)
     }
 
+    pub fn is_running(&self) -> bool {
+        matches!(self.stage, Stage::Running | Stage::RunningCancelled)
+    }
+
     #[inline(always)]
     pub fn can_expire(&self) -> bool {
         self.deadline != Instant::NEVER && !self.is_demoted
@@ -75,16 +84,28 @@ impl Entry {
     /// False if no payload can follow this one in the batch.
     #[inline(always)]
     pub fn extend(&self, prefix: &mut Prefix, rules: &Rules, budget: u64) -> bool {
-        prefix.push(rules, budget, self.rows, self.cost, self.arrival)
+        prefix.push(rules, budget, self.rows, self.cost, self.arrival.at())
     }
 
-    /// The slot, under as much of the serial as fits, with the top bit set so that it is not 0.
+    /// The top bit, as much of the serial as fits, and the slot.
     #[inline]
     pub fn ticket(&self, slot: Slot) -> Ticket {
-        1 << 63 | self.serial << SLOT_BITS | u64::from(slot)
+        match self.was_plain {
+            true => plain_ticket(self.serial),
+            false => 1 << 63 | self.serial << SLOT_BITS | u64::from(slot),
+        }
     }
 
     pub fn slot_of(ticket: Ticket) -> Slot {
         (ticket % MAX_PAYLOADS as u64) as Slot
     }
+}
+
+#[inline(always)]
+pub fn plain_ticket(serial: u64) -> Ticket {
+    1 << 62 | serial
+}
+
+pub fn plain_serial(ticket: Ticket) -> Option<u64> {
+    (ticket >> 62 == 1).then_some(ticket - plain_ticket(0))
 }

@@ -9,6 +9,7 @@ use super::arena::{Arena, Slot};
 use super::batching::{Prefix, Rules};
 use super::chain::Links;
 use super::entry::{ByRank, Entry, Rank};
+use super::ledger::{Clock, Stamp};
 use super::list::{List, order};
 use crate::error::Result;
 use crate::scheduler::options::UNLIMITED;
@@ -38,6 +39,8 @@ pub struct Lane {
     /// While filling: all of the queue, and when it is due.
     prefix: Prefix,
     due: Instant,
+    /// When it last stopped filling.
+    pub filled: Stamp,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -63,7 +66,7 @@ struct Takers {
 
 pub struct Lanes {
     pub rules: Rules,
-    pub now: Instant,
+    pub clock: Clock,
     /// Whether the first ready lane of any audience, or its head, may have changed.
     pub front_changed: bool,
     /// When the first filling lane will be ready.
@@ -81,7 +84,7 @@ impl Lanes {
     pub fn new(rules: Rules) -> Self {
         Self {
             rules,
-            now: Instant::ZERO,
+            clock: Clock::default(),
             front_changed: false,
             next_due: Instant::NEVER,
             lanes: Arena::default(),
@@ -123,6 +126,26 @@ impl Lanes {
         ready.first().map_or(0, |lane| in_first(lane) + ready.len() - 1)
     }
 
+    pub fn set_filled(&mut self, lane: Slot, filled: Stamp) {
+        self.lanes[lane].filled = filled;
+    }
+
+    /// The first payload of each lane, and whether the lane is ready.
+    pub fn heads(&self) -> impl Iterator<Item = (Slot, bool)> {
+        let lanes = self.lanes.slots().map(|lane| &self.lanes[lane]);
+        lanes.filter_map(|lane| Some((lane.queue.first()?, lane.phase == Phase::Ready)))
+    }
+
+    /// Empties every queue without following a link.
+    pub fn forget_queues(&mut self) {
+        for lane in self.lanes.slots() {
+            let lane = &mut self.lanes[lane];
+            (lane.queue, lane.rows, lane.phase) = (List::default(), 0, Phase::Empty);
+        }
+        self.takers.fill_with(Takers::default);
+        (self.filling, self.stale, self.next_due) = (List::default(), Vec::new(), Instant::NEVER);
+    }
+
     /// The lane of that name, with one more user.
     #[inline(always)]
     pub fn join(&mut self, name: LaneName) -> Result<Slot> {
@@ -130,8 +153,13 @@ impl Lanes {
             Some((last, lane)) if last == name => lane,
             _ => self.find_or_make(name)?,
         };
-        self.lanes[lane].users += 1;
+        self.rejoin(lane);
         Ok(lane)
+    }
+
+    #[inline(always)]
+    pub fn rejoin(&mut self, lane: Slot) {
+        self.lanes[lane].users += 1;
     }
 
     #[inline]
@@ -174,6 +202,7 @@ impl Lanes {
             rank: Rank::default(),
             prefix: Prefix::EMPTY,
             due: Instant::ZERO,
+            filled: Stamp::default(),
         });
         self.by_name.insert(name, lane);
         Ok(lane)
@@ -240,7 +269,7 @@ impl Lanes {
             // Every line of the rules gives the same here, so there is no need to read the queue.
             waiting.min(options.max_size as usize)
         } else {
-            self.prefix(entries, id, budget).batch_count(&self.rules, self.now) as usize
+            self.prefix(entries, id, budget).batch_count(&self.rules, self.clock.now) as usize
         }
     }
 
@@ -302,7 +331,9 @@ impl Lanes {
     /// Makes the lanes whose delay is over ready.
     #[inline]
     pub fn ripen(&mut self) {
-        while let Some(lane) = self.filling.first().filter(|&it| self.lanes[it].due <= self.now) {
+        while let Some(lane) =
+            self.filling.first().filter(|&it| self.lanes[it].due <= self.clock.now)
+        {
             self.unlist(lane);
             self.list(lane, Instant::ZERO);
         }
@@ -324,7 +355,7 @@ impl Lanes {
             _ => Prefix::EMPTY,
         };
         entry.extend(&mut prefix, &self.rules, self.rules.options.max_cost);
-        self.skips_delay(name) || prefix.due(&self.rules) <= self.now
+        self.skips_delay(name) || prefix.due(&self.rules) <= self.clock.now
     }
 
     fn skips_delay(&self, name: LaneName) -> bool {
@@ -334,7 +365,7 @@ impl Lanes {
     #[inline(always)]
     fn list(&mut self, id: Slot, due: Instant) {
         let lane = &mut self.lanes[id];
-        if due <= self.now {
+        if due <= self.clock.now {
             lane.phase = Phase::Ready;
             self.takers[lane.name.audience as usize].ready.insert(&mut self.lanes, id);
             self.front_changed = true;
@@ -351,6 +382,7 @@ impl Lanes {
         match std::mem::replace(&mut lane.phase, Phase::Empty) {
             Phase::Empty | Phase::Stale => {}
             Phase::Filling => {
+                lane.filled = self.clock.stamp();
                 self.filling.remove(&mut self.lanes, id);
                 self.next_due =
                     self.filling.first().map_or(Instant::NEVER, |it| self.lanes[it].due);

@@ -77,6 +77,12 @@ impl Levels {
         Err(Status::Full.into())
     }
 
+    /// How many payloads of cost 1 an empty queue accepts.
+    pub fn capacity(&self, level: u16) -> u64 {
+        let (total, own) = (self.total.limit, self.levels[usize::from(level)].0.limit);
+        total.size.min(total.cost).min(own.size).min(own.cost)
+    }
+
     pub fn room(&self, level: u16) -> QueueLimit {
         let (total, own) = (self.total.room(), self.levels[usize::from(level)].0.room());
         let both = QueueLimit { size: total.size.min(own.size), cost: total.cost.min(own.cost) };

@@ -2,7 +2,8 @@
 //!
 //! Events and the time go in. Whom to wake, which payloads have ended and the next deadline come
 //! out. A `Dispatcher` is one model: its `Backlog` of payloads, and its instances. The `Arbiter`
-//! is shared by all models: it has the `Pools`, and decides whose turn it is.
+//! is shared by the models that share pools: it has those `Pools`, and decides whose turn
+//! it is.
 
 mod arbiter;
 mod arena;
@@ -13,16 +14,18 @@ mod deadlines;
 mod dispatcher;
 mod entry;
 mod lanes;
+mod ledger;
 mod levels;
 mod list;
 mod pools;
 
-pub use arbiter::Arbiter;
+pub use arbiter::{Arbiter, ClaimId};
 pub use backlog::Taken;
 pub use dispatcher::{
-    ArbiterAccess, Dispatcher, InstanceId, InstanceStats, Miss, ModelStats, Room,
+    ArbiterAccess, Dispatcher, Doing, InstanceId, InstanceStats, Miss, ModelStats, Room,
 };
-pub use pools::PoolStats;
+pub use ledger::Ledger;
+pub use pools::{Pool, PoolStats};
 
 #[cfg(all(test, not(loom)))]
 mod tests;

@@ -1,14 +1,14 @@
 //! Named counts and their limits. A pool exists while some instance needs it.
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::ops::{Index, IndexMut};
 
+use foldhash::HashMap;
 use slab::Slab;
 
-use super::arena::Slot;
 use crate::bail;
 use crate::error::Result;
-use crate::scheduler::options::{Need, Place, PoolName, UNLIMITED};
+use crate::observe::trace::Track;
+use crate::scheduler::options::{Need, PoolName, UNLIMITED};
 
 pub type PoolId = usize;
 
@@ -34,11 +34,14 @@ impl Share {
 }
 
 pub struct Pool {
-    name: PoolName,
+    pub name: PoolName,
+    pub track: Track,
     explicit_limit: Option<u64>,
     pub limit: u64,
     pub used: u64,
     pub waiters: usize,
+    /// Batches that have held it.
+    pub batches: u64,
     /// The highest score that was granted.
     clock: u128,
     /// A search for the next grant, and what it has not set aside for waiters that do not fit.
@@ -46,8 +49,33 @@ pub struct Pool {
     /// What all its users could hold at once.
     total_need: u128,
     /// Each user's need for its smallest batch, and for a full one.
-    least_needs: BTreeSet<(u64, Slot)>,
-    full_needs: BTreeSet<(u64, Slot)>,
+    least_needs: Needs,
+    full_needs: Needs,
+}
+
+/// Each need that some users have, in rising order, and how many have it.
+#[derive(Default)]
+struct Needs(Vec<(u64, usize)>);
+
+impl Needs {
+    fn add(&mut self, need: u64) {
+        match self.0.binary_search_by_key(&need, |it| it.0) {
+            Ok(index) => self.0[index].1 += 1,
+            Err(index) => self.0.insert(index, (need, 1)),
+        }
+    }
+
+    fn remove(&mut self, need: u64) {
+        let index = self.0.partition_point(|it| it.0 < need);
+        self.0[index].1 -= 1;
+        if self.0[index].1 == 0 {
+            self.0.remove(index);
+        }
+    }
+
+    fn largest(&self) -> Option<u64> {
+        self.0.last().map(|it| it.0)
+    }
 }
 
 impl Pool {
@@ -73,7 +101,7 @@ impl Pool {
     /// none: its busiest user would lift the others' scores, and so blur their priorities.
     #[inline]
     pub fn contended_clock(&self) -> Option<u128> {
-        (self.total_need > self.limit.into()).then_some(self.clock)
+        self.is_contended().then_some(self.clock)
     }
 
     #[inline]
@@ -81,9 +109,24 @@ impl Pool {
         self.clock = self.clock.max(score);
     }
 
-    fn recompute_limit(&mut self) {
-        let largest_need = self.full_needs.last().map_or(0, |need| need.0);
-        self.limit = self.explicit_limit.unwrap_or(largest_need);
+    #[inline]
+    fn is_contended(&self) -> bool {
+        self.total_need > self.limit.into()
+    }
+
+    pub fn stats(&self) -> PoolStats {
+        let Self { limit, used, batches, .. } = *self;
+        PoolStats { limit, used, waiters: self.waiters as u64, batches }
+    }
+
+    /// Whether its users could work with this limit.
+    pub fn check_limit(&self, limit: Option<u64>) -> Result<()> {
+        check_covers(&self.name, limit, self.least_needs.largest().unwrap_or(0))
+    }
+
+    /// Before the arbiter counts its claims again.
+    fn forget_claims(&mut self) {
+        (self.used, self.waiters, self.spare) = (0, 0, (0, 0));
     }
 }
 
@@ -92,67 +135,79 @@ pub struct PoolStats {
     pub limit: u64,
     pub used: u64,
     pub waiters: u64,
+    pub batches: u64,
 }
 
 #[derive(Default)]
 pub struct Pools {
     pools: Slab<Pool>,
-    by_name: BTreeMap<PoolName, PoolId>,
-    limits: BTreeMap<PoolName, u64>,
+    by_name: HashMap<PoolName, PoolId>,
+    /// How many are too small for all their users at once.
+    contended: usize,
 }
 
 impl Pools {
+    pub fn find(&self, name: &PoolName) -> Option<&Pool> {
+        self.by_name.get(name).map(|&id| &self.pools[id])
+    }
+
+    #[inline]
+    pub fn any_is_contended(&self) -> bool {
+        self.contended > 0
+    }
+
     /// Whether an instance with these needs may register.
-    pub fn check(&self, needs: &[Need]) -> Result<()> {
+    pub fn check(needs: &[Need]) -> Result<()> {
         for (index, need) in needs.iter().enumerate() {
             let pool = &need.pool;
             if needs[..index].iter().any(|other| other.pool.name == pool.name) {
-                bail!(InvalidArgument, "pool {:?} is in the needs twice", pool.name);
+                bail!(InvalidArgument, "pool \"{}\" is in the needs twice", pool.name);
             }
-            self.check_scope(pool)?;
-            let least = need.count.saturating_add(need.count_per_cost);
-            check_covers(pool, self.explicit_limit(pool), least)?;
+            check_covers(pool, need.pool_limit, need.count.saturating_add(need.count_per_cost))?;
         }
         Ok(())
     }
 
-    pub fn add_user(&mut self, user: Slot, need: &Need, full_cost: u64) -> Share {
-        let explicit_limit = self.explicit_limit(&need.pool);
-        let id = *self.by_name.entry(need.pool.clone()).or_insert_with(|| {
-            self.pools.insert(Pool {
+    pub fn add_user(&mut self, need: &Need, full_cost: u64) -> Share {
+        let pool = self.by_name.get(&need.pool).copied().unwrap_or_else(|| {
+            self.adopt(Pool {
                 name: need.pool.clone(),
-                explicit_limit,
+                track: Track::default(),
+                explicit_limit: need.pool_limit,
                 limit: 0,
                 used: 0,
                 waiters: 0,
+                batches: 0,
                 clock: 0,
                 spare: (0, 0),
                 total_need: 0,
-                least_needs: BTreeSet::new(),
-                full_needs: BTreeSet::new(),
+                least_needs: Needs::default(),
+                full_needs: Needs::default(),
             })
         });
-        let share = Share { pool: id, count: need.count, count_per_cost: need.count_per_cost };
-        self.pools[id].least_needs.insert((share.at(1), user));
-        self.pools[id].total_need += u128::from(share.at(UNLIMITED));
-        self.move_full_need(user, share, 0, full_cost);
+        let share = Share { pool, count: need.count, count_per_cost: need.count_per_cost };
+        self.change(pool, &|pool| {
+            pool.total_need += u128::from(share.at(UNLIMITED));
+            pool.least_needs.add(share.at(1));
+            pool.full_needs.add(share.at(full_cost));
+        });
         share
     }
 
-    pub fn move_full_need(&mut self, user: Slot, share: Share, old_cost: u64, new_cost: u64) {
-        let pool = &mut self.pools[share.pool];
-        pool.full_needs.remove(&(share.at(old_cost), user));
-        pool.full_needs.insert((share.at(new_cost), user));
-        pool.recompute_limit();
+    pub fn move_full_need(&mut self, share: Share, old_cost: u64, new_cost: u64) {
+        self.change(share.pool, &|pool| {
+            pool.full_needs.remove(share.at(old_cost));
+            pool.full_needs.add(share.at(new_cost));
+        });
     }
 
-    pub fn remove_user(&mut self, user: Slot, share: Share, full_cost: u64) {
-        let pool = &mut self.pools[share.pool];
-        pool.total_need -= u128::from(share.at(UNLIMITED));
-        pool.least_needs.remove(&(share.at(1), user));
-        pool.full_needs.remove(&(share.at(full_cost), user));
-        pool.recompute_limit();
-        if pool.full_needs.is_empty() {
+    pub fn remove_user(&mut self, share: Share, full_cost: u64) {
+        self.change(share.pool, &|pool| {
+            pool.total_need -= u128::from(share.at(UNLIMITED));
+            pool.least_needs.remove(share.at(1));
+            pool.full_needs.remove(share.at(full_cost));
+        });
+        if self.pools[share.pool].full_needs.largest().is_none() {
             self.by_name.remove(&self.pools.remove(share.pool).name);
         }
     }
@@ -163,66 +218,39 @@ impl Pools {
     }
 
     /// `None` takes the limit away.
-    pub fn set_limit(&mut self, name: &PoolName, limit: Option<u64>) -> Result<()> {
-        self.check_scope(name)?;
-        let before = self.replace_limit(name, limit);
-        let affected: Vec<PoolId> = family(&self.by_name, &name.name).map(|it| *it.1).collect();
-        let covered = affected.iter().map(|&id| &self.pools[id]).try_for_each(|pool| {
-            let least = pool.least_needs.last().map_or(0, |need| need.0);
-            check_covers(&pool.name, self.explicit_limit(&pool.name), least)
-        });
-        if covered.is_err() {
-            self.replace_limit(name, before);
-            return covered;
-        }
-        for id in affected {
-            self.pools[id].explicit_limit = self.explicit_limit(&self.pools[id].name);
-            self.pools[id].recompute_limit();
-        }
-        Ok(())
-    }
-
-    pub fn stats(&self, name: &PoolName) -> Result<PoolStats> {
-        match (self.by_name.get(name).map(|&id| &self.pools[id]), self.explicit_limit(name)) {
-            (Some(&Pool { limit, used, waiters, .. }), _) => {
-                Ok(PoolStats { limit, used, waiters: waiters as u64 })
-            }
-            (None, Some(limit)) => Ok(PoolStats { limit, ..PoolStats::default() }),
-            (None, None) => bail!(NotFound, "the {name} has no limit, and no instance needs it"),
+    pub fn set_limit(&mut self, name: &PoolName, limit: Option<u64>) {
+        if let Some(&id) = self.by_name.get(name) {
+            self.change(id, &|pool| pool.explicit_limit = limit);
         }
     }
 
-    fn replace_limit(&mut self, name: &PoolName, limit: Option<u64>) -> Option<u64> {
-        match limit {
-            Some(limit) => self.limits.insert(name.clone(), limit),
-            None => self.limits.remove(name),
+    /// Takes over another's pools, with nothing used or awaited. Returns their new ids by the old.
+    pub fn absorb(&mut self, other: Self) -> Vec<PoolId> {
+        let mut ids = vec![0; other.pools.capacity()];
+        for (old, mut pool) in other.pools {
+            pool.forget_claims();
+            ids[old] = self.adopt(pool);
         }
+        ids
     }
 
-    fn explicit_limit(&self, pool: &PoolName) -> Option<u64> {
-        let every_device = || PoolName { name: pool.name.clone(), place: Place::EveryDevice };
-        let inherited = || self.limits.get(&every_device()).filter(|_| pool.place != Place::Global);
-        self.limits.get(pool).or_else(inherited).copied()
+    pub fn forget_claims(&mut self) {
+        self.pools.iter_mut().for_each(|(_, pool)| pool.forget_claims());
     }
 
-    fn check_scope(&self, pool: &PoolName) -> Result<()> {
-        let used = family(&self.by_name, &pool.name).map(|it| it.0);
-        let known = used.chain(family(&self.limits, &pool.name).map(|it| it.0)).next();
-        let is_global = |pool: &PoolName| pool.place == Place::Global;
-        if let Some(other) = known.filter(|other| is_global(other) != is_global(pool)) {
-            bail!(InvalidArgument, "there cannot be a {pool}, because there is a {other}");
-        }
-        Ok(())
+    fn adopt(&mut self, pool: Pool) -> PoolId {
+        self.contended += usize::from(pool.is_contended());
+        self.by_name.insert(pool.name.clone(), self.pools.vacant_key());
+        self.pools.insert(pool)
     }
-}
 
-/// The entries for one name, on any device.
-fn family<'a, T>(
-    map: &'a BTreeMap<PoolName, T>,
-    name: &'a str,
-) -> impl Iterator<Item = (&'a PoolName, &'a T)> {
-    let first = PoolName { name: name.into(), place: Place::Global };
-    map.range(first..).take_while(move |entry| entry.0.name == name)
+    fn change(&mut self, id: PoolId, action: &dyn Fn(&mut Pool)) {
+        let pool = &mut self.pools[id];
+        self.contended -= usize::from(pool.is_contended());
+        action(pool);
+        pool.limit = pool.explicit_limit.or(pool.full_needs.largest()).unwrap_or(0);
+        self.contended += usize::from(pool.is_contended());
+    }
 }
 
 fn check_covers(pool: &PoolName, limit: Option<u64>, need: u64) -> Result<()> {

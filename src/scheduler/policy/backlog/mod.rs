@@ -1,19 +1,26 @@
 //! The life of a model's payloads, from acceptance to their one outcome.
 
+mod plain;
 mod running;
+mod salvage;
 
 use super::arena::{Arena, Slot};
 use super::batching::Rules;
 use super::chain::{Chain, Links};
 use super::deadlines::Deadlines;
-use super::entry::{ByArrival, Entry, Stage};
-use super::lanes::{Audience, LaneName, Lanes};
+use super::entry::{ByArrival, Entry, Stage, plain_serial};
+use super::lanes::{ANYONE, Audience, LaneName, Lanes};
+use super::ledger::{Ledger, Stamp};
 use super::levels::Levels;
 use crate::bail;
-use crate::error::{Result, Status};
+use crate::error::{Error, Result, Status};
 use crate::scheduler::options::*;
-use crate::sync::{Instant, Timeout};
-pub use running::Taken;
+use crate::sync::{Instant, Timeout, fail_point, prefetch_for_write};
+pub use plain::RING;
+use plain::{Ring, Spilled};
+pub use running::{Taken, Transit};
+
+pub const IN_HAND: Error = Status::InvalidState.because(c"a worker has the payload in hand");
 
 /// Outcomes that the shell has yet to report.
 #[derive(Default)]
@@ -25,24 +32,32 @@ pub struct Ended {
 
 #[derive(Clone, Copy, Default)]
 pub struct Counts {
-    pub accepted: u64,
     pub completed: u64,
     pub dropped: u64,
+    /// As entries, and so not in the ring.
     pub waiting: u64,
-    pub nested: u64,
+    pub nested: u32,
+    /// Waiting payloads whose wait will be recorded.
+    pub timed: u32,
 }
 
 pub struct Backlog {
+    pub ring: Ring,
+    next_serial: u64,
+    /// Whether entries are so many that plain payloads, which no limit counts, must become some.
+    is_crowded: bool,
     pub entries: Arena<Entry>,
     pub lanes: Lanes,
     pub levels: Levels,
     pub counts: Counts,
+    pub ledger: Ledger,
     pub ended: Ended,
     /// Whether a payload has left the queue since the shell last looked.
     pub made_room: bool,
     deadlines: Deadlines,
     /// Only with ordered completion: every payload that has not ended.
     arrivals: Option<Chain<Entry, ByArrival>>,
+    spilled: Spilled,
     first_serial: u64,
     default_level: u32,
     ranks_by_deadline: bool,
@@ -50,8 +65,13 @@ pub struct Backlog {
 
 impl Backlog {
     /// `first_serial` should differ between models, so that one's ticket means nothing to another.
-    pub fn new(options: &ModelOptions, first_serial: u64) -> Self {
-        Self {
+    pub fn new(options: &ModelOptions, first_serial: u64) -> Result<Self> {
+        let mut backlog = Self {
+            ring: Ring::default(),
+            next_serial: first_serial,
+            is_crowded: false,
+            ledger: Ledger::default(),
+            spilled: Spilled::default(),
             entries: Arena::default(),
             lanes: Lanes::new(Rules::new(options.batch.clone())),
             levels: Levels::new(options.limit, &options.levels),
@@ -63,7 +83,15 @@ impl Backlog {
             first_serial,
             default_level: options.default_level,
             ranks_by_deadline: options.earliest_deadline_first,
-        }
+        };
+        let name = LaneName { key: 0, audience: ANYONE, is_control: false };
+        backlog.spilled.lane = backlog.lanes.join(name)?;
+        backlog.review_ring(true);
+        Ok(backlog)
+    }
+
+    pub fn accepted(&self) -> u64 {
+        self.next_serial - self.first_serial
     }
 
     /// Checks a payload against the limits that waiting cannot cure, and fills in its defaults.
@@ -80,14 +108,19 @@ impl Backlog {
         let level = if payload.level == 0 { self.default_level } else { payload.level };
         let level = self.levels.check(level)?;
         let level = if payload.operation == Operation::Infer { level } else { 0 };
-        let own_timeout = payload.timeout.or(Timeout::FOREVER);
-        Ok(Entry {
+        Ok(self.entry(&Payload { rows, cost, ..*payload }, level, self.lanes.clock.stamp()))
+    }
+
+    #[inline(always)]
+    fn entry(&self, payload: &Payload, level: u16, arrival: Stamp) -> Entry {
+        let timeout = payload.timeout.or(Timeout::FOREVER).min(self.levels.options(level).timeout);
+        Entry {
             data: payload.data,
-            serial: self.first_serial + self.counts.accepted,
-            arrival: self.lanes.now,
-            deadline: self.lanes.now.after(own_timeout.min(self.levels.options(level).timeout)),
-            cost,
-            rows,
+            serial: self.next_serial,
+            arrival,
+            deadline: arrival.at().after(timeout),
+            cost: payload.cost,
+            rows: payload.rows,
             lane: 0,
             level,
             stage: Stage::Waiting,
@@ -95,10 +128,12 @@ impl Backlog {
             is_nested: payload.nested,
             is_demoted: false,
             ranks_by_deadline: self.ranks_by_deadline && level > 0,
+            was_plain: false,
+            stands_for: 0,
             in_lane: Links::default(),
             in_expiry: Links::default(),
             in_arrivals: Links::default(),
-        })
+        }
     }
 
     #[inline(always)]
@@ -112,37 +147,49 @@ impl Backlog {
     }
 
     #[inline(always)]
-    pub fn accept(&mut self, mut entry: Entry, lane: LaneName) -> Result<Ticket> {
+    pub fn accept(
+        &mut self,
+        mut entry: Entry,
+        lane: LaneName,
+        plain_running: usize,
+    ) -> Result<Ticket> {
         self.levels.admit(entry.level, entry.weight(&self.lanes.rules))?;
-        if self.entries.len() == MAX_PAYLOADS {
+        self.is_crowded = self.entries.len() > MAX_PAYLOADS / 2;
+        if self.entries.len() + plain_running >= MAX_PAYLOADS {
             return Err(Status::Full.because(c"the model has the limit of 16777216 payloads"));
+        }
+        if self.ended.completed.len() >= MAX_UNREPORTED {
+            return Err(Status::Full.because(c"on_complete is behind by the limit of 524288"));
         }
         self.entries.make_room()?;
         entry.lane = self.lanes.join(lane)?;
         let slot = self.entries.insert(entry);
-        self.counts.accepted += 1;
         if let Some(arrivals) = &mut self.arrivals {
             arrivals.push(&mut self.entries, slot);
         }
         self.start_waiting(slot);
+        fail_point("scheduler accept");
+        self.next_serial += 1;
         Ok(self.entries[slot].ticket(slot))
     }
 
-    /// Moves the clock on: payloads expire, and delays end. True if anything may have changed.
+    /// Moves the clock on: payloads expire, and delays end.
     #[inline(always)]
-    pub fn advance(&mut self, now: Instant) -> bool {
-        self.lanes.now = self.lanes.now.max(now);
-        let is_due = self.next_deadline() <= self.lanes.now;
-        if is_due {
-            self.expire();
-            self.lanes.ripen();
+    pub fn advance(&mut self, now: Instant) {
+        self.lanes.clock.advance(now);
+        if self.next_deadline() <= self.lanes.clock.now {
+            self.do_what_is_due();
         }
-        is_due
     }
 
     #[inline(never)]
-    fn expire(&mut self) {
-        while let Some(slot) = self.deadlines.first_expired(&mut self.entries, self.lanes.now) {
+    fn do_what_is_due(&mut self) {
+        fail_point("scheduler expire");
+        if self.ring.next_deadline <= self.lanes.clock.now {
+            self.ripen_ring();
+        }
+        let now = self.lanes.clock.now;
+        while let Some(slot) = self.deadlines.first_expired(&mut self.entries, now) {
             if self.levels.options(self.entries[slot].level).demote {
                 self.stop_waiting(slot);
                 self.entries[slot].is_demoted = true;
@@ -152,42 +199,75 @@ impl Backlog {
             }
         }
         self.lanes.review_stale(&self.entries);
+        self.lanes.ripen();
     }
 
     #[inline(always)]
     pub fn next_deadline(&self) -> Instant {
-        self.deadlines.next().min(self.lanes.next_due)
+        match self.counts.waiting {
+            0 => self.ring.next_deadline,
+            _ => self.deadlines.next().min(self.lanes.next_due),
+        }
     }
 
+    /// A payload of a plain batch is not found here.
     pub fn cancel(&mut self, ticket: Ticket) -> Result<()> {
-        let slot = Entry::slot_of(ticket);
+        let slot = match plain_serial(ticket) {
+            Some(serial) => self.slot_of_plain(serial).unwrap_or(RING),
+            None => Entry::slot_of(ticket),
+        };
         let known =
             self.entries.slots().contains(&slot) && self.entries[slot].ticket(slot) == ticket;
         match known.then(|| self.entries[slot].stage) {
             Some(Stage::Waiting) => {
+                self.prefetch_neighbours(slot);
                 self.drop_waiting(slot, Status::Cancelled);
                 self.lanes.review_stale(&self.entries);
                 Ok(())
             }
             Some(Stage::Running | Stage::RunningCancelled) => {
                 self.entries[slot].stage = Stage::RunningCancelled;
-                Err(Status::InvalidState.because(c"a worker has the payload in hand"))
+                Err(IN_HAND)
             }
             _ => Err(Status::NotFound.because(c"the payload has ended, or is not this model's")),
         }
     }
 
-    /// Drops the waiting payloads that `is_doomed`, given their audience and weight.
-    pub fn drop_where(&mut self, reason: Status, is_doomed: impl Fn(Audience, u64) -> bool) {
-        let mut doomed: Vec<Slot> = self.entries.slots().collect();
-        doomed.retain(|&slot| {
-            let entry = &self.entries[slot];
+    /// In a deep queue each is a cache miss, and the writes that unlink would wait for them in turn.
+    fn prefetch_neighbours(&self, slot: Slot) {
+        let Entry { in_lane, in_expiry, .. } = self.entries[slot];
+        let at = |slot| self.entries.slots().contains(&slot).then(|| &self.entries[slot]);
+        for slot in [in_lane.previous, in_lane.next] {
+            at(slot).inspect(|it| prefetch_for_write(&it.in_lane));
+        }
+        for slot in [in_expiry.previous, in_expiry.next] {
+            at(slot).inspect(|it| prefetch_for_write(&it.in_expiry));
+        }
+    }
+
+    /// Drops the waiting entries that `is_doomed`, given their audience and weight.
+    pub fn drop_where(&mut self, reason: Status, is_doomed: &dyn Fn(Audience, u64) -> bool) {
+        let doomed = self.in_arrival_order(&|entry| {
             let audience = || self.lanes.get(entry.lane).name.audience;
             entry.stage == Stage::Waiting && is_doomed(audience(), entry.weight(&self.lanes.rules))
         });
-        doomed.sort_unstable_by_key(|&slot| self.entries[slot].serial);
         doomed.into_iter().for_each(|slot| self.drop_waiting(slot, reason));
         self.lanes.review_stale(&self.entries);
+    }
+
+    fn in_arrival_order(&self, is_wanted: &dyn Fn(&Entry) -> bool) -> Vec<Slot> {
+        let mut slots: Vec<_> =
+            self.entries.slots().filter(|&it| is_wanted(&self.entries[it])).collect();
+        slots.sort_unstable_by_key(|&slot| self.entries[slot].serial);
+        slots
+    }
+
+    /// When the oldest payload that is first in its queue came, and whether its batch is ready.
+    pub fn oldest_head(&mut self) -> Option<(Instant, bool)> {
+        if self.ring.len > 0 {
+            return Some((self.first_arrival_in_ring(), self.ring.is_ready));
+        }
+        self.lanes.heads().map(|(slot, is_ready)| (self.entries[slot].arrival.at(), is_ready)).min()
     }
 
     #[inline]
@@ -212,10 +292,15 @@ impl Backlog {
 
     fn end_as_dropped(&mut self, slot: Slot, reason: Status) {
         self.lanes.leave(self.entries[slot].lane, 1);
-        self.counts.dropped += 1;
-        self.ended.dropped.push((self.entries[slot].data, reason));
+        self.report_drop(self.entries[slot].data, reason);
         self.free(slot);
         self.complete_in_order();
+    }
+
+    fn report_drop(&mut self, data: usize, reason: Status) {
+        self.counts.dropped += 1;
+        self.ledger.note_drop(reason);
+        self.ended.dropped.push((data, reason));
     }
 
     fn free(&mut self, slot: Slot) {
@@ -232,6 +317,7 @@ impl Backlog {
         entry.stage = Stage::Waiting;
         self.levels.add(entry.level, entry.weight(&self.lanes.rules));
         self.counts.waiting += 1;
+        self.counts.timed += u32::from(entry.stands_for > 0);
         if entry.is_nested {
             self.counts.nested += 1;
             self.lanes.front_changed = true;
@@ -246,6 +332,7 @@ impl Backlog {
         let entry = &self.entries[slot];
         self.levels.remove(entry.level, entry.weight(&self.lanes.rules));
         self.counts.waiting -= 1;
+        self.counts.timed -= u32::from(entry.stands_for > 0);
         if entry.is_nested {
             self.counts.nested -= 1;
             self.lanes.front_changed = true;
@@ -259,7 +346,7 @@ impl Backlog {
 }
 
 #[cold]
-fn too_costly(weight: u64, budget: u64, pool_limit: u64) -> crate::error::Error {
+fn too_costly(weight: u64, budget: u64, pool_limit: u64) -> Error {
     let (limit, name) = [
         (budget, "the max_batch_cost"),
         (pool_limit, "what the instances' pools can hold"),

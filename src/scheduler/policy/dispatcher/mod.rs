@@ -3,26 +3,33 @@
 //! Work is never assigned ahead of time. An *offer* only wakes a worker or stakes a claim on pools,
 //! and the batch is formed when the worker takes it. Until then its payloads can expire or be
 //! cancelled, late arrivals can join, and any other instance can take them.
+//!
+//! Follow any series of changes with `react`, which brings the offers in line.
 
 mod lifecycle;
 mod offers;
 mod queries;
 
+use std::ops::Range;
+
 use slab::Slab;
 
 use super::arbiter::{Arbiter, ClaimId, Demand};
-use super::backlog::{Backlog, Ended, Taken};
-use super::entry::Entry;
+use super::backlog::{Backlog, Ended, IN_HAND, Taken, Transit};
+use super::entry::{Entry, plain_serial};
 use super::lanes::{ANYONE, Audience, LaneName};
+use super::ledger::Ledger;
 use crate::error::{Result, Status};
 use crate::scheduler::options::*;
-use crate::sync::Instant;
-pub use queries::{InstanceStats, ModelStats, Room};
+use crate::sync::{Instant, fail_point};
+pub use queries::{Doing, InstanceStats, ModelStats, Room};
 
 pub type InstanceId = usize;
 
-/// The way to the arbiter, which the shell locks only if it is asked for, and settles afterwards.
+/// The way to the arbiter, which the shell settles afterwards. It must be at hand for any call
+/// about an instance that needs pools; `react` does what it can without.
 pub trait ArbiterAccess<W> {
+    fn is_at_hand(&self) -> bool;
     fn arbiter(&mut self) -> &mut Arbiter<W>;
 }
 
@@ -43,9 +50,13 @@ pub struct Dispatcher<W> {
     /// The score of the instance that took the latest batch.
     clock: u128,
     running: usize,
+    /// Payloads in plain batches.
+    plain_running: usize,
+    /// Waiting workers, and instances that take offers without one. At 0 there are no offers.
+    listeners: usize,
     /// Whether a worker waits that has not been offered the ready work, since enough others were.
     has_spare_worker: bool,
-    /// Whether anything is draining, so that the end of a payload may close it.
+    /// Whether anything is yet to be closed, which the end of a payload may allow.
     is_draining: bool,
 }
 
@@ -56,6 +67,8 @@ enum Life {
     Closed,
 }
 
+// Aligned so that it shares no cache line with another model.
+#[repr(align(64))]
 struct Instance<W> {
     waker: W,
     claim: Option<ClaimId>,
@@ -67,18 +80,26 @@ struct Instance<W> {
     life: Life,
     is_ready: bool,
     has_selector: bool,
+    /// Whether it counts among the `listeners` even without a worker.
+    is_listener: bool,
     /// Stakes claims even while no worker waits in dequeue.
     competes: bool,
     workers: u32,
     offer: Offer,
+    /// When its claim was last staked anew.
+    staked_since: Instant,
     running_since: Option<Instant>,
+    /// Of its batch: how many payloads, and if those are plain, their serials and the cancelled.
+    payloads: usize,
+    plain_serials: Range<u64>,
+    cancelled: Vec<u64>,
     batches: u64,
 }
 
 #[derive(Clone, Copy, PartialEq)]
 enum Offer {
     None,
-    /// Nothing stands between its worker and the work.
+    /// Its worker is to come and take the work, and to stake any claim itself.
     Open,
     /// Its claim is staked, and was granted at once or not. It may have been granted since.
     Staked {
@@ -99,10 +120,10 @@ fn audience(instance: InstanceId) -> Audience {
 }
 
 impl<W: Clone> Dispatcher<W> {
-    pub fn new(options: &ModelOptions, shares_time: bool, first_serial: u64) -> Self {
-        Self {
+    pub fn new(options: &ModelOptions, shares_time: bool, first_serial: u64) -> Result<Self> {
+        Ok(Self {
             woken: Vec::new(),
-            backlog: Backlog::new(options, first_serial),
+            backlog: Backlog::new(options, first_serial)?,
             instances: Slab::new(),
             slots: 0,
             life: Life::Open,
@@ -111,21 +132,36 @@ impl<W: Clone> Dispatcher<W> {
             cost_limit: UNLIMITED,
             clock: 0,
             running: 0,
+            plain_running: 0,
+            listeners: 0,
             has_spare_worker: false,
             is_draining: false,
-        }
+        })
     }
 
     /// Tells the model the time, which stands still otherwise.
     #[inline(always)]
-    pub fn advance(&mut self, now: Instant, access: &mut impl ArbiterAccess<W>) {
-        if self.backlog.advance(now) {
-            self.react(access);
-        }
+    pub fn advance(&mut self, now: Instant) {
+        self.backlog.advance(now);
+    }
+
+    #[inline(always)]
+    pub fn now(&self) -> Instant {
+        self.backlog.lanes.clock.now
+    }
+
+    /// Whether a payload waits whose wait will be recorded, so that `take` needs the exact time.
+    #[inline(always)]
+    pub fn has_timed_payloads(&self) -> bool {
+        self.backlog.counts.timed > 0
+    }
+
+    pub fn ledger(&mut self) -> &mut Ledger {
+        &mut self.backlog.ledger
     }
 
     /// When `advance` must next be called.
-    #[inline]
+    #[inline(always)]
     pub fn next_deadline(&self) -> Instant {
         self.backlog.next_deadline()
     }
@@ -148,17 +184,30 @@ impl<W: Clone> Dispatcher<W> {
         std::mem::take(&mut self.backlog.made_room)
     }
 
+    /// Its wait will be recorded `stands_for` times.
     #[inline(always)]
     pub fn enqueue(
         &mut self,
+        payload: Payload,
+        pin: Option<InstanceId>,
+        stands_for: u8,
+    ) -> Result<Ticket> {
+        if payload.is_plain() && pin.is_none() && self.backlog.ring_has_room() {
+            return Ok(self.backlog.accept_plain(payload.data, stands_for));
+        }
+        self.enqueue_entry(&{ payload }, pin, stands_for)
+    }
+
+    #[inline(never)]
+    fn enqueue_entry(
+        &mut self,
         payload: &Payload,
         pin: Option<InstanceId>,
-        access: &mut impl ArbiterAccess<W>,
+        stands_for: u8,
     ) -> Result<Ticket> {
+        self.backlog.spill();
         let (entry, lane) = self.describe(payload, pin)?;
-        let ticket = self.backlog.accept(entry, lane)?;
-        self.react(access);
-        Ok(ticket)
+        self.backlog.accept(Entry { stands_for, ..entry }, lane, self.plain_running)
     }
 
     #[inline(always)]
@@ -181,10 +230,19 @@ impl<W: Clone> Dispatcher<W> {
         Ok((self.backlog.describe(payload, cost_limit)?, lane))
     }
 
-    pub fn cancel(&mut self, ticket: Ticket, access: &mut impl ArbiterAccess<W>) -> Result<()> {
-        self.backlog.cancel(ticket)?;
-        self.react(access);
-        Ok(())
+    pub fn cancel(&mut self, ticket: Ticket) -> Result<()> {
+        let outcome = self.backlog.cancel(ticket);
+        let Some(serial) = plain_serial(ticket).filter(|_| outcome.is_err()) else {
+            return outcome;
+        };
+        let mut instances = self.instances.iter_mut().map(|(_, instance)| instance);
+        let Some(holder) = instances.find(|it| it.plain_serials.contains(&serial)) else {
+            return outcome;
+        };
+        if !holder.cancelled.contains(&serial) {
+            holder.cancelled.push(serial);
+        }
+        Err(IN_HAND)
     }
 
     /// Leases a batch to the instance if it can start now; else it competes, and will be woken.
@@ -195,84 +253,79 @@ impl<W: Clone> Dispatcher<W> {
         taken: &mut Taken,
         access: &mut impl ArbiterAccess<W>,
     ) -> Result<(), Miss> {
-        if self.instances[id].life == Life::Closed {
+        let instance = &mut self.instances[id];
+        if instance.life == Life::Closed {
             return Err(Miss::Closed);
         }
-        let has_started = self.start(id, taken, access);
-        self.instances[id].competes = true;
-        self.make_offers(access);
-        if has_started { Ok(()) } else { Err(Miss::NoWork) }
-    }
-
-    #[inline(always)]
-    fn start(
-        &mut self,
-        id: InstanceId,
-        taken: &mut Taken,
-        access: &mut impl ArbiterAccess<W>,
-    ) -> bool {
-        let Some(work) = self.work_for(id) else {
-            self.retract(id, access);
-            return false;
-        };
+        (instance.competes, self.backlog.lanes.front_changed) = (true, true);
+        let work = instance.work(id, &self.backlog).ok_or(Miss::NoWork)?;
+        let mut affordable = UNLIMITED;
         if let Some((claim, demand)) = work.claim {
-            let arbiter = access.arbiter();
-            arbiter.stake(claim, demand, true);
-            arbiter.settle_for(claim);
-            if !arbiter.is_granted(claim) {
-                self.instances[id].offer = Offer::Staked { demand, is_granted: false };
-                return false;
-            }
-            self.backlog.take(work.lane, arbiter.affordable(claim), taken);
-            arbiter.hold(claim, taken.cost);
-        } else {
-            self.retract(id, access);
-            self.backlog.take(work.lane, UNLIMITED, taken);
+            let now = self.backlog.lanes.clock.now;
+            affordable = instance.claim_now(claim, demand, now, access.arbiter())?;
+        } else if instance.claim.is_some() {
+            instance.retract(access);
         }
-        let instance = &mut self.instances[id];
-        (instance.offer, instance.running_since) = (Offer::None, Some(self.backlog.lanes.now));
+        taken.transit = Transit::Starting(id as u32);
+        self.backlog.take(work.lane, affordable, taken);
+        if let Some((claim, _)) = work.claim {
+            access.arbiter().hold(claim, taken.cost);
+        }
+        (instance.offer, instance.running_since) =
+            (Offer::None, Some(self.backlog.lanes.clock.now));
+        (instance.payloads, instance.plain_serials) = (taken.data.len(), taken.plain_serials());
+        self.plain_running += (instance.plain_serials.end - instance.plain_serials.start) as usize;
         self.clock = self.clock.max(instance.score);
         instance.score = self.clock;
         instance.batches += 1;
         self.running += 1;
-        true
+        taken.transit = Transit::None;
+        Ok(())
+    }
+
+    /// Has the batch that `take` gave start now, for a caller that has only since read the clock.
+    #[inline]
+    pub fn restart(&mut self, id: InstanceId) {
+        self.instances[id].running_since = Some(self.now());
     }
 
     /// A worker whose `take` found nothing begins to wait.
     #[inline]
     pub fn add_worker(&mut self, id: InstanceId) {
         self.instances[id].workers += 1;
+        self.listeners += 1;
     }
 
     /// It has woken. It must call `take` next.
     #[inline]
     pub fn remove_worker(&mut self, id: InstanceId) {
         self.instances[id].workers -= 1;
+        self.listeners -= 1;
     }
 
     /// An instance stops competing when a dequeue returns empty-handed, and a selector's starts early.
-    pub fn set_competing(
-        &mut self,
-        id: InstanceId,
-        competes: bool,
-        access: &mut impl ArbiterAccess<W>,
-    ) {
+    pub fn set_competing(&mut self, id: InstanceId, competes: bool) {
         self.instances[id].competes = competes;
-        self.make_offers(access);
+        self.stir();
     }
 
-    /// Ends a batch. Returns what it added to the instance's score.
+    /// Ends a batch, after its `begin_release`. Returns what it added to the instance's score.
     #[inline(always)]
     pub fn release(
         &mut self,
         id: InstanceId,
-        taken: &Taken,
+        taken: &mut Taken,
         access: &mut impl ArbiterAccess<W>,
     ) -> u64 {
+        fail_point("scheduler release");
         let instance = &mut self.instances[id];
         let since = instance.running_since.take().expect("a batch is released once");
-        let held = if self.shares_time { self.backlog.lanes.now.since(since).max(1) } else { 1 };
-        let charge = instance.priority.saturating_mul(held);
+        let held = self.backlog.lanes.clock.now.since(since);
+        if taken.stands_for > 0 {
+            self.backlog.ledger.run_time.record_many(held, taken.stands_for.into());
+        }
+        let charge =
+            instance.priority.saturating_mul(if self.shares_time { held.max(1) } else { 1 });
         instance.score += u128::from(charge);
         // After an exit, its worker is not coming back. A selector's are there for the other members.
         instance.competes = instance.has_selector || taken.operation != Operation::Exit;
@@ -280,24 +333,30 @@ impl<W: Clone> Dispatcher<W> {
             access.arbiter().release(claim, charge);
         }
         self.running -= 1;
+        self.plain_running -= instance.forget_plain_batch();
         self.backlog.complete(taken);
         if instance.life == Life::Closed {
             self.retire(id, access);
         }
-        self.make_offers(access);
-        self.finish_draining(access);
+        self.stir();
+        taken.transit = Transit::None;
         charge
     }
 
     /// `returned` has rising indices into the batch, and new costs for them or none.
     pub fn hand_back(
         &mut self,
+        id: InstanceId,
         taken: &mut Taken,
         returned: (&[usize], &[u64]),
-        access: &mut impl ArbiterAccess<W>,
     ) -> Result<()> {
         if returned.0.is_empty() {
             return Ok(());
+        }
+        let instance = &mut self.instances[id];
+        if !instance.plain_serials.is_empty() {
+            self.backlog.spill_batch(taken, &instance.cancelled);
+            self.plain_running -= instance.forget_plain_batch();
         }
         let (life, cost_limit) = match self.backlog.audience(taken).checked_sub(1) {
             Some(id) => (self.instances[id as usize].life, self.instances[id as usize].cost_limit),
@@ -305,8 +364,18 @@ impl<W: Clone> Dispatcher<W> {
         };
         let refusal = (life == Life::Closed).then_some(self.close_reason);
         self.backlog.hand_back(taken, returned, cost_limit, refusal)?;
-        self.react(access);
+        self.prune(id, taken);
         Ok(())
+    }
+
+    /// Leaves in a batch only what has not been handed back.
+    pub fn prune(&mut self, id: InstanceId, taken: &mut Taken) {
+        self.backlog.prune(taken);
+        self.instances[id].payloads = taken.data.len();
+    }
+
+    pub fn ticket(&self, taken: &Taken, index: usize) -> Ticket {
+        self.backlog.ticket(taken, index)
     }
 
     pub fn inspect(&self, taken: &Taken, index: usize) -> Result<(Payload, Ticket, bool)> {
@@ -314,12 +383,43 @@ impl<W: Clone> Dispatcher<W> {
         Ok((payload, ticket, self.backlog.audience(taken) != ANYONE))
     }
 
-    /// After a change to the backlog alone.
+    /// Whether `react` has anything to do.
     #[inline(always)]
-    fn react(&mut self, access: &mut impl ArbiterAccess<W>) {
-        if self.backlog.lanes.front_changed || self.has_spare_worker {
-            self.make_offers(access);
+    pub fn is_stirred(&self) -> bool {
+        self.is_draining
+            || (self.listeners > 0 && (self.backlog.lanes.front_changed || self.has_spare_worker))
+    }
+
+    pub fn is_draining(&self) -> bool {
+        self.is_draining
+    }
+
+    #[inline(always)]
+    fn stir(&mut self) {
+        self.backlog.lanes.front_changed = true;
+    }
+
+    /// Makes and retracts offers, and closes what has drained. False if some of that has to wait
+    /// until the arbiter is at hand.
+    pub fn react(&mut self, access: &mut impl ArbiterAccess<W>) -> bool {
+        fail_point("scheduler react");
+        if self.is_draining {
+            if !access.is_at_hand() {
+                return false;
+            }
+            self.close_what_has_drained(access);
         }
-        self.finish_draining(access);
+        self.backlog.lanes.front_changed = !self.revise_offers(access);
+        !self.backlog.lanes.front_changed
+    }
+}
+
+impl<W> Instance<W> {
+    /// Returns how many payloads it had.
+    #[inline(always)]
+    fn forget_plain_batch(&mut self) -> usize {
+        self.cancelled.clear();
+        let Range { start, end } = std::mem::take(&mut self.plain_serials);
+        (end - start) as usize
     }
 }

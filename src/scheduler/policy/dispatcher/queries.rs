@@ -1,7 +1,9 @@
-//! What a host can ask about a model. Nothing here changes it.
+//! What a host can ask about a model. Nothing here changes what it will do.
 
-use super::{ArbiterAccess, Demand, Dispatcher, InstanceId, Life, Operation, Payload};
+use super::{ArbiterAccess, ClaimId, Demand, Dispatcher, InstanceId, Ledger, Life, Offer};
+use super::{Operation, Payload};
 use crate::error::Result;
+use crate::sync::Instant;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum InstanceState {
@@ -17,7 +19,7 @@ pub struct InstanceStats {
     pub batches: u64,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Room {
     pub payloads: u64,
     pub cost: u64,
@@ -33,6 +35,19 @@ pub struct ModelStats {
     pub running: u64,
     pub idle_workers: u64,
     pub blocked_callers: u64,
+    /// How many instances are in each `InstanceState`.
+    pub instances: [u64; 4],
+    pub ledger: Ledger,
+}
+
+/// What an instance is doing.
+pub struct Doing<'a, W> {
+    pub waker: &'a W,
+    pub claim: Option<ClaimId>,
+    pub is_ready: bool,
+    pub staked_since: Option<Instant>,
+    /// Since when, and how many payloads.
+    pub running: Option<(Instant, usize)>,
 }
 
 impl<W: Clone> Dispatcher<W> {
@@ -55,12 +70,13 @@ impl<W: Clone> Dispatcher<W> {
 
     /// `has_workers` says whether the selector of an instance competes; its model is not always told.
     pub fn probe(
-        &self,
+        &mut self,
         payload: &Payload,
         pin: Option<InstanceId>,
         has_workers: impl Fn(&W) -> bool,
         access: &mut impl ArbiterAccess<W>,
     ) -> Result<Room> {
+        self.backlog.spill();
         let (entry, lane) = self.describe(payload, pin)?;
         let (room, lanes) = (self.backlog.levels.room(entry.level), &self.backlog.lanes);
         let demand = Demand { cost: entry.weight(&lanes.rules), is_nested: payload.nested };
@@ -81,15 +97,43 @@ impl<W: Clone> Dispatcher<W> {
     }
 
     pub fn stats(&self) -> ModelStats {
-        let counts = self.backlog.counts;
-        ModelStats {
-            accepted: counts.accepted,
+        let (counts, accepted) = (self.backlog.counts, self.backlog.accepted());
+        let mut stats = ModelStats {
+            accepted,
             completed: counts.completed,
             dropped: counts.dropped,
-            waiting: counts.waiting,
-            running: counts.accepted - counts.completed - counts.dropped - counts.waiting,
-            idle_workers: self.instances.iter().map(|it| u64::from(it.1.workers)).sum(),
-            blocked_callers: 0,
+            waiting: self.waiting(),
+            running: accepted.saturating_sub(counts.completed + counts.dropped + self.waiting()),
+            ledger: self.backlog.ledger,
+            ..ModelStats::default()
+        };
+        for (id, instance) in &self.instances {
+            stats.idle_workers += u64::from(instance.workers);
+            stats.instances[self.instance_state(id) as usize] += 1;
         }
+        stats
+    }
+
+    pub fn waiting(&self) -> u64 {
+        self.backlog.counts.waiting + self.backlog.ring.len
+    }
+
+    /// When the oldest payload that is first in its queue came, and whether its batch is ready.
+    pub fn oldest_head(&mut self) -> Option<(Instant, bool)> {
+        self.backlog.oldest_head()
+    }
+
+    pub fn claim(&self, id: InstanceId) -> Option<ClaimId> {
+        self.instances[id].claim
+    }
+
+    pub fn doings(&self) -> impl Iterator<Item = Doing<'_, W>> {
+        self.instances.iter().map(|(_, it)| Doing {
+            waker: &it.waker,
+            claim: it.claim,
+            is_ready: it.is_ready && it.life == Life::Open,
+            staked_since: matches!(it.offer, Offer::Staked { .. }).then_some(it.staked_since),
+            running: it.running_since.map(|since| (since, it.payloads)),
+        })
     }
 }

@@ -138,7 +138,7 @@ fn control_goes_before_backlog() {
     let mut simulation = one_instance(&batching(8, &[], 0), 1);
     simulation.fill(0, 1000);
     let exit = Payload { data: 1000, operation: Operation::Exit, ..rows(1) };
-    simulation.with(0, |model, pools| model.enqueue(&exit, Some(0), pools)).unwrap();
+    simulation.with(0, |model, _| model.enqueue(exit, Some(0), 1)).unwrap();
     simulation.run_to(0);
     assert_eq!(contents(&simulation), [[1000]]);
 }
@@ -150,7 +150,7 @@ fn handed_back_payloads_keep_their_place() {
     simulation.run_to(5);
     simulation.enqueue(0, Payload { data: 4, ..rows(1) }).unwrap();
     simulation
-        .with_batch(0, |model, _, taken, pools| model.hand_back(taken, (&[2, 3], &[]), pools))
+        .with_batch(0, |model, id, taken, _| model.hand_back(id, taken, (&[2, 3], &[])))
         .unwrap();
     simulation.run_to(100);
     assert_eq!(contents(&simulation)[1], [2, 3, 4]);

@@ -1,13 +1,13 @@
 //! Pools, and who goes next.
 
-use super::simulation::{Simulation, WorkerId, ms, need, pool};
+use super::simulation::{Simulation, WorkerId, ms, need};
 use crate::error::{Result, Status};
 use crate::scheduler::options::*;
 
 impl Simulation {
     fn limited(name: &str, limit: u64) -> Self {
         let mut simulation = Self::default();
-        simulation.arbiter.set_limit(&pool(name), Some(limit)).unwrap();
+        simulation.set_limit(name, limit);
         simulation
     }
 
@@ -31,7 +31,7 @@ impl Simulation {
     }
 
     fn limit(&self, name: &str) -> u64 {
-        self.arbiter.pools.stats(&pool(name)).unwrap().limit
+        self.pool_stats(name).unwrap().limit
     }
 
     fn most_at_once(&self) -> usize {
@@ -74,15 +74,8 @@ fn limit_below_need_is_refused() {
         error.text(),
         "the pool \"r1\" of device 0 has a limit of 3, but an instance needs 4"
     );
-    assert!(simulation.arbiter.pools.stats(&pool("other")).is_err());
+    assert!(simulation.pool_stats("other").is_none());
     simulation.deploy(1, &[need("r1", 2)], 0).unwrap();
-}
-
-#[test]
-fn scope_conflict_is_refused() {
-    let mut simulation = Simulation::default();
-    simulation.deploy(1, &[global("r2", 1)], 0).unwrap();
-    assert!(simulation.deploy(1, &[need("r2", 1)], 0).unwrap_err().text().contains("\"r2\""));
 }
 
 #[test]
@@ -175,13 +168,13 @@ fn cancelled_payload_never_runs() {
     let waiter = simulation.deploy(1, &[need("r1", 1)], 10).unwrap();
     let ticket = simulation.enqueue(waiter, Payload { data: 7, ..Payload::default() }).unwrap();
     simulation.run_to(5);
-    simulation.with(waiter, |model, pools| model.cancel(ticket, pools)).unwrap();
+    simulation.with(waiter, |model, _| model.cancel(ticket)).unwrap();
     simulation.run_to(100);
     assert_eq!(
         (simulation.turns(waiter), &simulation.dropped[..]),
         (0, &[(7, Status::Cancelled, 5)][..])
     );
-    assert_eq!(simulation.arbiter.pools.stats(&pool("r1")).unwrap().used, 0);
+    assert_eq!(simulation.pool_stats("r1").unwrap().used, 0);
 }
 
 #[test]
@@ -220,7 +213,7 @@ fn turn_of_an_absent_worker_lapses() {
     assert!(!simulation.dequeue(rival, true));
     for woken in [&[][..], &[rival]] {
         assert!(simulation.arbiter.needs_sweeping());
-        simulation.arbiter.sweep();
+        simulation.arbiter.sweep(&|_| ());
         simulation.settle();
         assert_eq!(simulation.woken, woken);
     }
@@ -243,7 +236,7 @@ fn scaling(limits: &[(&str, u64)]) -> Simulation {
     let mut simulation = Simulation::default();
     simulation.add_model(&ModelOptions::default());
     for &(name, limit) in limits {
-        simulation.arbiter.set_limit(&pool(name), Some(limit)).unwrap();
+        simulation.set_limit(name, limit);
         let needs = vec![Need { count_per_cost: 1, ..need(name, 0) }];
         simulation.add_worker(0, &InstanceOptions { needs, ..Default::default() }, ms(1)).unwrap();
     }
@@ -286,10 +279,33 @@ fn absent_worker_loses_its_turn_though_its_need_changes() {
     simulation.release(0);
     simulation.fill(rival, 1);
     assert!(!simulation.dequeue(rival, true));
-    simulation.arbiter.sweep();
-    simulation.with(0, |model, pools| model.cancel(tickets[1], pools)).unwrap();
+    simulation.arbiter.sweep(&|_| ());
+    simulation.with(0, |model, _| model.cancel(tickets[1])).unwrap();
     assert_eq!(simulation.woken, []);
-    simulation.arbiter.sweep();
+    simulation.arbiter.sweep(&|_| ());
     simulation.settle();
     assert_eq!(simulation.woken, [rival]);
+}
+
+#[test]
+fn wait_is_split_by_cause() {
+    // In the ring, and in a lane.
+    for key in [0, 1] {
+        let mut simulation = Simulation::default();
+        let batch = BatchOptions { max_size: 2, max_delay: ms(10), ..BatchOptions::default() };
+        simulation.add_model(&ModelOptions { batch, ..ModelOptions::default() });
+        let options = InstanceOptions { needs: vec![need("gpu", 1)], ..Default::default() };
+        simulation.add_worker(0, &options, ms(30)).unwrap();
+        let payload = Payload { key, ..Payload::default() };
+        (0..3).for_each(|_| _ = simulation.enqueue(0, payload).unwrap());
+        simulation.run_to(1);
+        // The third fills until 10, has no instance until 30, and no pool until the rival's end.
+        simulation.backlogged(1, &[need("gpu", 1)], 100, 1);
+        simulation.run_to(1000);
+        assert_eq!(simulation.batches(), [(2, 0), (1, 30), (1, 130)]);
+        let it = simulation.models[0].stats().ledger;
+        let waits = [it.wait, it.wait_to_fill, it.wait_for_instance, it.wait_for_pool];
+        let in_ms = waits.map(|wait| (wait.count(), (wait.sum + 500_000) / 1_000_000));
+        assert_eq!(in_ms, [(3, 130), (3, 10), (3, 20), (3, 100)]);
+    }
 }

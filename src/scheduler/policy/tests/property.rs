@@ -1,14 +1,16 @@
 //! Random histories, checked against the reference: each batch and refusal is the one that the
 //! rules give, each payload has one outcome, no pool is overdrawn, and nothing runnable waits.
+//! In half of them most payloads are plain, so that they go in and out of the ring.
 
 use std::collections::BTreeMap;
 
 use fastrand::Rng;
 
 use super::reference::{Item, Reference};
-use super::simulation::{Doing, Simulation, WorkerId, ms, need, pool};
+use super::simulation::{Doing, Simulation, WorkerId, ms, need};
 use crate::error::Status;
 use crate::scheduler::options::*;
+use crate::scheduler::policy::Arbiter;
 use crate::sync::Timeout;
 
 const POOLS: [&str; 3] = ["a", "b", "c"];
@@ -28,33 +30,42 @@ struct History {
     /// The model of each accepted payload, by its data, and how often it has ended.
     outcomes: Vec<(usize, u32)>,
     dropped: Vec<usize>,
+    is_plain: bool,
+    plain_batches: usize,
+    /// The data of payloads that were cancelled while a worker had them.
+    cancelled_late: Vec<usize>,
 }
 
 #[test]
 fn random_histories_follow_the_reference() {
-    let mut batches = 0;
-    for seed in 0..400 {
+    let (mut batches, mut plain_batches) = (0, 0);
+    for seed in 0..600 {
         println!("seed {seed}");
         let mut history = History::new(seed);
         (0..1000).for_each(|_| history.step());
+        plain_batches += history.plain_batches;
         batches += history.finish();
     }
     assert!(batches > 20_000, "only {batches} batches ran, so the histories prove little");
+    assert!(plain_batches > 2000, "only {plain_batches} batches came from the ring");
 }
 
-fn random_batching(random: &mut Rng, padded: bool) -> BatchOptions {
+fn random_batching(random: &mut Rng, padded: bool, is_plain: bool) -> BatchOptions {
+    let is_plain = is_plain && random.u8(..8) > 0;
     let max_size = random.u32(3..10);
     BatchOptions {
         max_size,
         unbatched: false,
-        preferred_sizes: (0..random.u8(..3)).map(|_| random.u32(1..=max_size)).collect(),
+        preferred_sizes: (0..random.u8(..if is_plain { 1 } else { 3 }))
+            .map(|_| random.u32(1..=max_size))
+            .collect(),
         max_delay: ms(random.u64(..3) * 10),
-        max_cost: if random.bool() { UNLIMITED } else { random.u64(HEAVIEST..30) },
+        max_cost: if is_plain || random.bool() { UNLIMITED } else { random.u64(HEAVIEST..30) },
         padded,
     }
 }
 
-fn random_model(random: &mut Rng) -> ModelOptions {
+fn random_model(random: &mut Rng, is_plain: bool) -> ModelOptions {
     let limit =
         |random: &mut Rng| QueueLimit { size: random.u64(2..60), cost: random.u64(HEAVIEST..300) };
     let level = |_| LevelOptions {
@@ -65,10 +76,10 @@ fn random_model(random: &mut Rng) -> ModelOptions {
     let (levels, padded) = ((0..3).map(level).collect(), random.bool());
     ModelOptions {
         levels,
-        batch: random_batching(random, padded),
+        batch: random_batching(random, padded, is_plain),
         limit: limit(random),
         earliest_deadline_first: random.bool(),
-        ordered_completion: true,
+        ordered_completion: !is_plain,
         ..ModelOptions::default()
     }
 }
@@ -77,17 +88,20 @@ impl History {
     fn new(seed: u64) -> Self {
         let mut history = Self {
             random: Rng::with_seed(seed),
-            simulation: Simulation { shares_time: seed % 4 == 0, ..Simulation::default() },
+            simulation: Simulation { shares_time: seed % 8 < 2, ..Simulation::default() },
             references: Vec::new(),
             instances: Vec::new(),
             limits: BTreeMap::new(),
             holds: BTreeMap::new(),
             outcomes: Vec::new(),
             dropped: Vec::new(),
+            is_plain: seed % 2 == 1,
+            plain_batches: 0,
+            cancelled_late: Vec::new(),
         };
         POOLS.into_iter().for_each(|name| history.set_limit(name));
         for _ in 0..history.random.u8(1..4) {
-            let options = random_model(&mut history.random);
+            let options = random_model(&mut history.random, history.is_plain);
             let model = history.simulation.add_model(&options);
             history.references.push(Reference { options, waiting: Vec::new() });
             (0..history.random.u8(1..4)).for_each(|_| history.add_instance(model));
@@ -98,16 +112,17 @@ impl History {
     fn set_limit(&mut self, name: &'static str) {
         let limit = self.random.u64(LEAST_LIMIT..25);
         self.limits.insert(name, limit);
-        self.simulation.arbiter.set_limit(&pool(name), Some(limit)).unwrap();
+        self.simulation.set_limit(name, limit);
         (0..self.references.len())
             .for_each(|it| self.simulation.with(it, |it, pools| it.refit(pools)));
     }
 
     fn add_instance(&mut self, model: usize) {
         let random = &mut self.random;
+        let scales = !self.is_plain || random.u8(..8) == 0;
         let needs = POOLS.into_iter().filter_map(|name| match random.u8(..6) {
             0 | 1 => Some(need(name, random.u64(1..=LEAST_LIMIT))),
-            2 => Some(Need {
+            2 if scales => Some(Need {
                 count_per_cost: 1,
                 ..need(name, random.u64(..=LEAST_LIMIT - HEAVIEST))
             }),
@@ -141,16 +156,16 @@ impl History {
             83..87 => self.cancel(model),
             87..91 if is_running => self.hand_back(worker),
             91..93 => {
-                self.simulation.arbiter.sweep();
+                self.simulation.arbiter.sweep(&|_| ());
                 self.simulation.settle();
             }
             93 => {
                 self.instances[worker].0.not_ready = false;
-                self.simulation.with(model, |it, pools| it.set_ready(id, true, pools));
+                self.simulation.with(model, |it, _| it.set_ready(id, true));
             }
             94 => {
                 let batch = &mut self.references[model].options.batch;
-                *batch = random_batching(&mut self.random, batch.padded);
+                *batch = random_batching(&mut self.random, batch.padded, self.is_plain);
                 self.simulation
                     .with(model, |it, pools| it.set_batch_options(batch.clone(), pools))
                     .unwrap();
@@ -168,14 +183,21 @@ impl History {
                 assert!(!self.simulation.dequeue(worker, true));
                 self.add_instance(model);
             }
+            97 if is_running => self.cancel_late(worker),
+            98 => self.move_to_another_arbiter(),
+            99 => self.simulation.arbiter.repair(),
             _ => {}
         }
+        self.simulation.settle();
         self.expect_drops(Vec::new(), Status::InternalError);
     }
 
     fn enqueue(&mut self, model: usize, worker: WorkerId) {
         let (random, reference) = (&mut self.random, &mut self.references[model]);
-        let is_pinned = random.u8(..6) == 0 && self.simulation.workers[worker].doing != Doing::Done;
+        let is_plain = self.is_plain && random.u8(..20) > 0;
+        let is_pinned = !is_plain
+            && random.u8(..6) == 0
+            && self.simulation.workers[worker].doing != Doing::Done;
         let operations = [Operation::Infer, Operation::Infer, Operation::WarmUp, Operation::Exit];
         let payload = Payload {
             data: self.outcomes.len(),
@@ -187,10 +209,16 @@ impl History {
             operation: if is_pinned { operations[random.usize(..4)] } else { Operation::Infer },
             nested: random.u8(..30) == 0,
         };
+        let bare = Payload { data: payload.data, ..Payload::default() };
+        let (sent, payload) = match is_plain {
+            true => (bare, Payload { rows: 1, cost: 1, level: 1, ..bare }),
+            false => (payload, payload),
+        };
+        self.simulation.arbiter_is_busy = random.bool();
         let (pin, now) = (is_pinned.then_some(worker), self.simulation.now);
         let item = Item { payload, pin, ticket: 0, arrival: now, deadline: now, is_demoted: false };
         let id = pin.map(|worker| self.simulation.workers[worker].id);
-        let outcome = self.simulation.with(model, |it, pools| it.enqueue(&payload, id, pools));
+        let outcome = self.simulation.with(model, |it, _| it.enqueue(sent, id, 1));
         assert_eq!(outcome.is_ok(), reference.has_room(&item), "{outcome:?}");
         if let Ok(ticket) = outcome {
             reference.waiting.push(Item { ticket, deadline: reference.deadline(&item), ..item });
@@ -211,7 +239,16 @@ impl History {
             budgets.find_map(|it| self.expected(worker, it).filter(|it| data(it) == taken.data));
         let batch =
             batch.unwrap_or_else(|| panic!("{:?} is not the batch of the rules", taken.data));
-        let reference = &mut self.references[self.simulation.workers[worker].model];
+        let model = self.simulation.workers[worker].model;
+        for (index, item) in batch.iter().enumerate() {
+            let (payload, ticket, _) = self.simulation.models[model].inspect(taken, index).unwrap();
+            assert_eq!(
+                (payload.data, payload.cost, ticket),
+                (item.payload.data, item.payload.cost, item.ticket)
+            );
+        }
+        self.plain_batches += usize::from(!taken.plain_serials().is_empty());
+        let reference = &mut self.references[model];
         assert_eq!(taken.cost, reference.cost(&batch));
         reference.waiting.retain(|it| !taken.data.contains(&it.payload.data));
         self.holds.insert(worker, self.needs(worker, &batch));
@@ -231,22 +268,42 @@ impl History {
         let held = &self.instances[worker].1;
         let indices: Vec<usize> = (0..held.len()).filter(|_| self.random.bool()).collect();
         self.simulation
-            .with_batch(worker, |it, _, taken, pools| it.hand_back(taken, (&indices, &[]), pools))
+            .with_batch(worker, |it, id, taken, _| it.hand_back(id, taken, (&indices, &[])))
             .unwrap();
+        let mut cancelled = Vec::new();
         for index in indices.into_iter().rev() {
             let item = self.instances[worker].1.remove(index);
             self.references[self.simulation.workers[worker].model].waiting.push(item);
+            cancelled.extend(self.cancelled_late.iter().find(|&&data| data == item.payload.data));
         }
+        self.expect_drops(cancelled, Status::Cancelled);
         self.ring_alarms();
+    }
+
+    fn cancel_late(&mut self, worker: WorkerId) {
+        if let Some(item) = self.random.choice(&self.instances[worker].1) {
+            let model = self.simulation.workers[worker].model;
+            let outcome = self.simulation.with(model, |it, _| it.cancel(item.ticket));
+            assert_eq!(outcome.unwrap_err().status, Status::InvalidState);
+            self.cancelled_late.push(item.payload.data);
+        }
+    }
+
+    /// As when two groups merge. The other's claim makes every id change.
+    fn move_to_another_arbiter(&mut self) {
+        let mut other = Arbiter::default();
+        let own = other.register(&[need("other", 1)], 1, usize::MAX).unwrap();
+        let ids = other.absorb(std::mem::take(&mut self.simulation.arbiter));
+        other.unregister(own);
+        self.simulation.arbiter = other;
+        self.simulation.models.iter_mut().for_each(|model| model.renumber_claims(&ids));
     }
 
     fn cancel(&mut self, model: usize) {
         if let Some(&item) = self.random.choice(&self.references[model].waiting) {
-            self.simulation.with(model, |it, pools| it.cancel(item.ticket, pools)).unwrap();
+            self.simulation.with(model, |it, _| it.cancel(item.ticket)).unwrap();
             self.expect_drops(vec![item.payload.data], Status::Cancelled);
-            assert!(
-                self.simulation.with(model, |it, pools| it.cancel(item.ticket, pools)).is_err()
-            );
+            assert!(self.simulation.with(model, |it, _| it.cancel(item.ticket)).is_err());
         }
     }
 
@@ -327,8 +384,7 @@ impl History {
     /// Returns how many batches ran.
     fn finish(mut self) -> usize {
         for model in 0..self.references.len() {
-            self.simulation
-                .with(model, |it, pools| it.close(CloseMode::Abort, Status::Closed, pools));
+            self.simulation.with(model, |it, _| it.close(CloseMode::Abort, Status::Closed));
             let waiting = self.references[model].waiting.iter().map(|it| it.payload.data).collect();
             self.expect_drops(waiting, Status::Closed);
         }
@@ -340,11 +396,14 @@ impl History {
         self.check_nothing_runnable_waits();
         assert!(self.simulation.workers.iter().all(|it| it.doing == Doing::Done));
         assert!(self.outcomes.iter().all(|it| it.1 == 1));
-        assert!(
-            POOLS
-                .iter()
-                .all(|it| self.simulation.arbiter.pools.stats(&pool(it)).unwrap().used == 0)
-        );
+        assert!(POOLS.iter().all(|it| self.simulation.pool_stats(it).is_none()));
+        let stats: Vec<_> = self.simulation.models.iter().map(|model| model.stats()).collect();
+        assert!(stats.iter().all(|it| it.accepted == it.completed + it.dropped));
+        assert_eq!(stats.iter().map(|it| it.accepted).sum::<u64>(), self.outcomes.len() as u64);
+        assert!(self.simulation.models.iter().all(|model| !model.has_timed_payloads()));
+        if self.is_plain {
+            return self.simulation.started.len();
+        }
         // Completions of one model are in arrival order, and with the drops they are everything.
         let mut ended = self.simulation.completed.clone();
         ended.sort_by_key(|&data| self.outcomes[data].0);

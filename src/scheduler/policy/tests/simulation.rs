@@ -1,18 +1,37 @@
 //! Plays the shell and the host's workers. A waiting worker looks again only when it is woken, so
 //! a lost wake-up shows as work left waiting.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 
 use crate::error::{Result, Status};
 use crate::scheduler::options::*;
-use crate::scheduler::policy::{Arbiter, ArbiterAccess, Dispatcher, InstanceId, Miss, Taken};
+use crate::scheduler::policy::{
+    Arbiter, ArbiterAccess, Dispatcher, InstanceId, Miss, PoolStats, Taken,
+};
 use crate::sync::{Instant, Timeout};
 
 pub type WorkerId = usize;
 
 impl ArbiterAccess<WorkerId> for Arbiter<WorkerId> {
+    fn is_at_hand(&self) -> bool {
+        true
+    }
+
     fn arbiter(&mut self) -> &mut Self {
         self
+    }
+}
+
+/// An arbiter that another thread has locked.
+struct Busy;
+
+impl ArbiterAccess<WorkerId> for Busy {
+    fn is_at_hand(&self) -> bool {
+        false
+    }
+
+    fn arbiter(&mut self) -> &mut Arbiter<WorkerId> {
+        panic!("the arbiter was used while it was not at hand")
     }
 }
 
@@ -25,7 +44,7 @@ pub fn pool(name: &str) -> PoolName {
 }
 
 pub fn need(name: &str, count: u64) -> Need {
-    Need { pool: pool(name), count, count_per_cost: 0 }
+    Need { pool: pool(name), count, count_per_cost: 0, pool_limit: None }
 }
 
 #[derive(Clone, Copy, PartialEq, Debug)]
@@ -61,6 +80,9 @@ pub struct Simulation {
     pub workers: Vec<Worker>,
     pub now: Instant,
     pub shares_time: bool,
+    pub limits: BTreeMap<PoolName, u64>,
+    /// The next transaction first tries to do without the arbiter.
+    pub arbiter_is_busy: bool,
     pub woken: VecDeque<WorkerId>,
     pub started: Vec<Started>,
     /// Data, reason and time in ms.
@@ -71,7 +93,7 @@ pub struct Simulation {
 impl Simulation {
     pub fn add_model(&mut self, options: &ModelOptions) -> usize {
         options.check().unwrap();
-        self.models.push(Dispatcher::new(options, self.shares_time, 0));
+        self.models.push(Dispatcher::new(options, self.shares_time, 0).unwrap());
         self.models.len() - 1
     }
 
@@ -82,7 +104,9 @@ impl Simulation {
         batch_time: Timeout,
     ) -> Result<WorkerId> {
         let worker = self.workers.len();
-        let id = self.with(model, |it, pools| it.add_instance(options, false, worker, pools))?;
+        let mut options = options.clone();
+        options.needs.iter_mut().for_each(|it| it.pool_limit = self.limits.get(&it.pool).copied());
+        let id = self.with(model, |it, pools| it.add_instance(&options, false, worker, pools))?;
         self.workers.push(Worker {
             model,
             id,
@@ -93,6 +117,15 @@ impl Simulation {
         Ok(worker)
     }
 
+    pub fn set_limit(&mut self, name: &str, limit: u64) {
+        self.limits.insert(pool(name), limit);
+        self.arbiter.set_limit(&pool(name), Some(limit));
+    }
+
+    pub fn pool_stats(&self, name: &str) -> Option<PoolStats> {
+        self.arbiter.pools.find(&pool(name)).map(|pool| pool.stats())
+    }
+
     /// One transaction of the shell.
     pub fn with<R>(
         &mut self,
@@ -100,8 +133,14 @@ impl Simulation {
         action: impl FnOnce(&mut Dispatcher<WorkerId>, &mut Arbiter<WorkerId>) -> R,
     ) -> R {
         let (ms, model) = (self.ms(), &mut self.models[model]);
-        model.advance(self.now, &mut self.arbiter);
+        model.advance(self.now);
         let result = action(model, &mut self.arbiter);
+        let is_busy = std::mem::take(&mut self.arbiter_is_busy);
+        if model.is_stirred() && !(is_busy && model.react(&mut Busy)) {
+            assert!(model.react(&mut self.arbiter));
+        }
+        self.arbiter.settle();
+        model.set_short_of_pools(model.is_short_of_pools(&self.arbiter), || self.now);
         self.woken.extend(model.woken.drain(..));
         self.dropped.extend(model.ended().dropped.drain(..).map(|(data, why)| (data, why, ms)));
         self.completed.append(&mut model.ended().completed);
@@ -119,7 +158,7 @@ impl Simulation {
     }
 
     pub fn enqueue(&mut self, model: usize, payload: Payload) -> Result<Ticket> {
-        self.with(model, |model, pools| model.enqueue(&payload, None, pools))
+        self.with(model, |model, _| model.enqueue(payload, None, 1))
     }
 
     pub fn fill(&mut self, model: usize, count: usize) {
@@ -157,7 +196,7 @@ impl Simulation {
             match model.take(id, taken, pools) {
                 Ok(()) => return Doing::RunningUntil(until),
                 Err(Miss::NoWork) if may_wait => model.add_worker(id),
-                Err(Miss::NoWork) => model.set_competing(id, false, pools),
+                Err(Miss::NoWork) => model.set_competing(id, false),
                 Err(Miss::Closed) => return Doing::Done,
             }
             if may_wait { Doing::Waiting } else { Doing::Away }
@@ -182,7 +221,10 @@ impl Simulation {
     }
 
     pub fn release(&mut self, worker: WorkerId) {
-        self.with_batch(worker, |model, id, taken, pools| model.release(id, taken, pools));
+        self.with_batch(worker, |model, id, taken, pools| {
+            taken.begin_release(id);
+            model.release(id, taken, pools)
+        });
         self.workers[worker].doing = Doing::Away;
     }
 

@@ -1,0 +1,47 @@
+//! What the shell's tests set up.
+
+use super::options::*;
+use super::{Callbacks, Instance, Model, Scheduler, Selector};
+use crate::error::Status;
+use crate::sync::{Arc, Mutex, Timeout};
+
+/// The data of what was dropped or completed, in the order of the callbacks.
+#[derive(Clone, Default)]
+pub struct Log(pub Arc<Mutex<Vec<usize>>>);
+
+impl Callbacks for Log {
+    fn dropped(&self, data: usize, _: Status) {
+        self.0.lock().push(data);
+    }
+
+    fn completed(&self, data: usize) {
+        self.0.lock().push(data);
+    }
+}
+
+pub fn model(scheduler: &Scheduler, options: ModelOptions) -> (Model, Log) {
+    let log = Log::default();
+    (Model::new(scheduler, options, Box::new(log.clone())).unwrap(), log)
+}
+
+/// It needs 1 of each of `pools`.
+pub fn instance(model: &Model, pools: &[&str], selector: Option<&Selector>) -> Instance {
+    let need = |&name| Need { pool: pool(name), count: 1, count_per_cost: 0, pool_limit: None };
+    let options = InstanceOptions { needs: pools.iter().map(need).collect(), ..Default::default() };
+    Instance::new(model, options, selector, 0).unwrap()
+}
+
+pub fn pool(name: &str) -> PoolName {
+    PoolName { name: name.into(), place: Place::Global }
+}
+
+pub fn enqueue(model: &Model, data: usize) -> Ticket {
+    model.enqueue(Payload { data, ..Payload::default() }, None, Timeout::FOREVER).unwrap()
+}
+
+#[cfg(not(loom))]
+pub fn wait_until(holds: impl Fn() -> bool) {
+    while !holds() {
+        std::thread::yield_now();
+    }
+}

@@ -1,0 +1,97 @@
+//! The scheduler's events on the timeline, and its log line about dropped payloads.
+
+use super::Shown;
+use crate::error::Status;
+use crate::observe::log::{self, Level};
+use crate::observe::trace::{self, Name, Recorder, TrackId};
+use crate::scheduler::Instance;
+use crate::scheduler::model::{self, State};
+use crate::scheduler::options::Ticket;
+use crate::scheduler::policy::{ArbiterAccess, Taken};
+use crate::scheduler::transaction::Pools;
+use crate::sync::Instant;
+
+const ENQUEUE: &Name = &Name("enqueue", "");
+const DROP: &Name = &Name("drop", "payloads");
+const BATCH: &Name = &Name("batch", "payloads");
+const USED: &Name = &Name("used", "units");
+
+impl model::Shared {
+    #[inline(never)]
+    pub(in crate::scheduler) fn trace_enqueue(&self, state: &State, ticket: Ticket) {
+        let Some(mut recorder) = trace::recorder() else { return };
+        let track = self.queue_track(&mut recorder);
+        recorder.depart(track, state.now(), ENQUEUE, ticket);
+    }
+
+    #[inline]
+    pub(in crate::scheduler) fn observe_drops(&self, dropped: &[(usize, Status)]) {
+        let count = dropped.len();
+        if let Some(mut recorder) = trace::recorder().filter(|_| count > 0) {
+            let track = self.queue_track(&mut recorder);
+            recorder.mark(track, Instant::now(), DROP, count as u64);
+        }
+        if let outgrown @ 1.. = dropped.iter().filter(|it| it.1 == Status::TooLarge).count() {
+            let listing = &self.listing;
+            log::write(
+                Level::Warning,
+                listing,
+                format_args!("dropped {outgrown} that no pool can hold any more"),
+            );
+        }
+    }
+
+    #[inline(always)]
+    fn queue_track(&self, recorder: &mut Recorder) -> TrackId {
+        recorder.track(&self.queue_track, &self.listing, format_args!("queue"))
+    }
+}
+
+impl Instance {
+    #[inline(never)]
+    pub(in crate::scheduler) fn trace_start(
+        &self,
+        state: &State,
+        pools: &mut Pools<'_>,
+        taken: &Taken,
+    ) {
+        let Some(mut recorder) = trace::recorder() else { return };
+        let (track, now) = (self.track(&mut recorder), state.now());
+        recorder.begin(track, now, BATCH, taken.data.len() as u64);
+        for index in 0..taken.data.len() {
+            recorder.arrive(track, now, state.policy.ticket(taken, index));
+        }
+        self.trace_pools(&mut recorder, state, pools, now);
+    }
+
+    #[inline(never)]
+    pub(in crate::scheduler) fn trace_end(&self, state: &State, pools: &mut Pools<'_>) {
+        let Some(mut recorder) = trace::recorder() else { return };
+        let (track, now) = (self.track(&mut recorder), state.now());
+        recorder.end(track, now, BATCH);
+        self.trace_pools(&mut recorder, state, pools, now);
+    }
+
+    #[inline(always)]
+    fn track(&self, recorder: &mut Recorder) -> TrackId {
+        let port = &self.0.port;
+        recorder.track(&port.track, &self.0.model.0.listing, format_args!("{}", port.name()))
+    }
+
+    #[inline(always)]
+    fn trace_pools(
+        &self,
+        recorder: &mut Recorder,
+        state: &State,
+        pools: &mut Pools<'_>,
+        now: Instant,
+    ) {
+        let Some(claim) = state.policy.claim(self.0.id) else { return };
+        let scheduler = &self.0.model.0.scheduler.listing;
+        for (pool, _) in pools.arbiter().amounts(claim).1 {
+            let track =
+                recorder.track(&pool.track, scheduler, format_args!("{}", Shown(&pool.name)));
+            recorder.count(track, now, USED, pool.used);
+        }
+    }
+}

@@ -1,0 +1,100 @@
+//! When a model reads the clock.
+//!
+//! A model with a delay or a timeout is *timed*, and reads it for every call. Any other needs the
+//! time only for its statistics and for ages in a dump. It too reads the clock for every call, until
+//! its samplers start to skip. Then it is *hurried*: it reads the clock for the samples alone, and
+//! an alarm ends the hurry before its idea of the time can be far behind.
+
+use super::model::{Shared, State};
+use super::policy::InstanceId;
+use crate::error::Result;
+use crate::observe::Sampler;
+use crate::sync::atomic::Ordering::Relaxed;
+use crate::sync::{Instant, Timeout, timer};
+
+const LONGEST_HURRY: Timeout = Timeout(10_000_000);
+/// The samplers' tick is about four milliseconds.
+const TICK_SHIFT: u32 = 22;
+
+#[derive(Default)]
+pub(super) struct Pace {
+    pub is_timed: bool,
+    pub is_hurried: bool,
+    payloads: Sampler,
+    batches: Sampler,
+}
+
+impl State {
+    #[cold]
+    pub fn start_timing(&mut self, model: &Shared) -> Result<()> {
+        timer::start()?;
+        (self.pace.is_timed, self.pace.is_hurried) = (true, false);
+        model.is_timed.store(true, Relaxed);
+        Ok(())
+    }
+
+    #[inline(never)]
+    pub fn read_clock(&mut self) {
+        self.policy.advance(Instant::now());
+    }
+
+    /// Keeps up with the time, and learns it exactly if `must`.
+    #[inline(always)]
+    pub fn keep_time(&mut self, must: bool) {
+        if must || !self.pace.is_hurried {
+            self.read_clock();
+        }
+    }
+
+    /// How many payloads an arrival stands for. `now` is a reading from just before the lock.
+    #[inline(always)]
+    pub fn time_arrival(&mut self, model: &Shared, now: Option<Instant>) -> u8 {
+        match now {
+            Some(now) => self.policy.advance(now),
+            None => self.keep_time(false),
+        }
+        let tick = self.tick();
+        let stands_for = self.pace.payloads.weight(tick);
+        self.sample(model, stands_for)
+    }
+
+    /// How many batches the one that has just started stands for.
+    #[inline(always)]
+    pub fn sample_batch(&mut self, model: &Shared, id: InstanceId) -> u8 {
+        let tick = self.tick();
+        let stands_for = self.pace.batches.weight(tick);
+        let stands_for = self.sample(model, stands_for);
+        if stands_for > 0 {
+            self.policy.restart(id);
+        }
+        stands_for
+    }
+
+    /// The exact time, without telling the policy.
+    pub fn now(&self) -> Instant {
+        if self.pace.is_hurried { Instant::now() } else { self.policy.now() }
+    }
+
+    #[inline(always)]
+    fn tick(&self) -> Instant {
+        Instant(self.policy.now().0 >> TICK_SHIFT)
+    }
+
+    #[inline(always)]
+    fn sample(&mut self, model: &Shared, stands_for: u64) -> u8 {
+        match (stands_for, self.pace.is_hurried) {
+            (1.., true) => self.read_clock(),
+            (0, false) if !self.pace.is_timed => self.hurry(model),
+            _ => {}
+        }
+        stands_for as u8
+    }
+
+    #[cold]
+    fn hurry(&mut self, model: &Shared) {
+        self.pace.is_hurried = timer::start().is_ok();
+        // Without a timer it stays at reading the clock, and does not ask for one again.
+        self.pace.is_timed = !self.pace.is_hurried;
+        model.alarm.set(self.policy.now().after(LONGEST_HURRY));
+    }
+}
