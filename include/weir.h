@@ -184,6 +184,9 @@ typedef void (*weir_drop_fn)(void *context, void *data, weir_status reason);
 /// Frees the context of a callback. It runs on whichever thread lets go of the context last.
 typedef void (*weir_destroy_fn)(void *context);
 
+/// Tells an event loop to dequeue or poll until it gets WEIR_TIMEOUT; only then can this run again.
+typedef void (*weir_ready_fn)(void *context);
+
 /// Returns the version of the loaded library as "major.minor.patch". The text is static.
 /// WEIR_VERSION is that of the header.
 const char *weir_version(void);
@@ -642,13 +645,10 @@ void weir_instance_destroy(weir_instance *instance);
  * when it is created. The members share the workers by priority, as they would a pool.
  * ---------------------------------------------------------------------------------------------- */
 
-/// Tells an event loop to dequeue until it gets WEIR_TIMEOUT; only then can this run again. It
-/// runs inside any call on the scheduler or its children, or on the timer thread.
-typedef void (*weir_ready_fn)(void *context);
-
 typedef struct weir_selector_options {
     uint32_t struct_size;
-    /// With it, the members compete for pools even while nobody is in dequeue.
+    /// With it, the members compete for pools even while nobody is in dequeue. It runs inside any
+    /// call on the scheduler or its children, or on the timer thread.
     weir_ready_fn on_ready;
     void *context;
     weir_destroy_fn destroy_context;
@@ -1893,8 +1893,8 @@ typedef struct weir_node {
     uint32_t thread;
     /// Only handed back, in weir_scopes.
     int32_t device;
-    /// How many messages may wait for it from each rank, up to 2^30, beside the 64 at most that
-    /// its thread has in hand. Default: 1024.
+    /// How many messages may wait for it from each rank, up to 2^30, beside those that the
+    /// threads have in hand: for each, as many again or 256, whichever is less. Default: 1024.
     uint32_t mailbox_capacity;
     /// Boolean: this source emits what weir_carrier_submit gives it.
     uint32_t serves;
@@ -1947,7 +1947,7 @@ weir_status weir_graph_add_edge(weir_graph *graph, const weir_edge *edge);
 weir_status weir_graph_get_node(const weir_graph *graph, int64_t id, weir_node *node);
 
 /// Gives the graph as Graphviz DOT, which the caller owns.
-weir_status weir_graph_get_dot(const weir_graph *graph, weir_text **text);
+weir_status weir_graph_export_dot(const weir_graph *graph, weir_text **text);
 
 /* ----------------------------------------------------------------------------------------------
  * Handlers: what an interceptor of the host's own type can do
@@ -2113,11 +2113,18 @@ typedef struct weir_carrier_options {
     /// The carrier's own threads, at most 1,024. With none, handlers run only inside
     /// weir_carrier_wait and weir_carrier_poll.
     uint32_t thread_count;
+    /// For metrics, traces and dumps. Default: "carrier".
+    const char *name;
     /// Where the nodes' types are looked up. Default: the default registry.
     const weir_registry *registry;
     /// Gives the carrier its rank. Default: it is rank 0 of 1.
     weir_transport *transport;
     void *root_scope;
+    /// For a carrier without threads in an event loop, which then calls weir_carrier_poll. It runs
+    /// inside whichever call brings the work, on that thread.
+    weir_ready_fn on_ready;
+    void *context;
+    weir_destroy_fn destroy_context;
 } weir_carrier_options;
 
 /// How a run ended.
@@ -2171,6 +2178,7 @@ weir_status weir_carrier_create(const weir_graph *graph,
                                 weir_carrier **carrier);
 
 /// Aborts the run, on every rank, with WEIR_CLOSED, and refuses later ones. Does not block.
+/// Without threads, the run ends inside this call, or else inside the one that was keeping it.
 weir_status weir_carrier_close(weir_carrier *carrier);
 
 /// Closes the carrier, blocks until its running callbacks have returned, and destroys its
@@ -2223,6 +2231,54 @@ weir_status weir_carrier_submit(weir_carrier *carrier,
 /// WEIR_ABORT releases what is in flight, and may cut a drain short. The run ends with
 /// WEIR_CANCELLED once running handlers and deferred firings have finished.
 weir_status weir_carrier_stop(weir_carrier *carrier, weir_close_mode mode);
+
+/* ----------------------------------------------------------------------------------------------
+ * The statistics of a carrier and its interceptors
+ *
+ * Counts are exact. So are times, unless an interceptor's calls come over a thousand a second and
+ * take under a microsecond: then one in 251 is timed, and stands for the others.
+ * ---------------------------------------------------------------------------------------------- */
+
+typedef struct weir_carrier_stats {
+    uint32_t struct_size;
+    /// Boolean: a run has started and not ended.
+    uint32_t is_running;
+    /// Runs that have ended with WEIR_OK, WEIR_STALLED, WEIR_CANCELLED, WEIR_CLOSED, or otherwise.
+    uint64_t runs_complete;
+    uint64_t runs_stalled;
+    uint64_t runs_cancelled;
+    uint64_t runs_closed;
+    uint64_t runs_failed;
+    uint64_t busy_threads;
+    /// Posts and submits that wait for room.
+    uint64_t waiters;
+    uint64_t deferred_firings;
+    /// The sums of weir_interceptor_stats over this rank.
+    uint64_t messages;
+    uint64_t handled;
+    /// Of each call of a handler, or of a node's `fire`.
+    weir_histogram handler_ns;
+} weir_carrier_stats;
+
+typedef struct weir_interceptor_stats {
+    uint32_t struct_size;
+    /// Always 0.
+    uint32_t reserved;
+    /// Messages of every type that are accepted and not yet handled.
+    uint64_t messages;
+    /// Messages handled, in all runs.
+    uint64_t handled;
+    /// The time in its handler, or in its `fire`.
+    uint64_t busy_ns;
+} weir_interceptor_stats;
+
+/// Fills `stats`. It takes time in proportion to the nodes.
+weir_status weir_carrier_get_stats(const weir_carrier *carrier, weir_carrier_stats *stats);
+
+/// Fills `stats` for one interceptor. WEIR_NOT_FOUND unless it is on this rank.
+weir_status weir_carrier_get_interceptor_stats(const weir_carrier *carrier,
+                                               int64_t id,
+                                               weir_interceptor_stats *stats);
 
 /* ==============================================================================================
  * Seeing inside
@@ -2402,27 +2458,25 @@ void weir_logger_destroy(weir_logger *logger);
 }
 #endif
 
-/* At file scope: registers a type in the default registry before main. `type_name` is an
- * identifier, and the rest are the fields of weir_interceptor_type.
- *
- *     WEIR_REGISTER_INTERCEPTOR(echo, NULL, handle_echo, NULL);
- */
+/// At file scope: registers a type in the default registry before main. `type_name` is an
+/// identifier, and the rest are the fields of weir_interceptor_type.
+///
+///     WEIR_REGISTER_INTERCEPTOR(echo, NULL, handle_echo, NULL);
 #define WEIR_REGISTER_INTERCEPTOR(type_name, create_fn, handler_fn, destroy_fn) \
-    WEIR_INTERCEPTOR_LOADER(type_name) {                                       \
-        weir_interceptor_type weir_type = WEIR_INIT(weir_interceptor_type);    \
-        weir_type.name = #type_name;                                           \
-        weir_type.create = (create_fn);                                        \
+    WEIR_INTERCEPTOR_LOADER(type_name) {                                        \
+        weir_interceptor_type weir_type = WEIR_INIT(weir_interceptor_type);     \
+        weir_type.name = #type_name;                                            \
+        weir_type.create = (create_fn);                                         \
         weir_type.handler = (handler_fn);                                       \
-        weir_type.destroy = (destroy_fn);                                      \
-        weir_registry_add_at_load(&weir_type);                                 \
-    }                                                                          \
+        weir_type.destroy = (destroy_fn);                                       \
+        weir_registry_add_at_load(&weir_type);                                  \
+    }                                                                           \
     struct weir_needs_a_semicolon
 
-/* At file scope: makes the linker take a type that is registered in a static archive, where
- * nothing else would refer to it.
- *
- *     WEIR_USE_INTERCEPTOR(echo);
- */
+/// At file scope: makes the linker take a type that is registered in a static archive, where
+/// nothing else would refer to it.
+///
+///     WEIR_USE_INTERCEPTOR(echo);
 #define WEIR_USE_INTERCEPTOR(type_name)                                     \
     WEIR_C_LINKAGE void weir_load_interceptor_##type_name(void);            \
     __attribute__((used)) static void (*const weir_use_##type_name)(void) = \

@@ -170,7 +170,7 @@ TEST(graph_is_read_back_and_written_as_dot) {
     CHECK_STATUS(weir_graph_get_node(graph, 8, &node), WEIR_NOT_FOUND);
 
     weir_text* dot = NULL;
-    CHECK_OK(weir_graph_get_dot(graph, &dot));
+    CHECK_OK(weir_graph_export_dot(graph, &dot));
     CHECK_STR_EQ(weir_text_data(dot),
                  "digraph weir {\n  rankdir=LR;\n  node [shape=box];\n"
                  "  subgraph cluster_0 {\n    label=\"rank 0\";\n"
@@ -317,7 +317,8 @@ TEST(transport_refuses_misuse_and_leaves_a_refused_body) {
 
     weir_graph* graph = new_graph();
     CHECK_OK(add_node(graph, node_of(0, "lives on rank 0")));
-    const weir_carrier_options with = {sizeof with, 0, NULL, transport, NULL};
+    weir_carrier_options with = WEIR_INIT(weir_carrier_options);
+    with.transport = transport;
     weir_carrier *carrier = NULL, *second = NULL;
     CHECK_OK(weir_carrier_create(graph, &with, &carrier));
     CHECK_STATUS(weir_carrier_create(graph, &with, &second), WEIR_INVALID_STATE);

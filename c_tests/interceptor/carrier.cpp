@@ -167,6 +167,55 @@ TEST(host_runs_the_loop_itself) {
     poller.join();
 }
 
+TEST(event_loop_is_told_once_when_there_is_work) {
+    int told = 0, handled = 0;
+    const Registry registry =
+        registry_of([&](Interceptor&, Message& it) { handled += is_data(it); });
+    weir::CarrierOptions options{0, &registry};
+    options.on_ready = [&] { ++told; };
+    Carrier carrier(actors(2), options);
+    const auto poll_dry = [&] {
+        while (carrier.poll(weir::no_wait) == Status::ok) {
+        }
+    };
+    CHECK_OK(carrier.start());
+    CHECK_EQ(told, 1);
+    for (int round = 1; round <= 3; ++round) {
+        poll_dry();
+        CHECK_EQ(told, round);
+        CHECK_OK(carrier.post({0}, weir::no_wait));
+        CHECK_OK(carrier.poll(weir::no_wait));
+        CHECK_OK(carrier.post({1}, weir::no_wait));
+        CHECK_EQ(told, round + 1);
+    }
+    poll_dry();
+    carrier.stop();
+    CHECK(told == 5 && handled == 6);
+}
+
+TEST(close_ends_the_run_of_a_carrier_without_threads) {
+    for (const bool defers : {false, true}) {
+        weir::DeferredFiring deferred;
+        Buffers buffers;
+        std::atomic<int> ended{0};
+        Graph graph;
+        graph.source(Node(0).serves()).sink(1, [&](Firing& it) { deferred = it.defer(); });
+        Carrier carrier(graph.edge(0, 1, 1));
+        weir::RunOptions options;
+        options.on_end = [&](const weir::RunResult& it) { ended += it.status == Status::closed; };
+        CHECK_OK(carrier.start(options));
+        CHECK(carrier.submit(0, buffers.make(), weir::no_wait));
+        while (defers && carrier.poll(weir::no_wait) == Status::ok) {
+        }
+        carrier.close();
+        if (defers) {
+            CHECK_EQ(ended.load(), 0);
+            deferred.finish();
+        }
+        CHECK(ended == 1 && buffers.live() == 0);
+    }
+}
+
 namespace {
 
 class Door {

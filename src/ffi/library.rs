@@ -40,6 +40,9 @@ pub type weir_drop_fn = Option<
 /// Frees the context of a callback. It runs on whichever thread lets go of the context last.
 pub type weir_destroy_fn = Option<unsafe extern "C-unwind" fn(context: *mut c_void)>;
 
+/// Tells an event loop to dequeue or poll until it gets WEIR_TIMEOUT; only then can this run again.
+pub type weir_ready_fn = Option<unsafe extern "C-unwind" fn(context: *mut c_void)>;
+
 /// Returns the version of the loaded library as "major.minor.patch". The text is static.
 /// WEIR_VERSION is that of the header.
 #[unsafe(no_mangle)]

@@ -22,12 +22,14 @@ pub trait Host: Sized + 'static {
     type Task: Send + Sync;
     /// Whoever hears of a run's released scopes and of its end.
     type Observer: Send + Sync;
+    /// Tells the host of a carrier without threads that there is work.
+    type Doorbell: Send + Sync;
     /// The way to the other ranks.
     type Wire: Send + Sync;
 
     fn create(of_type: Arc<Self::Type>, node: &Node<Self>) -> Result<Self::Actor>;
 
-    /// It may take the body.
+    /// It takes the body, and leaves an empty one.
     fn handle(
         actor: &mut Self::Actor,
         context: &mut Context<Self>,
@@ -36,6 +38,8 @@ pub trait Host: Sized + 'static {
 
     fn has_fire(task: &Self::Task) -> bool;
     fn fire(task: &Self::Task, firing: &mut Firing<Self>) -> Result<()>;
+
+    fn ring(doorbell: &Self::Doorbell);
 
     fn release_scope(observer: &Self::Observer, micro_batch: i64, scope: usize);
     fn run_ended(observer: &Self::Observer, outcome: &Outcome);

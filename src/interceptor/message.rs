@@ -26,25 +26,34 @@ impl Kind {
     const FIRST_OF_HOST: u32 = 16;
 
     #[inline(always)]
-    pub fn new(code: u32) -> Result<Self> {
+    pub fn known(code: u32) -> Option<Self> {
         if code > Self::LAST_CONTROL && code < Self::FIRST_OF_HOST {
-            bail!(InvalidArgument, "message type {code} is reserved: the host's own start at 16");
+            None
+        } else {
+            Some(Self(code))
         }
-        Ok(Self(code))
     }
 
-    #[inline]
+    #[inline(always)]
+    pub fn new(code: u32) -> Result<Self> {
+        let Some(kind) = Self::known(code) else {
+            bail!(InvalidArgument, "message type {code} is reserved: the host's own start at 16");
+        };
+        Ok(kind)
+    }
+
+    #[inline(always)]
     pub fn code(self) -> u32 {
         self.0
     }
 
     /// Whether it needs room in a mailbox. Credit and control messages do not.
-    #[inline]
+    #[inline(always)]
     pub(super) fn is_bounded(self) -> bool {
         self == Self::DATA || self.0 >= Self::FIRST_OF_HOST
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn is_credit(self) -> bool {
         self == Self::READY || self == Self::USELESS
     }
@@ -56,12 +65,12 @@ pub struct Message<B> {
     pub source: Id,
     pub micro_batch: i64,
     pub kind: Kind,
-    /// The rank whose credit it travelled on, or `LOCAL`.
+    /// The rank whose credit it travelled on, or `LOCAL` plus the number of its arrow in a trace.
     pub(super) origin: u32,
     pub body: B,
 }
 
-pub(super) const LOCAL: u32 = u32::MAX;
+const LOCAL: u32 = 1 << 31;
 
 impl<B: Default> Message<B> {
     #[inline(always)]
@@ -88,9 +97,23 @@ impl<B: Default> Message<B> {
         result
     }
 
+    #[inline(always)]
+    pub(super) fn is_local(&self) -> bool {
+        self.origin >= LOCAL
+    }
+
     /// Whether it counts against the capacity of this rank's mailbox.
-    #[inline]
+    #[inline(always)]
     pub(super) fn takes_room(&self) -> bool {
-        self.kind.is_bounded() && self.origin == LOCAL
+        self.kind.is_bounded() && self.is_local()
+    }
+
+    #[inline(always)]
+    pub(super) fn arrow(&self) -> Option<u32> {
+        (self.origin > LOCAL).then(|| self.origin - LOCAL)
+    }
+
+    pub(super) fn set_arrow(&mut self, number: u32) {
+        self.origin = LOCAL | number;
     }
 }

@@ -14,7 +14,9 @@ mod registry;
 mod transport;
 
 pub use builtin::Firing;
-pub use carrier::{Carrier, CarrierOptions, Context, RunOptions, Scopes};
+pub use carrier::{
+    Carrier, CarrierOptions, CarrierStats, Context, InterceptorStats, RunOptions, Scopes,
+};
 pub use graph::{Edge, Graph, Node, Periods, Role};
 pub use host::{Body, Host};
 pub use message::{Id, Kind, Message, NO_ID, SINK_ID, SOURCE_ID};
@@ -22,12 +24,21 @@ pub use outcome::{Failure, Outcome};
 pub use registry::Registry;
 pub use transport::{HEADER_BYTES, Header, Transport};
 
-use std::collections::BinaryHeap;
+use std::collections::{BinaryHeap, HashMap};
+
+use foldhash::fast::FixedState;
 
 use crate::error::Result;
 
 #[cfg(all(test, loom))]
 mod loom_tests;
+#[cfg(all(test, not(loom)))]
+mod panic_tests;
+#[cfg(test)]
+mod test_host;
+
+/// The one type of map with plain keys and values, since each type costs code.
+type Numbers = HashMap<i64, u64, FixedState>;
 
 /// `collect`, for as many items as the host likes: a lack of memory is a status.
 pub fn try_collect<T>(items: impl IntoIterator<Item = T>) -> Result<Vec<T>> {

@@ -1,7 +1,5 @@
 //! The host's types of interceptor, by name.
 
-use std::collections::BTreeMap;
-
 use super::Host;
 use super::builtin::BuiltIn;
 use crate::bail;
@@ -9,8 +7,11 @@ use crate::error::Result;
 use crate::sync::{Arc, Mutex};
 
 pub struct Registry<H: Host> {
-    types: Mutex<BTreeMap<Box<str>, Arc<H::Type>>>,
+    /// In the order of their names.
+    types: Mutex<Vec<Named<H>>>,
 }
+
+type Named<H> = (Box<str>, Arc<<H as Host>::Type>);
 
 impl<H: Host> Default for Registry<H> {
     fn default() -> Self {
@@ -21,7 +22,7 @@ impl<H: Host> Default for Registry<H> {
 impl<H: Host> Registry<H> {
     #[cfg(not(loom))]
     pub const fn new() -> Self {
-        Self { types: Mutex::new(BTreeMap::new()) }
+        Self { types: Mutex::new(Vec::new()) }
     }
 
     pub fn add(&self, name: &str, added: H::Type) -> Result<()> {
@@ -30,20 +31,22 @@ impl<H: Host> Registry<H> {
         }
         // A refused type is a parameter, and so is dropped after this guard.
         let mut types = self.types.lock();
-        if BuiltIn::named(name).is_some() || types.contains_key(name) {
-            bail!(AlreadyExists, "the interceptor type {name:?} is already registered");
-        }
-        types.insert(name.into(), Arc::new(added));
+        let found = types.binary_search_by(|known| (*known.0).cmp(name));
+        let (Err(position), None) = (found, BuiltIn::named(name)) else {
+            bail!(AlreadyExists, "the interceptor type \"{name}\" is already registered");
+        };
+        types.try_reserve(1)?;
+        types.insert(position, (name.into(), Arc::new(added)));
         Ok(())
     }
 
     pub(super) fn find(&self, name: &str) -> Result<Arc<H::Type>> {
         let types = self.types.lock();
-        let Some(found) = types.get(name) else {
+        let Ok(position) = types.binary_search_by(|known| (*known.0).cmp(name)) else {
             let built_in = BuiltIn::NAMES.iter().map(|row| row.0);
-            let known: Vec<&str> = built_in.chain(types.keys().map(|name| &**name)).collect();
-            bail!(NotFound, "no interceptor type is named {name:?}; known: {}", known.join(", "));
+            let known: Vec<&str> = built_in.chain(types.iter().map(|known| &*known.0)).collect();
+            bail!(NotFound, "no interceptor type is named \"{name}\"; known: {}", known.join(", "));
         };
-        Ok(found.clone())
+        Ok(types[position].1.clone())
     }
 }

@@ -8,6 +8,7 @@ mod arc;
 pub mod atomic;
 mod bell;
 mod crowd;
+mod biased_lock;
 mod event;
 mod fail_point;
 mod futex;
@@ -30,6 +31,7 @@ mod visit;
 
 pub use arc::{Arc, Weak};
 pub use bell::{Bell, Rings};
+pub use biased_lock::{BiasedLock, Favoured};
 pub use crowd::{Advice, Crowd, current_core};
 pub use event::Event;
 #[cfg(test)]

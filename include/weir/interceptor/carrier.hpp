@@ -64,6 +64,9 @@ struct CarrierOptions {
     const Registry* registry = nullptr;
     const Transport* transport = nullptr;
     void* root_scope = nullptr;
+    std::string name = {};
+    /// Its exceptions are discarded.
+    std::function<void()> on_ready = {};
 };
 
 /// How a run ended, or why a wait did. True if the run was complete or drained.
@@ -117,6 +120,13 @@ public:
         raw.registry = options.registry != nullptr ? options.registry->handle() : nullptr;
         raw.transport = options.transport != nullptr ? options.transport->handle() : nullptr;
         raw.root_scope = options.root_scope;
+        raw.name = options.name.c_str();
+        if (options.on_ready) {
+            using OnReady = std::function<void()>;
+            raw.on_ready = [](void* context) { detail::shield(*static_cast<OnReady*>(context)); };
+            raw.context = new OnReady(options.on_ready);
+            raw.destroy_context = detail::delete_context<OnReady>;
+        }
         create(weir_carrier_create, graph.handle(), &raw);
     }
 
@@ -176,6 +186,14 @@ public:
     }
 
     void close() noexcept { weir_carrier_close(handle()); }
+
+    weir_carrier_stats stats() const {
+        return detail::filled<weir_carrier_stats>(weir_carrier_get_stats, handle());
+    }
+
+    weir_interceptor_stats interceptor_stats(std::int64_t id) const {
+        return detail::filled<weir_interceptor_stats>(weir_carrier_get_interceptor_stats, handle(), id);
+    }
 
 private:
     static void release_scope(void* context, std::int64_t micro_batch, void* scope) noexcept {

@@ -199,7 +199,7 @@ public:
         return detail::filled<weir_node>(weir_graph_get_node, handle(), id);
     }
 
-    std::string dot() const { return detail::text(weir_graph_get_dot, handle()); }
+    std::string export_dot() const { return detail::text(weir_graph_export_dot, handle()); }
 
 private:
     Graph& add_raw(const weir_node& node) {

@@ -26,7 +26,7 @@ pub struct OwnedBody {
 type Words = [u64; WEIR_INLINE_BYTES / 8];
 
 impl OwnedBody {
-    #[inline]
+    #[inline(always)]
     fn buffer(data: *const c_void, size: usize, release: weir_destroy_fn, of: *mut c_void) -> Self {
         Self { size, release, words: [data as u64, of as u64, 0] }
     }
@@ -69,6 +69,26 @@ impl OwnedBody {
         result
     }
 
+    /// Whether it is valid, and either a buffer or whole words.
+    #[inline(always)]
+    pub fn is_usual(body: &weir_body) -> bool {
+        let is_whole_words = body.size % 8 == 0 && body.size <= WEIR_INLINE_BYTES;
+        (is_whole_words || body.release.is_some()) && (!body.data.is_null() || body.size == 0)
+    }
+
+    /// # Safety
+    /// `body` is the host's, and `is_usual`.
+    #[inline(always)]
+    pub unsafe fn take_usual(body: &mut weir_body) -> Self {
+        let weir_body { data, size, release, context } = *body;
+        if release.is_none() {
+            // SAFETY: the host has `size` bytes there.
+            return Self { size, release, words: unsafe { read_whole_words(data.cast(), size) } };
+        }
+        body.release = None;
+        Self::buffer(data, size, release, context)
+    }
+
     /// Shows it to a callback, which takes the buffer if it clears `release`.
     #[inline(always)]
     pub fn as_c(&self) -> weir_body {
@@ -100,8 +120,7 @@ unsafe fn read_words(from: *const u64, size: usize) -> Words {
     // SAFETY: both ways read `size` bytes, and write no more than `Words` holds.
     unsafe {
         if size % 8 == 0 {
-            let word = |index| if 8 * index < size { from.add(index).read_unaligned() } else { 0 };
-            return [word(0), word(1), word(2)];
+            return read_whole_words(from, size);
         }
         let mut words = Words::default();
         ptr::copy_nonoverlapping(from.cast::<u8>(), words.as_mut_ptr().cast(), size);
@@ -109,8 +128,21 @@ unsafe fn read_words(from: *const u64, size: usize) -> Words {
     }
 }
 
+/// # Safety
+/// `from` has `size` readable bytes, and `size` is a multiple of 8.
+#[inline(always)]
+unsafe fn read_whole_words(from: *const u64, size: usize) -> Words {
+    // SAFETY: each word that is read lies within `size`.
+    let word = |index: usize| unsafe { from.add(index).read_unaligned() };
+    match size {
+        8 => [word(0), 0, 0],
+        0 => [0; 3],
+        _ => [word(0), word(1), if size > 16 { word(2) } else { 0 }],
+    }
+}
+
 impl Drop for OwnedBody {
-    #[inline]
+    #[inline(always)]
     fn drop(&mut self) {
         if let Some(release) = self.release {
             // SAFETY: the buffer's one owner calls its release once, with its context.

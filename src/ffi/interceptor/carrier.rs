@@ -3,7 +3,7 @@
 //! Interceptors work only during a run. A graph with built-in nodes is a pipeline, whose run ends
 //! when nothing is left to do: complete, or else stalled. Any other run lasts until it is stopped.
 
-use std::ffi::c_void;
+use std::ffi::{c_char, c_void};
 
 use super::body::OwnedBody;
 use super::graph::weir_graph;
@@ -12,10 +12,10 @@ use super::message::{weir_body, weir_message};
 use super::registry::{weir_registry, with_registry};
 use super::transport::weir_transport;
 use crate::error::check_limit;
-use crate::ffi::library::{close_mode, weir_close_mode, weir_destroy_fn};
+use crate::ffi::library::{close_mode, weir_close_mode, weir_destroy_fn, weir_ready_fn};
 use crate::ffi::status::{WEIR_OK, weir_status};
 use crate::ffi::support::{
-    HostContext, array, borrow, create, destroy, guard, read, write, write_optional,
+    HostContext, array, borrow, create, destroy, guard, optional_text, read, write, write_optional,
 };
 use crate::interceptor::{
     Carrier, CarrierOptions, Failure, NO_ID, Outcome, RunOptions, try_collect,
@@ -33,13 +33,25 @@ pub struct weir_carrier_options {
     /// The carrier's own threads, at most 1,024. With none, handlers run only inside
     /// weir_carrier_wait and weir_carrier_poll.
     pub thread_count: u32,
+    /// For metrics, traces and dumps. Default: "carrier".
+    pub name: *const c_char,
     /// Where the nodes' types are looked up. Default: the default registry.
     pub registry: *const weir_registry,
     /// Gives the carrier its rank. Default: it is rank 0 of 1.
     pub transport: *mut weir_transport,
     pub root_scope: *mut c_void,
+    /// For a carrier without threads in an event loop, which then calls weir_carrier_poll. It runs
+    /// inside whichever call brings the work, on that thread.
+    pub on_ready: weir_ready_fn,
+    pub context: *mut c_void,
+    pub destroy_context: weir_destroy_fn,
 }
-sized_struct!(weir_carrier_options, root_scope);
+sized_struct!(weir_carrier_options, destroy_context);
+
+pub struct Doorbell {
+    pub(super) on_ready: unsafe extern "C-unwind" fn(*mut c_void),
+    pub(super) context: HostContext,
+}
 
 /// How a run ended.
 #[repr(C)]
@@ -127,11 +139,16 @@ pub unsafe extern "C" fn weir_carrier_create(
     // SAFETY: the header's contract.
     unsafe {
         let make = || {
-            let (graph, options) = (borrow(graph)?, read(options)?);
+            let options = read(options)?;
+            let context = HostContext::new(options.context, options.destroy_context);
+            let doorbell = options.on_ready.map(|on_ready| Doorbell { on_ready, context });
+            let (graph, name) = (borrow(graph)?, optional_text(options.name, "options.name")?);
             let transport = borrow(options.transport).ok().map(|it| Arc::clone(&it));
             let (threads, root_scope) = (options.thread_count, options.root_scope as usize);
             with_registry(options.registry, |registry| {
-                Carrier::new(&graph, CarrierOptions { threads, registry, transport, root_scope })
+                let options =
+                    CarrierOptions { name, threads, registry, transport, root_scope, doorbell };
+                Carrier::new(&graph, options)
             })
         };
         create(carrier, make, Carrier::destroy)
@@ -139,6 +156,7 @@ pub unsafe extern "C" fn weir_carrier_create(
 }
 
 /// Aborts the run, on every rank, with WEIR_CLOSED, and refuses later ones. Does not block.
+/// Without threads, the run ends inside this call, or else inside the one that was keeping it.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn weir_carrier_close(carrier: *mut weir_carrier) -> weir_status {
     // SAFETY: the header's contract.

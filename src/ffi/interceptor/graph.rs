@@ -61,8 +61,8 @@ pub struct weir_node {
     pub thread: u32,
     /// Only handed back, in weir_scopes.
     pub device: i32,
-    /// How many messages may wait for it from each rank, up to 2^30, beside the 64 at most that
-    /// its thread has in hand. Default: 1024.
+    /// How many messages may wait for it from each rank, up to 2^30, beside those that the
+    /// threads have in hand: for each, as many again or 256, whichever is less. Default: 1024.
     pub mailbox_capacity: u32,
     /// Boolean: this source emits what weir_carrier_submit gives it.
     pub serves: u32,
@@ -238,7 +238,7 @@ pub unsafe extern "C" fn weir_graph_get_node(
 
 /// Gives the graph as Graphviz DOT, which the caller owns.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn weir_graph_get_dot(
+pub unsafe extern "C" fn weir_graph_export_dot(
     graph: *const weir_graph,
     text: *mut *mut weir_text,
 ) -> weir_status {

@@ -11,7 +11,7 @@ use crate::bail;
 use crate::error::Result;
 use crate::ffi::library::{close_mode, weir_close_mode};
 use crate::ffi::status::weir_status;
-use crate::ffi::support::{guard, guard_or, required, write};
+use crate::ffi::support::{guard, guard_or, required, status_code, write};
 use crate::interceptor::{Context, NO_ID};
 
 /// The interceptor whose handler is running. It is Weir's, for that thread and that call alone.
@@ -50,6 +50,26 @@ pub unsafe extern "C" fn weir_interceptor_send(
     message: *mut weir_message,
 ) -> weir_status {
     // SAFETY: the header's contract.
+    unsafe {
+        if let Some(call) = interceptor.cast::<Call>().as_mut() {
+            if weir_message::try_send(message, call.context) {
+                return status_code(Ok(()));
+            }
+        }
+        send_in_full(interceptor, message)
+    }
+}
+
+/// Apart from the usual send, which then needs no stack frame.
+///
+/// # Safety
+/// As for `weir_interceptor_send`.
+#[inline(never)]
+unsafe extern "C" fn send_in_full(
+    interceptor: *mut weir_interceptor,
+    message: *mut weir_message,
+) -> weir_status {
+    // SAFETY: the caller's promise.
     guard(|| unsafe {
         let context = &mut *reach(interceptor)?.context;
         weir_message::offer(message, |destination, message| context.send(destination, message))

@@ -4,7 +4,7 @@ use std::ffi::c_void;
 use std::ptr::{from_mut, null_mut};
 
 use super::body::OwnedBody;
-use super::carrier::{Observer, weir_run_result};
+use super::carrier::{Doorbell, Observer, weir_run_result};
 use super::graph::{Task, weir_node};
 use super::handler::Call;
 use super::message::{weir_body_release, weir_message};
@@ -30,6 +30,7 @@ impl Host for C {
     type Actor = Actor;
     type Task = Task;
     type Observer = Observer;
+    type Doorbell = Doorbell;
     type Wire = Wire;
 
     fn create(of_type: Arc<Type>, node: &Node<Self>) -> Result<Actor> {
@@ -70,11 +71,16 @@ impl Host for C {
         task.fire.is_some()
     }
 
-    #[inline]
+    #[inline(always)]
     fn fire(task: &Task, firing: &mut Firing<Self>) -> Result<()> {
         let Some(fire) = task.fire else { return Ok(()) };
         // SAFETY: the host's function with its own context; the firing lasts for the call.
         call_host(|| unsafe { fire(task.context.pointer(), from_mut(firing).cast()) })
+    }
+
+    fn ring(doorbell: &Doorbell) {
+        // SAFETY: the host's function with its own context.
+        unsafe { (doorbell.on_ready)(doorbell.context.pointer()) }
     }
 
     fn release_scope(observer: &Observer, micro_batch: i64, scope: usize) {

@@ -3,10 +3,11 @@
 use std::ffi::c_void;
 
 use super::body::OwnedBody;
+use super::host::C;
 use crate::error::Result;
 use crate::ffi::library::weir_destroy_fn;
 use crate::ffi::support::{read, required};
-use crate::interceptor::{Id, Kind, Message};
+use crate::interceptor::{Context, Id, Kind, Message};
 use crate::sized_struct;
 
 /// The id of a node that is a source unless it names another type.
@@ -76,6 +77,27 @@ impl weir_message {
         let Message { source, micro_batch, kind, .. } = *message;
         let (struct_size, body) = (size_of::<Self>() as u32, message.body.as_c());
         Self { struct_size, r#type: kind.code(), source, destination, micro_batch, body }
+    }
+
+    /// Sends a message of the usual shape by the quick way, which cannot fail or panic. If it
+    /// returns false, nothing has changed.
+    ///
+    /// # Safety
+    /// `message` is null or valid.
+    #[inline(always)]
+    pub(super) unsafe fn try_send(message: *mut Self, context: &mut Context<C>) -> bool {
+        // SAFETY: the caller's promise, and a struct of the whole size has every field.
+        unsafe {
+            if message.is_null() || message.cast::<u32>().read() as usize != size_of::<Self>() {
+                return false;
+            }
+            let Self { r#type, destination, micro_batch, ref mut body, .. } = *message;
+            match Kind::known(r#type) {
+                Some(kind) if OwnedBody::is_usual(body) => context
+                    .try_send((destination, kind, micro_batch), || OwnedBody::take_usual(body)),
+                _ => false,
+            }
+        }
     }
 
     /// Lets `receiver` take the host's message, given with its destination.

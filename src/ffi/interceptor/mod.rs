@@ -21,3 +21,4 @@ pub mod handler;
 pub mod registry;
 pub mod transport;
 pub mod carrier;
+pub mod stats;

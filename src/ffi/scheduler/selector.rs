@@ -7,22 +7,19 @@ use std::ffi::c_void;
 
 use super::handles::{weir_batch, weir_scheduler, weir_selector};
 use super::instance::give_batch;
-use crate::ffi::library::weir_destroy_fn;
+use crate::ffi::library::{weir_destroy_fn, weir_ready_fn};
 use crate::ffi::status::weir_status;
 use crate::ffi::support::{self, HostContext, borrow, guard};
 use crate::scheduler::Selector;
 use crate::sized_struct;
 use crate::sync::Timeout;
 
-/// Tells an event loop to dequeue until it gets WEIR_TIMEOUT; only then can this run again. It
-/// runs inside any call on the scheduler or its children, or on the timer thread.
-pub type weir_ready_fn = Option<unsafe extern "C-unwind" fn(context: *mut c_void)>;
-
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct weir_selector_options {
     pub struct_size: u32,
-    /// With it, the members compete for pools even while nobody is in dequeue.
+    /// With it, the members compete for pools even while nobody is in dequeue. It runs inside any
+    /// call on the scheduler or its children, or on the timer thread.
     pub on_ready: weir_ready_fn,
     pub context: *mut c_void,
     pub destroy_context: weir_destroy_fn,

@@ -8,7 +8,7 @@ use super::flow::Step;
 use crate::bail;
 use crate::error::Result;
 use crate::interceptor::carrier::{Hold, Run};
-use crate::interceptor::{Body, Host, Id, Kind, Message, NO_ID, Scopes};
+use crate::interceptor::{Body, Host, Id, Message, NO_ID, Scopes};
 use crate::sync::Arc;
 
 pub struct Firing<H: Host> {
@@ -136,13 +136,12 @@ impl<H: Host> Firing<H> {
     /// Ends a deferred firing, from any thread.
     pub fn finish(mut self: Box<Self>, result: Result<()>) {
         let Stage::Deferred(hold) = mem::replace(&mut self.stage, Stage::Immediate) else { return };
-        let Site { index, id, .. } = self.site;
+        let (Hold { core, run, .. }, index) = (&hold, self.site.index);
         if let Err(error) = result {
-            let failure = hold.core.blame(id, &format!("node {id}"), self.micro_batch(), &error);
-            hold.core.abort(&hold.run, failure);
+            core.abort(run, core.blame(index, self.micro_batch(), &error));
         }
-        let key = hold.core.deferrals.lock().finished.insert(self) as i64;
-        hold.core.put(index, Message::new(NO_ID, Kind::RESUME, key, H::Body::default()));
+        let key = core.deferrals.lock().finished.insert(self) as i64;
+        core.resume(run, index, key);
     }
 
     fn check_whole(&self) -> Result<()> {

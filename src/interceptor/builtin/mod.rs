@@ -15,11 +15,12 @@ use firing::{Site, Stage};
 use flow::{Flow, Step};
 use ports::Outbox;
 
-use super::carrier::Run;
+use super::carrier::{Call, Run};
 use super::graph::Part;
-use super::{Context, Host, Kind, Message, NO_ID};
+use super::{Context, Host, Kind, Message};
 use crate::error::{Error, Result};
-use crate::sync::Arc;
+use crate::observe::trace;
+use crate::sync::{Arc, Instant};
 
 /// A node that could go on firing lets others run after this many.
 const FIRINGS_AT_A_TIME: usize = 64;
@@ -90,10 +91,17 @@ impl<H: Host> Workbench<H> {
     }
 }
 
+enum Unfinished<H: Host> {
+    /// The host has had it since then.
+    Deferred(Instant),
+    /// It waits for those before it.
+    Back(Box<Firing<H>>),
+}
+
 pub struct Shell<H: Host> {
     pub flow: Flow<H::Body>,
-    /// The steps from number `finished` on, once any is deferred. `None`: the host still has it.
-    unfinished: VecDeque<Option<Box<Firing<H>>>>,
+    /// The steps from number `finished` on, once any is deferred.
+    unfinished: VecDeque<Unfinished<H>>,
     finished: u64,
     is_cond: bool,
     will_resume: bool,
@@ -117,8 +125,14 @@ impl<H: Host> Shell<H> {
         (self.finished, self.will_resume) = (0, false);
     }
 
+    /// The count of firings that are under way, and since when the host has had the oldest.
+    pub fn deferred(&self) -> Option<(usize, Instant)> {
+        let Some(&Unfinished::Deferred(since)) = self.unfinished.front() else { return None };
+        Some((self.unfinished.len(), since))
+    }
+
     /// An error comes with the micro-batch that it is about.
-    #[inline]
+    #[inline(never)]
     pub fn handle(
         &mut self,
         context: &mut Context<H>,
@@ -126,6 +140,9 @@ impl<H: Host> Shell<H> {
         message: Message<H::Body>,
     ) -> Result<(), (i64, Error)> {
         let micro_batch = message.micro_batch;
+        if trace::is_on() {
+            context.trace_receipt(Call::handle(&message));
+        }
         match message.kind {
             Kind::START => self.reset(context.goal()),
             Kind::RESUME if micro_batch == NO_KEY => self.will_resume = false,
@@ -142,7 +159,7 @@ impl<H: Host> Shell<H> {
         self.fire(context, bench).map_err(|error| (bench.firing.micro_batch(), error))
     }
 
-    #[inline]
+    #[inline(always)]
     fn fire(&mut self, context: &mut Context<H>, bench: &mut Workbench<H>) -> Result<()> {
         let Workbench { firing, outbox } = bench;
         let node = context.node();
@@ -158,21 +175,25 @@ impl<H: Host> Shell<H> {
             firing.site = Site { index, id: node.id, device: node.device, is_cond };
             firing.stage = Stage::Immediate;
             if firing.step.calls_fire {
-                H::fire(&node.task, firing)?;
+                context.beat();
+                let began = context.begin_call(|| Call::fire(firing.micro_batch()));
+                let fired = H::fire(&node.task, firing);
+                context.end_call(began);
+                fired?;
             }
             if matches!(firing.stage, Stage::Hollow) {
-                self.unfinished.push_back(None);
+                self.unfinished.push_back(Unfinished::Deferred(Instant::coarse()));
             } else if self.unfinished.is_empty() {
                 self.finish(context, outbox, &mut firing.step);
             } else {
                 // It may not overtake the deferred ones, so it waits among them.
                 let mut waiting = firing.defer()?;
                 waiting.stage = Stage::Immediate;
-                self.unfinished.push_back(Some(waiting));
+                self.unfinished.push_back(Unfinished::Back(waiting));
             }
         }
         if !std::mem::replace(&mut self.will_resume, true) {
-            context.send_to_self(Message::new(NO_ID, Kind::RESUME, NO_KEY, H::Body::default()));
+            context.core.resume(context.run, context.index, NO_KEY);
         }
         Ok(())
     }
@@ -184,15 +205,15 @@ impl<H: Host> Shell<H> {
         firing: Box<Firing<H>>,
     ) {
         let position = (firing.number() - self.finished) as usize;
-        self.unfinished[position] = Some(firing);
-        while let Some(mut firing) = self.unfinished.front_mut().and_then(Option::take) {
-            self.unfinished.pop_front();
+        self.unfinished[position] = Unfinished::Back(firing);
+        while let Some(Unfinished::Back(_)) = self.unfinished.front() {
+            let Some(Unfinished::Back(mut firing)) = self.unfinished.pop_front() else { break };
             self.finish(context, outbox, &mut firing.step);
             context.core.deferrals.lock().spare.push(firing);
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn finish(
         &mut self,
         context: &mut Context<H>,
@@ -210,11 +231,14 @@ impl<H: Host> Shell<H> {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn send_all<H: Host>(context: &mut Context<H>, outbox: &mut Outbox<H::Body>) {
     for (destination, message) in outbox.iter_mut() {
-        // Credit is refused only once the run has failed, and that failure has been reported.
-        let _ = context.send(*destination, message);
+        let address = (*destination, message.kind, message.micro_batch);
+        if !context.try_send(address, || std::mem::take(&mut message.body)) {
+            // Credit is refused only once the run has failed, and that failure has been reported.
+            let _ = context.send(*destination, message);
+        }
     }
     outbox.clear();
 }

@@ -10,6 +10,8 @@ use crate::bail;
 use crate::error::Result;
 use crate::interceptor::{Body, Edge, Id, Kind, Message, sort, try_collect};
 
+const MOST_EDGES_NAMED: usize = 16;
+
 /// The messages that a node has decided to send, each with its destination.
 pub type Outbox<B> = Vec<(Id, Message<B>)>;
 
@@ -185,6 +187,9 @@ impl<B: Body> Ports<B> {
         let slots = self.outputs.iter().filter(|output| output.is_full()).map(|output| {
             format!("a slot on edge {id} -> {} (buffer {})", output.to, output.buffer)
         });
-        items.chain(slots).collect()
+        let mut all = items.chain(slots);
+        let mut named: Vec<String> = all.by_ref().take(MOST_EDGES_NAMED).collect();
+        named.extend(all.next().map(|_| "more".into()));
+        named
     }
 }

@@ -4,15 +4,7 @@ use std::collections::VecDeque;
 
 use super::flow::{Flow, Step};
 use super::{BuiltIn, UNLIMITED};
-use crate::interceptor::{Body, Edge, Id, Kind, Message, Periods, Role};
-
-impl Body for () {
-    fn from_text(_: String) {}
-    fn bytes(&self) -> &[u8] {
-        &[]
-    }
-    fn share(&mut self) {}
-}
+use crate::interceptor::{Edge, Id, Kind, Message, Periods, Role};
 
 struct Stage {
     flow: Flow<()>,

@@ -2,12 +2,16 @@
 //!
 //! A rank is *quiet* when no thread is busy, no interceptor is queued, and nobody has a [`Hold`].
 //! All three change only under the one lock, and only a quiet rank can end its run. Lock order:
-//! `state`, then a mailbox or the run's ledger.
+//! a desk, then `state`, then a mailbox or the run's ledger.
+
+use slab::Slab;
 
 use super::actor::Actor;
+use super::desk::Desk;
 use super::ending::Farewell;
 use super::judge::{Judge, Report};
 use super::mailbox::Mailbox;
+use super::report::{Outcomes, Sighting};
 use super::roster::{Roster, Seats};
 use super::run::Run;
 use super::worker::Worker;
@@ -15,9 +19,14 @@ use crate::error::{Result, Status};
 use crate::interceptor::builtin::Deferrals;
 use crate::interceptor::graph::Plan;
 use crate::interceptor::{Failure, Host, Outcome, Transport};
-use crate::sync::atomic::AtomicU8;
-use crate::sync::atomic::Ordering::{Acquire, Release};
-use crate::sync::{Arc, Bell, Event, JoinHandle, Mutex, MutexGuard, ThreadId};
+use crate::observe::trace::Track;
+use crate::observe::{Durations, Listing};
+use crate::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use crate::sync::atomic::{AtomicU8, AtomicU32};
+use crate::sync::{
+    Arc, Bell, BiasedLock, Event, Instant, JoinHandle, Mutex, MutexGuard, OwnLine, SpinLock,
+    ThreadId,
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Phase(u8);
@@ -30,12 +39,12 @@ impl Phase {
     pub const IDLE: Self = Self(3);
 
     /// Whether new work may come in.
-    #[inline]
+    #[inline(always)]
     pub fn admits(self) -> bool {
         self == Self::RUNNING
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn handles(self) -> bool {
         self.0 <= Self::DRAINING.0
     }
@@ -51,6 +60,11 @@ pub struct Core<H: Host> {
     pub has_threads: bool,
     pub(super) mailboxes: Box<[Home<H>]>,
     pub(super) seats: Seats,
+    pub(super) desks: Box<[Arc<BiasedLock<Desk<H>>>]>,
+    pub(super) doorbell: Option<H::Doorbell>,
+    pub(super) listing: Listing,
+    /// By a meter's series.
+    pub(super) handler_times: Box<[OwnLine<SpinLock<Durations>>]>,
     /// Written under the lock.
     pub(super) phase: AtomicU8,
     pub(super) busy: Busy<H>,
@@ -64,6 +78,18 @@ pub(super) struct Busy<H: Host> {
     /// Posters wait here for any mailbox's room.
     pub room: Event,
     pub run_ends: Bell,
+    /// For a trace: the track of what comes from outside, and the number of the last arrow.
+    pub posts: Track,
+    pub arrows: AtomicU32,
+    /// What the last dump saw of each seat.
+    pub sightings: Mutex<Vec<Sighting>>,
+}
+
+impl<H: Host> Busy<H> {
+    pub fn new(state: State<H>) -> Self {
+        let (room, run_ends, posts, arrows, sightings) = Default::default();
+        Self { state: Mutex::new(state), room, run_ends, posts, arrows, sightings }
+    }
 }
 
 pub(super) struct State<H: Host> {
@@ -75,10 +101,15 @@ pub(super) struct State<H: Host> {
     pub threads: Vec<JoinHandle>,
     /// Without threads: what a caller borrows to run the loop. Absent while one does.
     pub spare_worker: Option<Box<Worker<H>>>,
+    /// The last poll found nothing, and the host has not been told of work since.
+    pub awaits_ready: bool,
+    /// Those who wait for room: in which mailbox, and since when.
+    pub posters: Slab<(usize, Instant)>,
 
     /// Present unless the phase is idle.
     pub run: Option<Arc<Run<H>>>,
     pub runs_started: u64,
+    pub outcomes: Outcomes,
     /// That of the present run, once it is halting.
     pub verdict: Outcome,
     /// The run that was started last, which may have ended.
@@ -86,6 +117,7 @@ pub(super) struct State<H: Host> {
     /// Why no further run can start.
     pub lost: Option<Failure>,
     pub farewell: Option<Farewell>,
+    pub is_wrapping_up: bool,
     pub is_closed: bool,
     pub is_destroyed: bool,
 
@@ -96,20 +128,24 @@ pub(super) struct State<H: Host> {
 }
 
 impl<H: Host> State<H> {
-    pub fn new(seats: usize) -> Self {
+    pub fn new(roster: Roster) -> Self {
         Self {
-            roster: Roster::new(seats),
+            roster,
             busy_threads: 0,
             holds: 0,
             visitors: Vec::with_capacity(8),
             threads: Vec::new(),
             spare_worker: None,
+            awaits_ready: true,
+            posters: Slab::new(),
             run: None,
             runs_started: 0,
+            outcomes: Outcomes::default(),
             verdict: Ok(()),
             latest: None,
             lost: None,
             farewell: None,
+            is_wrapping_up: false,
             is_closed: false,
             is_destroyed: false,
             reported: None,
@@ -137,6 +173,13 @@ impl<H: Host> Core<H> {
         Phase(self.phase.load(Acquire))
     }
 
+    /// For the hottest paths, which learn nothing else from the phase.
+    #[inline(always)]
+    pub fn seems_to_handle(&self) -> bool {
+        // Relaxed: a late look lets one more message through, as an early one would have.
+        Phase(self.phase.load(Relaxed)).handles()
+    }
+
     pub(super) fn set_phase(&self, _proof: &Locked<H>, phase: Phase) {
         // Release: pairs with the Acquire in `phase`.
         self.phase.store(phase.0, Release);
@@ -156,16 +199,24 @@ impl<H: Host> Core<H> {
         if self.has_threads { &self.busy.run_ends } else { &self.seats.all[0].bell }
     }
 
-    #[inline]
-    pub(super) fn unlock_and_wake(&self, state: Locked<H>, seat: Option<usize>) {
+    pub(super) fn unlock_and_wake(&self, mut state: Locked<H>, seat: Option<usize>) {
+        let Some(seat) = seat else { return };
+        let doorbell = self.doorbell.as_ref().filter(|_| std::mem::take(&mut state.awaits_ready));
         drop(state);
-        if let Some(seat) = seat {
-            self.seats.all[seat].bell.ring();
+        self.seats.all[seat].bell.ring();
+        if let Some(doorbell) = doorbell {
+            H::ring(doorbell);
         }
     }
 
     /// Gets a thread to look at a quiet rank whose run may be over.
     pub(super) fn unlock_and_settle(&self, mut state: Locked<H>) {
+        if state.is_closed && !self.has_threads && state.holds == 0 && !self.phase().handles() {
+            // Nobody polls a closed carrier, and what is left to do runs no handler.
+            drop(state);
+            Worker::lend_thread(self);
+            return;
+        }
         let may_end = self.plan.is_pipeline || !self.phase().admits();
         let seat =
             if may_end && state.is_quiet() { state.roster.wake_one(&self.seats) } else { None };

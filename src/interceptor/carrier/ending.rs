@@ -8,12 +8,12 @@ use crate::close_mode::CloseMode;
 use crate::error::{Error, Status};
 use crate::interceptor::builtin::UNLIMITED;
 use crate::interceptor::transport::Signal;
-use crate::interceptor::{Failure, Host, Id, Outcome};
+use crate::interceptor::{Failure, Host, Outcome};
 use crate::sync::atomic::Ordering::Relaxed;
-use crate::sync::{Arc, ThreadId};
+use crate::sync::{Arc, ThreadId, fail_point};
 
 /// A stall report names this many nodes of each rank, and counts the rest.
-const MOST_NODES_NAMED: usize = 200;
+pub(super) const MOST_NODES_NAMED: usize = 200;
 
 /// Work for the last thread to find a rank quiet. It is busy meanwhile, so chores never overlap.
 pub(super) enum Chore {
@@ -104,9 +104,10 @@ impl<H: Host> Core<H> {
         Signal::Answer { unfinished, waits }
     }
 
-    pub fn blame(&self, id: Id, who: &str, micro_batch: i64, cause: &Error) -> Failure {
-        let error =
-            Status::HostError.with(format!("{who} failed at micro-batch {micro_batch}: {cause}"));
+    pub fn blame(&self, index: usize, micro_batch: i64, cause: &Error) -> Failure {
+        let (who, id) = (&self.plan.routes[index], self.plan.routes[index].id);
+        let error = Status::HostError
+            .formatted(format_args!("{who} failed at micro-batch {micro_batch}: {cause}"));
         Failure { error, cause: cause.status, rank: self.rank, id, micro_batch }
     }
 
@@ -202,10 +203,30 @@ impl<H: Host> Core<H> {
         this.lock().farewell = None;
     }
 
+    /// After a bug on a busy thread, which may have cost an interceptor: no run can follow.
+    #[cold]
+    pub(super) fn give_up(&self, run: &Run<H>) {
+        let failure = Failure::of_rank(self.rank, Status::InternalError.into());
+        let was_wrapping_up = std::mem::take(&mut self.lock().is_wrapping_up);
+        if let Some(this) = run.core.upgrade() {
+            Self::leave(&this, failure.clone());
+        }
+        if was_wrapping_up {
+            // A second try might meet the same bug, and so for ever.
+            self.lock().verdict = Err(failure);
+            self.conclude(run);
+        }
+    }
+
     /// Releases what the run has left, and only then lets anybody see that it has ended.
     fn wrap_up(&self, run: &Run<H>) {
+        self.lock().is_wrapping_up = true;
+        fail_point("wrap up");
         for mailbox in &self.mailboxes {
-            let Some(mut actor) = mailbox.take_actor() else { continue };
+            let Some(mut actor) = mailbox.take_actor() else {
+                drop(mailbox.take_messages());
+                continue;
+            };
             actor.owed.clear();
             if let Behaviour::BuiltIn(shell) = &mut actor.behaviour {
                 shell.reset(0);
@@ -215,11 +236,16 @@ impl<H: Host> Core<H> {
         let too_late = self.deferrals.lock().take_finished();
         drop(too_late);
         run.release_the_rest();
+        self.conclude(run);
+    }
 
+    fn conclude(&self, run: &Run<H>) {
         let mut state = self.lock();
         let outcome = std::mem::replace(&mut state.verdict, Ok(()));
         *run.outcome.lock() = Some(outcome.clone());
-        state.run = None;
+        (state.run, state.is_wrapping_up) = (None, false);
+        state.outcomes.count(&outcome);
+        self.log_end(run, &outcome);
         self.set_phase(&state, Phase::IDLE);
         drop(state);
         self.callers_bell().ring();

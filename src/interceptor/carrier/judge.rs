@@ -87,7 +87,7 @@ impl Judge {
         let answers = || self.answers.iter().flatten();
         let Some(rank) = answers().position(|answer| answer.0) else { return Some(Ok(())) };
         let waits: String = answers().map(|answer| answer.1.as_str()).collect();
-        let error = Status::Stalled.with(format!("the run can no longer move:{waits}"));
+        let error = Status::Stalled.formatted(format_args!("the run can no longer move:{waits}"));
         Some(Err(Failure::of_rank(rank as u32, error)))
     }
 }

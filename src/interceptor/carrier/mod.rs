@@ -1,19 +1,26 @@
 //! The carrier: the interceptors of one rank, the threads that run them, and the life of a run.
 
 mod actor;
+mod context;
 mod core;
+mod desk;
 mod ending;
 mod judge;
 mod mailbox;
+mod meter;
 mod posting;
+mod report;
 mod roster;
 mod routing;
 mod run;
+mod timeline;
 mod worker;
 
-pub use actor::Context;
+pub(super) use context::Call;
+pub use context::Context;
 pub(super) use core::{Core, Hold};
 pub(super) use judge::Report;
+pub use report::{CarrierStats, InterceptorStats};
 pub(super) use run::Run;
 pub use run::{RunOptions, Scopes};
 
@@ -23,20 +30,26 @@ use super::{Failure, Graph, Host, Kind, Message, NO_ID, Outcome, Registry, Trans
 use crate::bail;
 use crate::close_mode::CloseMode;
 use crate::error::{Error, Result, Status, check_limit};
-use crate::sync::{Arc, Bell, Event, Instant, Mutex, ThreadId, Timeout, spawn};
+use crate::observe::{Durations, Listing};
+use crate::sync::{Arc, Instant, Mutex, OwnLine, SpinLock, ThreadId, Timeout, spawn};
 use actor::Actor;
+use desk::Label;
 use mailbox::Mailbox;
-use roster::Seats;
+use meter::Meter;
+use report::OWN_SERIES;
+use roster::{Roster, Seats};
 use worker::Worker;
 
 const MAX_THREADS: u32 = 1024;
 
 pub struct CarrierOptions<'a, H: Host> {
+    pub name: Option<&'a str>,
     /// With none, the callers of `wait` and `poll` run the handlers.
     pub threads: u32,
     pub registry: &'a Registry<H>,
     pub transport: Option<Arc<Transport<H>>>,
     pub root_scope: usize,
+    pub doorbell: Option<H::Doorbell>,
 }
 
 /// Its threads keep it alive until `destroy`.
@@ -48,25 +61,31 @@ fn closed() -> Error {
 
 impl<H: Host> Carrier<H> {
     pub fn new(graph: &Graph<H>, options: CarrierOptions<H>) -> Result<Self> {
-        let CarrierOptions { threads, registry, transport, root_scope } = options;
+        let CarrierOptions { name, threads, registry, transport, root_scope, doorbell } = options;
         check_limit("thread_count", threads, MAX_THREADS)?;
+        if threads > 0 && doorbell.is_some() {
+            bail!(InvalidArgument, "on_ready is for a carrier without threads, not with {threads}");
+        }
         let seats = threads.max(1);
         let (rank, ranks) = transport.as_ref().map_or((0, 1), |it| (it.rank, it.rank_count));
         let (plan, parts) = Plan::build(graph, ranks)?;
-        let mut mailboxes = Vec::new();
+        let (mut mailboxes, mut local) = (Vec::new(), 0);
         mailboxes.try_reserve_exact(parts.len())?;
-        for part in parts {
-            let (node, is_local) = (&*part.node, part.node.rank == rank);
-            if let Some(thread) = node.thread.filter(|&thread| is_local && thread >= seats) {
-                bail!(InvalidArgument, "{node} is pinned to thread {} of {seats}", thread + 1);
+        for (index, (part, route)) in parts.into_iter().zip(&plan.routes).enumerate() {
+            let is_local = route.rank == rank;
+            if let Some(thread) = route.thread.filter(|&thread| is_local && thread >= seats) {
+                bail!(InvalidArgument, "{route} is pinned to thread {} of {seats}", thread + 1);
             }
-            let serves = node.serves;
-            let actor = is_local.then(|| Actor::new(part, registry)).transpose()?;
-            mailboxes.push(Mailbox::new(actor, serves));
+            let create = || Actor::new(part, Label::of(route, index), registry);
+            let meter = Meter::in_series(local.min(OWN_SERIES));
+            mailboxes.push(Mailbox::new(is_local.then(create).transpose()?, route.serves, meter));
+            local += usize::from(is_local);
         }
-        let mut state = State::new(seats as usize);
-        state.spare_worker = (threads == 0).then(|| Box::new(Worker::new(0)));
-        let (state, room, run_ends) = (Mutex::new(state), Event::default(), Bell::default());
+        let mut workers: Vec<_> = (0..seats as usize).map(Worker::new).collect();
+        let desks = workers.iter().map(|worker| worker.desk()).collect();
+        let mut state = State::new(Roster::new(seats as usize, local)?);
+        state.spare_worker = if threads == 0 { workers.pop() } else { None };
+        let times = |_| OwnLine(SpinLock::new(Durations::default()));
         let carrier = Self(Arc::new(Core {
             plan,
             rank,
@@ -75,19 +94,24 @@ impl<H: Host> Carrier<H> {
             has_threads: threads > 0,
             mailboxes: mailboxes.into(),
             seats: Seats::new(seats as usize),
+            desks,
+            doorbell,
+            listing: Listing::new("carrier", name),
+            handler_times: (0..local.min(OWN_SERIES + 1)).map(times).collect(),
             phase: Core::<H>::idle_phase(),
-            busy: Busy { state, room, run_ends },
+            busy: Busy::new(state),
             deferrals: Mutex::default(),
         }));
         if let Some(transport) = &carrier.0.transport {
             transport.attach(&carrier.0)?;
         }
-        for seat in 0..threads as usize {
-            let (core, worker) = (carrier.0.clone(), Worker::new(seat));
+        for (seat, mut worker) in workers.into_iter().enumerate() {
+            let core = carrier.0.clone();
             let thread = spawn(&format!("weir-carrier{seat}"), move || worker.serve(&core));
             let thread = thread.inspect_err(|_| carrier.destroy())?;
             carrier.0.lock().threads.push(thread);
         }
+        carrier.0.listing.publish(&carrier.0);
         Ok(carrier)
     }
 
@@ -121,8 +145,8 @@ impl<H: Host> Carrier<H> {
         (state.reported, state.is_asked) = (None, false);
         state.judge.reset(core.rank_count());
         core.set_phase(&state, Phase::RUNNING);
-        drop(state);
-        core.seats.all.iter().for_each(|seat| seat.bell.ring());
+        core.unlock_and_wake(state, Some(0));
+        core.seats.all[1..].iter().for_each(|seat| seat.bell.ring());
         if let Some(transport) = &core.transport {
             transport.open(number, &core);
         }
@@ -192,7 +216,9 @@ impl<H: Host> Carrier<H> {
         let core = self.0.clone();
         core.lock().is_closed = true;
         let error = match core.transport {
-            Some(_) => Status::Closed.with(format!("rank {} closed its carrier", core.rank)),
+            Some(_) => {
+                Status::Closed.formatted(format_args!("rank {} closed its carrier", core.rank))
+            }
             None => closed(),
         };
         Core::leave(&core, Failure::of_rank(core.rank, error));
@@ -206,6 +232,7 @@ impl<H: Host> Carrier<H> {
     /// or while a firing is deferred, it leaves the last step to whoever lets go last.
     pub fn destroy(&self) {
         let core = &*self.0;
+        core.listing.withdraw();
         self.close();
         let mut state = core.lock();
         state.is_destroyed = true;

@@ -5,7 +5,10 @@ use super::core::{Core, Hold};
 use crate::bail;
 use crate::error::{Error, Result, Status};
 use crate::interceptor::{Host, Id, Kind, Message, NO_ID};
-use crate::sync::{Arc, Timeout};
+use crate::observe::trace;
+use crate::sync::{Arc, Instant, Timeout};
+
+type Attempt<'a, H> = dyn FnMut(&Arc<Core<H>>) -> Result<()> + 'a;
 
 fn not_running() -> Error {
     Status::Closed.because(c"the carrier has no run that takes new work")
@@ -17,12 +20,13 @@ impl<H: Host> Carrier<H> {
     pub fn post(&self, to: Id, message: &mut Message<H::Body>, timeout: Timeout) -> Result<()> {
         let index = self.0.plan.destination(to, message.kind)?;
         let is_plain = message.kind.is_bounded() && self.0.plan.routes[index].rank == self.0.rank;
-        if is_plain && offer_in_passing(&self.0, index, message) {
+        if is_plain && !trace::is_on() && offer_in_passing(&self.0, index, message) {
             return Ok(());
         }
         message.out_of_line(|message| {
             let attempt = if is_plain { offer } else { dispatch };
-            self.with_patience(timeout, |core| attempt(core, index, message))
+            self.0.trace_departure(None, message);
+            self.with_patience(index, timeout, &mut |core| attempt(core, index, message))
         })
     }
 
@@ -35,7 +39,8 @@ impl<H: Host> Carrier<H> {
         }
         let goal = route.goal;
         let mut item = Message::new(NO_ID, Kind::DATA, 0, std::mem::take(body));
-        let result = self.with_patience(timeout, |core| {
+        self.0.trace_departure(None, &mut item);
+        let result = self.with_patience(index, timeout, &mut |core| {
             offer(core, index, &mut item).map_err(|error| {
                 let goal = core.lock().run.as_ref().map(|run| goal.given(run.micro_batches));
                 if goal == Some(core.mailboxes[index].accepted()) {
@@ -51,8 +56,9 @@ impl<H: Host> Carrier<H> {
     /// Repeats an `attempt` that finds no room, until the timeout.
     fn with_patience(
         &self,
+        index: usize,
         timeout: Timeout,
-        mut attempt: impl FnMut(&Arc<Core<H>>) -> Result<()>,
+        attempt: &mut Attempt<H>,
     ) -> Result<()> {
         // Once the message is in, its handler may lead the host to destroy the handle.
         let core = self.0.clone();
@@ -62,10 +68,14 @@ impl<H: Host> Carrier<H> {
             !matches!(&result, Err(error) if error.status == Status::Full)
         };
         if !is_settled() && timeout.waits() {
-            if core.lock().roster.is_inside() {
+            let mut state = core.lock();
+            if state.roster.is_inside() {
                 bail!(InvalidState, "a carrier's own callback cannot wait for room: send instead");
             }
+            let poster = state.posters.insert((index, Instant::coarse()));
+            drop(state);
             core.busy.room.wait_until(timeout.deadline(), is_settled);
+            core.lock().posters.remove(poster);
         }
         result
     }
@@ -97,8 +107,5 @@ fn dispatch<H: Host>(
 ) -> Result<()> {
     let takes_it = |_: &_| core.phase().admits() || !message.kind.is_bounded();
     let hold = Hold::new(core.clone(), takes_it).ok_or_else(not_running)?;
-    if core.dispatch(&hold.run, index, message)? {
-        core.lock_and_schedule(index);
-    }
-    Ok(())
+    core.dispatch(&hold.run, index, message)
 }

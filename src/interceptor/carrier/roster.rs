@@ -1,29 +1,44 @@
 //! Which thread runs which interceptor next.
 //!
 //! Runnable interceptors wait in one queue, first come first served, or in their thread's own if
-//! they are pinned. The exception is the first that a handler's send makes runnable: it goes into
-//! its thread's `next` slot and runs there straight after, with warm caches and nobody woken.
+//! they are pinned. The exception is those that a thread keeps on its desk, to run there straight
+//! after their sender, with warm caches and nobody woken.
 //!
-//! That handler might block, though. So while slots are in use one idle thread *watches*: it wakes
-//! now and then, and takes over a slot that has not changed since its last look. Whenever a thread
-//! is idle, either one watches, or one has been woken and will decide that again, or `unwatched` is
-//! set, and then whoever fills a slot wakes one.
+//! That sender might block, though. So while desks are in use one idle thread *watches*: it wakes
+//! now and then, and clears the desk of a thread that is in the same call as at its last look.
+//! Whenever a thread is idle, either one watches, or one has been woken and will decide that again,
+//! or `unwatched` is set, and then whoever begins to use a desk wakes one. While none is idle, the
+//! busy ones look instead.
 
 use std::collections::VecDeque;
 
+use super::meter::Pulse;
+use crate::error::Result;
 use crate::sync::atomic::Ordering::{Relaxed, SeqCst};
-use crate::sync::atomic::{AtomicBool, AtomicU64};
-use crate::sync::{Bell, ThreadId};
+use crate::sync::atomic::{AtomicBool, AtomicU32};
+use crate::sync::{Bell, Instant, ThreadId, Timeout};
 
-/// A slot's low half is an index plus one, or 0. Its high half counts how often it was filled.
-const INDEX: u64 = u32::MAX as u64;
+const BETWEEN_BUSY_LOOKS: Timeout = Timeout(1_000_000);
 
 /// What others may touch of a thread without the carrier's lock.
 #[derive(Default)]
 #[repr(align(128))]
 pub struct Seat {
     pub bell: Bell,
-    next: AtomicU64,
+    /// Odd while its desk is in use. Written under the desk's lock.
+    desk_changes: AtomicU32,
+    pub pulse: Pulse,
+}
+
+impl Seat {
+    pub fn uses_desk(&self) -> bool {
+        // Relaxed: a look that misses it is followed by another.
+        is_odd(self.desk_changes.load(Relaxed))
+    }
+}
+
+fn is_odd(changes: u32) -> bool {
+    changes % 2 == 1
 }
 
 pub struct Seats {
@@ -38,30 +53,26 @@ impl Seats {
         Self { all, unwatched: AtomicBool::new(false) }
     }
 
-    /// Fills the caller's own empty slot. True if it must then wake a watcher.
+    /// Says that a desk is now in use. True if the caller must then wake a watcher.
     #[inline]
-    pub fn offer(&self, seat: usize, index: usize) -> bool {
-        let next = &self.all[seat].next;
-        // Relaxed: only this thread changes the count.
-        let count = (next.load(Relaxed) | INDEX).wrapping_add(1);
-        // SeqCst, twice: pairs with `ask_to_be_told`; one of the two sees the other's store.
-        next.store(count | (index as u64 + 1), SeqCst);
+    pub fn announce(&self, seat: usize) -> bool {
+        // SeqCst, twice: pairs with `ask_to_be_told`; one of the two sees the other's write.
+        self.all[seat].desk_changes.fetch_add(1, SeqCst);
         self.unwatched.load(SeqCst)
     }
 
-    /// Empties the caller's own slot. False if a watcher was first.
     #[inline]
-    pub fn withdraw(&self, seat: usize) -> bool {
-        let next = &self.all[seat].next;
-        // Relaxed: this only picks a winner. The mailbox's lock hands over the data.
-        next.swap(next.load(Relaxed) & !INDEX, Relaxed) & INDEX != 0
+    pub fn retract(&self, seat: usize) {
+        let changes = &self.all[seat].desk_changes;
+        // Relaxed: a watcher that misses it only watches for longer.
+        changes.store(changes.load(Relaxed).wrapping_add(1), Relaxed);
     }
 
-    /// Sets `unwatched`, and then reads the slots.
-    fn ask_to_be_told(&self) -> impl Iterator<Item = u64> {
-        // SeqCst, twice: pairs with `offer`.
+    /// Sets `unwatched`, and then reads the desks' changes.
+    fn ask_to_be_told(&self) -> impl Iterator<Item = u32> {
+        // SeqCst, twice: pairs with `announce`.
         self.unwatched.store(true, SeqCst);
-        self.all.iter().map(|seat| seat.next.load(SeqCst))
+        self.all.iter().map(|seat| seat.desk_changes.load(SeqCst))
     }
 
     fn stop_asking(&self) {
@@ -77,9 +88,17 @@ struct Post {
     pinned: VecDeque<u32>,
     prefers_pinned: bool,
     is_idle: bool,
-    /// Its slot, when a watcher last looked.
-    seen: u64,
+    /// As they were when somebody last looked.
+    desk_changes: u32,
+    beats: u64,
     occupant: Option<ThreadId>,
+}
+
+pub enum Duty {
+    /// The interceptor at this index.
+    Run(usize),
+    /// The desk of this seat, whose thread is stuck in a call.
+    Relieve(usize),
 }
 
 /// The part that is under the carrier's lock. A method that returns a seat wants its bell rung.
@@ -88,18 +107,22 @@ pub struct Roster {
     posts: Box<[Post]>,
     idle: Vec<usize>,
     watcher: Option<usize>,
+    next_busy_look: Instant,
     queued: usize,
 }
 
 impl Roster {
-    pub fn new(seats: usize) -> Self {
-        Self {
-            shared: VecDeque::new(),
+    pub fn new(seats: usize, interceptors: usize) -> Result<Self> {
+        let mut shared = VecDeque::new();
+        shared.try_reserve_exact(interceptors)?;
+        Ok(Self {
+            shared,
             posts: (0..seats).map(|_| Post::default()).collect(),
             idle: Vec::with_capacity(seats),
             watcher: None,
+            next_busy_look: Instant(1),
             queued: 0,
-        }
+        })
     }
 
     pub fn is_empty(&self) -> bool {
@@ -156,30 +179,41 @@ impl Roster {
         was_idle
     }
 
-    /// The next interceptor for `seat`. `has_watched`: its last wait ran to the end.
-    pub fn pop(&mut self, seats: &Seats, seat: usize, has_watched: bool) -> Option<usize> {
+    /// What `seat` is to do next. `has_watched`: its last wait ran to the end.
+    pub fn pop(&mut self, seats: &Seats, seat: usize, has_watched: bool) -> Option<Duty> {
         self.leave_idle(seat);
         let was_watcher = self.watcher.take_if(|watcher| *watcher == seat).is_some();
+        let now = seats.all[seat].pulse.clock();
+        let stands_in = self.idle.is_empty() && now >= self.next_busy_look;
+        if stands_in || (was_watcher && has_watched) {
+            self.next_busy_look = now.after(BETWEEN_BUSY_LOOKS);
+            if let Some(stuck) = self.look_at_desks(seats) {
+                return Some(Duty::Relieve(stuck));
+            }
+        }
         let post = &mut self.posts[seat];
         post.prefers_pinned = !post.prefers_pinned;
         let (first, second) = match post.prefers_pinned {
             true => (&mut post.pinned, &mut self.shared),
             false => (&mut self.shared, &mut post.pinned),
         };
-        if let Some(index) = first.pop_front().or_else(|| second.pop_front()) {
-            self.queued -= 1;
-            return Some(index as usize);
-        }
-        if was_watcher && has_watched { self.take_over(seats) } else { None }
+        let index = first.pop_front().or_else(|| second.pop_front())?;
+        self.queued -= 1;
+        Some(Duty::Run(index as usize))
     }
 
-    fn take_over(&self, seats: &Seats) -> Option<usize> {
-        let mut filled = seats.all.iter().zip(&self.posts).filter(|it| it.1.seen & INDEX != 0);
-        filled.find_map(|(seat, &Post { seen, .. })| {
-            // Relaxed: as in `withdraw`.
-            seat.next.compare_exchange(seen, seen & !INDEX, Relaxed, Relaxed).ok()?;
-            Some((seen & INDEX) as usize - 1)
-        })
+    /// A seat whose desk is in use, and whose thread is in the same call as at the last look.
+    fn look_at_desks(&mut self, seats: &Seats) -> Option<usize> {
+        let mut stuck = None;
+        for (index, (seat, post)) in seats.all.iter().zip(&mut self.posts).enumerate() {
+            if seat.uses_desk() {
+                let beats = seat.pulse.beats();
+                if std::mem::replace(&mut post.beats, beats) == beats {
+                    stuck = Some(index);
+                }
+            }
+        }
+        stuck
     }
 
     /// For a thread that has found work: somebody must see to what it leaves.
@@ -187,7 +221,7 @@ impl Roster {
     pub fn find_relief(&mut self, seats: &Seats) -> Option<usize> {
         let is_needed = !self.idle.is_empty()
             && (!self.shared.is_empty()
-                || (self.watcher.is_none() && seats.ask_to_be_told().any(|it| it & INDEX != 0)));
+                || (self.watcher.is_none() && seats.ask_to_be_told().any(is_odd)));
         if is_needed { self.wake_one(seats) } else { None }
     }
 
@@ -199,11 +233,13 @@ impl Roster {
             return false;
         }
         let mut in_use = false;
-        for (slot, post) in seats.ask_to_be_told().zip(&mut self.posts) {
-            in_use |= std::mem::replace(&mut post.seen, slot) != slot || slot & INDEX != 0;
+        for (changes, post) in seats.ask_to_be_told().zip(&mut self.posts) {
+            in_use |=
+                std::mem::replace(&mut post.desk_changes, changes) != changes || is_odd(changes);
         }
         if in_use {
             self.watcher = Some(seat);
+            self.look_at_desks(seats);
             seats.stop_asking();
         }
         in_use

@@ -3,13 +3,14 @@
 //! A sender may have as many messages on their way to a remote mailbox as that mailbox holds, and
 //! gets the room back in halves. So a transport never has to refuse a packet, or wait.
 
+use std::mem::take;
+
 use super::core::{Core, Hold};
 use super::judge::Ruling;
 use super::run::Run;
-use crate::error::{Result, Status};
-use crate::interceptor::message::LOCAL;
+use crate::error::{Error, Result, Status};
 use crate::interceptor::transport::{Address, Packet, Signal, Stamp};
-use crate::interceptor::{Failure, Host, Kind, Message, Outcome, digest};
+use crate::interceptor::{Failure, Host, Kind, Message, NO_ID, Outcome, digest};
 use crate::sync::Arc;
 use crate::sync::atomic::Ordering::Relaxed;
 
@@ -19,35 +20,37 @@ fn channel_mark(from: u32, to: u32) -> u64 {
 
 /// Unless it says otherwise, each of these is for a caller that keeps `run` from ending meanwhile.
 impl<H: Host> Core<H> {
-    /// True if the caller must now schedule the destination.
-    #[inline(always)]
+    /// Sends straight to the mailbox, of any rank.
     pub(super) fn dispatch(
         &self,
         run: &Run<H>,
         index: usize,
         message: &mut Message<H::Body>,
-    ) -> Result<bool> {
-        let is_tallied = run.options.releases_scopes && message.kind.is_credit();
+    ) -> Result<()> {
         let route = &self.plan.routes[index];
-        if route.rank == self.rank && !is_tallied {
-            return self.mailboxes[index].push(message);
+        self.tally_if_credit(run, route.id, message);
+        if route.rank != self.rank {
+            return self.send_abroad(run, index, message);
         }
-        message.out_of_line(|message| {
-            if is_tallied {
-                self.tally_credit(run, route.id, message);
-            }
-            if route.rank == self.rank {
-                self.mailboxes[index].push(message)
-            } else {
-                self.send_abroad(run, index, message).map(|()| false)
-            }
-        })
+        if self.mailboxes[index].push(message)? {
+            self.lock_and_schedule(index);
+        }
+        Ok(())
     }
 
-    /// Delivers a message that needs no room to a mailbox of this rank.
-    pub fn put(&self, index: usize, mut message: Message<H::Body>) {
-        if self.mailboxes[index].push(&mut message) == Ok(true) {
-            self.lock_and_schedule(index);
+    /// Makes a built-in node of this rank look for work, or for the deferred firing with that key.
+    pub fn resume(&self, run: &Run<H>, index: usize, key: i64) {
+        let mut message = Message::new(NO_ID, Kind::RESUME, key, H::Body::default());
+        if let Err(error) = self.dispatch(run, index, &mut message) {
+            self.abort_for_lost_control(run, Kind::RESUME, &error);
+        }
+    }
+
+    /// A run cannot go on without a message that is never refused, but for which memory is lacking.
+    #[cold]
+    pub(super) fn abort_for_lost_control(&self, run: &Run<H>, kind: Kind, error: &Error) {
+        if !kind.is_bounded() && error.status == Status::OutOfMemory {
+            self.abort(run, Failure::of_rank(self.rank, error.clone()));
         }
     }
 
@@ -79,7 +82,7 @@ impl<H: Host> Core<H> {
         owed: &mut Vec<(u32, u32)>,
     ) {
         let route = &self.plan.routes[index];
-        for message in batch.iter().filter(|it| it.origin != LOCAL && it.kind.is_bounded()) {
+        for message in batch.iter().filter(|it| !it.is_local() && it.kind.is_bounded()) {
             let position = owed.iter().position(|it| it.0 == message.origin).unwrap_or_else(|| {
                 owed.push((message.origin, 0));
                 owed.len() - 1
@@ -87,7 +90,7 @@ impl<H: Host> Core<H> {
             let (rank, count) = &mut owed[position];
             *count += 1;
             if *count >= route.capacity.div_ceil(2) {
-                let count = std::mem::take(count);
+                let count = take(count);
                 self.signal(run, *rank, Signal::Credit { id: route.id, count });
             }
         }
@@ -164,7 +167,7 @@ impl<H: Host> Core<H> {
         };
         if stamp.fingerprint != run.stamp.fingerprint {
             let (low, high) = (from.min(core.rank), from.max(core.rank));
-            let error = Status::InvalidState.with(format!(
+            let error = Status::InvalidState.formatted(format_args!(
                 "ranks {low} and {high} differ in their graph, micro_batches or release_scope"
             ));
             return core.abort(run, Failure::of_rank(core.rank, error));
@@ -188,12 +191,14 @@ impl<H: Host> Core<H> {
         if kind == Kind::READY {
             run.begin_micro_batch(micro_batch);
         }
+        // It travelled on its sender's credit, so it needs no room.
+        let mut message = Message { source, micro_batch, kind, origin: from, body: take(body) };
+        let pushed = self.mailboxes[index].push(&mut message);
+        *body = message.body;
+        let must_schedule = pushed?;
         // Relaxed: as in `send_abroad`.
         run.balance.fetch_sub(channel_mark(from, self.rank), Relaxed);
-        let body = std::mem::take(body);
-        // It travelled on its sender's credit, so it needs no room.
-        let mut message = Message { source, micro_batch, kind, origin: from, body };
-        Ok(self.mailboxes[index].push(&mut message)?.then_some(index))
+        Ok(must_schedule.then_some(index))
     }
 
     /// Fails only for a packet that no carrier would have sent.
@@ -207,7 +212,12 @@ impl<H: Host> Core<H> {
                 }
             }
             Signal::Credit { id, count } => {
-                if self.mailboxes[self.plan.index_of(id)?].make_room(count) {
+                let index = self.plan.index_of(id)?;
+                let route = &self.plan.routes[index];
+                if route.rank != from {
+                    return Err(Status::InvalidArgument.because(c"credit came from the wrong rank"));
+                }
+                if self.mailboxes[index].make_room(count, route.capacity) {
                     self.busy.room.notify_all();
                 }
             }

@@ -6,15 +6,11 @@
 //! order, so while any node on any rank may still use the micro-batch some mark is left over. Marks
 //! are 64-bit hashes, and the account is their sum.
 
-use std::collections::{HashMap, HashSet};
-
-use foldhash::fast::FixedState;
-
 use super::core::Core;
 use crate::interceptor::transport::{Signal, Stamp};
-use crate::interceptor::{Host, Id, Kind, Message, Outcome, digest, sort};
+use crate::interceptor::{Host, Id, Kind, Message, Numbers, Outcome, digest, sort};
 use crate::sync::atomic::AtomicU64;
-use crate::sync::{Mutex, Weak};
+use crate::sync::{Instant, Mutex, Weak};
 
 pub struct RunOptions<H: Host> {
     /// M. With 0, only the nodes' own numbers of firings count.
@@ -38,6 +34,7 @@ pub struct Scopes {
 pub struct Run<H: Host> {
     pub(super) core: Weak<Core<H>>,
     pub(super) stamp: Stamp,
+    pub(super) started: Instant,
     pub(super) micro_batches: u64,
     pub(super) options: RunOptions<H>,
     root_scope: usize,
@@ -52,9 +49,9 @@ pub struct Run<H: Host> {
 
 #[derive(Default)]
 struct Ledger {
-    /// The micro-batches that this rank has seen and not released.
-    live: HashSet<i64, FixedState>,
-    accounts: HashMap<i64, u64, FixedState>,
+    /// The micro-batches that this rank has seen and not released, as its keys.
+    live: Numbers,
+    accounts: Numbers,
 }
 
 impl<H: Host> Run<H> {
@@ -64,6 +61,7 @@ impl<H: Host> Run<H> {
         Self {
             core: weak,
             stamp: Stamp { run: 0, fingerprint: digest(agreed) as u32 },
+            started: Instant::coarse(),
             micro_batches,
             options,
             root_scope: core.root_scope,
@@ -88,12 +86,17 @@ impl<H: Host> Run<H> {
     #[inline]
     pub fn begin_micro_batch(&self, micro_batch: i64) {
         if self.options.releases_scopes {
-            self.ledger.lock().live.insert(micro_batch);
+            self.note_live(micro_batch);
         }
     }
 
+    #[inline(never)]
+    fn note_live(&self, micro_batch: i64) {
+        self.ledger.lock().live.insert(micro_batch, 0);
+    }
+
     pub(super) fn release(&self, micro_batch: i64) {
-        let was_live = self.ledger.lock().live.remove(&micro_batch);
+        let was_live = self.ledger.lock().live.remove(&micro_batch).is_some();
         if was_live {
             let scope = self.scopes(0, micro_batch).micro_batch;
             H::release_scope(&self.options.observer, micro_batch, scope);
@@ -102,7 +105,7 @@ impl<H: Host> Run<H> {
 
     /// For a run that has ended.
     pub(super) fn release_the_rest(&self) {
-        let mut rest: Vec<i64> = self.ledger.lock().live.iter().copied().collect();
+        let mut rest: Vec<i64> = self.ledger.lock().live.keys().copied().collect();
         sort(&mut rest);
         rest.into_iter().for_each(|micro_batch| self.release(micro_batch));
     }
@@ -114,7 +117,14 @@ fn origin_mark(id: Id) -> u64 {
 
 impl<H: Host> Core<H> {
     /// Enters a *ready* or a *useless* that is about to be sent.
-    pub(super) fn tally_credit(&self, run: &Run<H>, to: Id, message: &Message<H::Body>) {
+    #[inline]
+    pub(super) fn tally_if_credit(&self, run: &Run<H>, to: Id, message: &Message<H::Body>) {
+        if run.options.releases_scopes && message.kind.is_credit() {
+            self.tally_credit(run, to, message);
+        }
+    }
+
+    fn tally_credit(&self, run: &Run<H>, to: Id, message: &Message<H::Body>) {
         let (from, to, micro_batch) = (message.source as u64, to as u64, message.micro_batch);
         let amount = if message.kind == Kind::READY {
             run.begin_micro_batch(micro_batch);

@@ -1,29 +1,28 @@
 //! A graph as Graphviz DOT: a cluster for each rank, and each edge labelled with its buffer.
 
-use std::collections::BTreeMap;
 use std::fmt::{self, Display, Write};
 
 use super::{Edge, Node, Role};
 use crate::error::Result;
-use crate::interceptor::Host;
+use crate::interceptor::{Host, sort, try_collect};
 use crate::observe::Text;
 use crate::sync::Arc;
 
 pub fn write<H: Host>(nodes: &[Arc<Node<H>>], edges: &[Edge]) -> Result<String> {
-    let mut ranks = BTreeMap::<u32, Text>::new();
-    for node in nodes {
-        let (id, out) = (node.id, ranks.entry(node.rank).or_default());
-        write!(out, "    \"{id}\" [label=\"{id}");
-        if let Some(name) = node.name() {
-            write!(out, " {}", Label(name));
-        }
-        writeln!(out, "\\n{}\"];", Label(node.type_name()));
-    }
+    let mut by_rank = try_collect(nodes.iter().map(|node| i64::from(node.rank)).zip(0_u32..))?;
+    sort(&mut by_rank);
     let mut out = Text::default();
     writeln!(out, "digraph weir {{\n  rankdir=LR;\n  node [shape=box];");
-    for (rank, nodes) in &ranks {
+    for cluster in by_rank.chunk_by(|one, next| one.0 == next.0) {
+        let rank = cluster[0].0;
         writeln!(out, "  subgraph cluster_{rank} {{\n    label=\"rank {rank}\";");
-        out.append(nodes);
+        for node in cluster.iter().map(|&(_, position)| &nodes[position as usize]) {
+            write!(out, "    \"{0}\" [label=\"{0}", node.id);
+            if let Some(name) = node.name() {
+                write!(out, " {}", Label(name));
+            }
+            writeln!(out, "\\n{}\"];", Label(node.type_name()));
+        }
         writeln!(out, "  }}");
     }
     for Edge { from, to, buffer, role } in edges {

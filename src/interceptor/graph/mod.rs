@@ -4,12 +4,14 @@ mod dot;
 mod node;
 mod plan;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::HashSet;
+
+use foldhash::fast::FixedState;
 
 pub use node::{Edge, Node, Periods, Role};
-pub(super) use plan::{Part, Plan};
+pub(super) use plan::{Part, Plan, Route};
 
-use super::{Host, Id, try_collect};
+use super::{Host, Id, Numbers, sort, try_collect};
 use crate::bail;
 use crate::error::{Result, check_limit};
 use crate::sync::{Arc, Mutex};
@@ -22,16 +24,18 @@ pub struct Graph<H: Host>(Mutex<Declared<H>>);
 type Nodes<H> = Vec<Arc<Node<H>>>;
 
 struct Declared<H: Host> {
-    nodes: BTreeMap<Id, Arc<Node<H>>>,
+    nodes: Nodes<H>,
+    /// Of each id in `nodes`.
+    positions: Numbers,
     /// In the order of declaration, which is the order of a node's inputs.
     edges: Vec<Edge>,
-    joined: BTreeSet<(Id, Id)>,
+    joined: HashSet<(Id, Id), FixedState>,
 }
 
 impl<H: Host> Default for Graph<H> {
     fn default() -> Self {
-        let nodes = BTreeMap::new();
-        Self(Mutex::new(Declared { nodes, edges: Vec::new(), joined: BTreeSet::new() }))
+        let (nodes, positions, edges, joined) = Default::default();
+        Self(Mutex::new(Declared { nodes, positions, edges, joined }))
     }
 }
 
@@ -41,10 +45,14 @@ impl<H: Host> Graph<H> {
         // A refused node is a parameter, and so is dropped after this guard.
         let mut declared = self.0.lock();
         check_limit("the count of nodes", declared.nodes.len() + 1, MAX_NODES)?;
-        if declared.nodes.contains_key(&node.id) {
+        if declared.positions.contains_key(&node.id) {
             bail!(AlreadyExists, "the graph already has a node with id {}", node.id);
         }
-        declared.nodes.insert(node.id, Arc::new(node));
+        declared.nodes.try_reserve(1)?;
+        declared.positions.try_reserve(1)?;
+        let position = declared.nodes.len() as u64;
+        declared.positions.insert(node.id, position);
+        declared.nodes.push(Arc::new(node));
         Ok(())
     }
 
@@ -53,6 +61,7 @@ impl<H: Host> Graph<H> {
         let mut declared = self.0.lock();
         check_limit("the count of edges", declared.edges.len() + 1, MAX_EDGES)?;
         declared.edges.try_reserve(1)?;
+        declared.joined.try_reserve(1)?;
         if !declared.joined.insert((edge.from, edge.to)) {
             bail!(AlreadyExists, "{edge} is already declared");
         }
@@ -61,8 +70,9 @@ impl<H: Host> Graph<H> {
     }
 
     pub fn node(&self, id: Id) -> Result<Arc<Node<H>>> {
-        match self.0.lock().nodes.get(&id) {
-            Some(node) => Ok(node.clone()),
+        let declared = self.0.lock();
+        match declared.positions.get(&id) {
+            Some(&position) => Ok(declared.nodes[position as usize].clone()),
             None => bail!(NotFound, "the graph has no node with id {id}"),
         }
     }
@@ -75,7 +85,9 @@ impl<H: Host> Graph<H> {
     /// The nodes in the order of their ids, and the edges.
     fn snapshot(&self) -> Result<(Nodes<H>, Vec<Edge>)> {
         let declared = self.0.lock();
-        let nodes = try_collect(declared.nodes.values().cloned())?;
+        let mut by_id = try_collect(declared.nodes.iter().map(|node| node.id).zip(0_u32..))?;
+        sort(&mut by_id);
+        let nodes = try_collect(by_id.iter().map(|it| declared.nodes[it.1 as usize].clone()))?;
         Ok((nodes, try_collect(declared.edges.iter().copied())?))
     }
 }

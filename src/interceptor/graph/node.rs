@@ -88,9 +88,13 @@ impl<H: Host> Node<H> {
 
 impl<H: Host> fmt::Display for Node<H> {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        write!(out, "node {}", self.id)?;
-        self.name().map_or(Ok(()), |name| write!(out, " ({name})"))
+        write_title(out, self.id, self.name())
     }
+}
+
+pub(super) fn write_title(out: &mut fmt::Formatter, id: Id, name: Option<&str>) -> fmt::Result {
+    write!(out, "node {id}")?;
+    name.map_or(Ok(()), |name| write!(out, " ({name})"))
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

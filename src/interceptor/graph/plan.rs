@@ -1,5 +1,8 @@
 //! A graph that has passed the checks at build, in the form that a carrier routes by.
 
+use std::fmt;
+
+use super::node::write_title;
 use super::{Edge, Graph, Node, Role};
 use crate::bail;
 use crate::error::{Error, Result, Status};
@@ -10,12 +13,19 @@ use crate::sync::Arc;
 /// What a sender needs to know of a node.
 pub struct Route {
     pub id: Id,
+    pub name: Option<Box<str>>,
     pub rank: u32,
     pub thread: Option<u32>,
     pub capacity: u32,
     pub built_in: Option<BuiltIn>,
     pub serves: bool,
     pub goal: Goal,
+}
+
+impl fmt::Display for Route {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        write_title(out, self.id, self.name.as_deref())
+    }
 }
 
 /// A node with the edges that touch it: what an interceptor is made from.
@@ -105,7 +115,7 @@ impl Plan {
     #[inline(never)]
     fn search(&self, id: Id) -> Result<usize> {
         let found = self.routes.binary_search_by_key(&id, |route| route.id);
-        found.map_err(|_| Status::NotFound.with(format!("no interceptor has id {id}")))
+        found.map_err(|_| Status::NotFound.formatted(format_args!("no interceptor has id {id}")))
     }
 
     /// The index of a message's destination, if that can take the message.
@@ -158,7 +168,16 @@ impl<H: Host> Part<H> {
         };
         let least_buffer = self.outputs().map(|edge| edge.buffer).min().filter(|_| serves);
         let capacity = least_buffer.unwrap_or(node.mailbox_capacity);
-        Ok(Route { id, rank, thread, capacity, built_in, serves, goal })
+        Ok(Route {
+            id,
+            name: node.name().map(Box::from),
+            rank,
+            thread,
+            capacity,
+            built_in,
+            serves,
+            goal,
+        })
     }
 
     fn fault_of_edges(&self) -> Option<&'static str> {

@@ -6,8 +6,10 @@
 
 mod packet;
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::HashMap;
 use std::mem;
+
+use foldhash::fast::FixedState;
 
 pub(super) use packet::{Address, Packet, Signal, Stamp};
 pub use packet::{HEADER_BYTES, Header};
@@ -31,7 +33,7 @@ struct Inbox<H: Host> {
     carrier: Option<Weak<Core<H>>>,
     /// Packets of runs up to this one go straight to the carrier.
     open_run: u64,
-    early: BTreeMap<u64, VecDeque<Packet<H::Body>>>,
+    early: HashMap<u64, Vec<Packet<H::Body>>, FixedState>,
     failure: Option<Failure>,
 }
 
@@ -41,16 +43,16 @@ impl<H: Host> Transport<H> {
         if rank >= rank_count {
             bail!(InvalidArgument, "rank is {rank}, but rank_count is {rank_count}");
         }
-        let inbox = Inbox { carrier: None, open_run: 0, early: BTreeMap::new(), failure: None };
+        let inbox = Inbox { carrier: None, open_run: 0, early: HashMap::default(), failure: None };
         Ok(Self { rank, rank_count, wire, inbox: Mutex::new(inbox) })
     }
 
     /// Never waits. It takes the body unless the header is malformed.
     pub fn deliver(&self, header: &Header, body: &mut H::Body) -> Result<()> {
-        let packet = Packet::decode(header, body, self.rank_count)?;
+        let packet = Packet::decode(header, body, self.rank, self.rank_count)?;
         let mut inbox = self.inbox.lock();
         if packet.stamp.run > inbox.open_run {
-            inbox.early.entry(packet.stamp.run).or_default().push_back(packet);
+            inbox.early.entry(packet.stamp.run).or_default().push(packet);
             return Ok(());
         }
         let carrier = inbox.carrier.as_ref().and_then(Weak::upgrade);
@@ -135,10 +137,13 @@ impl<H: Host> Transport<H> {
     pub(super) fn open(&self, run: u64, carrier: &Arc<Core<H>>) {
         loop {
             let mut inbox = self.inbox.lock();
-            let first = inbox.early.first_entry().filter(|first| *first.key() <= run);
-            let Some(packets) = first.map(|first| first.remove()) else {
-                inbox.open_run = inbox.open_run.max(run);
+            if inbox.open_run >= run {
                 return;
+            }
+            let next = inbox.open_run + 1;
+            let Some(packets) = inbox.early.remove(&next) else {
+                inbox.open_run = next;
+                continue;
             };
             drop(inbox);
             packets.into_iter().for_each(|packet| Core::receive(carrier.clone(), packet));

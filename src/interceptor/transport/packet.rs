@@ -110,7 +110,7 @@ impl Signal {
 impl<B: Body> Packet<B> {
     /// Takes the body only if the header is sound.
     #[inline]
-    pub fn decode(header: &Header, body: &mut B, rank_count: u32) -> Result<Self> {
+    pub fn decode(header: &Header, body: &mut B, rank: u32, rank_count: u32) -> Result<Self> {
         let word =
             |index: usize| u64::from_le_bytes(std::array::from_fn(|byte| header[8 * index + byte]));
         let ((start, small), (from, fingerprint)) = (halves(word(0)), halves(word(1)));
@@ -147,6 +147,9 @@ impl<B: Body> Packet<B> {
         };
         if from >= rank_count {
             bail!(InvalidArgument, "the packet is from rank {from}, but the count is {rank_count}");
+        }
+        if from == rank {
+            bail!(InvalidArgument, "the packet has come back to rank {from}, which sent it");
         }
         Ok(Self {
             from,

@@ -1,0 +1,104 @@
+//! The statistics of a carrier and its interceptors
+//!
+//! Counts are exact. So are times, unless an interceptor's calls come over a thousand a second and
+//! take under a microsecond: then one in 251 is timed, and stands for the others.
+
+use super::carrier::weir_carrier;
+use crate::ffi::status::weir_status;
+use crate::ffi::support::{borrow, guard, write};
+use crate::ffi::values::weir_histogram;
+use crate::interceptor::{CarrierStats, InterceptorStats};
+use crate::sized_struct;
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct weir_carrier_stats {
+    pub struct_size: u32,
+    /// Boolean: a run has started and not ended.
+    pub is_running: u32,
+    /// Runs that have ended with WEIR_OK, WEIR_STALLED, WEIR_CANCELLED, WEIR_CLOSED, or otherwise.
+    pub runs_complete: u64,
+    pub runs_stalled: u64,
+    pub runs_cancelled: u64,
+    pub runs_closed: u64,
+    pub runs_failed: u64,
+    pub busy_threads: u64,
+    /// Posts and submits that wait for room.
+    pub waiters: u64,
+    pub deferred_firings: u64,
+    /// The sums of weir_interceptor_stats over this rank.
+    pub messages: u64,
+    pub handled: u64,
+    /// Of each call of a handler, or of a node's `fire`.
+    pub handler_ns: weir_histogram,
+}
+sized_struct!(weir_carrier_stats, handler_ns);
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct weir_interceptor_stats {
+    pub struct_size: u32,
+    /// Always 0.
+    pub reserved: u32,
+    /// Messages of every type that are accepted and not yet handled.
+    pub messages: u64,
+    /// Messages handled, in all runs.
+    pub handled: u64,
+    /// The time in its handler, or in its `fire`.
+    pub busy_ns: u64,
+}
+sized_struct!(weir_interceptor_stats, busy_ns);
+
+/// Fills `stats`. It takes time in proportion to the nodes.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn weir_carrier_get_stats(
+    carrier: *const weir_carrier,
+    stats: *mut weir_carrier_stats,
+) -> weir_status {
+    // SAFETY: the header's contract.
+    guard(|| unsafe {
+        let CarrierStats {
+            is_running,
+            runs,
+            busy_threads,
+            waiters,
+            deferred_firings,
+            all,
+            handler_time,
+        } = borrow(carrier)?.stats();
+        let filled = weir_carrier_stats {
+            struct_size: 0,
+            is_running: is_running.into(),
+            runs_complete: runs.complete,
+            runs_stalled: runs.stalled,
+            runs_cancelled: runs.cancelled,
+            runs_closed: runs.closed,
+            runs_failed: runs.failed,
+            busy_threads,
+            waiters,
+            deferred_firings,
+            messages: all.messages,
+            handled: all.handled,
+            handler_ns: (&handler_time).into(),
+        };
+        write(stats, filled)
+    })
+}
+
+/// Fills `stats` for one interceptor. WEIR_NOT_FOUND unless it is on this rank.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn weir_carrier_get_interceptor_stats(
+    carrier: *const weir_carrier,
+    id: i64,
+    stats: *mut weir_interceptor_stats,
+) -> weir_status {
+    // SAFETY: the header's contract.
+    guard(|| unsafe {
+        let InterceptorStats { messages, handled, busy_ns } =
+            borrow(carrier)?.interceptor_stats(id)?;
+        write(
+            stats,
+            weir_interceptor_stats { struct_size: 0, reserved: 0, messages, handled, busy_ns },
+        )
+    })
+}

@@ -1,0 +1,48 @@
+//! A carrier in a trace: a track for each interceptor, one for posts, and an arrow for each message.
+
+use super::context::Call;
+use super::core::Core;
+use crate::interceptor::{Host, Message};
+use crate::observe::trace::{self, Name, Recorder, TrackId};
+use crate::sync::Instant;
+use crate::sync::atomic::Ordering::Relaxed;
+
+impl<H: Host> Core<H> {
+    fn track_of(&self, recorder: &mut Recorder, index: usize) -> TrackId {
+        let (track, route) = (&self.mailboxes[index].meter.track, &self.plan.routes[index]);
+        recorder.track(track, &self.listing, format_args!("{route}"))
+    }
+
+    /// Starts an arrow at an interceptor, or else outside.
+    #[inline(never)]
+    pub(super) fn trace_departure(&self, sender: Option<usize>, message: &mut Message<H::Body>) {
+        let Some(mut recorder) = trace::recorder() else { return };
+        let (track, name) = match sender {
+            Some(index) => (self.track_of(&mut recorder, index), &Name("send", "")),
+            None => {
+                let track = recorder.track(&self.busy.posts, &self.listing, format_args!("posts"));
+                (track, &Name("post", ""))
+            }
+        };
+        // Relaxed: the numbers need only differ.
+        message.set_arrow(self.busy.arrows.fetch_add(1, Relaxed).wrapping_add(1));
+        if let Some(arrow) = message.arrow() {
+            recorder.depart(track, Instant::now(), name, arrow.into());
+        }
+    }
+
+    pub(super) fn trace_begin(&self, index: usize, now: Instant, call: &Call) {
+        let Some(mut recorder) = trace::recorder() else { return };
+        let track = self.track_of(&mut recorder, index);
+        recorder.begin(track, now, call.name, call.micro_batch as u64);
+        if let Some(arrow) = call.arrow {
+            recorder.arrive(track, now, arrow.into());
+        }
+    }
+
+    pub(super) fn trace_end(&self, index: usize, now: Instant, name: &'static Name) {
+        let Some(mut recorder) = trace::recorder() else { return };
+        let track = self.track_of(&mut recorder, index);
+        recorder.end(track, now, name);
+    }
+}

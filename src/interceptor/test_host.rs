@@ -1,0 +1,128 @@
+//! A host for the Rust tests, whose interceptors all run one function.
+
+use std::ffi::CStr;
+
+use super::*;
+use crate::error::{Result, Status};
+use crate::sync::Timeout;
+use crate::sync::atomic::AtomicU32;
+use crate::sync::atomic::Ordering::SeqCst;
+use crate::sync::{Arc, Event, Instant};
+
+pub struct TestHost;
+
+/// It gets the messages that are not *start*.
+pub type Handler = fn(&mut Context<TestHost>, &Message<()>, &Count);
+
+/// Something that handlers count, and that a thread can wait for.
+#[derive(Default)]
+pub struct Count {
+    value: AtomicU32,
+    changed: Event,
+}
+
+impl Count {
+    pub fn add_one(&self) {
+        self.value.fetch_add(1, SeqCst);
+        self.changed.notify_all();
+    }
+
+    pub fn get(&self) -> u32 {
+        self.value.load(SeqCst)
+    }
+
+    pub fn await_at_least(&self, count: u32) {
+        self.changed.wait_until(Instant::NEVER, || self.get() >= count);
+    }
+}
+
+impl Body for () {
+    fn from_text(_: String) {}
+    fn bytes(&self) -> &[u8] {
+        &[]
+    }
+    fn share(&mut self) {}
+}
+
+impl Host for TestHost {
+    type Body = ();
+    type Type = (Handler, Arc<Count>);
+    type Actor = Arc<Self::Type>;
+    type Task = ();
+    type Observer = ();
+    type Doorbell = ();
+    type Wire = ();
+
+    fn create(of_type: Arc<Self::Type>, _: &Node<Self>) -> Result<Self::Actor> {
+        Ok(of_type)
+    }
+
+    fn handle(
+        actor: &mut Self::Actor,
+        context: &mut Context<Self>,
+        message: &mut Message<()>,
+    ) -> Result<()> {
+        if message.kind != Kind::START {
+            actor.0(context, message, &actor.1);
+        }
+        Ok(())
+    }
+
+    fn has_fire((): &()) -> bool {
+        false
+    }
+    fn fire((): &(), _: &mut Firing<Self>) -> Result<()> {
+        Ok(())
+    }
+    fn ring((): &()) {}
+    fn release_scope((): &(), _: i64, _: usize) {}
+    fn run_ended((): &(), _: &Outcome) {}
+    fn transmit((): &(), _: u32, _: Header, (): &mut ()) -> Result<()> {
+        Err(Status::Closed.into())
+    }
+}
+
+/// A carrier of the interceptors 0 to `nodes` - 1, each with room for one message.
+pub fn create(threads: u32, nodes: Id, handler: Handler) -> (Arc<Carrier<TestHost>>, Arc<Count>) {
+    let (count, registry, graph) = (Arc::<Count>::default(), Registry::default(), Graph::default());
+    registry.add("test", (handler, count.clone())).unwrap();
+    for id in 0..nodes {
+        let node = Node {
+            id,
+            rank: 0,
+            type_name: Box::<CStr>::from(c"test"),
+            name: None,
+            firings: 0,
+            periods: Periods::EVERY_STEP,
+            thread: None,
+            device: 0,
+            mailbox_capacity: 1,
+            serves: false,
+            awaits_posts: false,
+            task: (),
+        };
+        graph.add_node(node).unwrap();
+    }
+    let (name, transport, doorbell) = (None, None, None);
+    let options =
+        CarrierOptions { name, threads, registry: &registry, transport, root_scope: 0, doorbell };
+    (Arc::new(Carrier::new(&graph, options).unwrap()), count)
+}
+
+pub fn start(carrier: &Carrier<TestHost>) -> Result<()> {
+    carrier.start(RunOptions {
+        micro_batches: 0,
+        mini_batch_scope: 0,
+        micro_batch_scopes: Vec::new(),
+        releases_scopes: false,
+        observer: (),
+    })
+}
+
+pub fn data() -> Message<()> {
+    Message::new(NO_ID, Kind::DATA, 0, ())
+}
+
+pub fn post(carrier: &Carrier<TestHost>, to: Id) -> Result<()> {
+    carrier.post(to, &mut data(), Timeout::FOREVER)
+}
