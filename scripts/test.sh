@@ -28,12 +28,12 @@ With no STEP, all of these run:
   header    include/weir.h is what src/ffi generates
   rust      the Rust tests
   loom      the models that explore thread interleavings, whole and broken on purpose
-  c         the C and C++ tests in c_tests/
+  c         the C and C++ tests in c_tests/, and the quick forms of soak/
   adapters  the tests in adapters/, with real processes on loopback; installs MPI and gRPC
   examples  builds the examples and benchmarks, and runs their tests; fetches the model
   counts    instructions, allocations and system calls on the hot paths, against their budgets
-  tsan      c_tests/ under ThreadSanitizer
-  asan      c_tests/ under AddressSanitizer and UndefinedBehaviorSanitizer
+  tsan      c_tests/ and random calls under ThreadSanitizer
+  asan      the same under AddressSanitizer and UndefinedBehaviorSanitizer
   build     build_tests/: exports, headers, the manual's code, host projects, packages, set-up
   tidy      clang-tidy, on the given C and C++ FILEs or on all
 

@@ -42,16 +42,21 @@ run_ctest() {
 
 # c_suite NAME
 c_suite() {
-    build_targets c_tests/all
-    suite "$1" run_ctest --label-regex c_tests
+    build_targets c_tests/all soak/all
+    suite "$1" run_ctest --label-regex 'c_tests|soak'
 }
 
 step_c() { c_suite c; }
 
-# sanitized_suite NAME SANITIZER
-sanitized_suite() {
+# use_sanitized_tree NAME SANITIZER
+use_sanitized_tree() {
     WEIR_BUILD_DIR+=-$1
     WEIR_CMAKE_ARGS+=(-DWEIR_SANITIZE="$2" -DWEIR_BUILD_EXAMPLES=OFF -DWEIR_BUILD_BENCH=OFF)
+}
+
+# sanitized_suite NAME SANITIZER
+sanitized_suite() {
+    use_sanitized_tree "$@"
     c_suite "$1"
 }
 
@@ -69,7 +74,7 @@ step_examples() {
     set_up_examples_and_benchmarks
     build_targets all
     record ok "examples and benchmarks build"
-    suite examples run_ctest --label-exclude 'c_tests|adapters'
+    suite examples run_ctest --label-exclude 'c_tests|soak|adapters'
     ensure_python_tools
     suite bench pytest --verbose --tb=short -p no:cacheprovider bench/publish
 }

@@ -146,7 +146,7 @@ void drain(Cluster& cluster) {
 void disturb(Cluster& cluster) {
     if (!cluster.roughly_one_in(1)) return;
     const unsigned rank = pick(cluster.rank_count);
-    if (cluster.has_threads[rank] && one_in(8)) {
+    if (one_in(8)) {
         CALL(weir_carrier_close(cluster.carriers[rank]));
     } else if (cluster.rank_count > 1 && one_in(8)) {
         CALL(weir_transport_fail(cluster.wire.transports[rank], "on purpose"));

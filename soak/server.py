@@ -1,0 +1,260 @@
+"""Runs the embedding server at ten times the load that it can serve, with clients that hang up.
+
+Every client that waits must get its own embeddings or a refusal, every accepted text must end, and
+the server must not grow. A machine's speed drifts, so the last tenth is judged in turns against
+the first tenth of a fresh server.
+"""
+
+import argparse
+import asyncio
+import base64
+import json
+import random
+import socket
+import statistics
+import struct
+import subprocess
+import sys
+import time
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+OVERLOAD = 10
+TEXTS_PER_REQUEST = 8
+# Small, so that the queue is full within a turn, and some of it expires.
+SERVER_FLAGS = ["--port=0", "--queue-limit=64", "--timeout-ms=1000", "--bulk-timeout-ms=1000"]
+REFUSALS = {(429, "queue_full"), (429, "too_many_requests"), (503, "request_expired")}
+ENDINGS = ("embedded", "expired", "cancelled", "failed")
+PATIENCE_S = 120
+MOST_GROWTH_KIB = 16 << 10
+LEAST_SPEED_RATIO = 0.8
+# Under this, the turns are too short for their median to be steady.
+LEAST_TIMED_SECONDS = 25
+TURNS = 7
+
+SENTENCES = Path(__file__).parents[1] / "examples/embedding_server/client/sentences.txt"
+
+
+class BrokenPromiseError(Exception):
+    pass
+
+
+def check(condition: bool, message: str) -> None:
+    if not condition:
+        raise BrokenPromiseError(message)
+
+
+def encode_request(path: str, body: object = None) -> bytes:
+    content = b"" if body is None else json.dumps(body).encode()
+    method = "POST" if content else "GET"
+    head = (
+        f"{method} {path} HTTP/1.1\r\nConnection: close\r\nContent-Length: {len(content)}\r\n\r\n"
+    )
+    return head.encode() + content
+
+
+def embedding_request(texts: list[str], model: str = "minilm") -> bytes:
+    fields = {"model": model, "input": texts, "encoding_format": "base64"}
+    return encode_request("/v1/embeddings", fields)
+
+
+def fingerprints(reply: Any) -> list[tuple[float, ...]]:
+    """The first numbers of each embedding, which are enough to tell the texts apart."""
+    return [struct.unpack_from("<8f", base64.b64decode(it["embedding"])) for it in reply["data"]]
+
+
+class Server:
+    def __init__(self, process: "subprocess.Popen[str]") -> None:
+        assert process.stdout is not None
+        greeting = process.stdout.readline()
+        check(greeting.startswith("listening on "), "the server did not start")
+        self.port = int(greeting.rsplit(":", 1)[1])
+        self.proc = Path(f"/proc/{process.pid}")
+
+    async def ask(self, request: bytes) -> tuple[int, Any]:
+        reader, writer = await asyncio.open_connection("127.0.0.1", self.port)
+        try:
+            writer.write(request)
+            reply = await asyncio.wait_for(reader.read(), PATIENCE_S)
+        finally:
+            writer.close()
+        head, _, body = reply.partition(b"\r\n\r\n")
+        check(bool(body), "a client that waited got no answer")
+        return int(head.split()[1]), json.loads(body)
+
+    async def hang_up(self, request: bytes, after_s: float, resets: bool) -> None:
+        _, writer = await asyncio.open_connection("127.0.0.1", self.port)
+        if resets:
+            no_linger = struct.pack("ii", 1, 0)
+            writer.get_extra_info("socket").setsockopt(
+                socket.SOL_SOCKET, socket.SO_LINGER, no_linger
+            )
+        writer.write(request)
+        await asyncio.sleep(after_s)
+        writer.close()
+
+    async def settle(self) -> Counter[str]:
+        """Waits until every accepted text has ended, and returns the counts."""
+        deadline = time.monotonic() + PATIENCE_S
+        while True:
+            counts: Counter[str] = Counter()
+            for deployment in (await self.ask(encode_request("/stats")))[1]["deployments"].values():
+                counts.update({name: deployment[name] for name in ("accepted", *ENDINGS)})
+            if counts["accepted"] == sum(counts[name] for name in ENDINGS):
+                return counts
+            check(time.monotonic() < deadline, f"accepted texts never ended: {dict(counts)}")
+            await asyncio.sleep(0.02)
+
+    async def await_descriptors(self, most: int) -> None:
+        deadline = time.monotonic() + PATIENCE_S
+        while (count := self.descriptors()) > most:
+            check(time.monotonic() < deadline, f"{count - most} descriptors were left open")
+            await asyncio.sleep(0.02)
+
+    def descriptors(self) -> int:
+        return len(list((self.proc / "fd").iterdir()))
+
+    def resident_kib(self) -> int:
+        return int((self.proc / "status").read_text().split("VmRSS:")[1].split()[0])
+
+
+@contextmanager
+def running(program: str) -> Iterator[Server]:
+    with subprocess.Popen([program, *SERVER_FLAGS], stdout=subprocess.PIPE, text=True) as process:
+        try:
+            yield Server(process)
+            process.terminate()
+            check(process.wait(PATIENCE_S) == 0, "the server did not exit with 0")
+        finally:
+            process.kill()
+
+
+class Clients:
+    def __init__(self, seed: int) -> None:
+        self.choices = random.Random(seed)
+        lines = SENTENCES.read_text(encoding="utf-8").splitlines()
+        self.texts = [" ".join(self.choices.sample(lines, 3)) for _ in range(32)]
+        self.expected: dict[str, tuple[float, ...]] = {}
+        self.outcomes: Counter[str] = Counter()
+
+    async def learn_answers(self, server: Server) -> None:
+        for text in self.texts:
+            status = 503
+            while status == 503:  # A busy machine may let even a lone text expire.
+                status, reply = await server.ask(embedding_request([text]))
+            check(status == 200, f"an idle server answered {reply}")
+            self.expected.setdefault(text, fingerprints(reply)[0])
+
+    async def request(self, server: Server) -> None:
+        texts = self.choices.sample(self.texts, TEXTS_PER_REQUEST)
+        model = self.choices.choice(["minilm", "minilm-bulk"])
+        status, reply = await server.ask(embedding_request(texts, model))
+        if status != 200:
+            code = reply["error"]["code"]
+            check((status, code) in REFUSALS, f"a client got {status}: {reply}")
+            self.outcomes[f"refused with {code}"] += 1
+            return
+        for text, got in zip(texts, fingerprints(reply), strict=True):
+            error = max(abs(a - b) for a, b in zip(got, self.expected[text], strict=True))
+            check(error < 1e-4, f"a client got a wrong embedding for {text!r}")
+        self.outcomes["answered"] += 1
+
+    async def abandon(self, server: Server) -> None:
+        request = embedding_request(self.choices.sample(self.texts, TEXTS_PER_REQUEST))
+        if self.choices.random() < 0.3:
+            request = request[: self.choices.randrange(len(request))]
+        after_s = self.choices.choice([0, 0.01, 0.2])
+        await server.hang_up(request, after_s, resets=self.choices.random() < 0.5)
+        self.outcomes["hung up"] += 1
+
+    async def measure_capacity(self, server: Server, seconds: float) -> float:
+        """Requests a second, for clients that keep the server busy and never overfill it."""
+        start, before = time.monotonic(), (await server.settle())["embedded"]
+
+        async def keep_asking() -> None:
+            while time.monotonic() < start + seconds:
+                await self.request(server)
+
+        await asyncio.gather(*(keep_asking() for _ in range(6)))
+        texts = (await server.settle())["embedded"] - before
+        return max(1, texts / TEXTS_PER_REQUEST) / (time.monotonic() - start)
+
+    async def overload(self, server: Server, rate: float, seconds: float) -> float:
+        """Sends at the rate whatever the answers, and returns the texts embedded a second."""
+        start, before = time.monotonic(), (await server.settle())["embedded"]
+        tasks = []
+        for number in range(max(1, round(rate * seconds))):
+            await asyncio.sleep(start + number / rate - time.monotonic())
+            client = self.abandon if self.choices.random() < 0.25 else self.request
+            tasks.append(asyncio.create_task(client(server)))
+        await asyncio.gather(*tasks)
+        return ((await server.settle())["embedded"] - before) / (time.monotonic() - start)
+
+
+def report(figure: float, what: str) -> None:
+    print(f"{figure:12.{0 if isinstance(figure, int) else 2}f} {what}", flush=True)
+
+
+async def compare_with_fresh(
+    program: str, old: Server, clients: Clients, rate: float, seconds: float
+) -> None:
+    with running(program) as fresh:
+        await clients.learn_answers(fresh)
+        ratios = []
+        for _ in range(TURNS):
+            speed = await clients.overload(old, rate, seconds / TURNS)
+            ratios.append(speed / await clients.overload(fresh, rate, seconds / TURNS))
+    ratio = statistics.median(ratios)
+    report(ratio, f"times as fast in the last tenth as in a first, over {TURNS} turns")
+    check(ratio >= LEAST_SPEED_RATIO, f"the last tenth ran at {ratio:.2f} of the first's speed")
+
+
+async def soak(program: str, seed: int, seconds: float) -> None:
+    clients = Clients(seed)
+    with running(program) as server:
+        idle_descriptors = server.descriptors()
+        await clients.learn_answers(server)
+        capacity = await clients.measure_capacity(server, min(max(seconds / 25, 1), 5))
+        rate = OVERLOAD * capacity
+        report(capacity, f"requests a second can be served; sending {rate:.0f}")
+
+        await clients.overload(server, rate, 0.3 * seconds)
+        early = server.resident_kib()
+        await clients.overload(server, rate, 0.6 * seconds)
+        late = server.resident_kib()
+        if seconds >= LEAST_TIMED_SECONDS:
+            await compare_with_fresh(program, server, clients, rate, 0.1 * seconds)
+        else:
+            print("too short a run to judge its speed or its memory")
+
+        await server.await_descriptors(idle_descriptors)
+        counts = await server.settle()
+        for outcome, count in sorted(clients.outcomes.items()):
+            report(count, f"requests {outcome}")
+        for name, count in counts.items():
+            report(count, f"texts {name}")
+        report(late, f"KiB resident after nine tenths, {early} after three")
+        check(counts["failed"] == 0, "some texts failed")
+        if seconds >= LEAST_TIMED_SECONDS:
+            check(clients.outcomes["refused with queue_full"] > 0, "the server was not overloaded")
+            check(late - early <= MOST_GROWTH_KIB, f"the server grew by {late - early} KiB")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("program", help="the built embedding_server")
+    parser.add_argument("--seconds", type=float, default=75, help="of overload")
+    parser.add_argument("--seed", type=int, default=1)
+    arguments = parser.parse_args()
+    print(f"server: seed {arguments.seed}", flush=True)
+    try:
+        asyncio.run(soak(arguments.program, arguments.seed, arguments.seconds))
+    except (BrokenPromiseError, OSError, asyncio.TimeoutError) as error:
+        sys.exit(f"FAILED with seed {arguments.seed}: {error!r}")
+
+
+if __name__ == "__main__":
+    main()
