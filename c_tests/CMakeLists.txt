@@ -1,4 +1,5 @@
 # Each folder here is one program, test_<folder>, and each TEST in it is the test <folder>.<name>.
+# driver/ is the exception: a library for the tests that call every function.
 
 # The tests are many and short, so they spend their time in the compiler.
 add_compile_options(-O0 -g1)
@@ -30,6 +31,8 @@ file(GLOB files CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}"
   */*.c */*.cpp */CMakeLists.txt)
 list(TRANSFORM files REPLACE "/.*" "" OUTPUT_VARIABLE parts)
 list(REMOVE_DUPLICATES parts)
+list(REMOVE_ITEM parts driver)
+add_subdirectory(driver)
 foreach(part IN LISTS parts)
   set(sources ${files})
   list(FILTER sources INCLUDE REGEX "^${part}/.*\\.(c|cpp)$")

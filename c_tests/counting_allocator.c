@@ -9,6 +9,7 @@
 static int64_t calls;
 static __thread int64_t calls_on_this_thread;
 static int64_t live_bytes;
+static size_t largest_block = SIZE_MAX;
 
 static int64_t read_counter(const int64_t* counter) {
 #ifdef TEST_UNDER_SANITIZER
@@ -29,6 +30,10 @@ int64_t test_heap_live_bytes(void) {
     return read_counter(&live_bytes);
 }
 
+void test_heap_refuse_above(size_t bytes) {
+    __atomic_store_n(&largest_block, bytes, __ATOMIC_RELAXED);
+}
+
 #ifndef TEST_UNDER_SANITIZER
 
 void* glibc_malloc(size_t size) __asm__("__libc_malloc");
@@ -36,6 +41,10 @@ void* glibc_calloc(size_t count, size_t size) __asm__("__libc_calloc");
 void* glibc_realloc(void* block, size_t size) __asm__("__libc_realloc");
 void* glibc_memalign(size_t alignment, size_t size) __asm__("__libc_memalign");
 void glibc_free(void* block) __asm__("__libc_free");
+
+static bool is_allowed(size_t size) {
+    return size <= __atomic_load_n(&largest_block, __ATOMIC_RELAXED);
+}
 
 static void* counted(void* block) {
     calls_on_this_thread++;
@@ -45,16 +54,16 @@ static void* counted(void* block) {
 }
 
 void* malloc(size_t size) {
-    return counted(glibc_malloc(size));
+    return counted(is_allowed(size) ? glibc_malloc(size) : NULL);
 }
 
 void* calloc(size_t count, size_t size) {
-    return counted(glibc_calloc(count, size));
+    return counted(is_allowed(count * size) ? glibc_calloc(count, size) : NULL);
 }
 
 void* realloc(void* block, size_t size) {
     const size_t old_size = malloc_usable_size(block);
-    void* resized = glibc_realloc(block, size);
+    void* resized = is_allowed(size) ? glibc_realloc(block, size) : NULL;
     if (resized || size == 0) {
         __atomic_fetch_sub(&live_bytes, old_size, __ATOMIC_RELAXED);
     }
@@ -62,7 +71,7 @@ void* realloc(void* block, size_t size) {
 }
 
 void* memalign(size_t alignment, size_t size) {
-    return counted(glibc_memalign(alignment, size));
+    return counted(is_allowed(size) ? glibc_memalign(alignment, size) : NULL);
 }
 
 void* aligned_alloc(size_t alignment, size_t size) {

@@ -1,10 +1,12 @@
 #include "harness.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
@@ -92,6 +94,31 @@ void test_pause(const char* file, int line, const char* condition, unsigned poll
         fprintf(stderr, "%s:%d: still waiting until %s\n", file, line, condition);
     }
     sleep_ns(POLL_NS);
+}
+
+int test_thread_count(void) {
+    int count = 0;
+    DIR* tasks = opendir("/proc/self/task");
+    CHECK(tasks != NULL);
+    for (const struct dirent* task; (task = readdir(tasks)) != NULL;) {
+        count += task->d_name[0] != '.';
+    }
+    closedir(tasks);
+    return count;
+}
+
+void test_cap_memory(size_t bytes) {
+    struct rlimit limit;
+    CHECK_EQ(getrlimit(RLIMIT_AS, &limit), 0);
+    limit.rlim_cur = limit.rlim_max;
+    if (bytes != SIZE_MAX) {
+        size_t pages = 0;
+        FILE* sizes = fopen("/proc/self/statm", "r");
+        CHECK(sizes && fscanf(sizes, "%zu", &pages) == 1);
+        fclose(sizes);
+        limit.rlim_cur = pages * (size_t)getpagesize() + bytes;
+    }
+    CHECK_EQ(setrlimit(RLIMIT_AS, &limit), 0);
 }
 
 static int run_here(const test_case* test) {

@@ -19,12 +19,15 @@ extern "C" {
 
 #define TEST(name) TEST_DEFINE(name, true)
 
-// A test that reads the test_heap_* counters. Sanitizers own malloc, so it is left out under them.
+// Left out under a sanitizer, which has its own malloc, threads and use of the address space.
 #ifdef TEST_UNDER_SANITIZER
-#define COUNTING_TEST(name) TEST_DEFINE(name, false)
+#define UNSANITIZED_TEST(name) TEST_DEFINE(name, false)
 #else
-#define COUNTING_TEST(name) TEST_DEFINE(name, true)
+#define UNSANITIZED_TEST(name) TEST_DEFINE(name, true)
 #endif
+
+// A test that uses the test_heap_* functions.
+#define COUNTING_TEST(name) UNSANITIZED_TEST(name)
 
 #define CHECK(...) ((__VA_ARGS__) ? test_passed() : test_fail(TEST_HERE, "%s", #__VA_ARGS__))
 
@@ -60,6 +63,12 @@ int64_t test_heap_calls(void);
 int64_t test_heap_calls_on_this_thread(void);
 // Bytes allocated and not yet freed, as malloc_usable_size counts them.
 int64_t test_heap_live_bytes(void);
+// From now on, malloc and its kin fail for any block above this size.
+void test_heap_refuse_above(size_t bytes);
+
+int test_thread_count(void);
+// Lets the address space grow by only this much from now on. SIZE_MAX lifts the cap.
+void test_cap_memory(size_t bytes);
 
 // The rest serves the macros above.
 

@@ -1,20 +1,8 @@
 // The rules at the top of weir.h, tried on the scheduler's structs.
-#include <dirent.h>
 #include <pthread.h>
 #include <string.h>
 
 #include "harness.h"
-
-static int thread_count(void) {
-    int count = 0;
-    DIR* tasks = opendir("/proc/self/task");
-    CHECK(tasks != NULL);
-    for (const struct dirent* task; (task = readdir(tasks)) != NULL;) {
-        count += task->d_name[0] != '.';
-    }
-    closedir(tasks);
-    return count;
-}
 
 TEST(version_and_status_names) {
     CHECK_STR_EQ(weir_version(), WEIR_VERSION);
@@ -83,8 +71,7 @@ TEST(structs_of_older_and_newer_hosts_work) {
     weir_scheduler_destroy(scheduler);
 }
 
-// Sanitizers start threads of their own.
-COUNTING_TEST(one_timer_thread_starts_on_first_need) {
+UNSANITIZED_TEST(one_timer_thread_starts_on_first_need) {
     weir_scheduler* scheduler = NULL;
     weir_model* models[3];
     weir_model_options options = WEIR_INIT(weir_model_options);
@@ -92,7 +79,7 @@ COUNTING_TEST(one_timer_thread_starts_on_first_need) {
     for (int i = 0; i < 3; i++) {
         options.timeout_ns = WEIR_MS(i);
         CHECK_OK(weir_model_create(scheduler, &options, &models[i]));
-        CHECK_EQ(thread_count(), i == 0 ? 1 : 2);
+        CHECK_EQ(test_thread_count(), i == 0 ? 1 : 2);
         weir_model_destroy(models[i]);
     }
     weir_scheduler_destroy(scheduler);
