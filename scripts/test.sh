@@ -15,7 +15,7 @@ source "$WEIR_ROOT/scripts/test/suites.sh"
 # shellcheck source=scripts/test/counts.sh
 source "$WEIR_ROOT/scripts/test/counts.sh"
 
-all_steps=(format lint header rust loom c adapters examples counts tsan asan build tidy)
+all_steps=(format lint header rust loom c adapters examples counts tsan asan valgrind build tidy)
 
 usage() {
     cat <<'END'
@@ -33,7 +33,8 @@ With no STEP, all of these run:
   examples  builds the examples and benchmarks, and runs their tests; fetches the model
   counts    instructions, allocations and system calls on the hot paths, against their budgets
   tsan      c_tests/ and random calls under ThreadSanitizer
-  asan      the same under AddressSanitizer and UndefinedBehaviorSanitizer
+  asan      the same under AddressSanitizer, LeakSanitizer and UndefinedBehaviorSanitizer
+  valgrind  the tests of misuse and lifetimes under Valgrind
   build     build_tests/: exports, headers, the manual's code, host projects, packages, set-up
   tidy      clang-tidy, on the given C and C++ FILEs or on all
 

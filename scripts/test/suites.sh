@@ -42,6 +42,7 @@ run_ctest() {
 
 # c_suite NAME
 c_suite() {
+    ensure_commands python3
     build_targets c_tests/all soak/all
     suite "$1" run_ctest --label-regex 'c_tests|soak'
 }
@@ -63,6 +64,35 @@ sanitized_suite() {
 step_tsan() { sanitized_suite tsan thread; }
 
 step_asan() { sanitized_suite asan address; }
+
+# The sanitizers see only the host's code. Valgrind sees the library's too, as it is shipped.
+step_valgrind() {
+    ensure_commands python3 valgrind
+    build_targets c_tests/all
+    # The tests have a malloc of their own, which goes on to the one that Valgrind watches.
+    local valgrind=(valgrind --quiet --error-exitcode=1 --fair-sched=yes --leak-check=full
+        --show-leak-kinds=definite --errors-for-leak-kinds=definite
+        --soname-synonyms=somalloc=nouserintercepts)
+    local fault part test bin=$WEIR_BUILD_DIR/bin
+    for fault in leak use_after_free; do
+        check "valgrind: planted_${fault}_is_reported" \
+            is_reported "${valgrind[@]}" "$bin/planted_fault" "$fault"
+    done
+    for part in misuse lifetimes; do
+        # These few repeat themselves or fork too often for it.
+        for test in $("$bin/test_$part" --list | grep -Ev 'extreme|exception|ticket|heap'); do
+            (($(jobs -pr | wc -l) < $(nproc))) || wait -n
+            check "valgrind: $part.$test" "${valgrind[@]}" "$bin/test_$part" "$test" &
+        done
+    done
+    wait
+}
+
+# is_reported VALGRIND_COMMAND...
+is_reported() {
+    local report
+    ! report=$("$@" 2>&1) && grep -E 'definitely lost|Invalid read' <<<"$report"
+}
 
 step_adapters() {
     set_up_adapters

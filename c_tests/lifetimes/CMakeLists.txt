@@ -1,0 +1,2 @@
+target_link_libraries(test_lifetimes PRIVATE test_driver)
+target_compile_options(test_lifetimes PRIVATE -fexceptions)
