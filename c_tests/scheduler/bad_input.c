@@ -93,7 +93,7 @@ TEST(bad_calls_on_a_batch_leave_it_whole) {
     CHECK_INVALID(weir_batch_hand_back(batch, indices, NULL, 2), "must rise");
     CHECK_INVALID(weir_batch_hand_back(batch, indices + 1, NULL, 2), "index is 3");
     CHECK_STATUS(weir_batch_hand_back(batch, indices, &too_much, 1), WEIR_TOO_LARGE);
-    CHECK_INVALID(weir_batch_release_and_dequeue(batch, 0, NULL), "batch is NULL");
+    CHECK_INVALID(weir_batch_release_and_dequeue(batch, 0, NULL), "next is NULL");
     CHECK_INVALID(weir_model_close(it->model, 2, 0), "mode is 2");
     CHECK_STR_EQ(contents(batch), "0 1 2");
     weir_batch_release(batch);

@@ -1,9 +1,10 @@
 //! A batch: payloads leased to an instance, with the pools that it needs.
 
 use super::Selector;
-use super::instance::{Door, Instance};
+use super::instance::Instance;
 use super::options::{Payload, Ticket};
 use super::policy::Taken;
+use super::port::Door;
 use crate::error::{Result, Status};
 use crate::sync::Timeout;
 
@@ -22,7 +23,8 @@ pub(super) struct Lease {
 impl Batch {
     #[inline(always)]
     pub(super) fn new(instance: Instance, mut lease: Box<Lease>) -> Self {
-        lease.instance = Some(instance);
+        // It has none, so there is nothing to drop.
+        std::mem::forget(lease.instance.replace(instance));
         Self(lease)
     }
 
@@ -67,14 +69,9 @@ impl Batch {
 
     #[inline(always)]
     pub fn release(mut self) {
-        let Some(instance) = self.0.instance.take() else { return };
-        let mut it = instance.begin();
-        // Even a failure ends the batch.
-        let _ = it.run(
-            #[inline(always)]
-            |state, pools| Ok(instance.end_batch(state, pools, self.0, false)),
-        );
-        it.commit();
+        if let Some(instance) = self.0.instance.take() {
+            instance.release(self.0);
+        }
     }
 
     /// Releases this batch, and dequeues from where it came: its instance, or that one's selector.
@@ -88,8 +85,10 @@ impl Batch {
     }
 
     #[inline(never)]
-    fn release_and_select(self, selector: &Selector, timeout: Timeout) -> Result<Self> {
-        self.release();
+    fn release_and_select(mut self, selector: &Selector, timeout: Timeout) -> Result<Self> {
+        let instance = self.0.instance.take().ok_or(RELEASED)?;
+        instance.release_in(instance.begin(), self.0);
+        drop(instance);
         selector.dequeue(timeout)
     }
 }

@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use super::group::{Group, Wakes};
+use super::group::Group;
 use super::options::{MAX_POOL_LIMITS, Need, Place, PoolName};
 use super::policy::{Pool, PoolStats};
+use super::port::Wakes;
 use crate::bail;
 use crate::error::{Result, check_limit};
 use crate::sync::Arc;

@@ -36,7 +36,7 @@ pub fn pool(name: &str) -> PoolName {
 }
 
 pub fn enqueue(model: &Model, data: usize) -> Ticket {
-    model.enqueue(Payload { data, ..Payload::default() }, None, Timeout::FOREVER).unwrap()
+    model.enqueue(&Payload { data, ..Payload::default() }, None, Timeout::FOREVER).unwrap()
 }
 
 #[cfg(not(loom))]

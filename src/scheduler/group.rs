@@ -7,17 +7,13 @@ use std::mem;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::OnceLock;
 
-use smallvec::SmallVec;
-
-use super::instance::Port;
 use super::policy::{Arbiter, ClaimId};
+use super::port::{Port, Wakes};
 use super::registry;
 use crate::observe::log::{self, Level};
 use crate::sync::atomic::AtomicBool;
 use crate::sync::atomic::Ordering::Relaxed;
 use crate::sync::{Alarm, Arc, Mutex, MutexGuard, OwnLine, Timeout, Weak};
-
-pub(super) type Wakes = SmallVec<[Arc<Port>; 16]>;
 
 pub(super) struct Group {
     referee: OwnLine<Mutex<Referee>>,
@@ -137,7 +133,7 @@ impl Group {
     }
 
     fn sweep(&self, scheduler: &registry::Shared) {
-        let mut wakes = Wakes::new();
+        let mut wakes = Wakes::default();
         let sweep = |seat: &mut Seat<'_>| {
             seat.referee.is_sweep_due = false;
             seat.arbiter().sweep(&|port| {
@@ -150,7 +146,7 @@ impl Group {
             });
         };
         let _ = catch_unwind(AssertUnwindSafe(|| self.arbitrate(&mut wakes, &sweep)));
-        wakes.into_iter().for_each(|port| port.wake());
+        wakes.wake();
     }
 }
 
@@ -163,9 +159,7 @@ impl Seat<'_> {
     /// For an arbiter that is settled.
     #[inline]
     pub fn leave(mut self, wakes: &mut Wakes) {
-        if !self.arbiter().woken.is_empty() {
-            wakes.extend(self.arbiter().woken.drain(..));
-        }
+        wakes.take_all(&mut self.arbiter().woken);
         self.note_changes();
     }
 

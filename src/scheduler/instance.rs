@@ -4,11 +4,12 @@ use std::sync::OnceLock;
 
 use super::batch::{Batch, Lease};
 use super::group::Group;
-use super::model::{Model, State};
+use super::model::Model;
 use super::options::{CloseMode, InstanceOptions};
 use super::policy::{InstanceId, InstanceStats, Miss};
-use super::selector::{Membership, Selector};
-use super::transaction::{Pools, Transaction};
+use super::port::{Door, Port};
+use super::selector::Selector;
+use super::transaction::Transaction;
 use crate::error::{Error, Result, Status};
 use crate::observe::trace::{self, Track};
 use crate::sync::{Arc, Bell, Timeout, timer};
@@ -22,38 +23,11 @@ pub(super) struct Shared {
     pub model: Model,
     pub id: InstanceId,
     pub port: Arc<Port>,
-    pub needs_pools: bool,
+    needs_pools: bool,
+    /// Whether it has neither needs nor a selector.
+    pub is_simple: bool,
     /// The host's pointer.
     pub data: usize,
-}
-
-/// What the policy knows an instance by.
-#[repr(align(64))]
-pub(super) struct Port {
-    pub door: Door,
-    pub track: Track,
-    /// Set once the instance has its number.
-    name: OnceLock<String>,
-}
-
-/// Where wake-ups go.
-pub(super) enum Door {
-    Own(Bell),
-    Selector(Membership),
-}
-
-impl Port {
-    pub fn name(&self) -> &str {
-        self.name.get().map_or("", String::as_str)
-    }
-
-    #[inline]
-    pub fn wake(&self) {
-        match &self.door {
-            Door::Own(bell) => bell.ring(),
-            Door::Selector(membership) => membership.announce(),
-        }
-    }
 }
 
 /// The outer error is a panic.
@@ -83,7 +57,8 @@ impl Instance {
         };
         let port = Arc::new(Port { door, track: Track::default(), name: OnceLock::new() });
         let id = Self::register(&model, options, &port)?;
-        let instance = Self(Arc::new(Shared { model, id, port, needs_pools, data }));
+        let is_simple = !needs_pools && selector.is_none();
+        let instance = Self(Arc::new(Shared { model, id, port, needs_pools, is_simple, data }));
         if let Door::Selector(membership) = &instance.0.port.door {
             membership.activate(&instance);
         }
@@ -116,48 +91,33 @@ impl Instance {
         outcome
     }
 
-    #[inline(always)]
-    pub fn dequeue(&self, timeout: Timeout) -> Result<Batch> {
-        self.clone().dequeue_after(None, timeout)
+    /// Dequeues, and under the same lock first ends the instance's last batch, if that is given.
+    #[inline(never)]
+    pub(super) fn dequeue_after(self, last: Option<Box<Lease>>, timeout: Timeout) -> Result<Batch> {
+        if last.is_some() {
+            self.0.model.prefetch();
+        }
+        let lease = self.dequeue_in(self.begin(), last, timeout)?;
+        Ok(Batch::new(self, lease))
     }
 
-    /// Dequeues, and under the same lock first ends the instance's last batch, if that is given.
-    #[inline(always)]
-    pub(super) fn dequeue_after(self, last: Option<Box<Lease>>, timeout: Timeout) -> Result<Batch> {
+    #[inline(never)]
+    pub(super) fn dequeue_in<'a>(
+        &'a self,
+        mut it: Transaction<'a>,
+        last: Option<Box<Lease>>,
+        timeout: Timeout,
+    ) -> Result<Box<Lease>> {
         let Door::Own(bell) = &self.0.port.door else {
             let message = c"the instance is in a selector: dequeue from the selector";
             return Err(Status::InvalidArgument.because(message));
         };
-        let mut it = self.begin();
-        let attempt = it.run(
-            #[inline(always)]
-            |state, pools| {
-                match last {
-                    Some(lease) => self.end_batch(state, pools, lease, true),
-                    None => state.keep_time(state.policy.has_timed_payloads()),
-                }
-                Ok(self.take(state, pools))
-            },
-        );
-        let lease = match attempt {
-            Ok(Ok(lease)) => {
-                it.commit();
-                lease
+        let mut attempt = match last {
+            Some(lease) => {
+                self.end_batch(&mut it, lease).and_then(|()| self.attempt(&mut it, true))
             }
-            missed => self.wait(it, missed, bell, timeout)?,
+            None => self.attempt(&mut it, false),
         };
-        Ok(Batch::new(self, lease))
-    }
-
-    /// Goes on from a failed attempt, whose transaction is still open.
-    #[inline(never)]
-    fn wait<'a>(
-        &'a self,
-        mut it: Transaction<'a>,
-        mut attempt: Attempt,
-        bell: &Bell,
-        timeout: Timeout,
-    ) -> Result<Box<Lease>> {
         let (mut may_wait, mut deadline) = (timeout.waits(), None);
         while matches!(attempt, Ok(Err(Miss::NoWork))) && may_wait {
             it.state.policy.add_worker(self.0.id);
@@ -165,9 +125,10 @@ impl Instance {
             it.commit();
             let deadline = *deadline.get_or_insert_with(|| timeout.deadline());
             may_wait = bell.wait(rings, deadline) && !deadline.has_passed();
+            self.0.model.prefetch();
             it = self.begin();
             it.state.policy.remove_worker(self.0.id);
-            attempt = self.attempt(&mut it);
+            attempt = self.attempt(&mut it, false);
         }
         if matches!(attempt, Ok(Err(Miss::NoWork))) {
             it.state.policy.set_competing(self.0.id, false);
@@ -194,57 +155,54 @@ impl Instance {
         if self.0.needs_pools { it.with_arbiter() } else { it }
     }
 
+    /// `follows_release` spares a second reading of the clock.
     #[inline(never)]
-    pub(super) fn attempt(&self, it: &mut Transaction<'_>) -> Attempt {
+    pub(super) fn attempt(&self, it: &mut Transaction<'_>, follows_release: bool) -> Attempt {
         it.run(|state, pools| {
-            state.keep_time(state.policy.has_timed_payloads());
-            Ok(self.take(state, pools))
+            if !follows_release || state.pace.is_hurried {
+                state.keep_time(state.policy.has_timed_payloads());
+            }
+            // While the policy works on it, it is among the spare ones, where a panic would find it.
+            if state.spare_leases.is_empty() {
+                state.spare_leases.push(Box::default());
+            }
+            let last = state.spare_leases.len() - 1;
+            let taken = state.policy.take(self.0.id, &mut state.spare_leases[last].taken, pools);
+            Ok(taken.map(|()| {
+                let mut lease = state.spare_leases.swap_remove(last);
+                lease.taken.stands_for = state.sample_batch(&self.0.model.0, self.0.id);
+                if trace::is_on() {
+                    self.trace_start(state, pools, &lease.taken);
+                }
+                lease
+            }))
         })
     }
 
-    /// A lease is among the spare ones while the policy works on it, where a panic would find it.
-    #[inline(always)]
-    fn take(&self, state: &mut State, pools: &mut Pools<'_>) -> Result<Box<Lease>, Miss> {
-        let Some(lease) = state.spare_leases.last_mut() else {
-            return self.take_first(state, pools);
-        };
-        state.policy.take(self.0.id, &mut lease.taken, pools)?;
-        let mut lease = state.spare_leases.pop().expect("it was there just now");
-        lease.taken.stands_for = state.sample_batch(&self.0.model.0, self.0.id);
-        if trace::is_on() {
-            self.trace_start(state, pools, &lease.taken);
-        }
-        Ok(lease)
-    }
-
-    #[cold]
     #[inline(never)]
-    fn take_first(&self, state: &mut State, pools: &mut Pools<'_>) -> Result<Box<Lease>, Miss> {
-        state.spare_leases.push(Box::default());
-        self.take(state, pools)
+    pub(super) fn release_in(&self, mut it: Transaction<'_>, lease: Box<Lease>) {
+        // Even a failure ends the batch.
+        let _ = self.end_batch(&mut it, lease);
+        it.commit();
     }
 
-    /// `takes_next` says that the time is also for a `take`.
-    #[inline(always)]
-    pub(super) fn end_batch(
-        &self,
-        state: &mut State,
-        pools: &mut Pools<'_>,
-        mut lease: Box<Lease>,
-        takes_next: bool,
-    ) {
-        let is_timed = lease.taken.stands_for > 0;
+    #[inline(never)]
+    fn end_batch(&self, it: &mut Transaction<'_>, mut lease: Box<Lease>) -> Result<()> {
+        let (is_timed, index) = (lease.taken.stands_for > 0, it.state.spare_leases.len());
         lease.taken.begin_release(self.0.id);
-        state.spare_leases.push(lease);
-        state.keep_time(is_timed || (takes_next && state.policy.has_timed_payloads()));
-        let lease = state.spare_leases.last_mut().expect("it was put there just now");
-        let charge = state.policy.release(self.0.id, &mut lease.taken, pools);
-        if let Door::Selector(membership) = &self.0.port.door {
-            membership.charge(charge);
-        }
-        if trace::is_on() {
-            self.trace_end(state, pools);
-        }
+        it.state.spare_leases.push(lease);
+        it.run(|state, pools| {
+            state.keep_time(is_timed);
+            let charge =
+                state.policy.release(self.0.id, &mut state.spare_leases[index].taken, pools);
+            if let Door::Selector(membership) = &self.0.port.door {
+                membership.charge(charge);
+            }
+            if trace::is_on() {
+                self.trace_end(state, pools);
+            }
+            Ok(())
+        })
     }
 
     pub fn set_ready(&self, is_ready: bool) -> Result<()> {

@@ -18,7 +18,9 @@ mod model;
 mod observe;
 mod outcomes;
 mod pace;
+mod port;
 mod registry;
+mod shortcut;
 mod transaction;
 
 pub use batch::Batch;

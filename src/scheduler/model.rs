@@ -5,19 +5,22 @@ use std::sync::OnceLock;
 use super::Instance;
 use super::batch::Lease;
 use super::group::Group;
-use super::instance::{Door, Port};
 use super::options::{BatchOptions, CloseMode, ModelOptions, Payload, QueueLimit, Ticket};
 use super::pace::Pace;
 use super::policy::{Dispatcher, InstanceId, ModelStats, Room};
+use super::port::{Door, Port};
 use super::registry::{self, Scheduler};
 use super::transaction::Transaction;
-use crate::error::{Error, Result, Status};
+use crate::error::{Result, Status};
 use crate::observe::Listing;
 use crate::observe::log::{self, Level};
 use crate::observe::trace::{self, Track};
 use crate::sync::atomic::AtomicBool;
 use crate::sync::atomic::Ordering::Relaxed;
-use crate::sync::{Alarm, Arc, Bell, Instant, Mutex, OwnLine, ThreadId, Timeout, Weak, timer};
+use crate::sync::{
+    Alarm, Arc, Bell, Instant, OwnLine, ThreadId, Timeout, TurnstileGuard, TurnstileLock, Weak,
+    prefetch_start_for_write, timer,
+};
 
 /// How a model tells its host the outcomes that no batch does.
 pub trait Callbacks: Send + Sync {
@@ -30,7 +33,7 @@ pub trait Callbacks: Send + Sync {
 pub struct Model(pub(super) Arc<Shared>);
 
 pub(super) struct Shared {
-    pub state: OwnLine<Mutex<State>>,
+    pub state: OwnLine<TurnstileLock<State>>,
     /// Copies `Pace::is_timed`, to be read before the lock. Relaxed: the lock has the last word.
     pub is_timed: AtomicBool,
     /// Set when the first instance with needs is made.
@@ -46,22 +49,26 @@ pub(super) struct Shared {
     key: usize,
 }
 
+pub(super) type Locked<'a> = TurnstileGuard<'a, State>;
 pub(super) type Policy = Dispatcher<Arc<Port>>;
 
+// In this order, so that what each call touches lies in the first `HOT_LINES` cache lines.
+#[repr(C)]
 pub(super) struct State {
-    pub policy: Policy,
     pub pace: Pace,
-    /// How many of its group's mergers its claims have been through.
-    pub mergers_seen: usize,
     pub blocked_callers: u32,
     // Boxed, because a box is the host's handle.
     #[allow(clippy::vec_box)]
     pub spare_leases: Vec<Box<Lease>>,
+    pub policy: Policy,
+    /// How many of its group's mergers its claims have been through.
+    pub mergers_seen: usize,
     /// The threads that are running callbacks, and whether one of them runs completions.
     pub reporters: Vec<ThreadId>,
     pub is_completing: bool,
-    pub spare_completions: Vec<usize>,
 }
+
+const HOT_LINES: usize = 6;
 
 impl Model {
     pub fn new(
@@ -79,7 +86,6 @@ impl Model {
             spare_leases: Vec::new(),
             reporters: Vec::new(),
             is_completing: false,
-            spare_completions: Vec::new(),
         };
         let has_timeouts = options.levels.iter().any(|level| level.timeout != Timeout::FOREVER);
         let is_timed = shares_time || has_timeouts || options.batch.max_delay.waits();
@@ -91,7 +97,7 @@ impl Model {
         children.check_open()?;
         let entry = children.models.vacant_entry();
         let shared = Arc::new_cyclic(|weak: Weak<Shared>| Shared {
-            state: OwnLine(Mutex::new(state)),
+            state: OwnLine(TurnstileLock::new(state)),
             is_timed: AtomicBool::new(false),
             group: OnceLock::new(),
             scheduler: scheduler.0.clone(),
@@ -119,76 +125,92 @@ impl Model {
         it.commit();
     }
 
-    /// Accepts a payload, waiting up to `wait` for room in the queue.
+    /// Fetches the state in one go, and not line after line, when another core has had it last.
     #[inline(always)]
+    pub(super) fn prefetch(&self) {
+        prefetch_start_for_write(&self.0.state, HOT_LINES);
+    }
+
+    /// Accepts a payload, waiting up to `wait` for room in the queue.
+    #[inline]
     pub fn enqueue(
         &self,
-        payload: Payload,
+        payload: &Payload,
         pin: Option<&Instance>,
         wait: Timeout,
     ) -> Result<Ticket> {
-        let pin_id = self.own(pin)?;
-        // Out here it keeps nobody waiting, and overlaps with the caller's last cache misses.
-        let now = if self.0.is_timed.load(Relaxed) { Some(Instant::now()) } else { None };
-        let mut it = self.begin();
-        match self.try_enqueue(&mut it, payload, pin_id, now) {
-            Ok(ticket) => {
-                it.commit_without_waiting();
-                Ok(ticket)
-            }
-            Err(error) => self.wait_or_refuse(it, error, payload, pin, wait),
-        }
+        self.own(pin)?;
+        let now = self.time_before_lock();
+        self.enqueue_in(self.begin(), payload, pin, now, wait)
     }
 
+    /// Outside the lock, the reading keeps nobody waiting, and overlaps with the caller's last
+    /// cache misses.
     #[inline(always)]
+    pub(super) fn time_before_lock(&self) -> Option<Instant> {
+        if self.0.is_timed.load(Relaxed) { Some(Instant::now()) } else { None }
+    }
+
+    #[inline(never)]
+    pub(super) fn enqueue_in(
+        &self,
+        mut it: Transaction<'_>,
+        payload: &Payload,
+        pin: Option<&Instance>,
+        now: Option<Instant>,
+        wait: Timeout,
+    ) -> Result<Ticket> {
+        let outcome = self.try_enqueue(&mut it, payload, pin, now);
+        match &outcome {
+            Err(error) if error.status == Status::Full && wait.waits() => {
+                let (model, pin) = (self.clone(), pin.cloned());
+                it.commit_without_waiting();
+                return model.enqueue_when_room(payload, pin.as_ref(), wait.deadline());
+            }
+            Err(error) => it.state.policy.ledger().note_refusal(error.status),
+            Ok(_) => {}
+        }
+        it.commit_without_waiting();
+        outcome
+    }
+
+    #[inline(never)]
     fn try_enqueue(
         &self,
         it: &mut Transaction<'_>,
-        payload: Payload,
-        pin: Option<InstanceId>,
+        payload: &Payload,
+        pin: Option<&Instance>,
         now: Option<Instant>,
     ) -> Result<Ticket> {
-        let ticket = it.run(
-            #[inline(always)]
-            |state, _| {
-                if payload.timeout.waits() && now.is_none() {
-                    state.start_timing(&self.0)?;
-                }
-                let stands_for = state.time_arrival(&self.0, now);
-                state.policy.enqueue(payload, pin, stands_for)
-            },
-        )?;
-        if trace::is_on() {
-            self.0.trace_enqueue(&it.state, ticket);
-        }
-        Ok(ticket)
+        it.run(|state, _| {
+            if payload.timeout.waits() && now.is_none() {
+                state.start_timing(&self.0)?;
+            }
+            let stands_for = state.time_arrival(&self.0, now);
+            let ticket = state.policy.enqueue(payload, pin.map(|it| it.0.id), stands_for)?;
+            if trace::is_on() {
+                self.0.trace_enqueue(state, ticket);
+            }
+            Ok(ticket)
+        })
     }
 
     #[cold]
-    fn wait_or_refuse(
+    fn enqueue_when_room(
         &self,
-        mut it: Transaction<'_>,
-        error: Error,
-        payload: Payload,
+        payload: &Payload,
         pin: Option<&Instance>,
-        wait: Timeout,
+        deadline: Instant,
     ) -> Result<Ticket> {
-        if error.status != Status::Full || !wait.waits() {
-            it.state.policy.ledger().note_refusal(error.status);
-            it.commit_without_waiting();
-            return Err(error);
-        }
-        let (model, pin) = (self.clone(), pin.cloned());
-        it.commit_without_waiting();
-        let mut outcome = Err(error);
-        let is_decided = model.block_until(wait.deadline(), &mut |it| {
-            outcome = model.try_enqueue(it, payload, pin.as_ref().map(|it| it.0.id), None);
-            !outcome.as_ref().is_err_and(|error| error.status == Status::Full)
+        let mut outcome = Err(Status::Full.because(c"the queue stayed full until the timeout"));
+        self.block_until(deadline, &mut |it| match self.try_enqueue(it, payload, pin, None) {
+            Err(error) if error.status == Status::Full => false,
+            decided => {
+                outcome = decided;
+                true
+            }
         });
-        if !is_decided {
-            outcome = Err(Status::Full.because(c"the queue stayed full until the timeout"));
-        }
-        outcome.inspect_err(|error| model.begin().state.policy.ledger().note_refusal(error.status))
+        outcome.inspect_err(|error| self.begin().state.policy.ledger().note_refusal(error.status))
     }
 
     #[inline(always)]

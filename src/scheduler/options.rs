@@ -12,8 +12,6 @@ pub const MAX_NEEDS: usize = 64;
 pub const MAX_POOL_LIMITS: usize = 65_536;
 /// Waiting, running or not yet completed, in one model. A ticket has 24 bits for the slot.
 pub const MAX_PAYLOADS: usize = 1 << 24;
-/// Completions that wait for their callback.
-pub const MAX_UNREPORTED: usize = 1 << 19;
 /// Small enough that the costs of all payloads add up without overflow.
 pub const MAX_COST: u64 = (1 << 40) - 1;
 pub const UNLIMITED: u64 = u64::MAX;

@@ -21,7 +21,21 @@ pub(super) struct Pace {
     pub is_timed: bool,
     pub is_hurried: bool,
     payloads: Sampler,
-    batches: Sampler,
+    pub batches: Sampler,
+}
+
+impl Pace {
+    /// What `batches` becomes with one more, if that one needs no clock.
+    #[inline(always)]
+    pub fn after_skipped_batch(&self, now: Instant) -> Option<Sampler> {
+        let mut batches = self.batches;
+        (self.is_hurried && batches.weight(tick(now)) == 0).then_some(batches)
+    }
+}
+
+#[inline(always)]
+fn tick(now: Instant) -> Instant {
+    Instant(now.0 >> TICK_SHIFT)
 }
 
 impl State {
@@ -53,15 +67,30 @@ impl State {
             Some(now) => self.policy.advance(now),
             None => self.keep_time(false),
         }
-        let tick = self.tick();
+        let tick = tick(self.policy.now());
         let stands_for = self.pace.payloads.weight(tick);
         self.sample(model, stands_for)
+    }
+
+    /// Counts an arrival in, if it is no sample and its time brings nothing due.
+    #[inline(always)]
+    pub fn skip_arrival(&mut self, now: Option<Instant>) -> bool {
+        let knows_time = match now {
+            Some(now) => self.policy.advance_if_nothing_is_due(now),
+            None => self.pace.is_hurried,
+        };
+        let mut payloads = self.pace.payloads;
+        let skips = knows_time && payloads.weight(tick(self.policy.now())) == 0;
+        if skips {
+            self.pace.payloads = payloads;
+        }
+        skips
     }
 
     /// How many batches the one that has just started stands for.
     #[inline(always)]
     pub fn sample_batch(&mut self, model: &Shared, id: InstanceId) -> u8 {
-        let tick = self.tick();
+        let tick = tick(self.policy.now());
         let stands_for = self.pace.batches.weight(tick);
         let stands_for = self.sample(model, stands_for);
         if stands_for > 0 {
@@ -73,11 +102,6 @@ impl State {
     /// The exact time, without telling the policy.
     pub fn now(&self) -> Instant {
         if self.pace.is_hurried { Instant::now() } else { self.policy.now() }
-    }
-
-    #[inline(always)]
-    fn tick(&self) -> Instant {
-        Instant(self.policy.now().0 >> TICK_SHIFT)
     }
 
     #[inline(always)]

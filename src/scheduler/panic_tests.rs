@@ -35,7 +35,7 @@ fn with_waiters(test: fn(&Scene) -> Vec<usize>) {
         let scene = Scene { scheduler, model: own, log, instance, rival };
         for data in [1, 2] {
             let payload = Payload { data, key, ..Payload::default() };
-            scene.model.enqueue(payload, None, Timeout::NO_WAIT).unwrap();
+            scene.model.enqueue(&payload, None, Timeout::NO_WAIT).unwrap();
         }
         let mut ended = scope(|scope| {
             let worker = scope.spawn(|| status(idle.dequeue(Timeout::FOREVER)));
@@ -86,7 +86,7 @@ fn status<T>(outcome: Result<T>) -> Option<Status> {
 fn panic_in_an_enqueue_leaves_the_payload_the_callers() {
     with_waiters(|scene| {
         arm_fail_point("scheduler accept");
-        let outcome = scene.model.enqueue(Payload::default(), None, Timeout::NO_WAIT);
+        let outcome = scene.model.enqueue(&Payload::default(), None, Timeout::NO_WAIT);
         assert_eq!(status(outcome), Some(Status::InternalError));
         vec![]
     });
@@ -98,7 +98,7 @@ fn panic_in_a_half_formed_batch_drops_it_and_wakes_a_blocked_enqueue() {
         scene.model.set_queue_limit(0, QueueLimit { size: 2, cost: UNLIMITED }).unwrap();
         scope(|scope| {
             let blocked =
-                scope.spawn(|| scene.model.enqueue(Payload::default(), None, Timeout::FOREVER));
+                scope.spawn(|| scene.model.enqueue(&Payload::default(), None, Timeout::FOREVER));
             wait_until(|| scene.model.stats().blocked_callers == 1);
             arm_fail_point("scheduler take");
             assert_eq!(
@@ -174,11 +174,34 @@ fn panic_in_an_expiry_drops_the_payload() {
     let scheduler = Scheduler::new(SchedulerOptions::default()).unwrap();
     let (model, log) = model(&scheduler, ModelOptions::default());
     let payload = Payload { data: 7, timeout: Timeout(3_600_000_000_000), ..Payload::default() };
-    model.enqueue(payload, None, Timeout::NO_WAIT).unwrap();
+    model.enqueue(&payload, None, Timeout::NO_WAIT).unwrap();
     arm_fail_point("scheduler expire");
     let outcome = model.change(&mut |policy| {
         policy.advance(policy.next_deadline());
         Ok(())
     });
     assert_eq!((status(outcome), &log.0.lock()[..]), (Some(Status::InternalError), &[7][..]));
+}
+
+#[test]
+fn panic_in_a_shortcut_closes_the_model_too() {
+    for (point, dropped) in
+        [("scheduler accept", 1), ("scheduler take", 2), ("scheduler release", 1)]
+    {
+        let scheduler = Scheduler::new(SchedulerOptions::default()).unwrap();
+        let (model, log) = model(&scheduler, ModelOptions::default());
+        let instance = instance(&model, &[], None);
+        let cycle = || {
+            model.enqueue_plain(0, Timeout::NO_WAIT)?;
+            instance.dequeue(Timeout::NO_WAIT).map(Batch::release)
+        };
+        model.enqueue_plain(0, Timeout::NO_WAIT).unwrap();
+        // Only a model in a hurry takes them.
+        wait_until(|| (0..40).all(|_| cycle().is_ok()) && model.begin().state.pace.is_hurried);
+        arm_fail_point(point);
+        let expected = (point != "scheduler release").then_some(Status::InternalError);
+        assert_eq!(status(cycle()), expected);
+        model.close(CloseMode::Drain, Timeout::FOREVER).unwrap();
+        assert_eq!(log.0.lock().len(), dropped);
+    }
 }

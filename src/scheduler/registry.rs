@@ -5,10 +5,10 @@ use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use slab::Slab;
 
 use super::directory::Directory;
-use super::group::Wakes;
 use super::model::{self, Model};
 use super::options::{CloseMode, PoolName, SchedulerOptions};
 use super::policy::PoolStats;
+use super::port::Wakes;
 use super::selector::{self, Selector};
 use crate::bail;
 use crate::error::{Result, Status};
@@ -51,7 +51,7 @@ impl Scheduler {
             if !seen.insert(pool) {
                 bail!(InvalidArgument, "the {pool} is in the limits twice");
             }
-            directory.set_limit(pool, *limit, &mut Wakes::new())?;
+            directory.set_limit(pool, *limit, &mut Wakes::default())?;
         }
         let listing = Listing::new("scheduler", options.name.as_deref());
         let directory = Mutex::new(directory);
@@ -62,11 +62,11 @@ impl Scheduler {
 
     /// `None` makes the limit the largest need again.
     pub fn set_limit(&self, pool: &PoolName, limit: Option<u64>) -> Result<()> {
-        let (this, mut wakes) = (self.clone(), Wakes::new());
+        let (this, mut wakes) = (self.clone(), Wakes::default());
         let mut directory = this.0.directory.lock();
         let set = catch_unwind(AssertUnwindSafe(|| directory.set_limit(pool, limit, &mut wakes)));
         drop(directory);
-        wakes.into_iter().for_each(|port| port.wake());
+        wakes.wake();
         set.unwrap_or_else(|panic| resume_unwind(panic))?;
         let mut outcome = Ok(());
         for model in this.models().iter().filter(|model| model.0.group.get().is_some()) {

@@ -158,7 +158,7 @@ impl Selector {
     fn attempt(&self, key: usize, instance: Option<Instance>) -> Result<Option<Batch>> {
         let Some(instance) = instance else { return Ok(None) };
         let mut it = instance.begin();
-        let taken = instance.attempt(&mut it);
+        let taken = instance.attempt(&mut it, false);
         it.commit();
         if matches!(taken, Ok(Err(Miss::Closed))) {
             self.change(|state| state.strike_off(key));

@@ -9,14 +9,14 @@
 use std::any::Any;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use super::group::{Group, Seat, Wakes};
-use super::instance::Port;
-use super::model::{self, Model, Policy, State};
+use super::group::{Group, Seat};
+use super::model::{self, Locked, Model, Policy, State};
 use super::outcomes::Outcomes;
 use super::policy::{Arbiter, ArbiterAccess};
+use super::port::{Port, Wakes};
 use crate::error::{Error, Result, Status};
 use crate::observe::log::{self, Level};
-use crate::sync::{Arc, Instant, MutexGuard};
+use crate::sync::{Arc, Instant};
 
 /// The model's group, if that is locked too.
 #[derive(Default)]
@@ -63,7 +63,7 @@ impl<'a> Pools<'a> {
 #[must_use]
 pub(super) struct Transaction<'a> {
     pub pools: Pools<'a>,
-    pub state: MutexGuard<'a, State>,
+    pub state: Locked<'a>,
     model: &'a Model,
 }
 
@@ -111,20 +111,12 @@ impl<'a> Transaction<'a> {
         self.commit_as(false);
     }
 
-    #[inline(always)]
-    fn commit_as(self, may_wait: bool) {
-        let Self { pools, state, model } = self;
-        let has_news =
-            state.policy.is_stirred() || state.policy.has_output() || state.blocked_callers > 0;
-        if has_news || pools.seat.is_some() {
-            Self { pools, state, model }.conclude(may_wait);
-        } else if state.pace.is_timed {
-            model.0.alarm.set(state.policy.next_deadline());
-        }
-    }
-
     #[inline(never)]
-    fn conclude(mut self, may_wait: bool) {
+    pub fn commit_as(mut self, may_wait: bool) {
+        if self.pools.seat.is_none() && !self.state.has_news() && self.state.policy.woken.is_empty()
+        {
+            return self.model.0.alarm.set(self.state.policy.next_deadline());
+        }
         let missing = self.missing_group().filter(|_| self.state.policy.is_stirred());
         if let Some(group) = missing {
             let must_have_it = may_wait || self.state.policy.is_draining();
@@ -144,13 +136,16 @@ impl<'a> Transaction<'a> {
     #[cold]
     fn conclude_after_waiting(mut self) {
         // Before the model is unlocked, since a cancel runs its own callback.
-        let (model, outcomes) = (self.model.clone(), Outcomes::claim(&mut self.state));
+        let (model, mut outcomes) = (self.model.clone(), Outcomes::default());
+        let has_outcomes = outcomes.claim(&mut self.state);
         self = self.with_arbiter();
         if self.settle().is_err() {
             let _ = self.settle();
         }
         self.publish();
-        outcomes.into_iter().for_each(|outcomes| outcomes.report(&model));
+        if has_outcomes {
+            outcomes.report(&model);
+        }
     }
 
     /// Brings the offers and the grants in line with the changes.
@@ -175,33 +170,45 @@ impl<'a> Transaction<'a> {
 
     #[inline(never)]
     fn publish(self) {
-        let (Self { pools, mut state, model }, mut wakes) = (self, Wakes::new());
+        let (Self { pools, mut state, model }, mut wakes) = (self, Wakes::default());
         if let Some(seat) = pools.seat {
             seat.leave(&mut wakes);
         }
         model.0.alarm.set(state.policy.next_deadline());
-        if !state.policy.woken.is_empty() {
-            wakes.extend(state.policy.woken.drain(..));
-        }
+        wakes.take_all(&mut state.policy.woken);
         let has_progress = state.blocked_callers > 0 && state.policy.take_progress();
-        let outcomes = Outcomes::claim(&mut state);
-        let model = (has_progress || outcomes.is_some()).then(|| model.clone());
+        let mut outcomes = Outcomes::default();
+        let has_outcomes = outcomes.claim(&mut state);
+        let model = (has_progress || has_outcomes).then(|| model.clone());
         drop(state);
-        wakes.iter().for_each(|port| port.wake());
+        wakes.wake();
         let Some(model) = model else { return };
         if has_progress {
             model.0.progress.ring();
         }
-        if let Some(outcomes) = outcomes {
+        if has_outcomes {
             outcomes.report(&model);
         }
+    }
+}
+
+impl State {
+    /// Whether a commit may have anybody to tell.
+    #[inline(always)]
+    pub fn has_news(&self) -> bool {
+        self.policy.is_stirred() || self.policy.has_outcomes() || self.blocked_callers > 0
     }
 }
 
 impl Model {
     #[inline(always)]
     pub(super) fn begin(&self) -> Transaction<'_> {
-        Transaction { state: self.0.state.0.lock(), pools: Pools::default(), model: self }
+        self.resume(self.0.state.0.lock())
+    }
+
+    #[inline(always)]
+    pub(super) fn resume<'a>(&'a self, state: Locked<'a>) -> Transaction<'a> {
+        Transaction { state, pools: Pools::default(), model: self }
     }
 
     /// A transaction of one step, which needs no arbiter.
@@ -225,7 +232,7 @@ impl Model {
     }
 
     #[cold]
-    fn abandon(
+    pub(super) fn abandon(
         &self,
         state: &mut State,
         pools: &mut Pools<'_>,
@@ -242,13 +249,13 @@ impl Model {
             }
             policy.abandon(&mut spare_leases.iter_mut().map(|lease| &mut lease.taken));
         }));
-        Status::InternalError.with(format!("a bug in Weir closed the model: {text}"))
+        Status::InternalError.formatted(format_args!("a bug in Weir closed the model: {text}"))
     }
 }
 
 impl model::Shared {
     /// Locks the model and its group, for a reader that will change nothing.
-    pub(super) fn lock_to_read(&self) -> (Option<Seat<'_>>, MutexGuard<'_, State>) {
+    pub(super) fn lock_to_read(&self) -> (Option<Seat<'_>>, Locked<'_>) {
         let (group, mut pools) = (self.group.get(), Pools::default());
         let seat = group.map(|group| group.lock());
         let mut state = self.state.0.lock();

@@ -27,6 +27,7 @@ mod thread;
 mod time;
 pub mod timer;
 pub mod tsan;
+mod turnstile;
 mod visit;
 
 pub use arc::{Arc, Weak};
@@ -41,7 +42,7 @@ pub use linux::core_count;
 pub use lopsided::{has_lopsided_fence, heavy_fence, light_fence};
 pub use mutex::{Mutex, MutexGuard};
 pub use patience::{Patience, Spin, back_off, set_spin_limit};
-pub use prefetch::{prefetch_for_read, prefetch_for_write};
+pub use prefetch::{prefetch_for_read, prefetch_for_write, prefetch_start_for_write};
 pub use ring::ArrayQueue;
 pub use seat::Quiet;
 pub use sharded::{OwnLine, Sharded};
@@ -50,6 +51,7 @@ pub use tally::Tally;
 pub use thread::{JoinHandle, ThreadId, spawn};
 pub use time::{Instant, Timeout};
 pub use timer::Alarm;
+pub use turnstile::{TurnstileGuard, TurnstileLock};
 pub use visit::{Visit, bequeath};
 
 #[cfg(all(test, loom))]

@@ -4,12 +4,25 @@
 #[inline(always)]
 pub fn prefetch_for_write<T>(item: &T) {
     let first = std::ptr::from_ref(item).cast::<u8>();
-    for _address in [first, first.wrapping_add(size_of::<T>() - 1)] {
-        #[cfg(target_arch = "x86_64")]
-        // SAFETY: a prefetch neither reads, writes nor faults, and old processors ignore this one.
-        unsafe {
-            std::arch::asm!("prefetchw [{}]", in(reg) _address, options(nostack, readonly, preserves_flags));
-        }
+    prefetch_line_for_write(first);
+    if size_of::<T>() > align_of::<T>() {
+        prefetch_line_for_write(first.wrapping_add(size_of::<T>() - 1));
+    }
+}
+
+/// The same for the first `lines` cache lines of a large `item`.
+#[inline(always)]
+pub fn prefetch_start_for_write<T>(item: &T, lines: usize) {
+    let first = std::ptr::from_ref(item).cast::<u8>();
+    (0..lines).for_each(|line| prefetch_line_for_write(first.wrapping_add(64 * line)));
+}
+
+#[inline(always)]
+fn prefetch_line_for_write(_address: *const u8) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch neither reads, writes nor faults, and old processors ignore this one.
+    unsafe {
+        std::arch::asm!("prefetchw [{}]", in(reg) _address, options(nostack, readonly, preserves_flags));
     }
 }
 

@@ -127,7 +127,9 @@ pub unsafe extern "C" fn weir_batch_release_and_dequeue(
     next: *mut *mut weir_batch,
 ) -> weir_status {
     // SAFETY: the header's rules for handles and outputs.
-    unsafe { give_batch(next, || take_leased(batch)?.release_and_dequeue(Timeout(timeout_ns))) }
+    unsafe {
+        give_batch(next, "next", || take_leased(batch)?.release_and_dequeue(Timeout(timeout_ns)))
+    }
 }
 
 /// A released batch's storage is its model's again, so a second release must not take it.

@@ -101,7 +101,7 @@ pub unsafe extern "C" fn weir_instance_dequeue(
     batch: *mut *mut weir_batch,
 ) -> weir_status {
     // SAFETY: the header's rules for handles and outputs.
-    unsafe { give_batch(batch, || borrow(instance)?.dequeue(Timeout(timeout_ns))) }
+    unsafe { give_batch(batch, "batch", || borrow(instance)?.dequeue(Timeout(timeout_ns))) }
 }
 
 /// Says whether the instance gets inference payloads. `ready` is a boolean.
@@ -153,11 +153,12 @@ pub unsafe extern "C" fn weir_instance_destroy(instance: *mut weir_instance) {
 #[inline(always)]
 pub(super) unsafe fn give_batch(
     out: *mut *mut weir_batch,
+    name: &str,
     dequeue: impl FnOnce() -> Result<Batch>,
 ) -> weir_status {
     guard(|| {
         // SAFETY: the header's rules for outputs.
-        let out = unsafe { support::output(out, "batch") }?.write(std::ptr::null_mut());
+        let out = unsafe { support::output(out, name) }?.write(std::ptr::null_mut());
         *out = support::into_raw(dequeue()?);
         Ok(())
     })

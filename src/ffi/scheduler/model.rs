@@ -7,7 +7,7 @@ use super::payload::{self, weir_payload};
 use crate::error::Status;
 use crate::ffi::library::{close_mode, weir_close_mode, weir_ticket};
 use crate::ffi::status::weir_status;
-use crate::ffi::support::{self, borrow, guard, required};
+use crate::ffi::support::{self, borrow, guard};
 use crate::ffi::values::weir_histogram;
 use crate::scheduler::Model;
 use crate::sized_struct;
@@ -92,13 +92,12 @@ pub unsafe extern "C" fn weir_model_enqueue(
 ) -> weir_status {
     // SAFETY: the header's rules for handles, structs and outputs.
     guard(|| unsafe {
-        let model = borrow(model)?;
-        let (payload, pin) =
-            payload::read(required((!payload.is_null()).then_some(payload), "payload")?)?;
-        support::write_optional(
-            ticket,
-            model.enqueue(payload, pin.as_deref(), Timeout(timeout_ns))?,
-        );
+        let (model, wait) = (borrow(model)?, Timeout(timeout_ns));
+        let accepted = match payload::data_if_plain(payload) {
+            Some(data) => model.enqueue_plain(data, wait)?,
+            None => payload::enqueue(&model, payload, wait)?,
+        };
+        support::write_optional(ticket, accepted);
         Ok(())
     })
 }

@@ -53,7 +53,7 @@ pub unsafe extern "C" fn weir_selector_dequeue(
     batch: *mut *mut weir_batch,
 ) -> weir_status {
     // SAFETY: the header's rules for handles and outputs.
-    unsafe { give_batch(batch, || borrow(selector)?.dequeue(Timeout(timeout_ns))) }
+    unsafe { give_batch(batch, "batch", || borrow(selector)?.dequeue(Timeout(timeout_ns))) }
 }
 
 /// Ends every dequeue with WEIR_CLOSED, and closes the members with WEIR_ABORT. Does not wait.

@@ -4,8 +4,8 @@ use std::fmt::Write;
 
 use super::Shown;
 use crate::observe::{Activity, Listing, State};
-use crate::scheduler::instance::Port;
 use crate::scheduler::policy::{Arbiter, Doing};
+use crate::scheduler::port::Port;
 use crate::scheduler::{model, registry};
 use crate::sync::{Arc, Instant};
 

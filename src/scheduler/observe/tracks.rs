@@ -25,13 +25,14 @@ impl model::Shared {
     }
 
     #[inline]
-    pub(in crate::scheduler) fn observe_drops(&self, dropped: &[(usize, Status)]) {
-        let count = dropped.len();
+    pub(in crate::scheduler) fn observe_drops(&self, outcomes: &[(usize, Option<Status>)]) {
+        let count = outcomes.iter().filter(|it| it.1.is_some()).count();
         if let Some(mut recorder) = trace::recorder().filter(|_| count > 0) {
             let track = self.queue_track(&mut recorder);
             recorder.mark(track, Instant::now(), DROP, count as u64);
         }
-        if let outgrown @ 1.. = dropped.iter().filter(|it| it.1 == Status::TooLarge).count() {
+        if let outgrown @ 1.. = outcomes.iter().filter(|it| it.1 == Some(Status::TooLarge)).count()
+        {
             let listing = &self.listing;
             log::write(
                 Level::Warning,

@@ -12,6 +12,12 @@ pub struct Links {
     pub next: Slot,
 }
 
+impl Links {
+    pub fn after(self) -> Option<Slot> {
+        (self.next != NONE).then_some(self.next)
+    }
+}
+
 /// Names the field through which one kind of list runs.
 pub trait Thread<T> {
     fn links(item: &T) -> Links;

@@ -46,6 +46,8 @@ pub enum Stage {
     RunningCancelled,
     /// Released, and waiting for earlier arrivals to complete.
     Released,
+    /// Dropped for the status with this code, and not yet reported.
+    Dropped(u8),
     Ended,
 }
 

@@ -64,13 +64,14 @@ struct Takers {
     is_flushing: bool,
 }
 
+#[repr(C)]
 pub struct Lanes {
-    pub rules: Rules,
     pub clock: Clock,
     /// Whether the first ready lane of any audience, or its head, may have changed.
     pub front_changed: bool,
     /// When the first filling lane will be ready.
     pub next_due: Instant,
+    pub rules: Rules,
     lanes: Arena<Lane>,
     by_name: HashMap<LaneName, Slot>,
     last_used: Option<(LaneName, Slot)>,
@@ -124,6 +125,11 @@ impl Lanes {
         let ready = &self.takers[ANYONE as usize].ready;
         let in_first = |lane| self.rules.batches_in(self.lanes[lane].queue.len());
         ready.first().map_or(0, |lane| in_first(lane) + ready.len() - 1)
+    }
+
+    /// The unused ones too, whose queues are empty.
+    pub fn all(&self) -> std::ops::Range<Slot> {
+        self.lanes.slots()
     }
 
     pub fn set_filled(&mut self, lane: Slot, filled: Stamp) {
@@ -192,6 +198,7 @@ impl Lanes {
         }
         self.by_name.try_reserve(1)?;
         self.lanes.make_room()?;
+        self.stale.try_reserve(self.lanes.len() + 1)?;
         let lane = self.lanes.insert(Lane {
             name,
             queue: List::default(),

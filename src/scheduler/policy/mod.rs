@@ -20,7 +20,7 @@ mod list;
 mod pools;
 
 pub use arbiter::{Arbiter, ClaimId};
-pub use backlog::Taken;
+pub use backlog::{Drops, Taken};
 pub use dispatcher::{
     ArbiterAccess, Dispatcher, Doing, InstanceId, InstanceStats, Miss, ModelStats, Room,
 };

@@ -1,5 +1,6 @@
 //! The life of a model's payloads, from acceptance to their one outcome.
 
+mod ending;
 mod plain;
 mod running;
 mod salvage;
@@ -16,19 +17,12 @@ use crate::bail;
 use crate::error::{Error, Result, Status};
 use crate::scheduler::options::*;
 use crate::sync::{Instant, Timeout, fail_point, prefetch_for_write};
+pub use ending::Drops;
 pub use plain::RING;
 use plain::{Ring, Spilled};
 pub use running::{Taken, Transit};
 
 pub const IN_HAND: Error = Status::InvalidState.because(c"a worker has the payload in hand");
-
-/// Outcomes that the shell has yet to report.
-#[derive(Default)]
-pub struct Ended {
-    pub dropped: Vec<(usize, Status)>,
-    /// In arrival order.
-    pub completed: Vec<usize>,
-}
 
 #[derive(Clone, Copy, Default)]
 pub struct Counts {
@@ -41,26 +35,30 @@ pub struct Counts {
     pub timed: u32,
 }
 
+// In this order, so that what each call touches lies in few cache lines.
+#[repr(C)]
 pub struct Backlog {
     pub ring: Ring,
     next_serial: u64,
-    /// Whether entries are so many that plain payloads, which no limit counts, must become some.
-    is_crowded: bool,
-    pub entries: Arena<Entry>,
-    pub lanes: Lanes,
-    pub levels: Levels,
     pub counts: Counts,
-    pub ledger: Ledger,
-    pub ended: Ended,
+    /// Whether entries are so many that a plain payload must be checked against their limit.
+    is_crowded: bool,
     /// Whether a payload has left the queue since the shell last looked.
     pub made_room: bool,
+    /// Whether there may be drops to claim, or completions.
+    pub has_outcomes: bool,
+    pub lanes: Lanes,
+    pub entries: Arena<Entry>,
+    pub levels: Levels,
     deadlines: Deadlines,
-    /// Only with ordered completion: every payload that has not ended.
+    drops: Drops,
+    /// Only with ordered completion: every payload that is neither dropped nor reported.
     arrivals: Option<Chain<Entry, ByArrival>>,
     spilled: Spilled,
     first_serial: u64,
     default_level: u32,
     ranks_by_deadline: bool,
+    pub ledger: Ledger,
 }
 
 impl Backlog {
@@ -76,7 +74,8 @@ impl Backlog {
             lanes: Lanes::new(Rules::new(options.batch.clone())),
             levels: Levels::new(options.limit, &options.levels),
             counts: Counts::default(),
-            ended: Ended::default(),
+            drops: Drops::default(),
+            has_outcomes: false,
             made_room: false,
             deadlines: Deadlines::default(),
             arrivals: options.ordered_completion.then(Chain::default),
@@ -147,29 +146,23 @@ impl Backlog {
     }
 
     #[inline(always)]
-    pub fn accept(
-        &mut self,
-        mut entry: Entry,
-        lane: LaneName,
-        plain_running: usize,
-    ) -> Result<Ticket> {
+    pub fn accept(&mut self, mut entry: Entry, lane: LaneName) -> Result<Ticket> {
         self.levels.admit(entry.level, entry.weight(&self.lanes.rules))?;
         self.is_crowded = self.entries.len() > MAX_PAYLOADS / 2;
-        if self.entries.len() + plain_running >= MAX_PAYLOADS {
+        // Payloads in a plain batch have no entry, but may yet need one.
+        let unended = || self.accepted() - self.counts.completed - self.counts.dropped;
+        if self.is_crowded && self.entries.len().max(unended() as usize) >= MAX_PAYLOADS {
             return Err(Status::Full.because(c"the model has the limit of 16777216 payloads"));
-        }
-        if self.ended.completed.len() >= MAX_UNREPORTED {
-            return Err(Status::Full.because(c"on_complete is behind by the limit of 524288"));
         }
         self.entries.make_room()?;
         entry.lane = self.lanes.join(lane)?;
         let slot = self.entries.insert(entry);
-        if let Some(arrivals) = &mut self.arrivals {
-            arrivals.push(&mut self.entries, slot);
-        }
         self.start_waiting(slot);
         fail_point("scheduler accept");
         self.next_serial += 1;
+        if let Some(arrivals) = &mut self.arrivals {
+            arrivals.push(&mut self.entries, slot);
+        }
         Ok(self.entries[slot].ticket(slot))
     }
 
@@ -193,7 +186,7 @@ impl Backlog {
             if self.levels.options(self.entries[slot].level).demote {
                 self.stop_waiting(slot);
                 self.entries[slot].is_demoted = true;
-                self.start_waiting(slot);
+                self.start_waiting_again(slot);
             } else {
                 self.drop_waiting(slot, Status::Expired);
             }
@@ -247,19 +240,18 @@ impl Backlog {
 
     /// Drops the waiting entries that `is_doomed`, given their audience and weight.
     pub fn drop_where(&mut self, reason: Status, is_doomed: &dyn Fn(Audience, u64) -> bool) {
-        let doomed = self.in_arrival_order(&|entry| {
-            let audience = || self.lanes.get(entry.lane).name.audience;
-            entry.stage == Stage::Waiting && is_doomed(audience(), entry.weight(&self.lanes.rules))
-        });
-        doomed.into_iter().for_each(|slot| self.drop_waiting(slot, reason));
+        for lane in self.lanes.all() {
+            let (audience, mut next) =
+                (self.lanes.get(lane).name.audience, self.lanes.get(lane).queue.first());
+            while let Some(slot) = next {
+                let entry = &self.entries[slot];
+                next = entry.in_lane.after();
+                if is_doomed(audience, entry.weight(&self.lanes.rules)) {
+                    self.drop_waiting(slot, reason);
+                }
+            }
+        }
         self.lanes.review_stale(&self.entries);
-    }
-
-    fn in_arrival_order(&self, is_wanted: &dyn Fn(&Entry) -> bool) -> Vec<Slot> {
-        let mut slots: Vec<_> =
-            self.entries.slots().filter(|&it| is_wanted(&self.entries[it])).collect();
-        slots.sort_unstable_by_key(|&slot| self.entries[slot].serial);
-        slots
     }
 
     /// When the oldest payload that is first in its queue came, and whether its batch is ready.
@@ -275,40 +267,14 @@ impl Backlog {
         &self.entries[self.lanes.get(lane).queue.first().expect("a ready lane has a head")]
     }
 
-    fn complete_in_order(&mut self) {
-        while let Some(slot) = self.arrivals.as_ref().and_then(Chain::first) {
-            if self.entries[slot].stage != Stage::Released {
-                break;
-            }
-            self.ended.completed.push(self.entries[slot].data);
-            self.free(slot);
-        }
-    }
-
     fn drop_waiting(&mut self, slot: Slot, reason: Status) {
         self.stop_waiting(slot);
         self.end_as_dropped(slot, reason);
     }
 
-    fn end_as_dropped(&mut self, slot: Slot, reason: Status) {
-        self.lanes.leave(self.entries[slot].lane, 1);
-        self.report_drop(self.entries[slot].data, reason);
-        self.free(slot);
-        self.complete_in_order();
-    }
-
-    fn report_drop(&mut self, data: usize, reason: Status) {
-        self.counts.dropped += 1;
-        self.ledger.note_drop(reason);
-        self.ended.dropped.push((data, reason));
-    }
-
-    fn free(&mut self, slot: Slot) {
-        if let Some(arrivals) = &mut self.arrivals {
-            arrivals.remove(&mut self.entries, slot);
-        }
-        self.entries[slot].stage = Stage::Ended;
-        self.entries.free(slot);
+    #[inline(never)]
+    fn start_waiting_again(&mut self, slot: Slot) {
+        self.start_waiting(slot);
     }
 
     #[inline(always)]

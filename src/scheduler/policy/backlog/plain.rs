@@ -33,13 +33,13 @@ pub struct Item {
 
 /// The latest `len` arrivals.
 #[derive(Default)]
+#[repr(C)]
 pub struct Ring {
     /// Indexed by the low bits of a serial.
     items: Vec<Item>,
     pub len: u64,
     /// How many it may have. 0 if the model's settings need entries.
     capacity: u64,
-    pub is_ready: bool,
     /// When it will be ready, or its first expires.
     pub next_deadline: Instant,
     pub batch_size: u64,
@@ -47,6 +47,7 @@ pub struct Ring {
     timeout: u64,
     /// When it last stopped filling.
     filled: Stamp,
+    pub is_ready: bool,
 }
 
 /// The entries that came from the ring, by serial, since their tickets name no slot.
@@ -61,7 +62,7 @@ pub struct Spilled {
 impl Ring {
     #[inline(always)]
     fn at(&mut self, serial: u64) -> &mut Item {
-        let index = serial as usize & (self.items.len() - 1);
+        let index = serial as usize & self.items.len().wrapping_sub(1);
         &mut self.items[index]
     }
 }
@@ -99,12 +100,15 @@ impl Backlog {
         }
         let serial = self.next_serial;
         *self.ring.at(serial) = Item { data, arrival: self.lanes.clock.stamp(), stands_for };
-        prefetch_for_write(self.ring.at(serial + LOOKAHEAD));
+        prefetch_for_write(&self.ring.at(serial + LOOKAHEAD).stands_for);
         fail_point("scheduler accept");
         (self.next_serial, self.ring.len) = (serial + 1, self.ring.len + 1);
         self.counts.timed += u32::from(stands_for > 0);
         if self.ring.len == 1 {
-            self.look_at_head(self.lanes.clock.now);
+            match self.ring.delay {
+                0 => self.become_ready(self.lanes.clock.now),
+                _ => self.look_at_head(self.lanes.clock.now),
+            }
         } else if self.ring.len == self.ring.batch_size && !self.ring.is_ready {
             self.ripen_ring();
         }
@@ -124,12 +128,18 @@ impl Backlog {
     /// Works out when a ring that is not empty gives a batch.
     #[inline(always)]
     fn look_at_head(&mut self, arrival: Instant) {
-        let ring = &mut self.ring;
-        let (due, expiry) =
-            (arrival.0.saturating_add(ring.delay), arrival.0.saturating_add(ring.timeout));
-        ring.is_ready = ring.len >= ring.batch_size || due <= self.lanes.clock.now.0;
-        ring.next_deadline = Instant(if ring.is_ready { expiry } else { due.min(expiry) });
-        self.lanes.front_changed |= ring.is_ready;
+        let due = arrival.0.saturating_add(self.ring.delay);
+        if self.ring.len >= self.ring.batch_size || due <= self.lanes.clock.now.0 {
+            return self.become_ready(arrival);
+        }
+        self.ring.is_ready = false;
+        self.ring.next_deadline = Instant(due.min(arrival.0.saturating_add(self.ring.timeout)));
+    }
+
+    #[inline(always)]
+    fn become_ready(&mut self, arrival: Instant) {
+        (self.ring.is_ready, self.lanes.front_changed) = (true, true);
+        self.ring.next_deadline = Instant(arrival.0.saturating_add(self.ring.timeout));
     }
 
     #[inline]
@@ -185,7 +195,7 @@ impl Backlog {
     #[inline(never)]
     fn spill_all(&mut self) {
         while let Some(slot) = self.pop_as_entry() {
-            self.start_waiting(slot);
+            self.start_waiting_again(slot);
         }
         self.lanes.set_filled(self.spilled.lane, self.ring.filled);
         self.lanes.front_changed = true;
@@ -209,7 +219,7 @@ impl Backlog {
             self.entries[slot].stage = Stage::Running;
             taken.slots.push(slot);
         }
-        for serial in cancelled {
+        for serial in cancelled.iter().filter(|it| taken.plain_serials().contains(it)) {
             let slot = taken.slots[(serial - taken.first_serial) as usize];
             self.entries[slot].stage = Stage::RunningCancelled;
         }
@@ -223,7 +233,7 @@ impl Backlog {
         Entry { serial, lane, was_plain: true, stands_for: item.stands_for, ..entry }
     }
 
-    fn make_entry(&mut self, serial: u64, item: Item) -> Slot {
+    pub(super) fn make_entry(&mut self, serial: u64, item: Item) -> Slot {
         let Spilled { slots, sweep_at, .. } = &mut self.spilled;
         if slots.len() >= *sweep_at {
             slots.retain(|&serial, &mut slot| {

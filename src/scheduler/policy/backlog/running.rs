@@ -158,7 +158,7 @@ impl Backlog {
                 (entry.weight(&self.lanes.rules) > pool_limit).then_some(Status::TooLarge);
             match cancelled.or(refusal).or(outgrown) {
                 Some(reason) => self.end_as_dropped(slot, reason),
-                None => self.start_waiting(slot),
+                None => self.start_waiting_again(slot),
             }
             fail_point("scheduler hand back");
         }
@@ -194,7 +194,7 @@ impl Backlog {
             self.entries.free_all(&taken.slots);
         } else {
             taken.slots.iter().for_each(|&slot| self.entries[slot].stage = Stage::Released);
-            self.complete_in_order();
+            self.has_outcomes = true;
         }
     }
 }

@@ -1,16 +1,17 @@
-//! Giving every payload its outcome after a panic, when no list can be trusted.
+//! Giving every payload its outcome after a panic, when no queue can be trusted.
 
-use super::{Backlog, Chain, Deadlines, RING, Stage, Taken};
+use super::{Backlog, Deadlines, RING, Stage, Taken};
 use crate::error::Status;
 
 impl Backlog {
     /// For a batch that was being formed, and that no worker will get.
     pub fn salvage_unstarted(&mut self, taken: &Taken) {
-        match taken.lane {
-            RING => {
-                taken.data.iter().for_each(|&data| self.report_drop(data, Status::InternalError))
+        if taken.lane == RING {
+            for (index, serial) in taken.plain_serials().enumerate() {
+                self.make_entry(serial, taken.item(index));
             }
-            _ => taken.slots.iter().for_each(|&slot| self.entries[slot].stage = Stage::Waiting),
+        } else {
+            taken.slots.iter().for_each(|&slot| self.entries[slot].stage = Stage::Waiting);
         }
     }
 
@@ -29,23 +30,17 @@ impl Backlog {
         while self.pop_as_entry().is_some() {}
         self.lanes.forget_queues();
         self.deadlines = Deadlines::default();
-        self.arrivals = self.arrivals.as_ref().map(|_| Chain::default());
-        let mut live = self.in_arrival_order(&|entry| entry.stage != Stage::Ended);
-        // One that was being accepted is still the caller's.
-        if let Some(&slot) = live.last().filter(|&&it| self.entries[it].serial == self.next_serial)
-        {
-            self.entries[slot].stage = Stage::Ended;
-            live.pop();
-        }
-        if let Some(arrivals) = &mut self.arrivals {
-            live.iter().for_each(|&slot| arrivals.push(&mut self.entries, slot));
-        }
-        for slot in live {
-            if self.entries[slot].stage == Stage::Waiting {
-                self.end_as_dropped(slot, Status::InternalError);
+        for slot in self.entries.slots() {
+            match &mut self.entries[slot] {
+                entry if entry.stage != Stage::Waiting => {}
+                entry if entry.serial < self.next_serial => {
+                    self.end_as_dropped(slot, Status::InternalError);
+                }
+                // It was being accepted, and is still the caller's.
+                entry => entry.stage = Stage::Ended,
             }
         }
-        self.complete_in_order();
+        self.has_outcomes = true;
         let completed = self.accepted().saturating_sub(self.counts.dropped + running);
         self.counts =
             super::Counts { completed, dropped: self.counts.dropped, ..Default::default() };

@@ -1,7 +1,7 @@
 //! Adding, changing and closing instances and the model, all of it valid under load.
 
 use super::{ANYONE, ArbiterAccess, ClaimId, Dispatcher, Instance, InstanceId, Life, Offer};
-use super::{Instant, Taken, Transit, audience};
+use super::{Instant, NOT_PLAIN, Taken, Transit, audience};
 use crate::error::{Result, Status, check_limit};
 use crate::scheduler::options::*;
 use crate::scheduler::policy::batching::Rules;
@@ -37,11 +37,11 @@ impl<W: Clone> Dispatcher<W> {
             staked_since: Instant::ZERO,
             running_since: None,
             payloads: 0,
-            plain_serials: 0..0,
+            first_plain: NOT_PLAIN,
             cancelled: Vec::new(),
             batches: 0,
         });
-        self.listeners += usize::from(claim.is_some() || has_selector);
+        self.listeners += u32::from(claim.is_some() || has_selector);
         self.slots = self.slots.max(id + 1);
         self.backlog.lanes.open_audience(audience(id));
         self.refit(access);
@@ -50,7 +50,7 @@ impl<W: Clone> Dispatcher<W> {
 
     /// Frees the id of an instance that is closed and has no batch.
     pub fn forget_instance(&mut self, id: InstanceId) {
-        self.listeners -= usize::from(self.instances.remove(id).is_listener);
+        self.listeners -= u32::from(self.instances.remove(id).is_listener);
     }
 
     /// After the arbiter was absorbed by another. `ids` has the claims' new ids by the old.
@@ -175,9 +175,7 @@ impl<W: Clone> Dispatcher<W> {
                 Transit::Starting(id) => (self.backlog.salvage_unstarted(taken), id).1,
                 Transit::Ending(id) => (self.backlog.salvage_released(taken), id).1,
             };
-            let instance = &mut self.instances[id as usize];
-            instance.running_since = None;
-            instance.forget_plain_batch();
+            self.instances[id as usize].running_since = None;
         }
         (self.life, self.close_reason) = (Life::Closed, Status::InternalError);
         (self.is_draining, self.backlog.made_room, self.running) = (true, true, 0);
@@ -185,7 +183,7 @@ impl<W: Clone> Dispatcher<W> {
         for (_, instance) in &mut self.instances {
             instance.life = Life::Closed;
             self.woken.push(instance.waker.clone());
-            self.running += usize::from(instance.running_since.is_some());
+            self.running += u32::from(instance.running_since.is_some());
             payloads += instance.running_since.map_or(0, |_| instance.payloads as u64);
         }
         self.backlog.salvage(payloads);

@@ -10,12 +10,10 @@ mod lifecycle;
 mod offers;
 mod queries;
 
-use std::ops::Range;
-
 use slab::Slab;
 
 use super::arbiter::{Arbiter, ClaimId, Demand};
-use super::backlog::{Backlog, Ended, IN_HAND, Taken, Transit};
+use super::backlog::{Backlog, Drops, IN_HAND, RING, Taken, Transit};
 use super::entry::{Entry, plain_serial};
 use super::lanes::{ANYONE, Audience, LaneName};
 use super::ledger::Ledger;
@@ -26,38 +24,42 @@ pub use queries::{Doing, InstanceStats, ModelStats, Room};
 
 pub type InstanceId = usize;
 
+const NOT_PLAIN: u64 = u64::MAX;
+
 /// The way to the arbiter, which the shell settles afterwards. It must be at hand for any call
 /// about an instance that needs pools; `react` does what it can without.
 pub trait ArbiterAccess<W> {
+    /// False promises that the instance has no needs, so that their code is left out.
+    const MAY_BE_NEEDED: bool = true;
     fn is_at_hand(&self) -> bool;
     fn arbiter(&mut self) -> &mut Arbiter<W>;
 }
 
 /// `W` says whom to wake for an instance.
+// In this order, so that what each call touches lies in few cache lines.
+#[repr(C)]
 pub struct Dispatcher<W> {
+    /// The score of the instance that took the latest batch.
+    clock: u128,
     /// For the shell to wake, once it has unlocked.
     pub woken: Vec<W>,
-    backlog: Backlog,
     instances: Slab<Instance<W>>,
     /// Above every id that an instance has had.
     slots: usize,
-    life: Life,
-    /// Why payloads are dropped, once the model is closed.
-    close_reason: Status,
-    pub shares_time: bool,
+    running: u32,
+    /// Waiting workers, and instances that take offers without one. At 0 there are no offers.
+    listeners: u32,
     /// The largest batch cost that the pools of any instance can hold.
     cost_limit: u64,
-    /// The score of the instance that took the latest batch.
-    clock: u128,
-    running: usize,
-    /// Payloads in plain batches.
-    plain_running: usize,
-    /// Waiting workers, and instances that take offers without one. At 0 there are no offers.
-    listeners: usize,
+    /// Why payloads are dropped, once the model is closed.
+    close_reason: Status,
+    life: Life,
+    pub shares_time: bool,
     /// Whether a worker waits that has not been offered the ready work, since enough others were.
     has_spare_worker: bool,
     /// Whether anything is yet to be closed, which the end of a payload may allow.
     is_draining: bool,
+    backlog: Backlog,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -89,9 +91,10 @@ struct Instance<W> {
     /// When its claim was last staked anew.
     staked_since: Instant,
     running_since: Option<Instant>,
-    /// Of its batch: how many payloads, and if those are plain, their serials and the cancelled.
+    /// Of its batch: how many payloads, and if those are plain, the serial of the first.
     payloads: usize,
-    plain_serials: Range<u64>,
+    first_plain: u64,
+    /// The serials of plain payloads that were cancelled in its hands, in this batch or before.
     cancelled: Vec<u64>,
     batches: u64,
 }
@@ -132,7 +135,6 @@ impl<W: Clone> Dispatcher<W> {
             cost_limit: UNLIMITED,
             clock: 0,
             running: 0,
-            plain_running: 0,
             listeners: 0,
             has_spare_worker: false,
             is_draining: false,
@@ -143,6 +145,12 @@ impl<W: Clone> Dispatcher<W> {
     #[inline(always)]
     pub fn advance(&mut self, now: Instant) {
         self.backlog.advance(now);
+    }
+
+    #[inline(always)]
+    pub fn advance_if_nothing_is_due(&mut self, now: Instant) -> bool {
+        self.backlog.lanes.clock.advance(now);
+        self.now() < self.next_deadline()
     }
 
     #[inline(always)]
@@ -166,16 +174,32 @@ impl<W: Clone> Dispatcher<W> {
         self.backlog.next_deadline()
     }
 
-    #[inline]
-    pub fn ended(&mut self) -> &mut Ended {
-        &mut self.backlog.ended
+    #[inline(always)]
+    pub fn has_outcomes(&self) -> bool {
+        self.backlog.has_outcomes
     }
 
-    /// Whether there is anybody to wake, or an outcome to report.
-    #[inline(always)]
-    pub fn has_output(&self) -> bool {
-        let Ended { dropped, completed } = &self.backlog.ended;
-        self.woken.len() | dropped.len() | completed.len() != 0
+    /// The caller must fetch them all with `next_drop`, and look for completions.
+    pub fn claim_drops(&mut self) -> Drops {
+        self.backlog.claim_drops()
+    }
+
+    pub fn next_drop(&mut self, drops: &mut Drops) -> Option<(usize, Status)> {
+        self.backlog.next_drop(drops)
+    }
+
+    /// If there is one, a bound for `next_completion` that leaves out later arrivals.
+    pub fn completions(&self) -> Option<u64> {
+        self.backlog.has_completion().then(|| self.backlog.accepted())
+    }
+
+    pub fn next_completion(&mut self, bound: u64) -> Option<usize> {
+        self.backlog.next_completion(bound)
+    }
+
+    /// For completions that the last claim left.
+    pub fn remind_of_outcomes(&mut self) {
+        self.backlog.has_outcomes = true;
     }
 
     /// True once after anything that a blocked enqueue or close may be waiting for.
@@ -188,26 +212,33 @@ impl<W: Clone> Dispatcher<W> {
     #[inline(always)]
     pub fn enqueue(
         &mut self,
-        payload: Payload,
-        pin: Option<InstanceId>,
-        stands_for: u8,
-    ) -> Result<Ticket> {
-        if payload.is_plain() && pin.is_none() && self.backlog.ring_has_room() {
-            return Ok(self.backlog.accept_plain(payload.data, stands_for));
-        }
-        self.enqueue_entry(&{ payload }, pin, stands_for)
-    }
-
-    #[inline(never)]
-    fn enqueue_entry(
-        &mut self,
         payload: &Payload,
         pin: Option<InstanceId>,
         stands_for: u8,
     ) -> Result<Ticket> {
+        if payload.is_plain() && pin.is_none() && self.ring_has_room() {
+            return Ok(self.enqueue_plain(payload.data, stands_for));
+        }
         self.backlog.spill();
         let (entry, lane) = self.describe(payload, pin)?;
-        self.backlog.accept(Entry { stands_for, ..entry }, lane, self.plain_running)
+        self.backlog.accept(Entry { stands_for, ..entry }, lane)
+    }
+
+    #[inline(always)]
+    pub fn ring_has_room(&self) -> bool {
+        self.backlog.ring_has_room()
+    }
+
+    /// Only if the ring has room.
+    #[inline(always)]
+    pub fn enqueue_plain(&mut self, data: usize, stands_for: u8) -> Ticket {
+        self.backlog.accept_plain(data, stands_for)
+    }
+
+    /// Whether a `take` would be from the ring, and record no wait.
+    #[inline(always)]
+    pub fn has_only_plain_work(&self) -> bool {
+        self.backlog.counts.waiting | u64::from(self.backlog.counts.timed) == 0
     }
 
     #[inline(always)]
@@ -236,22 +267,21 @@ impl<W: Clone> Dispatcher<W> {
             return outcome;
         };
         let mut instances = self.instances.iter_mut().map(|(_, instance)| instance);
-        let Some(holder) = instances.find(|it| it.plain_serials.contains(&serial)) else {
+        let Some(holder) = instances.find(|it| it.holds_plain(serial)) else {
             return outcome;
         };
-        if !holder.cancelled.contains(&serial) {
-            holder.cancelled.push(serial);
-        }
+        holder.cancelled.retain(|&other| other != serial && other >= holder.first_plain);
+        holder.cancelled.push(serial);
         Err(IN_HAND)
     }
 
     /// Leases a batch to the instance if it can start now; else it competes, and will be woken.
     #[inline(always)]
-    pub fn take(
+    pub fn take<A: ArbiterAccess<W>>(
         &mut self,
         id: InstanceId,
         taken: &mut Taken,
-        access: &mut impl ArbiterAccess<W>,
+        access: &mut A,
     ) -> Result<(), Miss> {
         let instance = &mut self.instances[id];
         if instance.life == Life::Closed {
@@ -260,21 +290,23 @@ impl<W: Clone> Dispatcher<W> {
         (instance.competes, self.backlog.lanes.front_changed) = (true, true);
         let work = instance.work(id, &self.backlog).ok_or(Miss::NoWork)?;
         let mut affordable = UNLIMITED;
-        if let Some((claim, demand)) = work.claim {
+        let claim = work.claim.filter(|_| A::MAY_BE_NEEDED);
+        if let Some((claim, demand)) = claim {
             let now = self.backlog.lanes.clock.now;
             affordable = instance.claim_now(claim, demand, now, access.arbiter())?;
-        } else if instance.claim.is_some() {
+        } else if A::MAY_BE_NEEDED && instance.claim.is_some() {
             instance.retract(access);
         }
         taken.transit = Transit::Starting(id as u32);
         self.backlog.take(work.lane, affordable, taken);
-        if let Some((claim, _)) = work.claim {
+        if let Some((claim, _)) = claim {
             access.arbiter().hold(claim, taken.cost);
         }
         (instance.offer, instance.running_since) =
             (Offer::None, Some(self.backlog.lanes.clock.now));
-        (instance.payloads, instance.plain_serials) = (taken.data.len(), taken.plain_serials());
-        self.plain_running += (instance.plain_serials.end - instance.plain_serials.start) as usize;
+        instance.payloads = taken.data.len();
+        instance.first_plain =
+            if work.lane == RING { taken.plain_serials().start } else { NOT_PLAIN };
         self.clock = self.clock.max(instance.score);
         instance.score = self.clock;
         instance.batches += 1;
@@ -311,11 +343,11 @@ impl<W: Clone> Dispatcher<W> {
 
     /// Ends a batch, after its `begin_release`. Returns what it added to the instance's score.
     #[inline(always)]
-    pub fn release(
+    pub fn release<A: ArbiterAccess<W>>(
         &mut self,
         id: InstanceId,
         taken: &mut Taken,
-        access: &mut impl ArbiterAccess<W>,
+        access: &mut A,
     ) -> u64 {
         fail_point("scheduler release");
         let instance = &mut self.instances[id];
@@ -324,16 +356,17 @@ impl<W: Clone> Dispatcher<W> {
         if taken.stands_for > 0 {
             self.backlog.ledger.run_time.record_many(held, taken.stands_for.into());
         }
-        let charge =
-            instance.priority.saturating_mul(if self.shares_time { held.max(1) } else { 1 });
+        let charge = match self.shares_time {
+            true => instance.priority.saturating_mul(held.max(1)),
+            false => instance.priority,
+        };
         instance.score += u128::from(charge);
         // After an exit, its worker is not coming back. A selector's are there for the other members.
         instance.competes = instance.has_selector || taken.operation != Operation::Exit;
-        if let Some(claim) = instance.claim {
+        if let Some(claim) = instance.claim.filter(|_| A::MAY_BE_NEEDED) {
             access.arbiter().release(claim, charge);
         }
         self.running -= 1;
-        self.plain_running -= instance.forget_plain_batch();
         self.backlog.complete(taken);
         if instance.life == Life::Closed {
             self.retire(id, access);
@@ -354,9 +387,8 @@ impl<W: Clone> Dispatcher<W> {
             return Ok(());
         }
         let instance = &mut self.instances[id];
-        if !instance.plain_serials.is_empty() {
+        if std::mem::replace(&mut instance.first_plain, NOT_PLAIN) != NOT_PLAIN {
             self.backlog.spill_batch(taken, &instance.cancelled);
-            self.plain_running -= instance.forget_plain_batch();
         }
         let (life, cost_limit) = match self.backlog.audience(taken).checked_sub(1) {
             Some(id) => (self.instances[id as usize].life, self.instances[id as usize].cost_limit),
@@ -415,11 +447,8 @@ impl<W: Clone> Dispatcher<W> {
 }
 
 impl<W> Instance<W> {
-    /// Returns how many payloads it had.
-    #[inline(always)]
-    fn forget_plain_batch(&mut self) -> usize {
-        self.cancelled.clear();
-        let Range { start, end } = std::mem::take(&mut self.plain_serials);
-        (end - start) as usize
+    fn holds_plain(&self, serial: u64) -> bool {
+        let index = serial.checked_sub(self.first_plain);
+        self.running_since.is_some() && index.is_some_and(|index| index < self.payloads as u64)
     }
 }

@@ -138,7 +138,7 @@ fn control_goes_before_backlog() {
     let mut simulation = one_instance(&batching(8, &[], 0), 1);
     simulation.fill(0, 1000);
     let exit = Payload { data: 1000, operation: Operation::Exit, ..rows(1) };
-    simulation.with(0, |model, _| model.enqueue(exit, Some(0), 1)).unwrap();
+    simulation.with(0, |model, _| model.enqueue(&exit, Some(0), 1)).unwrap();
     simulation.run_to(0);
     assert_eq!(contents(&simulation), [[1000]]);
 }

@@ -218,7 +218,7 @@ impl History {
         let (pin, now) = (is_pinned.then_some(worker), self.simulation.now);
         let item = Item { payload, pin, ticket: 0, arrival: now, deadline: now, is_demoted: false };
         let id = pin.map(|worker| self.simulation.workers[worker].id);
-        let outcome = self.simulation.with(model, |it, _| it.enqueue(sent, id, 1));
+        let outcome = self.simulation.with(model, |it, _| it.enqueue(&sent, id, 1));
         assert_eq!(outcome.is_ok(), reference.has_room(&item), "{outcome:?}");
         if let Ok(ticket) = outcome {
             reference.waiting.push(Item { ticket, deadline: reference.deadline(&item), ..item });

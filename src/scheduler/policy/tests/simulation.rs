@@ -2,6 +2,7 @@
 //! a lost wake-up shows as work left waiting.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::iter::from_fn;
 
 use crate::error::{Result, Status};
 use crate::scheduler::options::*;
@@ -142,8 +143,11 @@ impl Simulation {
         self.arbiter.settle();
         model.set_short_of_pools(model.is_short_of_pools(&self.arbiter), || self.now);
         self.woken.extend(model.woken.drain(..));
-        self.dropped.extend(model.ended().dropped.drain(..).map(|(data, why)| (data, why, ms)));
-        self.completed.append(&mut model.ended().completed);
+        if model.has_outcomes() {
+            let mut drops = model.claim_drops();
+            self.dropped.extend(from_fn(|| model.next_drop(&mut drops)).map(|it| (it.0, it.1, ms)));
+            self.completed.extend(from_fn(|| model.next_completion(u64::MAX)));
+        }
         self.settle();
         result
     }
@@ -158,7 +162,7 @@ impl Simulation {
     }
 
     pub fn enqueue(&mut self, model: usize, payload: Payload) -> Result<Ticket> {
-        self.with(model, |model, _| model.enqueue(payload, None, 1))
+        self.with(model, |model, _| model.enqueue(&payload, None, 1))
     }
 
     pub fn fill(&mut self, model: usize, count: usize) {

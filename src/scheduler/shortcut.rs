@@ -1,0 +1,151 @@
+//! Enqueue, dequeue and release for the commonest case, in a third of the instructions.
+//!
+//! Each takes the same step of the policy as a full transaction does, but only where that needs no
+//! arbiter, sample or trace. Anything else is handed on with the lock still held.
+
+use std::any::Any;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use super::batch::{Batch, Lease};
+use super::instance::Instance;
+use super::model::{Locked, Model, State};
+use super::options::{Payload, Ticket};
+use super::policy::{Arbiter, ArbiterAccess};
+use crate::error::{Error, Result};
+use crate::observe::trace;
+use crate::sync::{Instant, Timeout};
+
+/// For an instance without needs.
+struct NoPools;
+
+impl<W> ArbiterAccess<W> for NoPools {
+    const MAY_BE_NEEDED: bool = false;
+
+    fn is_at_hand(&self) -> bool {
+        false
+    }
+
+    fn arbiter(&mut self) -> &mut Arbiter<W> {
+        unreachable!("an instance without needs has no claim")
+    }
+}
+
+impl Model {
+    /// An `enqueue` of a payload that sets nothing but its data.
+    #[inline(always)]
+    pub fn enqueue_plain(&self, data: usize, wait: Timeout) -> Result<Ticket> {
+        let now = self.time_before_lock();
+        let mut state = self.0.state.0.lock();
+        let step = catch_unwind(AssertUnwindSafe(|| {
+            let is_simple = state.policy.ring_has_room() && !trace::is_on();
+            (is_simple && state.skip_arrival(now)).then(|| state.policy.enqueue_plain(data, 0))
+        }));
+        match step {
+            Ok(Some(ticket)) => {
+                if now.is_some() {
+                    self.0.alarm.set(state.policy.next_deadline());
+                }
+                self.end_shortcut(state, false);
+                Ok(ticket)
+            }
+            Ok(None) => self.enqueue_plain_in_full(state, data, now, wait),
+            Err(panic) => Err(self.fail_shortcut(state, panic)),
+        }
+    }
+
+    #[inline(never)]
+    fn enqueue_plain_in_full(
+        &self,
+        state: Locked<'_>,
+        data: usize,
+        now: Option<Instant>,
+        wait: Timeout,
+    ) -> Result<Ticket> {
+        self.enqueue_in(
+            self.resume(state),
+            &Payload { data, ..Payload::default() },
+            None,
+            now,
+            wait,
+        )
+    }
+
+    #[inline(always)]
+    fn end_shortcut(&self, state: Locked<'_>, may_wait: bool) {
+        match state.has_news() {
+            true => self.commit_shortcut(state, may_wait),
+            false => state.unlock(),
+        }
+    }
+
+    #[inline(never)]
+    fn commit_shortcut(&self, state: Locked<'_>, may_wait: bool) {
+        self.prefetch();
+        self.resume(state).commit_as(may_wait);
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn fail_shortcut(&self, state: Locked<'_>, panic: Box<dyn Any + Send>) -> Error {
+        let mut it = self.resume(state);
+        let error = self.abandon(&mut it.state, &mut it.pools, panic);
+        it.commit();
+        error
+    }
+}
+
+impl Instance {
+    #[inline(always)]
+    pub fn dequeue(&self, timeout: Timeout) -> Result<Batch> {
+        // It keeps the instance alive through any wait, and then goes into the batch.
+        let this = self.clone();
+        if !this.0.is_simple {
+            return this.dequeue_after(None, timeout);
+        }
+        let (model, id) = (&self.0.model, self.0.id);
+        let mut state = model.0.state.0.lock();
+        let step = catch_unwind(AssertUnwindSafe(|| {
+            let State { policy, pace, spare_leases, .. } = &mut *state;
+            let next_pace = pace.after_skipped_batch(policy.now())?;
+            let lease = spare_leases
+                .last_mut()
+                .filter(|_| policy.has_only_plain_work() && !trace::is_on())?;
+            lease.taken.stands_for = 0;
+            policy.take(id, &mut lease.taken, &mut NoPools).ok()?;
+            pace.batches = next_pace;
+            spare_leases.pop()
+        }));
+        match step {
+            Ok(Some(lease)) => {
+                model.end_shortcut(state, true);
+                Ok(Batch::new(this, lease))
+            }
+            Ok(None) => {
+                let lease = self.dequeue_in(model.resume(state), None, timeout)?;
+                Ok(Batch::new(this, lease))
+            }
+            Err(panic) => Err(model.fail_shortcut(state, panic)),
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn release(&self, mut lease: Box<Lease>) {
+        let (model, id) = (&self.0.model, self.0.id);
+        if !self.0.is_simple || lease.taken.stands_for > 0 || trace::is_on() {
+            return self.release_in(self.begin(), lease);
+        }
+        let mut state = model.0.state.0.lock();
+        if !state.pace.is_hurried {
+            return self.release_in(model.resume(state), lease);
+        }
+        lease.taken.begin_release(id);
+        let step = catch_unwind(AssertUnwindSafe(|| {
+            state.policy.release(id, &mut lease.taken, &mut NoPools);
+        }));
+        state.spare_leases.push(lease);
+        match step {
+            Ok(()) => model.end_shortcut(state, true),
+            Err(panic) => drop(model.fail_shortcut(state, panic)),
+        }
+    }
+}

@@ -1,0 +1,145 @@
+//! A lock for holds that are nearly always short, but may be long or much wanted.
+//!
+//! Unlocking is a plain store, as for a `SpinLock`. A contender spins for as long as a usual hold
+//! lasts. After that it queues at a turnstile, so that one thread polls and all others sleep. Under
+//! loom it is a `Mutex`.
+
+#[cfg(loom)]
+pub use super::{Mutex as TurnstileLock, MutexGuard as TurnstileGuard};
+#[cfg(not(loom))]
+pub use polled::{TurnstileGuard, TurnstileLock};
+
+#[cfg(not(loom))]
+mod polled {
+    use std::cell::UnsafeCell;
+    use std::hint::spin_loop;
+    use std::ops::{Deref, DerefMut};
+
+    use crate::sync::atomic::AtomicBool;
+    use crate::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+    use crate::sync::{Mutex, back_off};
+
+    /// Each look takes the line from the holder, so they are about 100 ns apart, for 2 µs in all.
+    const LOOKS: u32 = 20;
+    const PAUSES: u32 = 4;
+    /// Where `back_off` has stopped spinning.
+    const FIRST_YIELD: u32 = 8;
+
+    #[repr(C)]
+    pub struct TurnstileLock<T> {
+        locked: AtomicBool,
+        turnstile: Mutex<()>,
+        value: UnsafeCell<T>,
+    }
+
+    // SAFETY: the value is reached only through a guard, and there is one guard at a time.
+    unsafe impl<T: Send> Sync for TurnstileLock<T> {}
+
+    /// The marker keeps it on its thread, as `Sync` above assumes.
+    pub struct TurnstileGuard<'a, T>(&'a TurnstileLock<T>, std::marker::PhantomData<*mut T>);
+
+    impl<T> TurnstileLock<T> {
+        pub const fn new(value: T) -> Self {
+            let (locked, turnstile) = (AtomicBool::new(false), Mutex::new(()));
+            Self { locked, turnstile, value: UnsafeCell::new(value) }
+        }
+
+        #[inline(always)]
+        pub fn lock(&self) -> TurnstileGuard<'_, T> {
+            if !try_lock(&self.locked) {
+                contend(&self.locked, &self.turnstile);
+            }
+            TurnstileGuard(self, std::marker::PhantomData)
+        }
+    }
+
+    #[inline(always)]
+    fn try_lock(locked: &AtomicBool) -> bool {
+        // Acquire: pairs with the Release in the guard's drop.
+        !locked.swap(true, Acquire)
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn contend(locked: &AtomicBool, turnstile: &Mutex<()>) {
+        // Relaxed: only a hint that trying is worth the holder's cache line.
+        let look = || !locked.load(Relaxed) && try_lock(locked);
+        for _ in 0..LOOKS {
+            (0..PAUSES).for_each(|_| spin_loop());
+            if look() {
+                return;
+            }
+        }
+        let (_turn, mut tries) = (turnstile.lock(), FIRST_YIELD);
+        while !look() {
+            back_off(&mut tries);
+        }
+    }
+
+    impl<T> TurnstileGuard<'_, T> {
+        /// A drop that is sure to be inlined.
+        #[inline(always)]
+        pub fn unlock(self) {
+            std::mem::ManuallyDrop::new(self).open();
+        }
+
+        #[inline(always)]
+        fn open(&self) {
+            // Release: pairs with the Acquire in `try_lock`.
+            self.0.locked.store(false, Release);
+        }
+    }
+
+    impl<T> Drop for TurnstileGuard<'_, T> {
+        #[inline(always)]
+        fn drop(&mut self) {
+            self.open();
+        }
+    }
+
+    impl<T> Deref for TurnstileGuard<'_, T> {
+        type Target = T;
+
+        #[inline(always)]
+        fn deref(&self) -> &T {
+            // SAFETY: this guard holds the lock.
+            unsafe { &*self.0.value.get() }
+        }
+    }
+
+    impl<T> DerefMut for TurnstileGuard<'_, T> {
+        #[inline(always)]
+        fn deref_mut(&mut self) -> &mut T {
+            // SAFETY: as for `deref`.
+            unsafe { &mut *self.0.value.get() }
+        }
+    }
+}
+
+#[cfg(loom)]
+impl<T> TurnstileGuard<'_, T> {
+    pub fn unlock(self) {}
+}
+
+#[cfg(all(test, not(loom)))]
+mod tests {
+    use super::TurnstileLock;
+
+    #[test]
+    fn long_holds_exclude_a_crowd_and_let_all_through() {
+        let count = TurnstileLock::new(0);
+        std::thread::scope(|scope| {
+            for _ in 0..8 {
+                scope.spawn(|| {
+                    for _ in 0..50 {
+                        let mut count = count.lock();
+                        let seen = *count;
+                        std::thread::sleep(std::time::Duration::from_micros(20));
+                        *count = seen + 1;
+                    }
+                });
+            }
+        });
+        assert_eq!(*count.lock(), 400);
+    }
+}
