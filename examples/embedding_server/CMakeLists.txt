@@ -15,9 +15,15 @@ if(NOT nlohmann_json_FOUND OR NOT httplib_FOUND)
   return()
 endif()
 
+# The page is compiled in, as one string.
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS page.html)
+file(READ page.html page)
+file(CONFIGURE OUTPUT page.html.inc CONTENT "R\"page(@page@)page\"\n" @ONLY)
+
 add_executable(embedding_server
-  activation_memory.cpp byte_size.cpp deployment.cpp http_server.cpp main.cpp options.cpp
-  protocol.cpp service.cpp worker.cpp)
+  activation_memory.cpp byte_size.cpp deployment.cpp http_server.cpp insight.cpp main.cpp
+  options.cpp protocol.cpp service.cpp worker.cpp)
+target_include_directories(embedding_server PRIVATE "${CMAKE_CURRENT_BINARY_DIR}")
 target_link_libraries(embedding_server PRIVATE
   weir::weir embedding embedding::onnxruntime httplib::httplib nlohmann_json::nlohmann_json)
 

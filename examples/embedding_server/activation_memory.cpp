@@ -31,8 +31,9 @@ void take_back(void* block) {
     }
 }
 
-weir::AllocatorOptions limited_to(std::size_t limit) {
+weir::AllocatorOptions pool(const char* name, std::size_t limit) {
     weir::AllocatorOptions options;
+    options.name = name;
     options.limit = limit;
     return options;
 }
@@ -56,7 +57,10 @@ struct ActivationMemory::Adapter : OrtAllocator {
 };
 
 ActivationMemory::ActivationMemory(std::size_t limit, bool retry)
-    : retry_(retry), activations_(limited_to(limit)), adapter_(std::make_unique<Adapter>(*this)) {}
+    : retry_(retry),
+      activations_(pool("activations", limit)),
+      weights_(pool("weights", 0)),
+      adapter_(std::make_unique<Adapter>(*this)) {}
 
 ActivationMemory::~ActivationMemory() = default;
 

@@ -18,6 +18,7 @@ constexpr Failure invalid_request{400, "invalid_request"};
 constexpr Failure text_exceeds_memory{400, "text_exceeds_memory"};
 constexpr Failure model_not_found{404, "model_not_found"};
 constexpr Failure unknown_url{404, "unknown_url"};
+constexpr Failure no_trace{409, "trace_unavailable"};
 constexpr Failure body_too_large{413, "body_too_large"};
 constexpr Failure queue_full{429, "queue_full"};
 constexpr Failure too_many_requests{429, "too_many_requests"};

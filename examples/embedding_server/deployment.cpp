@@ -45,8 +45,8 @@ private:
 
 }  // namespace
 
-Deployment::Deployment(weir::Scheduler& scheduler, const Engine& engine, const Options& options,
-                       Tier tier)
+Deployment::Deployment(weir::Scheduler& scheduler, const Engine& engine, Timeline& timeline,
+                       const Options& options, Tier tier)
     : engine_(engine),
       options_(options),
       tier_(std::move(tier)),
@@ -56,7 +56,8 @@ Deployment::Deployment(weir::Scheduler& scheduler, const Engine& engine, const O
     instance.priority = tier_.priority;
     instance.needs = {{compute_pool, 1}};
     while (workers_.size() < options.instances) {
-        workers_.emplace_back(model_, instance, engine, tally_);
+        workers_.emplace_back(name() + "/" + std::to_string(workers_.size()), model_, instance,
+                              engine, tally_, timeline);
     }
 }
 

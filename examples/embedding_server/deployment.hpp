@@ -38,7 +38,8 @@ struct Embedded {
 
 class Deployment {
 public:
-    Deployment(weir::Scheduler& scheduler, const Engine& engine, const Options& options, Tier tier);
+    Deployment(weir::Scheduler& scheduler, const Engine& engine, Timeline& timeline,
+               const Options& options, Tier tier);
     Deployment(const Deployment&) = delete;
     Deployment& operator=(const Deployment&) = delete;
     ~Deployment();

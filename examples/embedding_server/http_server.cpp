@@ -14,9 +14,6 @@ namespace {
 using httplib::Request;
 using httplib::Response;
 
-/// With the charset, httplib does not compress: that costs more than embedding a short text.
-constexpr const char* json_type = "application/json; charset=utf-8";
-
 void reply_error(Response& response, const ApiError& error) {
     response.status = error.kind().status;
     response.set_content(error_json(error), json_type);
@@ -152,6 +149,7 @@ HttpServer::HttpServer(Service& service, const Options& options)
     http_->set_tcp_nodelay(true);
     http_->set_payload_max_length(options.max_body);
     add_routes(*http_, service, options.max_body);
+    insight_.add_routes(*http_, service);
 
     url_ = bind(*http_, options);
     listener_ = std::thread([this] { http_->listen_after_bind(); });
@@ -162,6 +160,7 @@ HttpServer::HttpServer(Service& service, const Options& options)
 }
 
 HttpServer::~HttpServer() {
+    insight_.close();
     http_->stop();
     listener_.join();
 }

@@ -5,6 +5,7 @@
 #include <string>
 #include <thread>
 
+#include "insight.hpp"
 #include "options.hpp"
 #include "service.hpp"
 
@@ -26,6 +27,7 @@ public:
     [[nodiscard]] const std::string& url() const { return url_; }
 
 private:
+    Insight insight_;
     std::unique_ptr<httplib::Server> http_;
     std::string url_;
     std::thread listener_;

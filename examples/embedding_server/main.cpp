@@ -1,8 +1,11 @@
 // An embedding server on Weir. docs/embedding-server.md is its manual.
+#include <chrono>
 #include <csignal>
 #include <exception>
 #include <iostream>
 #include <stdexcept>
+#include <string>
+#include <weir/observe.hpp>
 
 #include "http_server.hpp"
 #include "options.hpp"
@@ -17,6 +20,15 @@ void serve(const server::Options& options) {
     sigaddset(&stop_signals, SIGTERM);
     sigaddset(&stop_signals, SIGINT);
     pthread_sigmask(SIG_BLOCK, &stop_signals, nullptr);
+
+    const weir::Logger logger({weir::LogLevel::warning}, [](const weir::LogEntry& entry) {
+        std::cerr << std::string(entry.message) + '\n';
+    });
+    weir::WatchdogOptions watching;
+    watching.threshold = std::chrono::milliseconds(options.watchdog_ms);
+    const weir::Watchdog watchdog(watching, [](const weir_stall& stall) {
+        std::cerr << std::string("stuck: ") + stall.message + '\n' + stall.dump;
+    });
 
     // Destroyed in reverse: the workers run until the last open request has its answer.
     server::Service service(options);

@@ -81,6 +81,8 @@ std::vector<Flag> flags_of(Options& o) {
         size("max-body", "largest request body", o.max_body),
         size("memory-limit", "most memory for the activations of all batches", o.memory_limit),
         toggle("no-memory-retry", "fail at the memory limit, as a plain cap does", o.memory_retry),
+        number("watchdog-ms", "print the state if a batch is stuck for so long", o.watchdog_ms, 1,
+               day_ms),
         toggle("help", "print this and exit", o.help),
     };
 }

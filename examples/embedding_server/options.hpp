@@ -27,6 +27,7 @@ struct Options {
     std::size_t max_body = std::size_t{8} << 20U;
     std::size_t memory_limit = 0;
     bool memory_retry = true;
+    std::uint32_t watchdog_ms = 30'000;
     bool help = false;
 };
 

@@ -183,4 +183,18 @@ std::string stats_json(const Stats& stats) {
     return to_text(json);
 }
 
+std::string timeline_json(const std::vector<Timeline::Run>& runs) {
+    const auto ms_ago = [now = Timeline::Clock::now()](Timeline::Clock::time_point time) {
+        return Json(std::chrono::duration<float, std::milli>(now - time).count());
+    };
+    Json batches = Json::array();
+    for (const Timeline::Run& run : runs) {
+        batches.push_back({{"worker", run.worker},
+                           {"texts", run.texts},
+                           {"started_ms_ago", ms_ago(run.start)},
+                           {"ended_ms_ago", run.end ? ms_ago(*run.end) : Json()}});
+    }
+    return to_text({{"batches", std::move(batches)}});
+}
+
 }  // namespace server

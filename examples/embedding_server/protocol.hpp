@@ -9,8 +9,12 @@
 #include "api_error.hpp"
 #include "embedding/encoder.hpp"
 #include "stats.hpp"
+#include "timeline.hpp"
 
 namespace server {
+
+/// With the charset, httplib does not compress: that costs more than embedding a short text.
+constexpr const char* json_type = "application/json; charset=utf-8";
 
 /// OpenAI's own limit.
 constexpr std::size_t max_texts_per_request = 2048;
@@ -31,5 +35,6 @@ std::string model_json(const std::string& name, std::time_t created);
 std::string model_list_json(const std::vector<std::string>& names, std::time_t created);
 std::string error_json(const ApiError& error);
 std::string stats_json(const Stats& stats);
+std::string timeline_json(const std::vector<Timeline::Run>& runs);
 
 }  // namespace server

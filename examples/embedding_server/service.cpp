@@ -18,7 +18,7 @@ Service::Service(const Options& options)
     using std::chrono::milliseconds;
     for (const Tier& tier : {Tier{"minilm", 1, milliseconds(options.timeout_ms)},
                              Tier{"minilm-bulk", 4, milliseconds(options.bulk_timeout_ms)}}) {
-        deployments_.emplace_back(scheduler_, engine_, options, tier);
+        deployments_.emplace_back(scheduler_, engine_, timeline_, options, tier);
     }
 }
 

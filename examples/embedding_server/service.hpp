@@ -24,9 +24,11 @@ public:
     [[nodiscard]] std::vector<std::string> names() const;
     [[nodiscard]] std::size_t dimensions() const { return engine_.encoder.dimensions(); }
     [[nodiscard]] Stats stats() const;
+    [[nodiscard]] const Timeline& timeline() const { return timeline_; }
 
 private:
     Engine engine_;
+    Timeline timeline_;
     weir::Scheduler scheduler_;
     std::list<Deployment> deployments_;
 };

@@ -2,6 +2,7 @@
 
 #include <numeric>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "byte_size.hpp"
@@ -28,9 +29,14 @@ ApiError never_fits(const Text& text, const ActivationMemory& memory) {
 
 }  // namespace
 
-Worker::Worker(weir::Model<Text>& model, const weir::InstanceOptions& options, const Engine& engine,
-               Tally& tally)
-    : engine_(engine), tally_(tally), instance_(model, options), thread_([this] { serve(); }) {}
+Worker::Worker(std::string name, weir::Model<Text>& model, const weir::InstanceOptions& options,
+               const Engine& engine, Tally& tally, Timeline& timeline)
+    : name_(std::move(name)),
+      engine_(engine),
+      tally_(tally),
+      timeline_(timeline),
+      instance_(model, options),
+      thread_([this] { serve(); }) {}
 
 Worker::~Worker() {
     instance_.close();
@@ -39,6 +45,7 @@ Worker::~Worker() {
 
 void Worker::serve() {
     while (auto batch = instance_.dequeue()) {
+        const std::size_t run_number = timeline_.begin(name_, batch->size());
         try {
             if (engine_.memory) {
                 run_within_memory(*batch);
@@ -50,6 +57,7 @@ void Worker::serve() {
         } catch (const std::exception& error) {
             fail(*batch, {failure::internal, std::string("the model failed: ") + error.what()});
         }
+        timeline_.end(run_number);
     }
 }
 

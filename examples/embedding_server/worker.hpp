@@ -1,19 +1,21 @@
 // One Weir instance, and the thread that runs its batches.
 #pragma once
 
+#include <string>
 #include <thread>
 #include <weir/scheduler.hpp>
 
 #include "engine.hpp"
 #include "job.hpp"
 #include "stats.hpp"
+#include "timeline.hpp"
 
 namespace server {
 
 class Worker {
 public:
-    Worker(weir::Model<Text>& model, const weir::InstanceOptions& options, const Engine& engine,
-           Tally& tally);
+    Worker(std::string name, weir::Model<Text>& model, const weir::InstanceOptions& options,
+           const Engine& engine, Tally& tally, Timeline& timeline);
     Worker(const Worker&) = delete;
     Worker& operator=(const Worker&) = delete;
     /// Finishes the batch in hand.
@@ -27,8 +29,10 @@ private:
     void run(const Batch& batch);
     void fail(const Batch& batch, const ApiError& error);
 
+    const std::string name_;
     const Engine& engine_;
     Tally& tally_;
+    Timeline& timeline_;
     weir::Instance<Text> instance_;
     std::thread thread_;
 };

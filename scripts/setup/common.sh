@@ -21,5 +21,7 @@ source "$WEIR_ROOT/scripts/setup/download.sh"
 source "$WEIR_ROOT/scripts/setup/rust.sh"
 # shellcheck source=scripts/setup/python.sh
 source "$WEIR_ROOT/scripts/setup/python.sh"
+# shellcheck source=scripts/setup/promtool.sh
+source "$WEIR_ROOT/scripts/setup/promtool.sh"
 # shellcheck source=scripts/setup/cmake.sh
 source "$WEIR_ROOT/scripts/setup/cmake.sh"

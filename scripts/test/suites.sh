@@ -102,6 +102,8 @@ step_adapters() {
 
 step_examples() {
     set_up_examples_and_benchmarks
+    ensure_promtool
+    [[ -n ${WEIR_CHROMIUM:-} ]] || ensure_commands chromium
     build_targets all
     record ok "examples and benchmarks build"
     suite examples run_ctest --label-exclude 'c_tests|soak|adapters'
@@ -111,6 +113,7 @@ step_examples() {
 
 step_build() {
     ensure_commands gcc g++ clang clang++:clang git make pkg-config doxygen dpkg-deb:dpkg
+    ensure_promtool
     ensure_python_tools
     set_up_adapters
     build_targets weir_shared weir_static weir_adapters c_tests/all

@@ -19,8 +19,8 @@ def start(background):
     """Starts a server with the given flags. It ends before `background`, so no call is stuck."""
     servers = []
 
-    def start_server(*flags):
-        servers.append(Server(*flags))
+    def start_server(*flags, **options):
+        servers.append(Server(*flags, **options))
         return servers[-1]
 
     yield start_server

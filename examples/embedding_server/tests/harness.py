@@ -56,9 +56,9 @@ class Reply:
 
 
 class Server:
-    def __init__(self, *flags):
+    def __init__(self, *flags, stderr=None):
         command = [PROGRAM, "--port", 0, "--threads", 1, "--timeout-ms", DAY_MS, *flags]
-        self.process = subprocess.Popen(map(str, command), stdout=subprocess.PIPE, text=True)
+        self.process = subprocess.Popen(map(str, command), stdout=subprocess.PIPE, stderr=stderr, text=True)
         greeting = self.process.stdout.readline()
         assert greeting.startswith("listening on ")
         self.url = greeting.split()[-1]
@@ -68,14 +68,19 @@ class Server:
         self.process.kill()
         self.process.communicate()
 
-    def request(self, method, path, body=None, headers=None):
+    def request(self, method, path, body=None, headers=None, parse=json.loads):
         connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=WATCHDOG_S)
         try:
             connection.request(method, path, body, headers or {})
             response = connection.getresponse()
-            return Reply(response.status, response.headers, json.loads(response.read()))
+            return Reply(response.status, response.headers, parse(response.read()))
         finally:
             connection.close()
+
+    def get_text(self, path):
+        reply = self.request("GET", path, parse=bytes.decode)
+        assert reply.status == 200, reply.body
+        return reply.body
 
     def post(self, body, headers=None):
         return self.request("POST", "/v1/embeddings", body, headers)
