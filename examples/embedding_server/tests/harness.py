@@ -58,7 +58,9 @@ class Reply:
 class Server:
     def __init__(self, *flags, stderr=None):
         command = [PROGRAM, "--port", 0, "--threads", 1, "--timeout-ms", DAY_MS, *flags]
-        self.process = subprocess.Popen(map(str, command), stdout=subprocess.PIPE, stderr=stderr, text=True)
+        self.process = subprocess.Popen(
+            map(str, command), stdout=subprocess.PIPE, stderr=stderr, text=True
+        )
         greeting = self.process.stdout.readline()
         assert greeting.startswith("listening on ")
         self.url = greeting.split()[-1]

@@ -31,10 +31,14 @@ def test_state_shows_a_text_that_waits(start, background):
     server.wait_for("accepted", 1)
     objects = server.request("GET", "/debug/state?format=json").body["objects"]
     (model,) = (it for it in objects if it["name"] == "minilm")
-    (fact,) = (it for it in model["facts"] if "payload" in it["who"])
+    (fact,) = (it for it in model["facts"] if it["what"] == "its batch to fill")
     assert fact["verb"] == "waits"
-    assert re.search(f"{fact['who']} has waited .* for {fact['what']}", server.get_text("/debug/state"))
-    server.request("GET", "/debug/state?format=xml").assert_error(400, "invalid_request", "xml", "format")
+    assert re.search(
+        f"{fact['who']} has waited .* for {fact['what']}", server.get_text("/debug/state")
+    )
+    server.request("GET", "/debug/state?format=xml").assert_error(
+        400, "invalid_request", "xml", "format"
+    )
 
 
 def test_trace_has_arrows_from_enqueue_to_batch(start, background):
@@ -76,7 +80,9 @@ def show_page(server, profile):
     flags += " disable-component-update disable-sync dump-dom virtual-time-budget=700"
     flags += " no-sandbox" * (os.geteuid() == 0)
     command = [browser, *(f"--{flag}" for flag in flags.split()), f"--user-data-dir={profile}"]
-    page = subprocess.run([*command, server.url], capture_output=True, text=True, timeout=WATCHDOG_S)
+    page = subprocess.run(
+        [*command, server.url], capture_output=True, text=True, timeout=WATCHDOG_S
+    )
     assert page.returncode == 0, page.stderr
     return page.stdout.split("<script>")[0]
 
@@ -92,7 +98,9 @@ def test_page_draws_the_live_figures(start, background, tmp_path):
     assert "minilm 0<" in section["queues"] and "minilm-bulk 3<" in section["queues"]
     heights = [float(it) for it in re.findall(r'<rect [^>]*height="([\d.]+)"', section["sizes"])]
     assert [index for index, height in enumerate(heights) if height] == [4]  # minilm, 3 to 4
-    assert re.search(r"minilm: filling [\d.]+ ms, instance [\d.]+ ms, pool [\d.]+ ms", section["waits"])
+    assert re.search(
+        r"minilm: filling [\d.]+ ms, instance [\d.]+ ms, pool [\d.]+ ms", section["waits"]
+    )
     assert "limit 64<" in section["memory"]
     assert "minilm/0" in section["timeline"]
     assert "model minilm-bulk: " in page
