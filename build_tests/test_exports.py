@@ -8,7 +8,7 @@ import pytest
 from support import HOSTS, LINK_SHARED, ROOT, STRICT, run
 
 NAME = 'a"} 1\nb\\n\t</script>模型🙂'
-KINDS = "allocator barrier carrier coordinator model monitor queue scheduler".split()
+KINDS = ["allocator", "barrier", "carrier", "coordinator", "model", "monitor", "queue", "scheduler"]
 
 
 @pytest.fixture(scope="module")

@@ -29,10 +29,18 @@ public:
         memory_ = std::make_unique<weir::Memory>(*owner_.reserve(100));
         (void)allocator_.request_async({100}, weir::forever, [](weir::Result<weir::Memory>) {});
 
-        (void)barrier_.arrive(0);
-        (void)monitor_.arrive_and_wait_async(weir::RoundKind::receive, 0, weir::this_round,
-                                             weir::forever, [](const weir::Round&) {});
-        coordinator_.add_phase(name);
+        // One whole round each, and half of the next.
+        for (const int turn : {0, 1, 2}) {
+            (void)barrier_.arrive(turn % 2);
+            const auto kind = turn < 2 ? weir::RoundKind::receive : weir::RoundKind::send;
+            (void)monitor_.arrive_and_wait_async(kind, turn % 2, weir::this_round, weir::forever,
+                                                 [](const weir::Round&) {});
+        }
+        coordinator_.add_phase(name, {}, [](auto&&...) {});
+        coordinator_.open(name);
+        (void)coordinator_.arrive(name, 0, weir::forever);
+        (void)coordinator_.arrive(name, 1, weir::forever);
+        (void)coordinator_.next_round();
         coordinator_.open(name);
         (void)coordinator_.arrive(name, 0, weir::forever);
         (void)queue_.push(std::make_unique<int>(3), weir::no_wait);
