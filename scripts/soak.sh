@@ -47,7 +47,8 @@ trial() {
 # random_calls_in NAME PERCENT FIRST_SEED
 random_calls_in() {
     build_targets random_calls
-    trial "$1" at_fixed_addresses "$WEIR_BUILD_DIR/bin/random_calls" --seed "$3" --seconds "$(share "$2")"
+    trial "$1" at_fixed_addresses "$WEIR_BUILD_DIR/bin/random_calls" \
+        --seed "$3" --seconds "$(share "$2")"
 }
 
 step_random() {
@@ -86,7 +87,8 @@ fuzz() {
     local log=$WEIR_BUILD_DIR/fuzz_$1.log status=0
     at_fixed_addresses "$WEIR_BUILD_DIR/bin/fuzz_$1" -seed=$((seed % 2147483647 + 1)) \
         -max_total_time="$2" -max_len=4096 -len_control=0 -timeout=120 -handle_alrm=0 \
-        -artifact_prefix="$WEIR_BUILD_DIR/fuzz_$1-" "$WEIR_BUILD_DIR/corpus/$1" &>"$log" || status=$?
+        -artifact_prefix="$WEIR_BUILD_DIR/fuzz_$1-" "$WEIR_BUILD_DIR/corpus/$1" &>"$log" ||
+        status=$?
     if ((status == 0)); then
         sed -n "s/^#\([0-9]*\).DONE *cov: \([0-9]*\).*/fuzz $1: \1 inputs reached \2 edges/p" "$log"
     else

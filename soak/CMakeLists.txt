@@ -2,7 +2,7 @@ set_directory_properties(PROPERTIES LABELS soak)
 
 add_subdirectory(fuzz)
 if(WEIR_FUZZ)
-  # Only the library guides the driver's fuzzer, which stops with an error if that gives no coverage.
+  # Only the library guides the driver's fuzzer, which fails if that gives no coverage.
   add_compile_options(-fno-sanitize=fuzzer-no-link)
 endif()
 

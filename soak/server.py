@@ -9,6 +9,7 @@ import argparse
 import asyncio
 import base64
 import json
+import os
 import random
 import socket
 import statistics
@@ -18,18 +19,21 @@ import sys
 import time
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
 OVERLOAD = 10
 TEXTS_PER_REQUEST = 8
-# Small, so that the queue is full within a turn, and some of it expires.
-SERVER_FLAGS = ["--port=0", "--queue-limit=64", "--timeout-ms=1000", "--bulk-timeout-ms=1000"]
+# One thread leaves a core for the clients. The queues fill at once, and one of them expires.
+SERVER_FLAGS = ["--port=0", "--threads=1", "--queue-limit=48", "--bulk-timeout-ms=500"]
+# glibc keeps up to 200 KiB of freed blocks for each of the server's hundreds of threads. Those
+# caches take some 10,000 requests to fill, and would hide a leak meanwhile.
+SERVER_ENVIRONMENT = {**os.environ, "GLIBC_TUNABLES": "glibc.malloc.tcache_count=0"}
 REFUSALS = {(429, "queue_full"), (429, "too_many_requests"), (503, "request_expired")}
 ENDINGS = ("embedded", "expired", "cancelled", "failed")
 PATIENCE_S = 120
-MOST_GROWTH_KIB = 16 << 10
+MOST_GROWTH_KIB = 8 << 10
 LEAST_SPEED_RATIO = 0.8
 # Under this, the turns are too short for their median to be steady.
 LEAST_TIMED_SECONDS = 25
@@ -74,27 +78,25 @@ class Server:
         self.port = int(greeting.rsplit(":", 1)[1])
         self.proc = Path(f"/proc/{process.pid}")
 
+    def send(self, request: bytes) -> socket.socket:
+        """In one step, since the server drops a connection that stays silent."""
+        connection = socket.create_connection(("127.0.0.1", self.port), PATIENCE_S)
+        connection.sendall(request)
+        return connection
+
     async def ask(self, request: bytes) -> tuple[int, Any]:
-        reader, writer = await asyncio.open_connection("127.0.0.1", self.port)
-        try:
-            writer.write(request)
+        reader, writer = await asyncio.open_connection(sock=self.send(request))
+        with closing(writer):
             reply = await asyncio.wait_for(reader.read(), PATIENCE_S)
-        finally:
-            writer.close()
         head, _, body = reply.partition(b"\r\n\r\n")
         check(bool(body), "a client that waited got no answer")
         return int(head.split()[1]), json.loads(body)
 
     async def hang_up(self, request: bytes, after_s: float, resets: bool) -> None:
-        _, writer = await asyncio.open_connection("127.0.0.1", self.port)
-        if resets:
-            no_linger = struct.pack("ii", 1, 0)
-            writer.get_extra_info("socket").setsockopt(
-                socket.SOL_SOCKET, socket.SO_LINGER, no_linger
-            )
-        writer.write(request)
-        await asyncio.sleep(after_s)
-        writer.close()
+        with self.send(request) as connection:
+            if resets:
+                connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+            await asyncio.sleep(after_s)
 
     async def settle(self) -> Counter[str]:
         """Waits until every accepted text has ended, and returns the counts."""
@@ -123,7 +125,9 @@ class Server:
 
 @contextmanager
 def running(program: str) -> Iterator[Server]:
-    with subprocess.Popen([program, *SERVER_FLAGS], stdout=subprocess.PIPE, text=True) as process:
+    with subprocess.Popen(
+        [program, *SERVER_FLAGS], env=SERVER_ENVIRONMENT, stdout=subprocess.PIPE, text=True
+    ) as process:
         try:
             yield Server(process)
             process.terminate()
@@ -142,9 +146,7 @@ class Clients:
 
     async def learn_answers(self, server: Server) -> None:
         for text in self.texts:
-            status = 503
-            while status == 503:  # A busy machine may let even a lone text expire.
-                status, reply = await server.ask(embedding_request([text]))
+            status, reply = await server.ask(embedding_request([text]))
             check(status == 200, f"an idle server answered {reply}")
             self.expected.setdefault(text, fingerprints(reply)[0])
 
@@ -221,10 +223,10 @@ async def soak(program: str, seed: int, seconds: float) -> None:
         rate = OVERLOAD * capacity
         report(capacity, f"requests a second can be served; sending {rate:.0f}")
 
-        await clients.overload(server, rate, 0.3 * seconds)
-        early = server.resident_kib()
-        await clients.overload(server, rate, 0.6 * seconds)
-        late = server.resident_kib()
+        resident = []
+        for _ in range(9):
+            await clients.overload(server, rate, 0.1 * seconds)
+            resident.append(server.resident_kib())
         if seconds >= LEAST_TIMED_SECONDS:
             await compare_with_fresh(program, server, clients, rate, 0.1 * seconds)
         else:
@@ -236,11 +238,12 @@ async def soak(program: str, seed: int, seconds: float) -> None:
             report(count, f"requests {outcome}")
         for name, count in counts.items():
             report(count, f"texts {name}")
-        report(late, f"KiB resident after nine tenths, {early} after three")
+        print("resident memory by tenths, in KiB:", *resident)
         check(counts["failed"] == 0, "some texts failed")
         if seconds >= LEAST_TIMED_SECONDS:
             check(clients.outcomes["refused with queue_full"] > 0, "the server was not overloaded")
-            check(late - early <= MOST_GROWTH_KIB, f"the server grew by {late - early} KiB")
+            growth = resident[-1] - resident[2]
+            check(growth <= MOST_GROWTH_KIB, f"the server grew by {growth} KiB")
 
 
 def main() -> None:

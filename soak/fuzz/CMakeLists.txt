@@ -5,8 +5,8 @@ add_custom_target(weir_fuzzers)
 
 # weir_add_fuzzer(<name> <source>...) makes the program fuzz_<name> from an LLVMFuzzerTestOneInput.
 #
-# The files in corpus/, beside the calling CMakeLists.txt, are its first inputs. Without WEIR_FUZZ it
-# is the test fuzz.<name>, which runs those and blind mutations of them.
+# The files in corpus/, beside the calling CMakeLists.txt, are its first inputs. Without WEIR_FUZZ
+# it is the test fuzz.<name>, which runs those and blind mutations of them.
 function(weir_add_fuzzer name)
   add_executable(fuzz_${name} ${ARGN})
   add_dependencies(weir_fuzzers fuzz_${name})
