@@ -116,7 +116,7 @@ std::vector<Case> cases() {
     return {
         beside_limit("push_and_pop", time_queue, {{"2 atomic adds", time_two_adds}}),
         beside_limit(
-            "one_thread", time_one_model,
+            "one_thread", time_one_model(),
             {{"3 locks and unlocks", time_three_locks}, {"3 clock reads", time_three_clock_reads}}),
         beside_limit("round_trip", round_trip<WeirServer>(0ms),
                      {{"a cache line each way", round_trip<BareServer<Waiting::polls>>(0ms)}}),

@@ -60,11 +60,18 @@ inline Owned<weir_instance> create_instance(const Owned<weir_model>& model, bool
     return create(weir_instance_create, model, options);
 }
 
-inline void enqueue(weir_model* model, void* data, std::int64_t timeout_ns = 0,
+/// What a payload may set beside its data. Either takes it off the scheduler's shortest path.
+struct Extras {
+    std::uint64_t key = 0;
+    std::int64_t timeout_ns = 0;
+};
+
+inline void enqueue(weir_model* model, void* data, Extras extras = {},
                     weir_ticket* ticket = nullptr) {
     auto payload = WEIR_INIT(weir_payload);
     payload.data = data;
-    payload.timeout_ns = timeout_ns;
+    payload.key = extras.key;
+    payload.timeout_ns = extras.timeout_ns;
     ok(weir_model_enqueue(model, &payload, WEIR_NO_WAIT, ticket));
 }
 

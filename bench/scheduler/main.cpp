@@ -54,7 +54,7 @@ Case unrelated_delay() {
     return one;
 }
 
-Case single_thread(const char* name, double target, Sampler weir, Peer peer) {
+Case single_thread(const char* name, std::optional<double> target, Sampler weir, Peer peer) {
     return {.name = name,
             .unit = "ns",
             .better = Better::lower,
@@ -72,7 +72,9 @@ std::vector<Case> cases() {
         throughput(16),
         throughput(128),
         unrelated_delay(),
-        single_thread("one_thread", 0.33, time_one_model, {"locked deque", time_locked_deque}),
+        single_thread("one_thread", 0.33, time_one_model(), {"locked deque", time_locked_deque}),
+        single_thread("one_thread_keyed", std::nullopt, time_one_model(1),
+                      {"locked deque", time_locked_deque}),
         single_thread("many_models", 0.5, time_many_models(1000),
                       {"Weir, 10 models", time_many_models(10)}),
         single_thread("deep_queue", 0.5, time_deep_queue(100'000),

@@ -93,7 +93,7 @@ public:
             weir_ticket& ticket = tickets_[random_() % tickets_.size()];
             ok(weir_model_cancel(model_.get(), ticket));
             enqueue_to_stay(ticket);
-            enqueue(model_.get(), nullptr, 1);
+            enqueue(model_.get(), nullptr, {.timeout_ns = 1});
             ++steps_;
         });
         // The timer thread does the expiring, and the clock runs until it has caught up.
@@ -112,7 +112,8 @@ public:
 private:
     /// Deadlines are far off and out of order, so that keeping track of them is not trivial.
     void enqueue_to_stay(weir_ticket& ticket) {
-        enqueue(model_.get(), nullptr, WEIR_SECONDS(3600) + WEIR_US(random_()), &ticket);
+        enqueue(model_.get(), nullptr, {.timeout_ns = WEIR_SECONDS(3600) + WEIR_US(random_())},
+                &ticket);
     }
 
     static void count_drop(void* context, void* /*data*/, weir_status reason) {
@@ -136,17 +137,19 @@ private:
 
 }  // namespace
 
-double time_one_model(const Effort& effort) {
-    return time_one_model_for(effort.pick(250'000, 1'000'000));
+Sampler time_one_model(std::uint64_t key) {
+    return [=](const Effort& effort) {
+        return time_one_model_for(effort.pick(250'000, 1'000'000), key);
+    };
 }
 
-double time_one_model_for(std::uint64_t steps) {
+double time_one_model_for(std::uint64_t steps, std::uint64_t key) {
     const auto scheduler = create_scheduler(1);
     const auto model = create(weir_model_create, scheduler, WEIR_INIT(weir_model_options));
     const auto instance = create_instance(model, false);
     const Stopwatch watch;
     for (std::uint64_t step = 0; step < steps; ++step) {
-        enqueue(model.get(), &steps);
+        enqueue(model.get(), &steps, {.key = key});
         weir_batch* batch = nullptr;
         ok(weir_instance_dequeue(instance.get(), WEIR_NO_WAIT, &batch));
         check(only_payload_of(batch) == &steps, "what was enqueued comes out");

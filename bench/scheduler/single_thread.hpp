@@ -8,8 +8,8 @@
 namespace bench {
 
 /// Enqueue, dequeue and release, with one model that has no pool and nothing else waiting.
-double time_one_model(const Effort& effort);
-double time_one_model_for(std::uint64_t steps);
+Sampler time_one_model(std::uint64_t key = 0);
+double time_one_model_for(std::uint64_t steps, std::uint64_t key = 0);
 
 /// Push and pop of a std::deque, each under a std::mutex.
 double time_locked_deque(const Effort& effort);
