@@ -25,3 +25,5 @@ pub use text::Text;
 
 #[cfg(all(test, not(loom)))]
 mod tests;
+#[cfg(all(test, loom))]
+mod loom_tests;
