@@ -736,7 +736,8 @@ weir_status weir_batch_release_and_dequeue(weir_batch *batch,
  *   WEIR_ROLL_BACK, WEIR_SPLIT, WEIR_CANCELLED  for a request that has an owner
  * A size of 0 succeeds with a NULL block, and counts nothing. An alignment is a power of two up to
  * 2^30, or 0 for 16. A blocking call does not wait if it is made from a reclaim or completion
- * callback, or from the backend during a retry.
+ * callback, or from the backend during a retry. Whatever its timeout, a request that only
+ * unfinished attempts keep from the limit waits to see them end, for about a second at most.
  * ============================================================================================== */
 
 /* ----------------------------------------------------------------------------------------------
@@ -946,7 +947,7 @@ weir_status weir_owner_reserve(weir_owner *owner, size_t size, int64_t timeout_n
 weir_status weir_owner_release(weir_owner *owner, size_t size);
 
 /// Says whether the owner is idle: it will free nothing soon, so nobody should wait for it. Being
-/// idle does not make it a victim. Boolean: `idle`.
+/// idle does not make it a victim. `idle` is a boolean.
 weir_status weir_owner_set_idle(weir_owner *owner, uint32_t idle);
 
 /// Fills `stats`.
@@ -1638,7 +1639,7 @@ typedef struct weir_queue weir_queue;
 /// How to make a queue.
 typedef struct weir_queue_options {
     uint32_t struct_size;
-    /// From 1 to 16,777,216. Room for it, up to 32 bytes each, is allocated at once.
+    /// From 1 to 16,777,216. Room for it, up to 32 bytes each and 2 KiB more, is allocated at once.
     uint32_t capacity;
     /// For metrics, traces and the state dump. Default: "queue".
     const char *name;
@@ -1663,7 +1664,7 @@ typedef struct weir_queue_stats {
     uint64_t popped;
     uint64_t dropped;
     /// Pushes that ended with WEIR_FULL.
-    uint64_t full;
+    uint64_t refused;
     /// For how long callers slept, of those who did.
     weir_histogram push_wait_ns;
     weir_histogram pop_wait_ns;

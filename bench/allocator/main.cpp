@@ -24,7 +24,7 @@ double fast_path(const Effort& effort) {
     Backend pool(capacity);
     Side side(pool);
     std::uint64_t successes = 0;
-    const double ns = ns_per_step(effort.pick(30ms, 100ms), [&] {
+    const double ns = ns_per_step(effort.pick(20ms, 50ms), [&] {
         void* block = side.allocate(256);
         check(block != nullptr, "a block");
         side.free(block, 256);
@@ -105,7 +105,7 @@ Case fast_path_case(const char* name, const char* note = "") {
             .target = limit == 0 ? 0.9 : 0.6,
             .weir = fast_path<Backend, Weir<limit>>,
             .peers = {{"backend alone", fast_path<Backend, Backend&>}},
-            .repetitions = {15, 31},
+            .repetitions = {21, 41},
             .note = note};
 }
 
@@ -114,6 +114,15 @@ std::vector<Case> cases() {
         fast_path_case<Pool, 0>(
             "fast_path", "One allocation and one free. The backend is only a mutex and a count."),
         fast_path_case<Pool, capacity>("fast_path_limit"),
+        {.name = "fast_path_floor",
+         .unit = "ns",
+         .better = Better::lower,
+         .target = std::nullopt,
+         .weir = fast_path<Pool, Weir<>>,
+         .peers = {{"a library that only forwards", fast_path<Pool, Forwarder>}},
+         .repetitions = {21, 41},
+         .note =
+             "The peer has Weir's callbacks and does nothing else: no library could cost less."},
         fast_path_case<StandardPool, 0>("fast_path_pmr",
                                         "The same over std::pmr::synchronized_pool_resource."),
         fast_path_case<StandardPool, capacity>("fast_path_pmr_limit"),

@@ -10,6 +10,7 @@
 
 #include <weir.h>
 
+#include "forward.hpp"
 #include "harness/measure.hpp"
 
 namespace bench {
@@ -110,23 +111,46 @@ private:
     std::condition_variable freed_;
 };
 
+template <class Backend>
+weir_allocator_options callbacks_for(Backend& pool) {
+    weir_allocator_options options = WEIR_INIT(weir_allocator_options);
+    options.context = &pool;
+    options.allocate = [](void* context, std::size_t size, std::size_t,
+                          void** block) -> weir_status {
+        *block = static_cast<Backend*>(context)->allocate(size);
+        return *block ? WEIR_OK : WEIR_OUT_OF_MEMORY;
+    };
+    options.free = [](void* context, void* block, std::size_t size, std::size_t) {
+        static_cast<Backend*>(context)->free(block, size);
+    };
+    return options;
+}
+
+/// The least that any shared library with Weir's callbacks could cost.
+class Forwarder {
+public:
+    explicit Forwarder(Pool& pool) : callbacks_(callbacks_for(pool)) {}
+
+    void* allocate(std::size_t size) {
+        void* block = nullptr;
+        forward_allocate(&callbacks_, size, 0, &block);
+        return block;
+    }
+
+    void free(void* block, std::size_t size) { forward_free(&callbacks_, block, size, 0); }
+
+private:
+    weir_allocator_options callbacks_;
+};
+
 template <std::uint64_t limit = 0>
 class Weir {
 public:
     template <class Backend>
     explicit Weir(Backend& pool) {
-        weir_allocator_options options = WEIR_INIT(weir_allocator_options);
+        weir_allocator_options options = callbacks_for(pool);
         options.limit = limit;
         options.timeout_ns = std::chrono::nanoseconds(retry_timeout).count();
-        options.context = &pool;
-        options.allocate = [](void* context, std::size_t size, std::size_t,
-                              void** block) -> weir_status {
-            *block = static_cast<Backend*>(context)->allocate(size);
-            return *block ? WEIR_OK : WEIR_OUT_OF_MEMORY;
-        };
-        options.free = [](void* context, void* block, std::size_t size, std::size_t) {
-            static_cast<Backend*>(context)->free(block, size);
-        };
         check(weir_allocator_create(&options, &allocator_) == WEIR_OK, "an allocator");
     }
     Weir(const Weir&) = delete;

@@ -43,9 +43,9 @@ double ns_per_item(Load load, Item each) {
 /// The queues differ a hundredfold, so each sample's size comes from the speed of the one before.
 template <class Queue>
 bench::Sampler sampler(Load load) {
-    return [load, items = 20'000.0](const bench::Effort& effort) mutable {
+    return [load, items = 5'000.0](const bench::Effort& effort) mutable {
         const double ns = ns_per_item<Queue>(load, static_cast<Item>(items) / load.pairs);
-        items = std::max(effort.pick(80e6, 200e6) / ns, 20'000.0);
+        items = std::max(effort.pick(40e6, 80e6) / ns, 5'000.0);
         return ns;
     };
 }
@@ -59,7 +59,8 @@ bench::Case timed(std::string name, double target, Load load) {
             .peers = {{"TBB", sampler<TbbQueue>(load)},
                       {"moodycamel", sampler<MoodycamelQueue>(load)},
                       {"crossbeam-channel", sampler<CrossbeamQueue>(load)},
-                      {"locked deque", sampler<LockedDeque>(load)}}};
+                      {"locked deque", sampler<LockedDeque>(load)}},
+            .repetitions = {21, 41}};
 }
 
 }  // namespace

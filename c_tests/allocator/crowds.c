@@ -40,22 +40,23 @@ static weir_allocator* crowded(int count, int64_t timeout_ns) {
     return allocator;
 }
 
-static void destroy_all(weir_allocator* allocator) {
+// The timer thread may be the one to end a request, and would say WEIR_CLOSED after the allocator.
+static void destroy_all(weir_allocator* allocator, int cancellations) {
     for (int i = 0; i < CROWD; i++) {
         weir_owner_destroy(owners[i]);
     }
+    WAIT_UNTIL(ended_with(WEIR_CANCELLED) == cancellations);
     weir_allocator_destroy(allocator);
 }
 
 TEST(crowd_of_holders_times_out) {
     weir_allocator* allocator = crowded(CROWD, WEIR_MS(100));
     WAIT_UNTIL(ended_with(WEIR_OUT_OF_MEMORY) == CROWD);
-    destroy_all(allocator);
+    destroy_all(allocator, 0);
 }
 
 TEST(crowd_of_holders_is_closed_one_by_one) {
-    destroy_all(crowded(CROWD, WEIR_FOREVER));
-    WAIT_UNTIL(ended_with(WEIR_CANCELLED) == CROWD);
+    destroy_all(crowded(CROWD, WEIR_FOREVER), CROWD);
 }
 
 TEST(crowd_of_holders_rolls_back_to_the_last) {
@@ -63,7 +64,7 @@ TEST(crowd_of_holders_rolls_back_to_the_last) {
     CHECK_OK(weir_allocator_release(allocator, 1));
     WAIT_UNTIL(ended_with(WEIR_SPLIT) == 1);
     CHECK_EQ(ended_with(WEIR_ROLL_BACK), CROWD - 1);
-    destroy_all(allocator);
+    destroy_all(allocator, 0);
 }
 
 TEST(owner_has_a_limit_on_its_waiting_requests) {
@@ -74,6 +75,6 @@ TEST(owner_has_a_limit_on_its_waiting_requests) {
     CHECK_STATUS(ask(allocator, owners[0], WEIR_FOREVER), WEIR_FULL);
     CHECK_ERROR_HAS("1024 requests of the owner");
     CHECK_OK(ask(allocator, NULL, WEIR_FOREVER));
-    destroy_all(allocator);
-    WAIT_UNTIL(ended_with(WEIR_CANCELLED) == 1024 && ended_with(WEIR_CLOSED) == 1);
+    destroy_all(allocator, 1024);
+    WAIT_UNTIL(ended_with(WEIR_CLOSED) == 1);
 }

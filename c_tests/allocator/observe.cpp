@@ -128,8 +128,8 @@ TEST(watchdog_sees_an_allocation_that_waits_too_long) {
 TEST(trace_draws_waits_and_the_log_has_one_line_for_a_burst) {
     Notes notes;
     {
-        const weir::Logger logger(weir::LogLevel::info,
-                                  [&](weir::LogLevel, std::string_view line) { notes.add(line); });
+        const weir::Logger logger({weir::LogLevel::info},
+                                  [&](const weir::LogEntry& entry) { notes.add(entry.message); });
         weir::Trace trace = *weir::Trace::start();
         const weir::Allocator allocator(named(limited(10)));
         const weir::Memory held = *allocator.allocate(10);

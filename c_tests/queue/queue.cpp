@@ -235,7 +235,7 @@ TEST(queue_shows_its_depth_and_its_blocked_callers) {
 
         const weir_queue_stats stats = queue.stats();
         CHECK(stats.items == 1 && stats.pushed == 4 && stats.popped == 1 && stats.dropped == 2);
-        CHECK(stats.full == 1 && stats.blocked_pushers == 0 && stats.blocked_poppers == 0);
+        CHECK(stats.refused == 1 && stats.blocked_pushers == 0 && stats.blocked_poppers == 0);
         CHECK(stats.pop_wait_ns.count == 1 && stats.push_wait_ns.count >= 1);
         const std::string metrics = weir::export_metrics();
         CHECK_CONTAINS(metrics.c_str(), "weir_queue_items{queue=\"jobs\"} 1\n");

@@ -164,7 +164,7 @@ def check_model(program: str, model: str, applied: Break | None) -> bool:
     try:
         run = subprocess.run(
             [program, "--exact", "--nocapture", model],
-            env={**os.environ, SWITCH: applied.switch if applied else ""},
+            env={**os.environ, "RUST_BACKTRACE": "0", SWITCH: applied.switch if applied else ""},
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             text=True,

@@ -54,32 +54,6 @@ impl<B: Backend> Allocator<B> {
         Ok(Self(shared))
     }
 
-    /// `acquire` for the common case, a block without an owner, in few enough steps to be inlined.
-    /// `need` is an ordinary block. `None` if it is not that case, and nothing was done.
-    #[inline(always)]
-    pub fn allocate_quickly(&self, need: Need, timeout: Option<Timeout>) -> Option<Outcome> {
-        if self.0.needs_care() {
-            return None;
-        }
-        let _visit = Visit::begin(&self.0)?;
-        let mut reason = Reason::new();
-        Some(match self.0.take(need, &mut reason) {
-            Ok(block) => Ok(block),
-            Err(miss) => wait::block(self, Request::new(need), Some(miss), &reason, timeout),
-        })
-    }
-
-    /// The same for `release`. False if nothing was done.
-    #[inline(always)]
-    pub fn free_quickly(&self, block: Block, need: Need) -> bool {
-        if block == Block::NONE || !self.0.ledger.may_hold(need.bytes()) {
-            return false;
-        }
-        let Some(_visit) = Visit::begin(&self.0) else { return false };
-        self.0.give_back(block, need);
-        true
-    }
-
     /// Gets a block or a reservation. Without a `timeout`, the allocator's own applies.
     pub fn acquire(&self, request: Request, timeout: Option<Timeout>) -> Outcome {
         let _hold = Visit::hold(&self.0);

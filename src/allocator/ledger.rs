@@ -7,10 +7,12 @@
 //! thread counts in a row of its own. The first need for it moves the ledger to shared counters for
 //! good. A thread that adds to its row looks at the mode again afterwards: either the mover's
 //! fence made the addition visible, or the thread sees the move and folds the addition in itself.
+//!
+//! The counters report nothing to ThreadSanitizer. `Shared` does, on the paths that it takes there.
 
 use crate::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
-use crate::sync::atomic::{AtomicU8, AtomicU64};
-use crate::sync::{Mutex, Tally, has_lopsided_fence, heavy_fence, light_fence};
+use crate::sync::atomic::unreported::{AtomicU8, AtomicU64};
+use crate::sync::{self, Mutex, Tally, has_lopsided_fence, heavy_fence, light_fence};
 
 /// Also keeps the difference of the two sums from wrapping.
 pub(super) const NO_LIMIT: u64 = i64::MAX as u64;
@@ -26,6 +28,8 @@ const RETURNED: usize = 1;
 const CONFIRMED: usize = 2;
 /// How many attempts have succeeded.
 const GRANTS: usize = 3;
+
+pub(super) type Row<'a> = sync::Row<'a, 4>;
 
 pub(super) struct Ledger {
     mode: AtomicU8,
@@ -50,6 +54,20 @@ pub(super) struct Charge {
     total: Option<u64>,
 }
 
+/// Undoes a charge. It fits in registers, so the path to a success need not store the charge.
+#[derive(Clone, Copy)]
+pub(super) enum Refund {
+    Shared(u64),
+    InRow(u64),
+}
+
+impl Charge {
+    #[inline(always)]
+    pub fn refund(&self) -> Refund {
+        if self.total.is_some() { Refund::Shared(self.size) } else { Refund::InRow(self.size) }
+    }
+}
+
 impl Ledger {
     pub fn new(limit: u64) -> Self {
         let per_thread = has_lopsided_fence() && limit == NO_LIMIT;
@@ -66,22 +84,38 @@ impl Ledger {
         }
     }
 
-    /// `None` if it would pass the limit. A refused charge is never visible to others.
     #[inline(always)]
-    pub fn charge(&self, size: u64) -> Option<Charge> {
-        if self.is_per_thread() {
-            if self.add_to_row(TAKEN, size) {
-                return Some(Charge { stamp: 0, size, total: None });
-            }
-            // The move may have been for a limit, which this charge has to meet.
-            self.add_to_row(TAKEN, size.wrapping_neg());
-        }
-        self.charge_shared(size)
+    pub fn home_row(&self) -> Option<Row<'_>> {
+        self.tally.home_row()
     }
 
+    pub fn row(&self) -> Row<'_> {
+        self.tally.row()
+    }
+
+    /// `None` if it would pass the limit. A refused charge is never visible to others.
+    pub fn charge(&self, row: Row, size: u64) -> Option<Charge> {
+        let in_row = if self.is_per_thread() { self.charge_row(row, size) } else { None };
+        in_row.or_else(|| {
+            self.share();
+            self.charge_shared(size)
+        })
+    }
+
+    /// Call only after `is_per_thread`. `None` if the ledger has moved since.
     #[inline(always)]
-    fn charge_shared(&self, size: u64) -> Option<Charge> {
-        self.share();
+    pub fn charge_row(&self, row: Row, size: u64) -> Option<Charge> {
+        if self.add_to_row(row, TAKEN, size) {
+            return Some(Charge { stamp: 0, size, total: None });
+        }
+        // The move may have been for a limit, which this charge has to meet.
+        self.refund(Refund::InRow(size));
+        None
+    }
+
+    /// Call only after `is_shared`. `None` if it would pass the limit.
+    #[inline(always)]
+    pub fn charge_shared(&self, size: u64) -> Option<Charge> {
         // Acquire, on both: pairs with `signal` and `credit`, so that the attempt which follows
         // sees all the memory that its stamp stands for.
         let signals = self.signals.load(Acquire);
@@ -110,15 +144,21 @@ impl Ledger {
 
     /// The attempt succeeded.
     #[inline(always)]
-    pub fn confirm(&self, charge: Charge) {
-        self.tally.add(GRANTS, 1);
+    pub fn confirm(&self, row: Row, charge: Charge) {
+        row.add(GRANTS, 1);
         if let Some(total) = charge.total {
-            self.tally.add(CONFIRMED, charge.size);
+            row.add(CONFIRMED, charge.size);
             // Relaxed: a statistic.
             if total > self.peak.load(Relaxed) {
-                self.peak.fetch_max(total.min(self.confirmed()), Relaxed);
+                self.raise_peak(total);
             }
         }
+    }
+
+    #[cold]
+    fn raise_peak(&self, total: u64) {
+        // Relaxed: a statistic.
+        self.peak.fetch_max(total.min(self.confirmed()), Relaxed);
     }
 
     pub fn grants(&self) -> u64 {
@@ -126,19 +166,20 @@ impl Ledger {
     }
 
     /// The attempt failed. The stamp stays, since the backend gained nothing.
-    pub fn refund(&self, charge: Charge) {
-        match charge.total {
+    #[cold]
+    pub fn refund(&self, refund: Refund) {
+        match refund {
             // AcqRel: pairs with `watch`.
-            Some(_) => _ = self.taken.fetch_sub(charge.size, AcqRel),
-            None => _ = self.add_to_row(TAKEN, charge.size.wrapping_neg()),
+            Refund::Shared(size) => _ = self.taken.fetch_sub(size, AcqRel),
+            Refund::InRow(size) => _ = self.add_to_row(self.row(), TAKEN, size.wrapping_neg()),
         }
     }
 
     /// Call after the backend has the block back.
     #[inline(always)]
-    pub fn credit(&self, size: u64) {
+    pub fn credit(&self, row: Row, size: u64) {
         if self.is_per_thread() {
-            self.add_to_row(RETURNED, size);
+            self.add_to_row(row, RETURNED, size);
         } else {
             // AcqRel: pairs with `watch`, and with every load of the stamp.
             self.returned.fetch_add(size, AcqRel);
@@ -166,12 +207,13 @@ impl Ledger {
     }
 
     /// Attempts under way included. Bytes that come back during the call may be, too.
-    #[inline(always)]
     pub fn in_use(&self) -> u64 {
-        // Acquire: pairs with `fold`, and with `credit`, whose charge is then in `taken`.
-        if self.mode.load(Acquire) != SHARED {
-            return self.in_use_by_rows();
-        }
+        if self.is_shared() { self.in_use_shared() } else { self.in_use_by_rows() }
+    }
+
+    #[inline(always)]
+    fn in_use_shared(&self) -> u64 {
+        // Acquire: pairs with `credit`, whose charge is then in `taken`.
         let returned = self.returned.load(Acquire);
         difference(self.taken.load(Relaxed), returned)
     }
@@ -193,9 +235,7 @@ impl Ledger {
     /// The bytes in use, and the most that have been. Rows have no total, so until the move the
     /// second is the most that this function has seen.
     pub fn in_use_and_peak(&self) -> (u64, u64) {
-        // Acquire: pairs with `fold`.
-        let is_shared = self.mode.load(Acquire) == SHARED;
-        let held = if is_shared { self.confirmed() } else { self.in_use_by_rows() };
+        let held = if self.is_shared() { self.confirmed() } else { self.in_use_by_rows() };
         // Relaxed: a statistic.
         (held, self.peak.fetch_max(held, Relaxed).max(held))
     }
@@ -203,7 +243,7 @@ impl Ledger {
     /// False only if it is sure that fewer than `size` bytes are in use.
     #[inline(always)]
     pub fn may_hold(&self, size: u64) -> bool {
-        self.is_per_thread() || size <= self.in_use()
+        !self.is_shared() || size <= self.in_use_shared()
     }
 
     #[inline(always)]
@@ -219,24 +259,29 @@ impl Ledger {
     }
 
     /// Moves to the shared counters, unless that is done.
-    #[inline(always)]
+    #[inline]
     pub fn share(&self) {
-        // Acquire: pairs with the Release in `fold`.
-        if self.mode.load(Acquire) != SHARED {
+        if !self.is_shared() {
             self.fold();
         }
     }
 
     #[inline(always)]
-    fn is_per_thread(&self) -> bool {
+    pub fn is_shared(&self) -> bool {
+        // Acquire: pairs with the Release in `fold`.
+        self.mode.load(Acquire) == SHARED
+    }
+
+    #[inline(always)]
+    pub fn is_per_thread(&self) -> bool {
         // Relaxed: `add_to_row` fences and looks again.
         self.mode.load(Relaxed) == PER_THREAD
     }
 
     /// False if the ledger has moved meanwhile. The amount counts either way.
     #[inline(always)]
-    fn add_to_row(&self, column: usize, amount: u64) -> bool {
-        self.tally.add(column, amount);
+    fn add_to_row(&self, row: Row, column: usize, amount: u64) -> bool {
+        row.add(column, amount);
         // Pairs with the heavy fence in `fold`.
         light_fence();
         let stayed = self.is_per_thread();
@@ -264,7 +309,7 @@ impl Ledger {
             // Relaxed: under the lock. AcqRel: pairs with `watch`.
             shared.fetch_add(sum.wrapping_sub(self.folded[column].swap(sum, Relaxed)), AcqRel);
         }
-        // Release: pairs with the Acquire in `share`.
+        // Release: pairs with the Acquire in `is_shared`.
         self.mode.store(SHARED, Release);
     }
 }

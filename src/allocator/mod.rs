@@ -1,6 +1,6 @@
 //! Allocation that waits for memory to come back, so that a burst is a delay and not a failure.
 //!
-//! A request makes one attempt without a lock (`shell`, against the counts in `ledger`). If that
+//! A request makes one attempt without a lock (`quick` or `shell`, against the `ledger`). If that
 //! fails it reclaims, and then joins the `line` (`wait`). The line is a state machine with no lock
 //! or clock. It gives one waiter at a time a turn to try again, shuts a `gate` on newcomers while
 //! its head starves, and picks a victim when every holder is blocked (`deadlock`).
@@ -24,6 +24,7 @@ mod line;
 mod owner;
 mod owners;
 mod pending;
+mod quick;
 mod request;
 mod shell;
 mod stats;
@@ -35,6 +36,7 @@ mod waiters;
 pub use api::{Allocator, Options};
 pub use failure::{Failure, Outcome, Reason};
 pub use owner::{Owner, OwnerStats};
+pub use quick::Missed;
 pub use request::{Block, Need, Request};
 pub use stats::Stats;
 

@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use super::account::{Account, Balance};
 use super::failure::Miss;
 use super::faults::Faults;
-use super::ledger::{Charge, Ledger, NO_LIMIT};
+use super::ledger::{Charge, Ledger, NO_LIMIT, Refund, Row};
 use super::line::{Cue, Facts, Line, Rules};
 use super::owners::Owners;
 use super::pending::Pending;
@@ -22,7 +22,7 @@ use crate::observe::log::{self, Level};
 use crate::observe::{Listing, trace};
 use crate::sync::atomic::Ordering::Relaxed;
 use crate::sync::atomic::{AtomicBool, AtomicU8, AtomicU64};
-use crate::sync::{Arc, ArrayQueue, Bell, Instant, Mutex, Timeout, fail_point};
+use crate::sync::{Arc, ArrayQueue, Bell, Instant, Mutex, Timeout, fail_point, tsan};
 
 /// So many threads can wait at once without a call to the heap, which may be what has run out.
 const PREPARED_WAITERS: usize = if cfg!(loom) { 1 } else { 128 };
@@ -118,7 +118,7 @@ impl<B: Backend> Shared<B> {
         state.faults = faults;
     }
 
-    /// False if a plain request can go straight to `take`.
+    /// False if a plain request can go straight to the ledger.
     #[inline(always)]
     pub fn needs_care(&self) -> bool {
         self.flags.load(Relaxed) != 0
@@ -172,7 +172,15 @@ impl<B: Backend> Shared<B> {
             // Rows could overflow, with no backend to say no.
             self.ledger.share();
         }
-        let block = self.take(need, reason)?;
+        let row = self.ledger.row();
+        let charge = self.ledger.charge(row, need.bytes()).ok_or(Miss::Limit)?;
+        if self.ledger.is_shared() {
+            // Bytes of the limit may stand for the host's own memory, handed from thread to thread.
+            tsan::acquire(&self.ledger);
+        }
+        let given =
+            if need.is_block() { self.backend.allocate(need, reason) } else { Ok(Block::NONE) };
+        let block = self.settle(row, charge, given)?;
         match request.owner {
             Some(owner) => self.give_to(owner, need),
             None if need.is_block() => {}
@@ -188,25 +196,26 @@ impl<B: Backend> Shared<B> {
         fault
     }
 
-    /// The limit is charged first, so that the backend never holds more than it allows.
+    /// The limit was charged first, so that the backend never holds more than it allows.
     #[inline(always)]
-    pub fn take(&self, need: Need, reason: &mut Reason) -> Result<Block, Miss> {
-        let charge = self.ledger.charge(need.bytes()).ok_or(Miss::Limit)?;
-        let given =
-            if need.is_block() { self.backend.allocate(need, reason) } else { Ok(Block::NONE) };
+    pub fn settle(
+        &self,
+        row: Row,
+        charge: Charge,
+        given: Result<Block, Refusal>,
+    ) -> Result<Block, Miss> {
         match given {
             Ok(block) => {
-                self.ledger.confirm(charge);
+                self.ledger.confirm(row, charge);
                 Ok(block)
             }
-            Err(refusal) => Err(self.refund(charge, refusal)),
+            Err(refusal) => Err(self.refund(charge.refund(), charge.stamp, refusal)),
         }
     }
 
     #[cold]
-    fn refund(&self, charge: Charge, refusal: Refusal) -> Miss {
-        let stamp = charge.stamp;
-        self.ledger.refund(charge);
+    fn refund(&self, refund: Refund, stamp: u64, refusal: Refusal) -> Miss {
+        self.ledger.refund(refund);
         self.wake_waiters();
         match refusal {
             Refusal::OutOfMemory => Miss::Backend { stamp },
@@ -245,16 +254,18 @@ impl<B: Backend> Shared<B> {
             }
             None => {}
         }
-        self.give_back(block, need);
-        Ok(())
-    }
-
-    #[inline(always)]
-    pub fn give_back(&self, block: Block, need: Need) {
         if need.is_block() {
             self.backend.free(block, need);
         }
-        self.ledger.credit(need.bytes());
+        tsan::release(&self.ledger);
+        self.credit(self.ledger.row(), size);
+        Ok(())
+    }
+
+    /// Call after the backend has the block back.
+    #[inline(always)]
+    pub fn credit(&self, row: Row, size: u64) {
+        self.ledger.credit(row, size);
         self.wake_waiters();
     }
 
@@ -265,6 +276,7 @@ impl<B: Backend> Shared<B> {
         }
     }
 
+    #[cold]
     #[inline(never)]
     pub fn changed(&self) {
         self.update(|_| ());

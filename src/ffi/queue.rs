@@ -28,7 +28,7 @@ handle!(weir_queue, Queue, "queue");
 #[derive(Clone, Copy)]
 pub struct weir_queue_options {
     pub struct_size: u32,
-    /// From 1 to 16,777,216. Room for it, up to 32 bytes each, is allocated at once.
+    /// From 1 to 16,777,216. Room for it, up to 32 bytes each and 2 KiB more, is allocated at once.
     pub capacity: u32,
     /// For metrics, traces and the state dump. Default: "queue".
     pub name: *const c_char,
@@ -56,7 +56,7 @@ pub struct weir_queue_stats {
     pub popped: u64,
     pub dropped: u64,
     /// Pushes that ended with WEIR_FULL.
-    pub full: u64,
+    pub refused: u64,
     /// For how long callers slept, of those who did.
     pub push_wait_ns: weir_histogram,
     pub pop_wait_ns: weir_histogram,
@@ -170,7 +170,7 @@ pub unsafe extern "C" fn weir_queue_get_stats(
             pushed: now.pushed,
             popped: now.popped,
             dropped: now.dropped,
-            full: now.refused,
+            refused: now.refused,
             push_wait_ns: (&now.pushers.sleeps).into(),
             pop_wait_ns: (&now.poppers.sleeps).into(),
         };

@@ -13,7 +13,7 @@ use crate::error::{Result, Status, check_limit};
 use crate::observe::Listing;
 use crate::sync::atomic::Ordering::Relaxed;
 use crate::sync::atomic::{AtomicBool, AtomicU64};
-use crate::sync::{Arc, Mutex, OwnLine, Timeout};
+use crate::sync::{Arc, Mutex, OwnLine, Timeout, core_count};
 use ring::{Claim, Miss, Ring};
 use side::{Role, Side, insist};
 pub use stats::Stats;
@@ -30,6 +30,7 @@ struct Shared {
     ring: Ring,
     /// Only spares a consumer its spinning. The ring knows for sure.
     is_closed: AtomicBool,
+    has_cores_to_spin: bool,
     pushers: Side,
     poppers: Side,
     on_drop: Option<OnDrop>,
@@ -49,6 +50,7 @@ impl Queue {
         let shared = Arc::new(Shared {
             ring: Ring::new(capacity)?,
             is_closed: AtomicBool::new(false),
+            has_cores_to_spin: core_count() > 1,
             pushers: Side::new(Role::Push),
             poppers: Side::new(Role::Pop),
             on_drop,

@@ -15,7 +15,13 @@ const CLOSED: u64 = 1 << 63;
 
 /// How many slots ahead each side fetches. Otherwise every fourth item would wait for a cache line.
 const WRITE_AHEAD: u64 = 32;
-const READ_AHEAD: u64 = 16;
+/// One line. Further on, it would take lines from the producers that are filling them.
+const READ_AHEAD: u64 = 4;
+
+/// Slots beyond the capacity let producers fetch lines that consumers have left, even when full.
+const SPARE_SLOTS: usize = if cfg!(loom) { 0 } else { 2 * WRITE_AHEAD as usize + 1 };
+/// From this capacity on, the memory matters more.
+const NO_SPARES_FROM: usize = 1 << 16;
 
 #[derive(Default)]
 #[repr(align(16))]
@@ -63,9 +69,10 @@ pub struct Claim(u64);
 
 impl Ring {
     pub fn new(capacity: usize) -> Result<Self> {
-        let mut slots = Vec::new();
-        slots.try_reserve_exact(capacity.next_power_of_two())?;
-        slots.resize_with(capacity.next_power_of_two(), Slot::default);
+        let spares = if capacity < NO_SPARES_FROM { SPARE_SLOTS } else { 0 };
+        let (mut slots, count) = (Vec::new(), (capacity + spares).next_power_of_two());
+        slots.try_reserve_exact(count)?;
+        slots.resize_with(count, Slot::default);
         let (producers, consumers) = Default::default();
         Ok(Self { producers, consumers, slots: slots.into(), capacity: capacity as u64 })
     }
@@ -91,7 +98,7 @@ impl Ring {
             }
         }
         // Relaxed: only a hint, that no consumer needs the line any more.
-        if position + WRITE_AHEAD < known_head.load(Relaxed) + self.capacity {
+        if position + WRITE_AHEAD < known_head.load(Relaxed) + self.slots.len() as u64 {
             prefetch_for_write(&self.slot(position + WRITE_AHEAD).stamp);
         }
         // AcqRel: pairs with `meet_producers`.
@@ -119,10 +126,7 @@ impl Ring {
         }
         // Relaxed: if the slot has been reused, `head` has moved and the exchange fails.
         let item = slot.item.load(Relaxed);
-        // In a small ring, that far ahead is where the producers are writing.
-        if self.is_large() {
-            prefetch_for_read(self.slot(position + READ_AHEAD));
-        }
+        prefetch_for_read(self.slot(position + READ_AHEAD));
         // AcqRel: pairs with `head`, so the slot is read before it is reused, and `meet_consumers`.
         let taken = self.consumers.head.compare_exchange(position, position + 1, AcqRel, Relaxed);
         taken.map(|_| item).map_err(|_| Miss::Contended)

@@ -96,9 +96,11 @@ impl Side {
             outcome = glance();
             matches!(outcome, Ok(_) | Err(Miss::Closed))
         };
-        let spin = if ring.is_large() { Spin::LAZY } else { Spin::FADING };
-        // A rival on another core does this thread's work as well, so the core is better given away.
-        if miss == Miss::Blocked && self.patience.0.spin(spin, ready) {
+        let spin = if ring.is_large() { Spin::LAZY } else { Spin::BRISK };
+        // It spins however that has fared: the two sides stream only once one has outwaited a switch
+        // on the other's core, and without the spin every ringful costs two switches for good. But a
+        // rival on another core does this thread's work as well, so the core is better given away.
+        if miss == Miss::Blocked && queue.has_cores_to_spin && spin.until(ready) {
             return outcome;
         }
         let head = ring.head();

@@ -50,7 +50,7 @@ impl Source for Shared {
             ("pushed", stats.pushed),
             ("popped", stats.popped),
             ("dropped", stats.dropped),
-            ("full", stats.refused),
+            ("refused", stats.refused),
         ] {
             metrics.value(&EVENTS, &[("event", event)], count);
         }

@@ -47,7 +47,7 @@ pub use ring::ArrayQueue;
 pub use seat::Quiet;
 pub use sharded::{OwnLine, Sharded};
 pub use spin_lock::SpinLock;
-pub use tally::Tally;
+pub use tally::{Row, Tally};
 pub use thread::{JoinHandle, ThreadId, spawn};
 pub use time::{Instant, Timeout};
 pub use timer::Alarm;

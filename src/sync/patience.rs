@@ -37,6 +37,11 @@ fn limit_ns() -> u64 {
     if cfg!(loom) { 0 } else { LIMIT_NS.load(Relaxed) }
 }
 
+#[inline]
+fn pauses() -> u64 {
+    SWITCH_NS.min(limit_ns()) / PAUSE_NS
+}
+
 /// Lets another thread finish a few instructions that it will not announce. It ends in naps, so
 /// that a thread which lost its core gets it back even under real-time priorities.
 pub fn back_off(tries: &mut u32) {
@@ -51,17 +56,29 @@ pub fn back_off(tries: &mut u32) {
     *tries = tries.saturating_add(1);
 }
 
-/// The pauses between two looks while spinning: at first, and at most.
+/// The pauses between two looks while spinning.
 #[derive(Clone, Copy)]
-pub struct Spin(u64, u64);
+pub struct Spin(u64);
 
 impl Spin {
     /// For one answer, as soon as it comes.
-    pub const KEEN: Self = Self(1, 1);
-    /// For a thin stream, whose source should not be disturbed for long.
-    pub const FADING: Self = Self(1, 16);
+    pub const KEEN: Self = Self(1);
     /// For a wide stream. Items gather between looks, so that cache lines change cores full.
-    pub const LAZY: Self = Self(16, 16);
+    pub const LAZY: Self = Self(40);
+    /// For a narrow one, where one cache line of items is all that can gather.
+    pub const BRISK: Self = Self(4);
+
+    /// Spins for about the price of a yield, whether or not that has paid before.
+    #[inline]
+    pub fn until(self, ready: &mut impl FnMut() -> bool) -> bool {
+        for _ in 0..pauses().div_ceil(self.0) {
+            (0..self.0).for_each(|_| std::hint::spin_loop());
+            if ready() {
+                return true;
+            }
+        }
+        false
+    }
 }
 
 #[derive(Default)]
@@ -88,19 +105,7 @@ impl Patience {
 
     #[inline]
     pub fn spin(&self, spin: Spin, ready: &mut impl FnMut() -> bool) -> bool {
-        let pauses = SWITCH_NS.min(limit_ns()) / PAUSE_NS;
-        if pauses == 0 || !self.spinning.is_worth_trying() {
-            return false;
-        }
-        let (mut paused, mut gap) = (0, spin.0);
-        while paused < pauses {
-            (0..gap).for_each(|_| std::hint::spin_loop());
-            if ready() {
-                return self.spinning.note(true);
-            }
-            (paused, gap) = (paused + gap, (2 * gap).min(spin.1));
-        }
-        self.spinning.note(false)
+        pauses() > 0 && self.spinning.is_worth_trying() && self.spinning.note(spin.until(ready))
     }
 
     /// Yields until `ready`. A long yield does no harm if `others_worked` in this thread's place.

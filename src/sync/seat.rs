@@ -3,10 +3,10 @@
 //! In a shared library that storage costs a call, and its faster kind can make `dlopen` fail. So a
 //! thread's address picks a seat in a static table. Each word there names the thread that it speaks
 //! for. A thread that finds another's name takes a slower path; one that reuses the address of a
-//! dead thread inherits its words. The atomics here report nothing to ThreadSanitizer.
+//! dead thread inherits its words.
 
-use super::atomic::AtomicUsize;
 use super::atomic::Ordering::Relaxed;
+use super::atomic::unreported::AtomicUsize;
 use super::linux::thread_pointer;
 
 const SEAT_COUNT: usize = 512;
@@ -61,15 +61,15 @@ impl Quiet {
     /// True only after `mark`, and not always then.
     #[inline(always)]
     pub fn is_known() -> bool {
-        matches!(Seat::home(), Some((seat, thread)) if seat.quiet.0.load(Relaxed) == thread)
+        matches!(Seat::home(), Some((seat, thread)) if seat.quiet.load(Relaxed) == thread)
     }
 
     #[inline]
     pub fn mark() {
         if let Some((seat, thread)) = Seat::home() {
             // Taking it from another would have the two fight over the cache line.
-            if seat.quiet.0.load(Relaxed) == 0 {
-                seat.quiet.0.store(thread, Relaxed);
+            if seat.quiet.load(Relaxed) == 0 {
+                seat.quiet.store(thread, Relaxed);
             }
         }
     }
@@ -77,7 +77,7 @@ impl Quiet {
     #[inline]
     pub fn unmark() {
         if let Some((seat, _)) = Seat::home().filter(|_| Self::is_known()) {
-            seat.quiet.0.store(0, Relaxed);
+            seat.quiet.store(0, Relaxed);
         }
     }
 }

@@ -1,9 +1,9 @@
 //! Counters that many threads add to without an atomic read-modify-write.
-//!
-//! They publish none of the host's data, so they report nothing to ThreadSanitizer.
+
+use std::marker::PhantomData;
 
 use super::atomic::Ordering::{Acquire, Relaxed, Release};
-use super::atomic::{AtomicU64, AtomicUsize};
+use super::atomic::unreported::{AtomicU64, AtomicUsize};
 use super::linux::thread_pointer;
 use super::seat::spread;
 
@@ -14,20 +14,28 @@ const PROBES: usize = 4;
 /// `COLUMNS` wrapping sums. A thread claims a row, which it alone writes. Rows are never given
 /// back, but a new thread that reuses the stack of a dead one inherits its row.
 pub struct Tally<const COLUMNS: usize> {
-    rows: [Row<COLUMNS>; ROWS],
+    rows: [Cells<COLUMNS>; ROWS],
     /// For threads that found no free row.
-    common: Row<COLUMNS>,
+    common: Cells<COLUMNS>,
 }
 
 #[repr(align(64))]
-struct Row<const COLUMNS: usize> {
+struct Cells<const COLUMNS: usize> {
     thread: AtomicUsize,
     cells: [AtomicU64; COLUMNS],
 }
 
+/// Where the thread that asked for it adds. It is not for any other.
+#[derive(Clone, Copy)]
+pub struct Row<'a, const COLUMNS: usize> {
+    cells: &'a [AtomicU64; COLUMNS],
+    is_own: bool,
+    not_send: PhantomData<*const ()>,
+}
+
 impl<const COLUMNS: usize> Default for Tally<COLUMNS> {
     fn default() -> Self {
-        let row = |_| Row {
+        let row = |_| Cells {
             thread: AtomicUsize::new(0),
             cells: std::array::from_fn(|_| AtomicU64::new(0)),
         };
@@ -36,45 +44,51 @@ impl<const COLUMNS: usize> Default for Tally<COLUMNS> {
 }
 
 impl<const COLUMNS: usize> Tally<COLUMNS> {
+    /// This thread's row, if it has one where it looks first.
     #[inline(always)]
-    pub fn add(&self, column: usize, amount: u64) {
+    pub fn home_row(&self) -> Option<Row<'_, COLUMNS>> {
         let (thread, home) = this_thread();
+        let row = self.rows.get(home)?;
         // Relaxed: only this thread stores its own key.
-        match self.rows.get(home) {
-            Some(row) if row.thread.load(Relaxed) == thread => row.add(column, amount),
-            _ => self.add_away_from_home(column, amount),
-        }
+        (row.thread.load(Relaxed) == thread).then_some(row.as_row(true))
     }
 
-    #[cold]
-    #[inline(never)]
-    fn add_away_from_home(&self, column: usize, amount: u64) {
+    pub fn row(&self) -> Row<'_, COLUMNS> {
         let (thread, home) = this_thread();
         // Relaxed: a row that was never claimed holds nothing to see.
-        let claim = |row: &&Row<COLUMNS>| match row.thread.load(Relaxed) {
+        let claim = |row: &&Cells<COLUMNS>| match row.thread.load(Relaxed) {
             0 => row.thread.compare_exchange(0, thread, Relaxed, Relaxed).is_ok(),
             key => key == thread,
         };
-        match self.rows.iter().skip(home).take(PROBES).find(claim) {
-            Some(row) => row.add(column, amount),
-            // Release: pairs with the Acquire in `sum`.
-            None => _ = self.common.cells[column].0.fetch_add(amount, Release),
-        }
+        let own = self.rows[home.min(ROWS)..].iter().take(PROBES).find(claim);
+        own.unwrap_or(&self.common).as_row(own.is_some())
     }
 
     pub fn sum(&self, column: usize) -> u64 {
         let rows = self.rows.iter().chain([&self.common]);
         // Acquire: pairs with the Release of each addition.
-        rows.fold(0, |sum, row| sum.wrapping_add(row.cells[column].0.load(Acquire)))
+        rows.fold(0, |sum, row| sum.wrapping_add(row.cells[column].load(Acquire)))
     }
 }
 
-impl<const COLUMNS: usize> Row<COLUMNS> {
+impl<const COLUMNS: usize> Cells<COLUMNS> {
     #[inline(always)]
-    fn add(&self, column: usize, amount: u64) {
-        let cell = &self.cells[column].0;
-        // Relaxed: this thread is the only writer. Release: pairs with the Acquire in `sum`.
-        cell.store(cell.load(Relaxed).wrapping_add(amount), Release);
+    fn as_row(&self, is_own: bool) -> Row<'_, COLUMNS> {
+        Row { cells: &self.cells, is_own, not_send: PhantomData }
+    }
+}
+
+impl<const COLUMNS: usize> Row<'_, COLUMNS> {
+    #[inline(always)]
+    pub fn add(self, column: usize, amount: u64) {
+        let cell = &self.cells[column];
+        // Release, on both: pairs with the Acquire in `sum`.
+        if self.is_own {
+            // Relaxed: this thread is the only writer.
+            cell.store(cell.load(Relaxed).wrapping_add(amount), Release);
+        } else {
+            cell.fetch_add(amount, Release);
+        }
     }
 }
 
@@ -97,7 +111,7 @@ mod tests {
             for _ in 0..threads {
                 scope.spawn(|| {
                     all_alive.wait();
-                    (0..1000).for_each(|_| tally.add(1, 3));
+                    (0..1000).for_each(|_| tally.row().add(1, 3));
                     all_alive.wait();
                 });
             }

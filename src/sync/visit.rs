@@ -20,7 +20,8 @@ pub struct Visit<'a, T> {
 }
 
 impl<'a, T> Visit<'a, T> {
-    /// `None` if the thread has no seat yet, or is on a visit already: use `hold` then.
+    /// `None` if the thread has no seat yet, is on a visit already, or runs under ThreadSanitizer.
+    /// Use `hold` then.
     #[inline(always)]
     pub fn begin(object: &Arc<T>) -> Option<Self> {
         let (seat, thread) = Seat::home()?;
@@ -31,12 +32,17 @@ impl<'a, T> Visit<'a, T> {
     pub(super) fn begin_at(seat: &'a Seat, thread: usize, object: &Arc<T>) -> Option<Self> {
         // Relaxed, on both: only this thread stores its name, and what tells the host that the call
         // has begun orders the store before a bequest.
-        if seat.presence.0.load(Relaxed) != thread {
+        if seat.presence.load(Relaxed) != thread {
             return None;
         }
-        seat.presence.0.store(mark(object), Relaxed);
+        seat.presence.store(mark(object), Relaxed);
         // SAFETY: the copy is dropped only in exchange for a reference that `bequeath` forgot.
         Some(Self { seat, thread, object: ManuallyDrop::new(unsafe { std::ptr::read(object) }) })
+    }
+
+    /// Ends the visit, and keeps the object alive in the ordinary way.
+    pub fn into_reference(self) -> Arc<T> {
+        Arc::clone(&self.object)
     }
 
     /// Keeps the object alive by a visit, or else by a reference.
@@ -52,10 +58,10 @@ impl<T> Drop for Visit<'_, T> {
     #[inline(always)]
     fn drop(&mut self) {
         // Release: pairs with the Acquire in `bequeath_at`.
-        self.seat.presence.0.store(self.thread, Release);
+        self.seat.presence.store(self.thread, Release);
         // Pairs with the heavy fence there.
         light_fence();
-        if self.seat.bequest.0.load(Relaxed) != 0 {
+        if self.seat.bequest.load(Relaxed) != 0 {
             // SAFETY: a second copy that owns nothing. Passing `self` would keep it in memory.
             accept_bequest(self.seat, unsafe { std::ptr::read(&self.object) });
         }
@@ -72,11 +78,11 @@ pub fn bequeath<T>(object: &Arc<T>) {
 
 pub(super) fn bequeath_at<T>(seat: &Seat, object: &Arc<T>) {
     // Acquire: pairs with the Release at the end of a visit.
-    let is_visiting = || seat.presence.0.load(Acquire) == mark(object);
+    let is_visiting = || seat.presence.load(Acquire) == mark(object);
     if is_visiting() {
         let reference = object.clone();
         // Release: pairs with `take_bequest`, so that the count is raised before it is lowered.
-        seat.bequest.0.store(mark(object), Release);
+        seat.bequest.store(mark(object), Release);
         heavy_fence();
         if is_visiting() || !take_bequest(seat, object) {
             forget(reference);
@@ -94,7 +100,7 @@ fn accept_bequest<T>(seat: &Seat, object: ManuallyDrop<Arc<T>>) {
 
 fn take_bequest<T>(seat: &Seat, object: &Arc<T>) -> bool {
     // AcqRel: pairs with the store in `bequeath_at`.
-    seat.bequest.0.compare_exchange(mark(object), 0, AcqRel, Relaxed).is_ok()
+    seat.bequest.compare_exchange(mark(object), 0, AcqRel, Relaxed).is_ok()
 }
 
 /// Odd, so that it is no thread's name.
@@ -107,7 +113,7 @@ fn mark<T>(object: &Arc<T>) -> usize {
 fn claim_seat() {
     let Some((seat, thread)) = Seat::home() else { return };
     // Relaxed: a seat that was never claimed holds nothing to see.
-    if seat.presence.0.load(Relaxed) == 0 && !tsan::is_active() && has_lopsided_fence() {
-        let _ = seat.presence.0.compare_exchange(0, thread, Relaxed, Relaxed);
+    if seat.presence.load(Relaxed) == 0 && !tsan::is_active() && has_lopsided_fence() {
+        let _ = seat.presence.compare_exchange(0, thread, Relaxed, Relaxed);
     }
 }

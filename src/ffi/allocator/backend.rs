@@ -38,12 +38,27 @@ pub type weir_free_fn = Option<
 pub type weir_reclaim_fn =
     Option<unsafe extern "C-unwind" fn(context: *mut c_void, wanted: usize) -> usize>;
 
-/// The system's allocator stands in for `allocate` and `free` when they are `None`.
+type Allocate =
+    unsafe extern "C-unwind" fn(*mut c_void, usize, usize, *mut *mut c_void) -> weir_status;
+type Free = unsafe extern "C-unwind" fn(*mut c_void, *mut c_void, usize, usize);
+
 pub struct Host {
-    pub allocate: weir_allocate_fn,
-    pub free: weir_free_fn,
-    pub reclaim: weir_reclaim_fn,
-    pub context: HostContext,
+    allocate: Allocate,
+    free: Free,
+    reclaim: weir_reclaim_fn,
+    context: HostContext,
+}
+
+impl Host {
+    /// The system's allocator stands in for a backend of `None`.
+    pub(super) fn new(
+        backend: Option<(Allocate, Free)>,
+        reclaim: weir_reclaim_fn,
+        context: HostContext,
+    ) -> Self {
+        let (allocate, free) = backend.unwrap_or((allocate_from_system, free_to_system));
+        Self { allocate, free, reclaim, context }
+    }
 }
 
 pub(super) fn to_block(pointer: *mut c_void) -> Block {
@@ -57,13 +72,13 @@ pub(super) fn to_pointer(block: Block) -> *mut c_void {
 impl Backend for Host {
     #[inline(always)]
     fn allocate(&self, need: Need, reason: &mut Reason) -> Result<Block, Refusal> {
-        let Some(allocate) = self.allocate else { return allocate_from_system(need) };
         let mut block = null_mut();
         // So that a failure without a text shows none left over from before.
         status_code(Ok(()));
         // SAFETY: the host's function, with its context and a live output.
-        let status =
-            unsafe { allocate(self.context.pointer(), need.size, need.alignment, &mut block) };
+        let status = unsafe {
+            (self.allocate)(self.context.pointer(), need.size, need.alignment, &mut block)
+        };
         if status == WEIR_OK && !block.is_null() {
             return Ok(to_block(block));
         }
@@ -72,14 +87,8 @@ impl Backend for Host {
 
     #[inline(always)]
     fn free(&self, block: Block, need: Need) {
-        let block = to_pointer(block);
         // SAFETY: the host promises that the block came from this backend.
-        unsafe {
-            match self.free {
-                Some(free) => free(self.context.pointer(), block, need.size, need.alignment),
-                None => libc::free(block),
-            }
-        }
+        unsafe { (self.free)(self.context.pointer(), to_pointer(block), need.size, need.alignment) }
     }
 
     fn can_reclaim(&self) -> bool {
@@ -92,14 +101,23 @@ impl Backend for Host {
     }
 }
 
-fn allocate_from_system(Need { size, alignment }: Need) -> Result<Block, Refusal> {
-    let mut block = null_mut();
+unsafe extern "C-unwind" fn allocate_from_system(
+    _: *mut c_void,
+    size: usize,
+    alignment: usize,
+    block: *mut *mut c_void,
+) -> weir_status {
     // SAFETY: the alignment is a power of two and at least a pointer's, and the output is live.
-    let code = unsafe { libc::posix_memalign(&mut block, alignment.max(size_of::<usize>()), size) };
-    if code == 0 { Ok(to_block(block)) } else { Err(Refusal::OutOfMemory) }
+    let code = unsafe { libc::posix_memalign(block, alignment.max(size_of::<usize>()), size) };
+    if code == 0 { WEIR_OK } else { WEIR_OUT_OF_MEMORY }
 }
 
-/// Unlike `call_host`, it takes nothing from the heap.
+unsafe extern "C-unwind" fn free_to_system(_: *mut c_void, block: *mut c_void, _: usize, _: usize) {
+    // SAFETY: the host promises that the block came from `allocate_from_system`.
+    unsafe { libc::free(block) }
+}
+
+/// Unlike `call_host`, this takes nothing from the heap.
 #[cold]
 fn explain(status: weir_status, reason: &mut Reason) -> Refusal {
     if status == WEIR_OK {

@@ -1,14 +1,15 @@
 //! Blocks and reservations
 
 use std::ffi::c_void;
+use std::mem::ManuallyDrop;
+use std::ptr::NonNull;
 
-use super::backend::{Host, to_block};
+use super::backend::{Host, to_block, to_pointer};
 use super::lifecycle::weir_allocator;
 use super::outcome::{give_block, pointer, timeout};
-use crate::allocator::{Allocator, Block, Need, Request};
-use crate::error::Result;
-use crate::ffi::status::weir_status;
-use crate::ffi::support::{borrow, guard};
+use crate::allocator::{Allocator, Block, Missed, Need, Reason, Request};
+use crate::ffi::status::{WEIR_INTERNAL_ERROR, weir_status};
+use crate::ffi::support::{borrow, guard, guard_or, status_code};
 
 /// As the timeout of a request for memory: the allocator's own `timeout_ns`.
 pub const WEIR_DEFAULT_TIMEOUT: i64 = 9223372036854775806;
@@ -25,27 +26,71 @@ pub unsafe extern "C" fn weir_allocator_allocate(
 ) -> weir_status {
     // SAFETY: the header's contract.
     unsafe {
-        give_block(block, || {
-            let allocator = borrow(allocator)?;
-            if let Some(need) = Need::ordinary_block(size, alignment) {
-                if let Some(outcome) = allocator.allocate_quickly(need, timeout(timeout_ns)) {
-                    return pointer(outcome);
+        let quickly = shortcut(|| {
+            let (block, mut reason) = (NonNull::new(block)?, Reason::new());
+            let (allocator, need) = ordinary(allocator, size, alignment)?;
+            match allocator.allocate_quickly(need, &mut reason)? {
+                Ok(given) => {
+                    block.write(to_pointer(given));
+                    Some(status_code(Ok(())))
                 }
+                Err(missed) => Some(wait_for_block(missed, timeout_ns, block.as_ptr())),
             }
-            allocate_slowly(&allocator, size, alignment, timeout_ns)
-        })
+        });
+        match quickly {
+            Some(status) => status,
+            None => allocate_slowly(allocator, size, alignment, timeout_ns, block),
+        }
     }
+}
+
+/// Runs a way round the whole of a function, which gives `None` if it has done nothing. It builds
+/// no `Error`, since merely passing one on would take as long as all the rest.
+#[inline(always)]
+fn shortcut(body: impl FnOnce() -> Option<weir_status>) -> Option<weir_status> {
+    guard_or(Some(WEIR_INTERNAL_ERROR), || Ok(body()))
+}
+
+/// The arguments, if there is nothing odd about them.
+#[inline(always)]
+unsafe fn ordinary(
+    allocator: *mut weir_allocator,
+    size: usize,
+    alignment: usize,
+) -> Option<(ManuallyDrop<Allocator<Host>>, Need)> {
+    // SAFETY: the header's contract.
+    let allocator = unsafe { borrow(NonNull::new(allocator)?.as_ptr()) }.ok()?;
+    Some((allocator, Need::ordinary_block(size, alignment)?))
 }
 
 #[cold]
 #[inline(never)]
-fn allocate_slowly(
-    allocator: &Allocator<Host>,
+unsafe fn wait_for_block(
+    missed: Missed<Host>,
+    timeout_ns: i64,
+    block: *mut *mut c_void,
+) -> weir_status {
+    // SAFETY: the header's contract.
+    unsafe { give_block(block, || pointer(missed.wait(timeout(timeout_ns)))) }
+}
+
+#[cold]
+#[inline(never)]
+unsafe fn allocate_slowly(
+    allocator: *mut weir_allocator,
     size: usize,
     alignment: usize,
     timeout_ns: i64,
-) -> Result<*mut c_void> {
-    pointer(allocator.acquire(Request::new(Need::block(size, alignment)?), timeout(timeout_ns)))
+    block: *mut *mut c_void,
+) -> weir_status {
+    // SAFETY: the header's contract.
+    unsafe {
+        give_block(block, || {
+            let allocator = borrow(allocator)?;
+            let request = Request::new(Need::block(size, alignment)?);
+            pointer(allocator.acquire(request, timeout(timeout_ns)))
+        })
+    }
 }
 
 /// Frees a block that has no owner, given the size and alignment that it was asked with, and lets
@@ -57,25 +102,27 @@ pub unsafe extern "C" fn weir_allocator_free(
     size: usize,
     alignment: usize,
 ) -> weir_status {
-    guard(|| {
-        // SAFETY: the header's contract.
-        let (allocator, block) = (unsafe { borrow(allocator) }?, to_block(block));
-        match Need::ordinary_block(size, alignment) {
-            Some(need) if allocator.free_quickly(block, need) => Ok(()),
-            _ => free_slowly(&allocator, block, size, alignment),
-        }
-    })
+    // SAFETY: the header's contract.
+    unsafe {
+        let quickly = shortcut(|| {
+            let (allocator, need) = ordinary(allocator, size, alignment)?;
+            allocator.free_quickly(to_block(block), need)?;
+            Some(status_code(Ok(())))
+        });
+        quickly.unwrap_or_else(|| free_slowly(allocator, block, size, alignment))
+    }
 }
 
 #[cold]
 #[inline(never)]
-fn free_slowly(
-    allocator: &Allocator<Host>,
-    block: Block,
+unsafe fn free_slowly(
+    allocator: *mut weir_allocator,
+    block: *mut c_void,
     size: usize,
     alignment: usize,
-) -> Result<()> {
-    allocator.release(block, Need::block(size, alignment)?)
+) -> weir_status {
+    // SAFETY: the header's contract.
+    guard(|| unsafe { borrow(allocator) }?.release(to_block(block), Need::block(size, alignment)?))
 }
 
 /// Takes `size` bytes of the limit without a block, for memory that the host allocates elsewhere.

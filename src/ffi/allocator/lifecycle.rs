@@ -112,7 +112,7 @@ pub unsafe extern "C" fn weir_allocator_create(
                 "poll_interval_ns",
             )?,
         };
-        Allocator::new(Host { allocate, free, reclaim, context }, &options)
+        Allocator::new(Host::new(allocate.zip(free), reclaim, context), &options)
     };
     // SAFETY: the header's contract.
     unsafe { support::create(allocator, make, Allocator::retire) }

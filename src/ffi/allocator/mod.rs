@@ -12,7 +12,8 @@
 //!   WEIR_ROLL_BACK, WEIR_SPLIT, WEIR_CANCELLED  for a request that has an owner
 //! A size of 0 succeeds with a NULL block, and counts nothing. An alignment is a power of two up to
 //! 2^30, or 0 for 16. A blocking call does not wait if it is made from a reclaim or completion
-//! callback, or from the backend during a retry.
+//! callback, or from the backend during a retry. Whatever its timeout, a request that only
+//! unfinished attempts keep from the limit waits to see them end, for about a second at most.
 
 pub mod backend;
 pub mod lifecycle;

@@ -131,7 +131,7 @@ pub unsafe extern "C" fn weir_owner_release(owner: *mut weir_owner, size: usize)
 }
 
 /// Says whether the owner is idle: it will free nothing soon, so nobody should wait for it. Being
-/// idle does not make it a victim. Boolean: `idle`.
+/// idle does not make it a victim. `idle` is a boolean.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn weir_owner_set_idle(owner: *mut weir_owner, idle: u32) -> weir_status {
     guard(|| {
