@@ -28,6 +28,7 @@ struct Owner : Object {
     weir_owner* handle = nullptr;
     Allocator* allocator = nullptr;
 
+    bool is_spent() const override { return allocator->is_spent(); }
     void close() override { CALL(weir_owner_close(handle)); }
     void destroy() override {
         weir_owner_destroy(handle);
@@ -247,6 +248,13 @@ weir_allocator_stats checked_stats(Allocator& allocator) {
     return stats;
 }
 
+void check_owner(Owner& owner) {
+    auto stats = WEIR_INIT(weir_owner_stats);
+    CALL(weir_owner_get_stats(owner.handle, &stats));
+    CHECK(!owner.allocator->limit || stats.peak_bytes <= owner.allocator->limit,
+          "an allocator's limit is passed");
+}
+
 void finish() {
     while (kept_memory.give_one_back()) {
     }
@@ -289,6 +297,7 @@ const Subject allocator_subject = {
          [] { allocators.with_one([](Allocator& a) { CALL(weir_allocator_notify(a.handle)); }); }},
         {3,
          [] { owners.with_one([](Owner& o) { CALL(weir_owner_set_idle(o.handle, pick(2))); }); }},
+        {2, [] { owners.with_one(check_owner); }},
         {3, [] { owners.retire_one(); }},
         {1, [] { allocators.retire_one(); }},
     },

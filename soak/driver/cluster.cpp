@@ -48,6 +48,34 @@ void on_end(void* context, const weir_run_result* result) {
     part.leave();
 }
 
+void poll_until_closed(weir_carrier* carrier, Doorbell* doorbell) {
+    const std::int64_t timeout = doorbell != nullptr ? WEIR_NO_WAIT : WEIR_FOREVER;
+    for (weir_status status = WEIR_TIMEOUT; status != WEIR_CLOSED;) {
+        if (status == WEIR_TIMEOUT && doorbell != nullptr) doorbell->wait();
+        status = CALL(weir_carrier_poll(carrier, timeout), WEIR_TIMEOUT, WEIR_CLOSED);
+    }
+}
+
+void make_carrier(Cluster& cluster, unsigned rank, weir_graph* graph, weir_registry* registry) {
+    auto options = WEIR_INIT(weir_carrier_options);
+    options.name = pick_name();
+    options.thread_count = cluster.has_threads[rank] ? between(1, 3) : 0;
+    options.registry = registry;
+    options.transport = cluster.wire.transports[rank];
+    Doorbell* doorbell =
+        options.thread_count == 0 && one_in(2) ? &cluster.doorbells[rank] : nullptr;
+    if (doorbell != nullptr) {
+        options.on_ready = [](void* context) { static_cast<Doorbell*>(context)->ring(); };
+        options.context = doorbell;
+    }
+    CALL(weir_carrier_create(graph, &options, &cluster.carriers[rank]));
+    if (options.thread_count > 0) return;
+    cluster.pollers.emplace_back([carrier = cluster.carriers[rank], doorbell, seed = pick_seed()] {
+        choose_from(seed);
+        poll_until_closed(carrier, doorbell);
+    });
+}
+
 Cluster* make_cluster() {
     auto* cluster = new Cluster;
     cluster->shape = static_cast<Cluster::Shape>(pick(3));
@@ -66,17 +94,7 @@ Cluster* make_cluster() {
     if (cluster->rank_count > 1) cluster->wire.connect(*cluster);
 
     for (unsigned rank = 0; rank < cluster->rank_count; ++rank) {
-        auto options = WEIR_INIT(weir_carrier_options);
-        options.thread_count = cluster->has_threads[rank] ? between(1, 3) : 0;
-        options.registry = registry;
-        options.transport = cluster->wire.transports[rank];
-        CALL(weir_carrier_create(graph, &options, &cluster->carriers[rank]));
-        if (options.thread_count > 0) continue;
-        cluster->pollers.emplace_back([carrier = cluster->carriers[rank], seed = pick_seed()] {
-            choose_from(seed);
-            while (CALL(weir_carrier_poll(carrier, WEIR_FOREVER), WEIR_CLOSED) == WEIR_OK) {
-            }
-        });
+        make_carrier(*cluster, rank, graph, registry);
     }
     weir_graph_destroy(graph);
     weir_registry_destroy(registry);
@@ -106,6 +124,7 @@ void start(Cluster& cluster) {
         if (CALL(weir_carrier_start(cluster.carriers[part->rank], &options), WEIR_CLOSED,
                  WEIR_HOST_ERROR) != WEIR_OK) {
             CHECK(cluster.may_lose_work, "a sound carrier starts");
+            cluster.is_closed = true;
             part->leave();
         }
     }
@@ -136,6 +155,14 @@ void send(Cluster& cluster, std::int64_t timeout) {
 void wait(Cluster& cluster, std::int64_t timeout) {
     CALL(weir_carrier_wait(pick_carrier(cluster), timeout, nullptr), WEIR_TIMEOUT, WEIR_CLOSED,
          WEIR_CANCELLED, WEIR_HOST_ERROR, WEIR_INVALID_STATE);
+}
+
+void read_stats(Cluster& cluster) {
+    auto stats = WEIR_INIT(weir_carrier_stats);
+    CALL(weir_carrier_get_stats(pick_carrier(cluster), &stats));
+    CHECK(stats.runs_stalled == 0, "none of these graphs stalls");
+    auto source = WEIR_INIT(weir_interceptor_stats);
+    CALL(weir_carrier_get_interceptor_stats(cluster.carriers[cluster.source_rank], 0, &source));
 }
 
 void drain(Cluster& cluster) {
@@ -181,6 +208,7 @@ void Cluster::close() {
     may_lose_work = true;
     for (unsigned rank = 0; rank < rank_count; ++rank) {
         CALL(weir_carrier_close(carriers[rank]));
+        doorbells[rank].ring();
     }
 }
 
@@ -227,6 +255,7 @@ const Subject carrier_subject = {
              });
          }},
         {25, [] { deferred_firings.give_one_back(); }},
+        {3, [] { clusters.with_one(read_stats); }},
         {3, [] { clusters.with_one(drain); }},
         {3, [] { clusters.with_one(disturb); }},
         {1, [] { clusters.retire_one(); }},

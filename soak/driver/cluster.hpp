@@ -5,6 +5,7 @@
 #include <deque>
 #include <thread>
 
+#include "doorbell.hpp"
 #include "episode.hpp"
 #include "objects.hpp"
 
@@ -62,6 +63,7 @@ struct Cluster : Object {
     weir_carrier* carriers[max_ranks] = {};
     bool has_threads[max_ranks] = {};
     std::vector<std::thread> pollers;
+    Doorbell doorbells[max_ranks];
     Wire wire;
     /// Of each actor's mailbox.
     Order posts[max_nodes];

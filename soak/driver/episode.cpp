@@ -94,7 +94,7 @@ void play_seed(std::uint64_t seed) {
     set_seed(seed);
     choose_from(seed);
     begin();
-    const auto steps = one_of({50, 200, 600});
+    const auto steps = one_of({30, 80, 200, 600});
     std::vector<std::thread> players(between(1, 4));
     for (std::thread& player : players) {
         player = std::thread([steps, own_seed = pick_seed()] {

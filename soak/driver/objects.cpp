@@ -25,7 +25,13 @@ void Object::unpin() {
     if (pins_.fetch_sub(1) == 1) destroy();
 }
 
+weir_status Object::heard(weir_status status) {
+    if (status == WEIR_CLOSED) is_closed = true;
+    return status;
+}
+
 void Object::retire() {
+    is_closed = true;
     // From inside a callback, the pin of the call that made it is no obstacle.
     int alone = called == this ? 2 : 1;
     if (pins_.compare_exchange_strong(alone, 0)) return destroy();

@@ -25,6 +25,13 @@ public:
     /// Runs `body` on a thread of its own, with the object pinned.
     void serve(std::function<void()> body);
 
+    /// Whether it can only refuse from now on, so that another should take its slot.
+    virtual bool is_spent() const { return is_closed; }
+    /// Notes a WEIR_CLOSED, and returns the status.
+    weir_status heard(weir_status status);
+
+    std::atomic<bool> is_closed{false};
+
 private:
     virtual void close() = 0;
     virtual void destroy() = 0;
@@ -51,11 +58,11 @@ private:
 template <class T, std::size_t count>
 class Slots {
 public:
-    /// Calls `make` if some slot is empty. It returns the object, or null.
+    /// Calls `make` if some slot is empty or spent. It returns the object, or null.
     template <class Make>
     void fill_one(Make make) {
         std::atomic<T*>& slot = any_slot();
-        if (slot.load() != nullptr) return;
+        if (const T* present = slot.load(); present != nullptr && !present->is_spent()) return;
         if (T* made = make()) retire(slot.exchange(made));
     }
 

@@ -42,7 +42,7 @@ void push(Queue& queue, std::int64_t timeout) {
     queue.order.offer(item->place);
     const weir_status status =
         CALL(weir_queue_push(queue.handle, item, timeout), WEIR_FULL, WEIR_CLOSED);
-    status == WEIR_OK ? queue.order.accept(item->place) : item->end();
+    queue.heard(status) == WEIR_OK ? queue.order.accept(item->place) : item->end();
 }
 
 void pop(Queue& queue, std::int64_t timeout) {
@@ -60,6 +60,14 @@ std::size_t checked_size(Queue& queue) {
     const std::size_t size = weir_queue_size(queue.handle);
     CHECK(size <= queue.capacity, "a queue's capacity is passed");
     return size;
+}
+
+void check_stats(Queue& queue) {
+    auto stats = WEIR_INIT(weir_queue_stats);
+    CALL(weir_queue_get_stats(queue.handle, &stats));
+    CHECK(stats.items <= queue.capacity, "a queue's capacity is passed");
+    CHECK(stats.pushed == stats.items + stats.popped + stats.dropped,
+          "pushed = queued + popped + dropped");
 }
 
 void finish() {
@@ -96,7 +104,8 @@ const Subject queue_subject = {
                  queue.wait_forever(queue.blocked_poppers, [&] { pop(queue, WEIR_FOREVER); });
              });
          }},
-        {8, [] { queues.with_one(checked_size); }},
+        {4, [] { queues.with_one(checked_size); }},
+        {4, [] { queues.with_one(check_stats); }},
         {2, [] { queues.with_one([](Queue& q) { CALL(weir_queue_clear(q.handle, nullptr)); }); }},
         {1, [] { queues.with_one([](Queue& queue) { queue.close(); }); }},
         {2, [] { queues.retire_one(); }},

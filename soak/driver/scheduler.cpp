@@ -117,8 +117,8 @@ Model* make_model(Scheduler& scheduler) {
         }
     }
     set_context(options, *model);
-    const weir_status status =
-        CALL(weir_model_create(scheduler.handle, &options, &model->handle), WEIR_CLOSED);
+    const weir_status status = scheduler.heard(
+        CALL(weir_model_create(scheduler.handle, &options, &model->handle), WEIR_CLOSED));
     return status == WEIR_OK ? model : nullptr;
 }
 
@@ -129,7 +129,7 @@ Selector* make_selector(Scheduler& scheduler) {
     auto options = WEIR_INIT(weir_selector_options);
     if (selector->is_event_loop) {
         options.on_ready = [](void* context) {
-            open_context<Selector>(context).wake();
+            open_context<Selector>(context).doorbell.ring();
             maybe_reenter();
         };
     }
@@ -162,7 +162,7 @@ Instance* make_instance(Model& model) {
     auto options = WEIR_INIT(weir_instance_options);
     options.priority = pick(4);
     options.device = instance->device;
-    options.not_ready = one_in(8);
+    options.not_ready = instance->was_unready = one_in(8);
     options.needs = needs.data();
     options.need_count = needs.size();
     options.selector = instance->selector != nullptr ? selector->handle : nullptr;
@@ -206,6 +206,7 @@ void enqueue(Model& model, std::int64_t timeout) {
     const weir_status status =
         CALL(weir_model_enqueue(model.handle, &fields, timeout, &payload.ticket), WEIR_FULL,
              WEIR_TOO_LARGE, WEIR_CLOSED);
+    if (payload.pinned_to == nullptr) model.heard(status);
     if (status == WEIR_OK) {
         model.arrivals.accept(payload.place);
         model.accepted.fetch_add(1, relaxed);
@@ -279,6 +280,16 @@ void use_pool(Scheduler& scheduler) {
     }
 }
 
+void change_readiness(Instance& instance) {
+    instance.was_unready = true;
+    CALL(weir_instance_set_ready(instance.handle, !one_in(3)), WEIR_CLOSED);
+}
+
+void read_stats(Instance& instance) {
+    auto stats = WEIR_INIT(weir_instance_stats);
+    CALL(weir_instance_get_stats(instance.handle, &stats));
+}
+
 void close_instance(Instance& instance, weir_close_mode mode, std::int64_t timeout) {
     instance.is_closed = true;
     CALL(weir_instance_close(instance.handle, mode, timeout), WEIR_TIMEOUT);
@@ -293,12 +304,10 @@ void await_idle(Model& model) {
     });
     if (!is_served) return;
     eventually("enqueuers to get room", [&] { return model.blocked_enqueuers == 0; });
-    weir_model_stats stats;
-    eventually("a model with workers to run dry", [&] {
-        stats = checked_stats(model);
-        return stats.waiting + stats.running == 0;
-    });
-    eventually("accepted = completed + dropped, by the host's count and by Weir's", [&] {
+    eventually("accepted = completed + dropped, in a model that has workers",
+               [&] { return model.accepted == model.completed + model.dropped; });
+    eventually("Weir's counts to equal the host's", [&] {
+        const weir_model_stats stats = checked_stats(model);
         return stats.accepted == model.accepted && stats.completed == model.completed &&
                stats.dropped == model.dropped;
     });
@@ -309,7 +318,7 @@ void finish() {
     }
     selectors.for_each([](Selector& selector) { selector.start_worker(); });
     instances.for_each([](Instance& instance) {
-        CALL(weir_instance_set_ready(instance.handle, 1), WEIR_CLOSED);
+        if (instance.was_unready) CALL(weir_instance_set_ready(instance.handle, 1), WEIR_CLOSED);
         if (instance.selector == nullptr) instance.start_worker();
     });
     if (!one_in(4)) {
@@ -359,13 +368,11 @@ void Model::destroy() {
 }
 
 void Selector::close() {
-    is_closed = true;
-    wake();
+    doorbell.ring();
     CALL(weir_selector_close(handle));
 }
 
 void Selector::destroy() {
-    is_closed = true;
     weir_selector_destroy(handle);
 }
 
@@ -391,7 +398,7 @@ const Subject scheduler_subject = {
         {15, [] { add_child(schedulers, models, make_model); }},
         {20, [] { add_child(models, instances, make_instance); }},
         {6, [] { add_child(schedulers, selectors, make_selector); }},
-        {80, [] { models.with_one([](Model& model) { enqueue(model, pick_timeout()); }); }},
+        {120, [] { models.with_one([](Model& model) { enqueue(model, pick_timeout()); }); }},
         {3,
          [] {
              models.with_one([](Model& model) {
@@ -411,12 +418,8 @@ const Subject scheduler_subject = {
         {3, [] { models.with_one(ask_for_room); }},
         {4, [] { models.with_one(retune); }},
         {4, [] { schedulers.with_one(use_pool); }},
-        {3,
-         [] {
-             instances.with_one([](Instance& instance) {
-                 CALL(weir_instance_set_ready(instance.handle, !one_in(3)), WEIR_CLOSED);
-             });
-         }},
+        {3, [] { instances.with_one(change_readiness); }},
+        {2, [] { instances.with_one(read_stats); }},
         {1,
          [] {
              instances.with_one(

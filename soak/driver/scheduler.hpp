@@ -1,8 +1,7 @@
 // The host's records of the scheduler's objects.
 #pragma once
 
-#include <condition_variable>
-
+#include "doorbell.hpp"
 #include "episode.hpp"
 #include "objects.hpp"
 
@@ -47,6 +46,7 @@ struct Model : Object {
     Gauge completing;
 
     bool batches() const { return options.max_batch_size != 0 && !options.unbatched; }
+    bool is_spent() const override { return is_closed || scheduler->is_spent(); }
     void close() override;
     void destroy() override;
 };
@@ -54,7 +54,6 @@ struct Model : Object {
 /// An instance or a selector: what a worker dequeues from.
 struct Source : Object {
     std::atomic<bool> has_worker{false};
-    std::atomic<bool> is_closed{false};
 
     virtual weir_status dequeue(std::int64_t timeout, weir_batch** batch) = 0;
     /// Dequeues until it is closed.
@@ -66,13 +65,11 @@ struct Selector : Source {
     weir_selector* handle = nullptr;
     Scheduler* scheduler = nullptr;
     bool is_event_loop = false;
-    std::mutex mutex;
-    std::condition_variable woken;
-    bool is_ready = false;
+    Doorbell doorbell;
 
     weir_status dequeue(std::int64_t timeout, weir_batch** batch) override;
     void work() override;
-    void wake();
+    bool is_spent() const override { return is_closed || scheduler->is_spent(); }
     void close() override;
     void destroy() override;
 };
@@ -84,6 +81,11 @@ struct Instance : Source {
     int device = 0;
     weir_need needs[pool_count] = {};
     Gauge batches;
+    std::atomic<bool> was_unready{false};
+
+    bool is_spent() const override {
+        return is_closed || model->is_spent() || (selector != nullptr && selector->is_spent());
+    }
 
     weir_status dequeue(std::int64_t timeout, weir_batch** batch) override;
     void close() override;

@@ -144,22 +144,12 @@ void Source::work() {
 void Selector::work() {
     if (!is_event_loop) return Source::work();
     while (!is_closed) {
-        {
-            std::unique_lock lock(mutex);
-            woken.wait(lock, [&] { return is_ready; });
-            is_ready = false;
-        }
+        doorbell.wait();
         weir_batch* batch = nullptr;
         while (dequeue(WEIR_NO_WAIT, &batch) == WEIR_OK) {
             keep_or_release(*new Batch(batch));
         }
     }
-}
-
-void Selector::wake() {
-    const std::lock_guard lock(mutex);
-    is_ready = true;
-    woken.notify_one();
 }
 
 weir_status Selector::dequeue(std::int64_t timeout, weir_batch** batch) {
