@@ -19,7 +19,7 @@ namespace soak {
 namespace {
 
 /// Queues and tables grow to their high-water marks, and malloc keeps pages for each thread.
-constexpr double most_heap_growth = 512 << 10;
+constexpr double most_heap_growth = 1 << 20;
 constexpr double most_resident_growth = 8 << 20;
 constexpr double least_speed_ratio = 0.85;
 

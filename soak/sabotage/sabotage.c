@@ -23,7 +23,6 @@ weir_status weir_model_enqueue(weir_model* model, const weir_payload* payload, i
     const weir_status status = real(model, payload, timeout_ns, ticket);
     if (status != WEIR_OK || call % 64 != 0) return status;
 
-    if (is("repeat_payload")) return real(model, payload, timeout_ns, NULL);
     if (is("leak")) {
         void* volatile leaked = malloc(256);
         (void)leaked;
@@ -36,10 +35,22 @@ static void forget(void* context, void* data, weir_status reason) {
     (void)context, (void)data, (void)reason;
 }
 
+/// Every model of a program has the same one.
+static weir_drop_fn real_drop;
+
+static void drop_twice(void* context, void* data, weir_status reason) {
+    real_drop(context, data, reason);
+    real_drop(context, data, reason);
+}
+
 weir_status weir_model_create(weir_scheduler* scheduler, const weir_model_options* options,
                               weir_model** model) {
     weir_model_options changed = *options;
     if (is("lose_payload")) changed.on_drop = forget;
+    if (is("repeat_payload")) {
+        real_drop = options->on_drop;
+        changed.on_drop = drop_twice;
+    }
     if (is("pass_queue_limit") && changed.max_queue_size > 0) ++changed.max_queue_size;
     if (is("pass_batch_limit") && changed.max_batch_size > 0) ++changed.max_batch_size;
     return REAL(weir_model_create)(scheduler, &changed, model);
