@@ -38,7 +38,7 @@ endif()
 
 find_path(CALLGRIND_INCLUDE_DIR valgrind/callgrind.h)
 if(CALLGRIND_INCLUDE_DIR)
-  add_executable(hot_paths counts/hot_paths.cpp)
+  add_executable(hot_paths counts/hot_paths.cpp counts/stand_ins.cpp)
   target_include_directories(hot_paths SYSTEM PRIVATE "${CALLGRIND_INCLUDE_DIR}")
   target_link_libraries(hot_paths PRIVATE bench_harness weir::weir)
 endif()

@@ -31,7 +31,7 @@ With no STEP, all of these run:
   c         the C and C++ tests in c_tests/, and the quick forms of soak/
   adapters  the tests in adapters/, with real processes on loopback; installs MPI and gRPC
   examples  builds the examples and benchmarks, and runs their tests; fetches the model
-  counts    instructions, allocations and system calls on the hot paths, against their budgets
+  counts    instructions, allocations, clock reads and system calls on the hot paths
   tsan      c_tests/ and random calls under ThreadSanitizer
   asan      the same under AddressSanitizer, LeakSanitizer and UndefinedBehaviorSanitizer
   valgrind  the tests of misuse and lifetimes under Valgrind

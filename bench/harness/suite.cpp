@@ -103,7 +103,7 @@ std::vector<Turns> take_turns(Case& one, const Effort& effort) {
         sides.push_back({peer.name, std::exchange(peer.sample, nullptr)});
     }
     for (const Peer& side : sides) {
-        side.sample(effort);
+        if (one.repetitions.warm_up) side.sample(effort);
     }
 
     std::vector<Turns> turns(sides.size());

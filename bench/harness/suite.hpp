@@ -70,6 +70,8 @@ enum class Better { lower, higher };
 struct Repetitions {
     int quick = 5;
     int full = 15;
+    /// False for samplers that start afresh each time, and so warm up inside each sample.
+    bool warm_up = true;
 };
 
 struct Case {

@@ -74,6 +74,7 @@ int main(int argc, char** argv) {
           .target = 1.5,
           .weir = side(short_texts),
           .peers = {{"one request at a time", side(short_texts, one_at_a_time)}},
+          .repetitions = {.warm_up = false},
           .note = "32 clients send sentences of about 12 tokens. They share the server's cores."},
          {.name = "short_texts_per_core",
           .unit = "texts/s",
@@ -81,7 +82,7 @@ int main(int argc, char** argv) {
           .target = std::nullopt,
           .weir = side(short_texts),
           .peers = {{"one request on each core", side(short_texts, one_on_each_core)}},
-          .repetitions = {.quick = 3, .full = 9},
+          .repetitions = {.quick = 3, .full = 9, .warm_up = false},
           .note = "The same load on the best set-up without batches: an instance for each core."},
          {.name = "mixed_lengths",
           .unit = "texts/s",
@@ -89,6 +90,7 @@ int main(int argc, char** argv) {
           .target = 1.5,
           .weir = side(mixed_lengths),
           .peers = {{"one padded queue", side(mixed_lengths, {"--no-length-buckets"})}},
+          .repetitions = {.warm_up = false},
           .note = "Every eighth text has 45 to 170 tokens. Both sides have the same token budget."},
          {.name = "lone_client",
           .unit = "ms",
@@ -96,5 +98,5 @@ int main(int argc, char** argv) {
           .target = 0.95,
           .weir = side(lone_client),
           .peers = {{"one request at a time", side(lone_client, one_at_a_time)}},
-          .repetitions = {.quick = 11, .full = 31}}});
+          .repetitions = {.quick = 11, .full = 31, .warm_up = false}}});
 }

@@ -17,11 +17,11 @@
 namespace bench {
 namespace {
 
-constexpr Repetitions few{.quick = 1, .full = 3};
+constexpr Repetitions few{.quick = 1, .full = 3, .warm_up = false};
 
 /// Each sample has a process to itself, since Triton's threads and memory never go away.
 Case apart(std::string name, const char* unit, const Sampler& weir, std::vector<Peer> peers,
-           Repetitions repetitions = {}) {
+           Repetitions repetitions = {.warm_up = false}) {
     for (Peer& peer : peers) {
         peer.sample = in_new_process(peer.sample);
     }
@@ -32,6 +32,13 @@ Case apart(std::string name, const char* unit, const Sampler& weir, std::vector<
             .weir = in_new_process(weir),
             .peers = std::move(peers),
             .repetitions = repetitions};
+}
+
+Sampler warmed(Sampler sample) {
+    return [sample = std::move(sample)](const Effort& effort) {
+        sample(effort);
+        return sample(effort);
+    };
 }
 
 Case latency_at(unsigned per_second, std::chrono::microseconds max_delay) {
@@ -72,12 +79,13 @@ std::vector<Case> cases() {
                         {{"Weir, 100 interceptors", bytes_per_interceptor(100)}}, few)});
     for (const unsigned times : {10, 100}) {
         const std::string ending = "_x" + std::to_string(times);
-        cases.insert(cases.end(), {apart("models" + ending, "ns", time_many_models(10 * times),
-                                         {{"Weir, 10 models", time_many_models(10)}}),
-                                   apart("threads" + ending, "ns", time_threads(2 * times, 1),
-                                         {{"Weir, 2 threads", time_threads(2, 1)}}),
-                                   apart("depth" + ending, "ns", time_deep_queue(100 * times),
-                                         {{"Weir, 100 waiting", time_deep_queue(100)}})});
+        cases.insert(cases.end(),
+                     {apart("models" + ending, "ns", warmed(time_many_models(10 * times)),
+                            {{"Weir, 10 models", warmed(time_many_models(10))}}),
+                      apart("threads" + ending, "ns", time_threads(2 * times, 1),
+                            {{"Weir, 2 threads", time_threads(2, 1)}}),
+                      apart("depth" + ending, "ns", warmed(time_deep_queue(100 * times)),
+                            {{"Weir, 100 waiting", warmed(time_deep_queue(100))}})});
     }
     cases.push_back(apart("separate_models", "ns", time_threads(2, 2),
                           {{"Weir, 1 thread", time_threads(1, 1)}}));
