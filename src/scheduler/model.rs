@@ -18,7 +18,7 @@ use crate::observe::trace::{self, Track};
 use crate::sync::atomic::AtomicBool;
 use crate::sync::atomic::Ordering::Relaxed;
 use crate::sync::{
-    Alarm, Arc, Bell, Instant, OwnLine, ThreadId, Timeout, TurnstileGuard, TurnstileLock, Weak,
+    Alarm, Arc, Bell, Instant, OwnLine, SpinGuard, SpinLock, ThreadId, Timeout, Weak,
     prefetch_start_for_write, timer,
 };
 
@@ -33,7 +33,7 @@ pub trait Callbacks: Send + Sync {
 pub struct Model(pub(super) Arc<Shared>);
 
 pub(super) struct Shared {
-    pub state: OwnLine<TurnstileLock<State>>,
+    pub state: OwnLine<SpinLock<State>>,
     /// Copies `Pace::is_timed`, to be read before the lock. Relaxed: the lock has the last word.
     pub is_timed: AtomicBool,
     /// Set when the first instance with needs is made.
@@ -49,7 +49,7 @@ pub(super) struct Shared {
     key: usize,
 }
 
-pub(super) type Locked<'a> = TurnstileGuard<'a, State>;
+pub(super) type Locked<'a> = SpinGuard<'a, State>;
 pub(super) type Policy = Dispatcher<Arc<Port>>;
 
 // In this order, so that what each call touches lies in the first `HOT_LINES` cache lines.
@@ -97,7 +97,7 @@ impl Model {
         children.check_open()?;
         let entry = children.models.vacant_entry();
         let shared = Arc::new_cyclic(|weak: Weak<Shared>| Shared {
-            state: OwnLine(TurnstileLock::new(state)),
+            state: OwnLine(SpinLock::new(state)),
             is_timed: AtomicBool::new(false),
             group: OnceLock::new(),
             scheduler: scheduler.0.clone(),

@@ -16,6 +16,7 @@ pub mod global;
 mod linux;
 mod lopsided;
 mod mutex;
+mod own_line;
 mod patience;
 mod prefetch;
 mod ring;
@@ -27,7 +28,6 @@ mod thread;
 mod time;
 pub mod timer;
 pub mod tsan;
-mod turnstile;
 mod visit;
 
 pub use arc::{Arc, Weak};
@@ -41,17 +41,17 @@ pub use fail_point::fail_point;
 pub use linux::core_count;
 pub use lopsided::{has_lopsided_fence, heavy_fence, light_fence};
 pub use mutex::{Mutex, MutexGuard};
+pub use own_line::OwnLine;
 pub use patience::{Patience, Spin, back_off, set_spin_limit};
 pub use prefetch::{prefetch_for_read, prefetch_for_write, prefetch_start_for_write};
 pub use ring::ArrayQueue;
 pub use seat::Quiet;
-pub use sharded::{OwnLine, Sharded};
-pub use spin_lock::SpinLock;
+pub use sharded::Sharded;
+pub use spin_lock::{SpinGuard, SpinLock};
 pub use tally::{Row, Tally};
 pub use thread::{JoinHandle, ThreadId, spawn};
 pub use time::{Instant, Timeout};
 pub use timer::Alarm;
-pub use turnstile::{TurnstileGuard, TurnstileLock};
 pub use visit::{Visit, bequeath};
 
 #[cfg(all(test, loom))]

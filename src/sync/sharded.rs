@@ -2,14 +2,9 @@
 
 use std::ops::Deref;
 
-use super::Arc;
+use super::{Arc, OwnLine};
 
 const SHARDS: usize = 16;
-
-/// Keeps its value, and whatever comes before it, off its neighbours' cache lines.
-#[derive(Default)]
-#[repr(align(128))]
-pub struct OwnLine<T>(pub T);
 
 /// `T` is itself a reference, such as an `Arc`. This is one pointer, so a C handle can be one.
 #[derive(Clone)]

@@ -1,74 +1,99 @@
-//! A lock for a few instructions' work, cheaper than a `Mutex`: unlocking is a plain store.
+//! A lock for holds that are nearly always short, but may be long or much wanted.
 //!
-//! Nobody is woken, so a contender polls. Under loom it is a `Mutex`.
+//! It is cheaper than a `Mutex`, since unlocking is a plain store and wakes nobody. A contender spins
+//! for as long as a usual hold lasts. After that it queues at a turnstile, so that one thread polls
+//! and all others sleep. Under loom it is a `Mutex`.
 
 #[cfg(loom)]
-pub use super::Mutex as SpinLock;
+pub use super::{Mutex as SpinLock, MutexGuard as SpinGuard};
 #[cfg(not(loom))]
-pub use polled::SpinLock;
+pub use polled::{SpinGuard, SpinLock};
 
 #[cfg(not(loom))]
 mod polled {
     use std::cell::UnsafeCell;
+    use std::hint::spin_loop;
     use std::ops::{Deref, DerefMut};
 
     use crate::sync::atomic::AtomicBool;
     use crate::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-    use crate::sync::back_off;
+    use crate::sync::{Mutex, back_off};
 
-    /// Skips the shortest pauses, so that the holder can take the lock again while it has the line.
-    const FIRST_TRY: u32 = 5;
+    /// Each look takes the line from the holder, so they are about 100 ns apart, for 2 µs in all.
+    const LOOKS: u32 = 20;
+    const PAUSES: u32 = 4;
+    /// Where `back_off` has stopped spinning.
+    const FIRST_YIELD: u32 = 8;
 
+    #[repr(C)]
     pub struct SpinLock<T> {
         locked: AtomicBool,
+        turnstile: Mutex<()>,
         value: UnsafeCell<T>,
     }
 
     // SAFETY: the value is reached only through a guard, and there is one guard at a time.
     unsafe impl<T: Send> Sync for SpinLock<T> {}
 
-    pub struct SpinGuard<'a, T> {
-        locked: &'a AtomicBool,
-        value: *mut T,
-    }
+    /// The marker keeps it on its thread, as `Sync` above assumes.
+    pub struct SpinGuard<'a, T>(&'a SpinLock<T>, std::marker::PhantomData<*mut T>);
 
     impl<T> SpinLock<T> {
         pub const fn new(value: T) -> Self {
-            Self { locked: AtomicBool::new(false), value: UnsafeCell::new(value) }
+            let (locked, turnstile) = (AtomicBool::new(false), Mutex::new(()));
+            Self { locked, turnstile, value: UnsafeCell::new(value) }
         }
 
         #[inline(always)]
         pub fn lock(&self) -> SpinGuard<'_, T> {
-            if !self.try_lock() {
-                self.contend();
+            if !try_lock(&self.locked) {
+                contend(&self.locked, &self.turnstile);
             }
-            SpinGuard { locked: &self.locked, value: self.value.get() }
+            SpinGuard(self, std::marker::PhantomData)
+        }
+    }
+
+    #[inline(always)]
+    fn try_lock(locked: &AtomicBool) -> bool {
+        // Acquire: pairs with the Release in the guard's drop.
+        !locked.swap(true, Acquire)
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn contend(locked: &AtomicBool, turnstile: &Mutex<()>) {
+        // Relaxed: only a hint that trying is worth the holder's cache line.
+        let look = || !locked.load(Relaxed) && try_lock(locked);
+        for _ in 0..LOOKS {
+            (0..PAUSES).for_each(|_| spin_loop());
+            if look() {
+                return;
+            }
+        }
+        let (_turn, mut tries) = (turnstile.lock(), FIRST_YIELD);
+        while !look() {
+            back_off(&mut tries);
+        }
+    }
+
+    impl<T> SpinGuard<'_, T> {
+        /// A drop that is sure to be inlined.
+        #[inline(always)]
+        pub fn unlock(self) {
+            std::mem::ManuallyDrop::new(self).open();
         }
 
         #[inline(always)]
-        fn try_lock(&self) -> bool {
-            // Acquire: pairs with the Release in the guard's drop.
-            !self.locked.swap(true, Acquire)
-        }
-
-        #[cold]
-        fn contend(&self) {
-            let mut tries = FIRST_TRY;
-            loop {
-                back_off(&mut tries);
-                // Relaxed: only a hint that trying is worth the holder's cache line.
-                if !self.locked.load(Relaxed) && self.try_lock() {
-                    return;
-                }
-            }
+        fn open(&self) {
+            // Release: pairs with the Acquire in `try_lock`.
+            self.0.locked.store(false, Release);
         }
     }
 
     impl<T> Drop for SpinGuard<'_, T> {
         #[inline(always)]
         fn drop(&mut self) {
-            // Release: pairs with the Acquire in `try_lock`.
-            self.locked.store(false, Release);
+            self.open();
         }
     }
 
@@ -77,8 +102,8 @@ mod polled {
 
         #[inline(always)]
         fn deref(&self) -> &T {
-            // SAFETY: this guard holds the lock, and the value lives as long as the flag.
-            unsafe { &*self.value }
+            // SAFETY: this guard holds the lock.
+            unsafe { &*self.0.value.get() }
         }
     }
 
@@ -86,7 +111,35 @@ mod polled {
         #[inline(always)]
         fn deref_mut(&mut self) -> &mut T {
             // SAFETY: as for `deref`.
-            unsafe { &mut *self.value }
+            unsafe { &mut *self.0.value.get() }
         }
+    }
+}
+
+#[cfg(loom)]
+impl<T> SpinGuard<'_, T> {
+    pub fn unlock(self) {}
+}
+
+#[cfg(all(test, not(loom)))]
+mod tests {
+    use super::SpinLock;
+
+    #[test]
+    fn long_holds_exclude_a_crowd_and_let_all_through() {
+        let count = SpinLock::new(0);
+        std::thread::scope(|scope| {
+            for _ in 0..8 {
+                scope.spawn(|| {
+                    for _ in 0..50 {
+                        let mut count = count.lock();
+                        let seen = *count;
+                        std::thread::sleep(std::time::Duration::from_micros(20));
+                        *count = seen + 1;
+                    }
+                });
+            }
+        });
+        assert_eq!(*count.lock(), 400);
     }
 }

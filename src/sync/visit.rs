@@ -46,11 +46,15 @@ impl<'a, T> Visit<'a, T> {
     }
 
     /// Keeps the object alive by a visit, or else by a reference.
+    #[inline(always)]
     pub fn hold(object: &Arc<T>) -> Result<Self, Arc<T>> {
-        Self::begin(object).ok_or_else(|| {
-            claim_seat();
-            object.clone()
-        })
+        match Self::begin(object) {
+            Some(visit) => Ok(visit),
+            None => {
+                claim_seat();
+                Err(object.clone())
+            }
+        }
     }
 }
 
@@ -110,6 +114,7 @@ fn mark<T>(object: &Arc<T>) -> usize {
 }
 
 /// ThreadSanitizer would not see the order that a visit gives, so under it nobody has a seat.
+#[cold]
 fn claim_seat() {
     let Some((seat, thread)) = Seat::home() else { return };
     // Relaxed: a seat that was never claimed holds nothing to see.
