@@ -70,9 +70,10 @@ step_valgrind() {
     ensure_commands python3 valgrind
     build_targets c_tests/all
     # The tests have a malloc of their own, which goes on to the one that Valgrind watches.
+    # Optimised Rust branches on the unused bytes of an enum, to no effect, so that check is off.
     local valgrind=(valgrind --quiet --error-exitcode=1 --fair-sched=yes --leak-check=full
         --show-leak-kinds=definite --errors-for-leak-kinds=definite
-        --soname-synonyms=somalloc=nouserintercepts)
+        --soname-synonyms=somalloc=nouserintercepts --undef-value-errors=no)
     local fault part test bin=$WEIR_BUILD_DIR/bin
     for fault in leak use_after_free; do
         check "valgrind: planted_${fault}_is_reported" \
