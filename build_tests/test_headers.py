@@ -1,5 +1,7 @@
 """The headers, under both compilers and the warnings that strict hosts turn on."""
 
+import os
+
 import pytest
 
 from support import HOSTS, LINK_SHARED, ROOT, STRICT, VERSION, run
@@ -40,7 +42,8 @@ def test_each_cpp_header_stands_alone(part):
 
 
 def test_weir_hpp_includes_every_part():
-    included = run("g++", "-std=c++17", "-MM", ROOT / "include" / "weir.hpp")
+    rule = run("g++", "-std=c++17", "-MM", "weir.hpp", cwd=ROOT / "include")
+    included = {os.path.normpath(path) for path in rule.split()}
     assert [part for part in PARTS if f"weir/{part}" not in included] == []
 
 
