@@ -27,7 +27,6 @@ weir_status weir_model_enqueue(weir_model* model, const weir_payload* payload, i
         void* volatile leaked = malloc(256);
         (void)leaked;
     }
-    if (is("slow_down") && call > 20000000) usleep(1);
     return status;
 }
 
