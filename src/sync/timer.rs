@@ -2,7 +2,7 @@
 //!
 //! An alarm keeps only its earliest deadline and cannot be unset. So its owner treats a ring as a
 //! cue to look at the clock, do what is due, and set the alarm again. That makes the usual `set`,
-//! for a later deadline than the pending one, a single load. Under loom no alarm ever rings.
+//! for a later deadline than the pending one, a single load. Under loom no `Alarm` ever rings.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
@@ -58,10 +58,7 @@ impl Alarm {
 
     #[inline(never)]
     fn bring_forward(&self, deadline: Instant) {
-        let timer = timer();
-        if timer.agenda.lock().schedule(self.key, deadline) {
-            timer.bell.ring();
-        }
+        timer().schedule(self.key, deadline);
     }
 }
 
@@ -111,6 +108,12 @@ fn start_thread() -> Result<()> {
 }
 
 impl Timer {
+    fn schedule(&self, key: usize, deadline: Instant) {
+        if self.agenda.lock().schedule(key, deadline) {
+            self.bell.ring();
+        }
+    }
+
     fn run(&self) -> ! {
         loop {
             let mut ringing = None;
@@ -119,7 +122,7 @@ impl Timer {
             if catch_unwind(AssertUnwindSafe(|| self.step(&mut ringing))).is_err() {
                 if let Some(key) = ringing {
                     // If the key is another alarm's by now, a spare ring does it no harm.
-                    self.agenda.lock().schedule(key, AFTER_A_PANIC.deadline());
+                    self.schedule(key, AFTER_A_PANIC.deadline());
                 }
             }
         }
@@ -241,5 +244,40 @@ mod tests {
         }
         assert_eq!(agenda.entries.capacity(), capacity);
         assert!(agenda.pop_due(Instant(10_000)).is_none());
+    }
+}
+
+#[cfg(all(test, loom))]
+mod loom_tests {
+    use super::*;
+
+    #[test]
+    fn alarm_that_is_set_during_its_action_rings_again() {
+        let mut model = loom::model::Builder::new();
+        model.preemption_bound = Some(2);
+        model.check(|| {
+            // How much work there is, and how much the action has seen.
+            let (timer, work) = (Arc::<Timer>::default(), Arc::<Mutex<(u32, u32)>>::default());
+            let seen = work.clone();
+            let action = Box::new(move || {
+                let mut work = seen.lock();
+                work.1 = work.0;
+            });
+            let target = Arc::new(Target { deadline: AtomicU64::new(Instant::NEVER.0), action });
+            let key = timer.agenda.lock().add(target.clone());
+            let (same_timer, same_work) = (timer.clone(), work.clone());
+            let setter = loom::thread::spawn(move || {
+                for _ in 0..2 {
+                    same_work.lock().0 += 1;
+                    if Instant::ZERO < target.pending() {
+                        same_timer.schedule(key, Instant::ZERO);
+                    }
+                }
+            });
+            while work.lock().1 < 2 {
+                timer.step(&mut None);
+            }
+            setter.join().unwrap();
+        });
     }
 }
