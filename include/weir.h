@@ -310,8 +310,8 @@ typedef struct weir_pool_stats {
 weir_status weir_scheduler_create(const weir_scheduler_options *options,
                                   weir_scheduler **scheduler);
 
-/// Sets a pool's limit; 0 takes it away. Holders are left alone. A waiting payload that can now
-/// never fit is dropped with WEIR_TOO_LARGE.
+/// Sets a pool's limit; 0 takes it away. `device` may be WEIR_EVERY_DEVICE or WEIR_GLOBAL_POOL.
+/// Holders are left alone. A waiting payload that can now never fit is dropped with WEIR_TOO_LARGE.
 /// Returns WEIR_TOO_LARGE if an instance needs more than `limit`.
 weir_status weir_scheduler_set_pool_limit(weir_scheduler *scheduler,
                                           const char *pool,
@@ -338,7 +338,7 @@ void weir_scheduler_destroy(weir_scheduler *scheduler);
  * Payloads
  * ---------------------------------------------------------------------------------------------- */
 
-/// What a payload asks for. All but WEIR_OPERATION_INFER are control operations: they are pinned, run alone,
+/// What a payload asks for. All but the first are control operations: they are pinned, run alone,
 /// go before inference in their own order, and are under no queue limit or default timeout.
 typedef uint32_t weir_operation;
 
@@ -654,7 +654,8 @@ typedef struct weir_selector_options {
     weir_destroy_fn destroy_context;
 } weir_selector_options;
 
-/// Creates an empty selector, which the caller owns. Returns WEIR_CLOSED if the scheduler is closed.
+/// Creates an empty selector, which the caller owns.
+/// Returns WEIR_CLOSED if the scheduler is closed.
 weir_status weir_selector_create(weir_scheduler *scheduler,
                                  const weir_selector_options *options,
                                  weir_selector **selector);

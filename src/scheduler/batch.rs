@@ -61,7 +61,10 @@ impl Batch {
             state.policy.hand_back(id, taken, (indices, costs))
         });
         if outcome.as_ref().is_err_and(|error| error.status == Status::InternalError) {
-            let _ = it.run(|state, _| Ok(state.policy.prune(id, taken)));
+            let _ = it.run(|state, _| {
+                state.policy.prune(id, taken);
+                Ok(())
+            });
         }
         it.commit();
         outcome

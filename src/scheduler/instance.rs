@@ -3,10 +3,10 @@
 use std::sync::OnceLock;
 
 use super::batch::{Batch, Lease};
-use super::group::Group;
-use super::model::Model;
+use super::group::{Group, Seat};
+use super::model::{Model, State};
 use super::options::{CloseMode, InstanceOptions};
-use super::policy::{InstanceId, InstanceStats, Miss};
+use super::policy::{InstanceId, InstanceStats, Miss, Taken};
 use super::port::{Door, Port};
 use super::selector::Selector;
 use super::transaction::Transaction;
@@ -170,13 +170,23 @@ impl Instance {
             let taken = state.policy.take(self.0.id, &mut state.spare_leases[last].taken, pools);
             Ok(taken.map(|()| {
                 let mut lease = state.spare_leases.swap_remove(last);
-                lease.taken.stands_for = state.sample_batch(&self.0.model.0, self.0.id);
-                if trace::is_on() {
-                    self.trace_start(state, pools, &lease.taken);
-                }
+                self.note_start(state, pools.seat.as_mut(), &mut lease.taken);
                 lease
             }))
         })
+    }
+
+    #[inline(always)]
+    pub(super) fn note_start(
+        &self,
+        state: &mut State,
+        seat: Option<&mut Seat<'_>>,
+        taken: &mut Taken,
+    ) {
+        taken.stands_for = state.sample_batch(&self.0.model.0, self.0.id);
+        if trace::is_on() {
+            self.trace_start(state, seat, taken);
+        }
     }
 
     #[inline(never)]
@@ -199,14 +209,17 @@ impl Instance {
                 membership.charge(charge);
             }
             if trace::is_on() {
-                self.trace_end(state, pools);
+                self.trace_end(state, pools.seat.as_mut());
             }
             Ok(())
         })
     }
 
     pub fn set_ready(&self, is_ready: bool) -> Result<()> {
-        self.0.model.change(&mut |policy| Ok(policy.set_ready(self.0.id, is_ready)))
+        self.0.model.change(&mut |policy| {
+            policy.set_ready(self.0.id, is_ready);
+            Ok(())
+        })
     }
 
     pub fn stats(&self) -> InstanceStats {
@@ -229,7 +242,10 @@ impl Instance {
 
 impl Shared {
     fn begin_closing(&self, mode: CloseMode) -> Result<()> {
-        self.model.transact(&mut |policy, pools| Ok(policy.close_instance(self.id, mode, pools)))
+        self.model.transact(&mut |policy, pools| {
+            policy.close_instance(self.id, mode, pools);
+            Ok(())
+        })
     }
 }
 

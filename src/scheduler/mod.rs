@@ -1,7 +1,8 @@
 //! Payload scheduling: queues, batching, resource pools and priorities.
 //!
 //! `policy` decides everything, and has no lock, clock or callback. The other files are the shell
-//! that adds those. Each model has a lock, and so has each `group` of models that share pools.
+//! that adds those. Each model has a lock, and so has each `group` of models that share pools. A
+//! call is a `transaction`, or in the commonest case a `shortcut`.
 //!
 //! The `directory` of pools is locked first, then a group, then a model. A thread that has a model
 //! only ever tries the group's lock, so an enqueue never waits for another model's granting.

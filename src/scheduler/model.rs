@@ -32,15 +32,17 @@ pub trait Callbacks: Send + Sync {
 #[derive(Clone)]
 pub struct Model(pub(super) Arc<Shared>);
 
+// In this order, so that the fields after the state, which each call reads, share a cache line.
+#[repr(C)]
 pub(super) struct Shared {
     pub state: OwnLine<SpinLock<State>>,
     /// Copies `Pace::is_timed`, to be read before the lock. Relaxed: the lock has the last word.
     pub is_timed: AtomicBool,
     /// Set when the first instance with needs is made.
     pub group: OnceLock<Arc<Group>>,
+    pub alarm: Alarm,
     pub scheduler: Arc<registry::Shared>,
     pub callbacks: Box<dyn Callbacks>,
-    pub alarm: Alarm,
     /// Rings for the callers that are blocked in enqueue or close.
     pub progress: Bell,
     pub completes_in_order: bool,
@@ -121,11 +123,14 @@ impl Model {
     fn tick(&self) {
         let mut it = self.begin();
         it.state.pace.is_hurried = false;
-        let _ = it.run(|state, _| Ok(state.read_clock()));
+        let _ = it.run(|state, _| {
+            state.read_clock();
+            Ok(())
+        });
         it.commit();
     }
 
-    /// Fetches the state in one go, and not line after line, when another core has had it last.
+    /// Fetches the state in one go, and not line after line, when it is likely not in the cache.
     #[inline(always)]
     pub(super) fn prefetch(&self) {
         prefetch_start_for_write(&self.0.state, HOT_LINES);
@@ -186,7 +191,8 @@ impl Model {
             if payload.timeout.waits() && now.is_none() {
                 state.start_timing(&self.0)?;
             }
-            let stands_for = state.time_arrival(&self.0, now);
+            state.time_arrival(now);
+            let stands_for = state.sample_arrival(&self.0);
             let ticket = state.policy.enqueue(payload, pin.map(|it| it.0.id), stands_for)?;
             if trace::is_on() {
                 self.0.trace_enqueue(state, ticket);

@@ -21,16 +21,7 @@ pub(super) struct Pace {
     pub is_timed: bool,
     pub is_hurried: bool,
     payloads: Sampler,
-    pub batches: Sampler,
-}
-
-impl Pace {
-    /// What `batches` becomes with one more, if that one needs no clock.
-    #[inline(always)]
-    pub fn after_skipped_batch(&self, now: Instant) -> Option<Sampler> {
-        let mut batches = self.batches;
-        (self.is_hurried && batches.weight(tick(now)) == 0).then_some(batches)
-    }
+    batches: Sampler,
 }
 
 #[inline(always)]
@@ -60,31 +51,21 @@ impl State {
         }
     }
 
-    /// How many payloads an arrival stands for. `now` is a reading from just before the lock.
+    /// `now` is a reading from just before the lock.
     #[inline(always)]
-    pub fn time_arrival(&mut self, model: &Shared, now: Option<Instant>) -> u8 {
+    pub fn time_arrival(&mut self, now: Option<Instant>) {
         match now {
             Some(now) => self.policy.advance(now),
             None => self.keep_time(false),
         }
+    }
+
+    /// How many payloads an arrival stands for.
+    #[inline(always)]
+    pub fn sample_arrival(&mut self, model: &Shared) -> u8 {
         let tick = tick(self.policy.now());
         let stands_for = self.pace.payloads.weight(tick);
         self.sample(model, stands_for)
-    }
-
-    /// Counts an arrival in, if it is no sample and its time brings nothing due.
-    #[inline(always)]
-    pub fn skip_arrival(&mut self, now: Option<Instant>) -> bool {
-        let knows_time = match now {
-            Some(now) => self.policy.advance_if_nothing_is_due(now),
-            None => self.pace.is_hurried,
-        };
-        let mut payloads = self.pace.payloads;
-        let skips = knows_time && payloads.weight(tick(self.policy.now())) == 0;
-        if skips {
-            self.pace.payloads = payloads;
-        }
-        skips
     }
 
     /// How many batches the one that has just started stands for.
@@ -107,6 +88,7 @@ impl State {
     #[inline(always)]
     fn sample(&mut self, model: &Shared, stands_for: u64) -> u8 {
         match (stands_for, self.pace.is_hurried) {
+            // Nothing is ever due in a model that is not timed, so this changes only the time.
             (1.., true) => self.read_clock(),
             (0, false) if !self.pace.is_timed => self.hurry(model),
             _ => {}

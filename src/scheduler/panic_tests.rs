@@ -196,8 +196,7 @@ fn panic_in_a_shortcut_closes_the_model_too() {
             instance.dequeue(Timeout::NO_WAIT).map(Batch::release)
         };
         model.enqueue_plain(0, Timeout::NO_WAIT).unwrap();
-        // Only a model in a hurry takes them.
-        wait_until(|| (0..40).all(|_| cycle().is_ok()) && model.begin().state.pace.is_hurried);
+        cycle().unwrap();
         arm_fail_point(point);
         let expected = (point != "scheduler release").then_some(Status::InternalError);
         assert_eq!(status(cycle()), expected);

@@ -70,7 +70,10 @@ impl Scheduler {
         set.unwrap_or_else(|panic| resume_unwind(panic))?;
         let mut outcome = Ok(());
         for model in this.models().iter().filter(|model| model.0.group.get().is_some()) {
-            outcome = outcome.and(model.transact(&mut |policy, pools| Ok(policy.refit(pools))));
+            outcome = outcome.and(model.transact(&mut |policy, pools| {
+                policy.refit(pools);
+                Ok(())
+            }));
         }
         outcome
     }

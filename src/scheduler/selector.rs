@@ -157,6 +157,7 @@ impl Selector {
 
     fn attempt(&self, key: usize, instance: Option<Instance>) -> Result<Option<Batch>> {
         let Some(instance) = instance else { return Ok(None) };
+        instance.0.model.prefetch();
         let mut it = instance.begin();
         let taken = instance.attempt(&mut it, false);
         it.commit();

@@ -1,14 +1,14 @@
-//! Enqueue, dequeue and release for the commonest case, in a third of the instructions.
+//! Enqueue, dequeue and release for the commonest case, in about half the instructions.
 //!
 //! Each takes the same step of the policy as a full transaction does, but only where that needs no
-//! arbiter, sample or trace. Anything else is handed on with the lock still held.
+//! arbiter. Anything else is handed on with the lock still held.
 
 use std::any::Any;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use super::batch::{Batch, Lease};
 use super::instance::Instance;
-use super::model::{Locked, Model, State};
+use super::model::{Locked, Model};
 use super::options::{Payload, Ticket};
 use super::policy::{Arbiter, ArbiterAccess};
 use crate::error::{Error, Result};
@@ -37,14 +37,19 @@ impl Model {
         let now = self.time_before_lock();
         let mut state = self.0.state.0.lock();
         let step = catch_unwind(AssertUnwindSafe(|| {
-            let is_simple = state.policy.ring_has_room() && !trace::is_on();
-            (is_simple && state.skip_arrival(now)).then(|| state.policy.enqueue_plain(data, 0))
+            state.time_arrival(now);
+            if !state.policy.ring_has_room() {
+                return None;
+            }
+            let stands_for = state.sample_arrival(&self.0);
+            let ticket = state.policy.enqueue_plain(data, stands_for);
+            if trace::is_on() {
+                self.0.trace_enqueue(&state, ticket);
+            }
+            Some(ticket)
         }));
         match step {
             Ok(Some(ticket)) => {
-                if now.is_some() {
-                    self.0.alarm.set(state.policy.next_deadline());
-                }
                 self.end_shortcut(state, false);
                 Ok(ticket)
             }
@@ -72,6 +77,7 @@ impl Model {
 
     #[inline(always)]
     fn end_shortcut(&self, state: Locked<'_>, may_wait: bool) {
+        self.set_alarm(&state);
         match state.has_news() {
             true => self.commit_shortcut(state, may_wait),
             false => state.unlock(),
@@ -105,15 +111,12 @@ impl Instance {
         let (model, id) = (&self.0.model, self.0.id);
         let mut state = model.0.state.0.lock();
         let step = catch_unwind(AssertUnwindSafe(|| {
-            let State { policy, pace, spare_leases, .. } = &mut *state;
-            let next_pace = pace.after_skipped_batch(policy.now())?;
-            let lease = spare_leases
-                .last_mut()
-                .filter(|_| policy.has_only_plain_work() && !trace::is_on())?;
-            lease.taken.stands_for = 0;
-            policy.take(id, &mut lease.taken, &mut NoPools).ok()?;
-            pace.batches = next_pace;
-            spare_leases.pop()
+            let state = &mut *state;
+            state.keep_time(state.policy.has_timed_payloads());
+            state.policy.take(id, &mut state.spare_leases.last_mut()?.taken, &mut NoPools).ok()?;
+            let mut lease = state.spare_leases.pop()?;
+            self.note_start(state, None, &mut lease.taken);
+            Some(lease)
         }));
         match step {
             Ok(Some(lease)) => {
@@ -131,16 +134,17 @@ impl Instance {
     #[inline(always)]
     pub(super) fn release(&self, mut lease: Box<Lease>) {
         let (model, id) = (&self.0.model, self.0.id);
-        if !self.0.is_simple || lease.taken.stands_for > 0 || trace::is_on() {
+        if !self.0.is_simple {
             return self.release_in(self.begin(), lease);
         }
         let mut state = model.0.state.0.lock();
-        if !state.pace.is_hurried {
-            return self.release_in(model.resume(state), lease);
-        }
         lease.taken.begin_release(id);
         let step = catch_unwind(AssertUnwindSafe(|| {
+            state.keep_time(lease.taken.stands_for > 0);
             state.policy.release(id, &mut lease.taken, &mut NoPools);
+            if trace::is_on() {
+                self.trace_end(&state, None);
+            }
         }));
         state.spare_leases.push(lease);
         match step {

@@ -115,7 +115,7 @@ impl<'a> Transaction<'a> {
     pub fn commit_as(mut self, may_wait: bool) {
         if self.pools.seat.is_none() && !self.state.has_news() && self.state.policy.woken.is_empty()
         {
-            return self.model.0.alarm.set(self.state.policy.next_deadline());
+            return self.model.set_alarm(&self.state);
         }
         let missing = self.missing_group().filter(|_| self.state.policy.is_stirred());
         if let Some(group) = missing {
@@ -174,7 +174,7 @@ impl<'a> Transaction<'a> {
         if let Some(seat) = pools.seat {
             seat.leave(&mut wakes);
         }
-        model.0.alarm.set(state.policy.next_deadline());
+        model.set_alarm(&state);
         wakes.take_all(&mut state.policy.woken);
         let has_progress = state.blocked_callers > 0 && state.policy.take_progress();
         let mut outcomes = Outcomes::default();
@@ -209,6 +209,13 @@ impl Model {
     #[inline(always)]
     pub(super) fn resume<'a>(&'a self, state: Locked<'a>) -> Transaction<'a> {
         Transaction { state, pools: Pools::default(), model: self }
+    }
+
+    #[inline(always)]
+    pub(super) fn set_alarm(&self, state: &State) {
+        if state.pace.is_timed {
+            self.0.alarm.set(state.policy.next_deadline());
+        }
     }
 
     /// A transaction of one step, which needs no arbiter.

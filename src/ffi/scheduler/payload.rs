@@ -11,7 +11,7 @@ use crate::scheduler::{Instance, Model};
 use crate::sync::Timeout;
 use crate::{bail, sized_struct};
 
-/// What a payload asks for. All but WEIR_OPERATION_INFER are control operations: they are pinned, run alone,
+/// What a payload asks for. All but the first are control operations: they are pinned, run alone,
 /// go before inference in their own order, and are under no queue limit or default timeout.
 pub type weir_operation = u32;
 pub const WEIR_OPERATION_INFER: weir_operation = 0;

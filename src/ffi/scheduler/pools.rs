@@ -78,8 +78,8 @@ pub unsafe extern "C" fn weir_scheduler_create(
     }
 }
 
-/// Sets a pool's limit; 0 takes it away. Holders are left alone. A waiting payload that can now
-/// never fit is dropped with WEIR_TOO_LARGE.
+/// Sets a pool's limit; 0 takes it away. `device` may be WEIR_EVERY_DEVICE or WEIR_GLOBAL_POOL.
+/// Holders are left alone. A waiting payload that can now never fit is dropped with WEIR_TOO_LARGE.
 /// Returns WEIR_TOO_LARGE if an instance needs more than `limit`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn weir_scheduler_set_pool_limit(

@@ -26,7 +26,8 @@ pub struct weir_selector_options {
 }
 sized_struct!(weir_selector_options, destroy_context);
 
-/// Creates an empty selector, which the caller owns. Returns WEIR_CLOSED if the scheduler is closed.
+/// Creates an empty selector, which the caller owns.
+/// Returns WEIR_CLOSED if the scheduler is closed.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn weir_selector_create(
     scheduler: *mut weir_scheduler,

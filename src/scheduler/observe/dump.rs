@@ -19,7 +19,7 @@ pub fn describe_scheduler(scheduler: &registry::Shared, out: &mut State) {
 }
 
 pub fn describe_model(model: &model::Shared, out: &mut State) {
-    let (mut seat, mut state) = model.lock_to_read();
+    let (mut seat, state) = model.lock_to_read();
     let stats = state.policy.stats();
     out.summary(format_args!(
         "{}{} waiting, {} running, {}, {}",

@@ -5,10 +5,10 @@ use crate::error::Status;
 use crate::observe::log::{self, Level};
 use crate::observe::trace::{self, Name, Recorder, TrackId};
 use crate::scheduler::Instance;
+use crate::scheduler::group::Seat;
 use crate::scheduler::model::{self, State};
 use crate::scheduler::options::Ticket;
-use crate::scheduler::policy::{ArbiterAccess, Taken};
-use crate::scheduler::transaction::Pools;
+use crate::scheduler::policy::Taken;
 use crate::sync::Instant;
 
 const ENQUEUE: &Name = &Name("enqueue", "");
@@ -53,7 +53,7 @@ impl Instance {
     pub(in crate::scheduler) fn trace_start(
         &self,
         state: &State,
-        pools: &mut Pools<'_>,
+        seat: Option<&mut Seat<'_>>,
         taken: &Taken,
     ) {
         let Some(mut recorder) = trace::recorder() else { return };
@@ -62,15 +62,15 @@ impl Instance {
         for index in 0..taken.data.len() {
             recorder.arrive(track, now, state.policy.ticket(taken, index));
         }
-        self.trace_pools(&mut recorder, state, pools, now);
+        self.trace_pools(&mut recorder, state, seat, now);
     }
 
     #[inline(never)]
-    pub(in crate::scheduler) fn trace_end(&self, state: &State, pools: &mut Pools<'_>) {
+    pub(in crate::scheduler) fn trace_end(&self, state: &State, seat: Option<&mut Seat<'_>>) {
         let Some(mut recorder) = trace::recorder() else { return };
         let (track, now) = (self.track(&mut recorder), state.now());
         recorder.end(track, now, BATCH);
-        self.trace_pools(&mut recorder, state, pools, now);
+        self.trace_pools(&mut recorder, state, seat, now);
     }
 
     #[inline(always)]
@@ -84,12 +84,15 @@ impl Instance {
         &self,
         recorder: &mut Recorder,
         state: &State,
-        pools: &mut Pools<'_>,
+        seat: Option<&mut Seat<'_>>,
         now: Instant,
     ) {
-        let Some(claim) = state.policy.claim(self.0.id) else { return };
+        let Some((seat, claim)) = seat.and_then(|it| Some((it, state.policy.claim(self.0.id)?)))
+        else {
+            return;
+        };
         let scheduler = &self.0.model.0.scheduler.listing;
-        for (pool, _) in pools.arbiter().amounts(claim).1 {
+        for (pool, _) in seat.arbiter().amounts(claim).1 {
             let track =
                 recorder.track(&pool.track, scheduler, format_args!("{}", Shown(&pool.name)));
             recorder.count(track, now, USED, pool.used);

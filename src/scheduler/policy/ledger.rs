@@ -51,6 +51,7 @@ impl Stamp {
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Ledger {
+    waits: u64,
     pub batch_rows: Sizes,
     pub run_time: Durations,
     pub wait: Durations,
@@ -92,6 +93,11 @@ impl Ledger {
         self.dropped[place(&Self::DROP_REASONS, reason)]
     }
 
+    #[inline(never)]
+    pub fn note_run(&mut self, time: u64, count: u8) {
+        self.run_time.record_many(time, count.into());
+    }
+
     /// For a payload that starts now, and stands for `count` of them.
     #[inline(never)]
     pub fn note_wait(&mut self, arrival: Stamp, filled: Stamp, clock: &Clock, count: u8) {
@@ -105,8 +111,25 @@ impl Ledger {
             (&mut self.wait_for_pool, for_pool.min(rest)),
             (&mut self.wait_for_instance, rest.saturating_sub(for_pool)),
         ] {
-            histogram.record_many(time, count.into());
+            // Most waits have one cause. Leaving out the others spares their cache lines.
+            if time > 0 {
+                histogram.record_many(time, count.into());
+            }
         }
+        self.waits += u64::from(count);
+    }
+
+    /// Counts in the waits of no length, which `note_wait` leaves out.
+    pub fn with_empty_waits(mut self) -> Self {
+        for histogram in [
+            &mut self.wait,
+            &mut self.wait_to_fill,
+            &mut self.wait_for_pool,
+            &mut self.wait_for_instance,
+        ] {
+            histogram.record_many(0, self.waits - histogram.count());
+        }
+        self
     }
 }
 

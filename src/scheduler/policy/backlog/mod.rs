@@ -255,7 +255,7 @@ impl Backlog {
     }
 
     /// When the oldest payload that is first in its queue came, and whether its batch is ready.
-    pub fn oldest_head(&mut self) -> Option<(Instant, bool)> {
+    pub fn oldest_head(&self) -> Option<(Instant, bool)> {
         if self.ring.len > 0 {
             return Some((self.first_arrival_in_ring(), self.ring.is_ready));
         }

@@ -59,11 +59,15 @@ pub struct Spilled {
     sweep_at: usize,
 }
 
+#[inline(always)]
+fn place(serial: u64, items: &[Item]) -> usize {
+    serial as usize & items.len().wrapping_sub(1)
+}
+
 impl Ring {
     #[inline(always)]
-    fn at(&mut self, serial: u64) -> &mut Item {
-        let index = serial as usize & self.items.len().wrapping_sub(1);
-        &mut self.items[index]
+    fn at(&self, serial: u64) -> &Item {
+        &self.items[place(serial, &self.items)]
     }
 }
 
@@ -98,9 +102,11 @@ impl Backlog {
         if self.ring.len == self.ring.items.len() as u64 {
             self.grow_ring();
         }
-        let serial = self.next_serial;
-        *self.ring.at(serial) = Item { data, arrival: self.lanes.clock.stamp(), stands_for };
-        prefetch_for_write(&self.ring.at(serial + LOOKAHEAD).stands_for);
+        let (serial, arrival, items) =
+            (self.next_serial, self.lanes.clock.stamp(), &mut self.ring.items[..]);
+        let index = place(serial, items);
+        items[index] = Item { data, arrival, stands_for };
+        prefetch_for_write(&items[place(serial + LOOKAHEAD, items)].stands_for);
         fail_point("scheduler accept");
         (self.next_serial, self.ring.len) = (serial + 1, self.ring.len + 1);
         self.counts.timed += u32::from(stands_for > 0);
@@ -143,7 +149,7 @@ impl Backlog {
     }
 
     #[inline]
-    pub(super) fn first_arrival_in_ring(&mut self) -> Instant {
+    pub(super) fn first_arrival_in_ring(&self) -> Instant {
         self.ring.at(self.next_serial - self.ring.len).arrival.at()
     }
 
@@ -166,14 +172,20 @@ impl Backlog {
             (self.serials_in_ring().start, self.ring.len.min(self.ring.batch_size));
         (taken.first_serial, taken.key, taken.operation) = (first, 0, Operation::Infer);
         (taken.rows, taken.cost) = (count, count);
+        let items = &self.ring.items[..];
         for serial in first..first + count {
-            let Item { data, arrival, stands_for } = *self.ring.at(serial);
+            let item = &items[place(serial, items)];
+            taken.data.push(item.data);
+            taken.arrivals.push(item.arrival);
             self.ring.len -= 1;
-            taken.data.push(data);
-            taken.arrivals.push(arrival);
-            if stands_for > 0 {
+            if item.stands_for > 0 {
                 self.counts.timed -= 1;
-                self.ledger.note_wait(arrival, self.ring.filled, &self.lanes.clock, stands_for);
+                self.ledger.note_wait(
+                    item.arrival,
+                    self.ring.filled,
+                    &self.lanes.clock,
+                    item.stands_for,
+                );
             }
             fail_point("scheduler take");
         }

@@ -172,8 +172,14 @@ impl<W: Clone> Dispatcher<W> {
         for taken in batches {
             let id = match std::mem::take(&mut taken.transit) {
                 Transit::None => continue,
-                Transit::Starting(id) => (self.backlog.salvage_unstarted(taken), id).1,
-                Transit::Ending(id) => (self.backlog.salvage_released(taken), id).1,
+                Transit::Starting(id) => {
+                    self.backlog.salvage_unstarted(taken);
+                    id
+                }
+                Transit::Ending(id) => {
+                    self.backlog.salvage_released(taken);
+                    id
+                }
             };
             self.instances[id as usize].running_since = None;
         }

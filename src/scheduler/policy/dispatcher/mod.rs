@@ -6,6 +6,7 @@
 //!
 //! Follow any series of changes with `react`, which brings the offers in line.
 
+mod batches;
 mod lifecycle;
 mod offers;
 mod queries;
@@ -13,7 +14,7 @@ mod queries;
 use slab::Slab;
 
 use super::arbiter::{Arbiter, ClaimId, Demand};
-use super::backlog::{Backlog, Drops, IN_HAND, RING, Taken, Transit};
+use super::backlog::{Backlog, Drops, IN_HAND, Taken, Transit};
 use super::entry::{Entry, plain_serial};
 use super::lanes::{ANYONE, Audience, LaneName};
 use super::ledger::Ledger;
@@ -148,12 +149,6 @@ impl<W: Clone> Dispatcher<W> {
     }
 
     #[inline(always)]
-    pub fn advance_if_nothing_is_due(&mut self, now: Instant) -> bool {
-        self.backlog.lanes.clock.advance(now);
-        self.now() < self.next_deadline()
-    }
-
-    #[inline(always)]
     pub fn now(&self) -> Instant {
         self.backlog.lanes.clock.now
     }
@@ -235,12 +230,6 @@ impl<W: Clone> Dispatcher<W> {
         self.backlog.accept_plain(data, stands_for)
     }
 
-    /// Whether a `take` would be from the ring, and record no wait.
-    #[inline(always)]
-    pub fn has_only_plain_work(&self) -> bool {
-        self.backlog.counts.waiting | u64::from(self.backlog.counts.timed) == 0
-    }
-
     #[inline(always)]
     fn describe(&self, payload: &Payload, pin: Option<InstanceId>) -> Result<(Entry, LaneName)> {
         let is_control = payload.operation != Operation::Infer;
@@ -273,146 +262,6 @@ impl<W: Clone> Dispatcher<W> {
         holder.cancelled.retain(|&other| other != serial && other >= holder.first_plain);
         holder.cancelled.push(serial);
         Err(IN_HAND)
-    }
-
-    /// Leases a batch to the instance if it can start now; else it competes, and will be woken.
-    #[inline(always)]
-    pub fn take<A: ArbiterAccess<W>>(
-        &mut self,
-        id: InstanceId,
-        taken: &mut Taken,
-        access: &mut A,
-    ) -> Result<(), Miss> {
-        let instance = &mut self.instances[id];
-        if instance.life == Life::Closed {
-            return Err(Miss::Closed);
-        }
-        (instance.competes, self.backlog.lanes.front_changed) = (true, true);
-        let work = instance.work(id, &self.backlog).ok_or(Miss::NoWork)?;
-        let mut affordable = UNLIMITED;
-        let claim = work.claim.filter(|_| A::MAY_BE_NEEDED);
-        if let Some((claim, demand)) = claim {
-            let now = self.backlog.lanes.clock.now;
-            affordable = instance.claim_now(claim, demand, now, access.arbiter())?;
-        } else if A::MAY_BE_NEEDED && instance.claim.is_some() {
-            instance.retract(access);
-        }
-        taken.transit = Transit::Starting(id as u32);
-        self.backlog.take(work.lane, affordable, taken);
-        if let Some((claim, _)) = claim {
-            access.arbiter().hold(claim, taken.cost);
-        }
-        (instance.offer, instance.running_since) =
-            (Offer::None, Some(self.backlog.lanes.clock.now));
-        instance.payloads = taken.data.len();
-        instance.first_plain =
-            if work.lane == RING { taken.plain_serials().start } else { NOT_PLAIN };
-        self.clock = self.clock.max(instance.score);
-        instance.score = self.clock;
-        instance.batches += 1;
-        self.running += 1;
-        taken.transit = Transit::None;
-        Ok(())
-    }
-
-    /// Has the batch that `take` gave start now, for a caller that has only since read the clock.
-    #[inline]
-    pub fn restart(&mut self, id: InstanceId) {
-        self.instances[id].running_since = Some(self.now());
-    }
-
-    /// A worker whose `take` found nothing begins to wait.
-    #[inline]
-    pub fn add_worker(&mut self, id: InstanceId) {
-        self.instances[id].workers += 1;
-        self.listeners += 1;
-    }
-
-    /// It has woken. It must call `take` next.
-    #[inline]
-    pub fn remove_worker(&mut self, id: InstanceId) {
-        self.instances[id].workers -= 1;
-        self.listeners -= 1;
-    }
-
-    /// An instance stops competing when a dequeue returns empty-handed, and a selector's starts early.
-    pub fn set_competing(&mut self, id: InstanceId, competes: bool) {
-        self.instances[id].competes = competes;
-        self.stir();
-    }
-
-    /// Ends a batch, after its `begin_release`. Returns what it added to the instance's score.
-    #[inline(always)]
-    pub fn release<A: ArbiterAccess<W>>(
-        &mut self,
-        id: InstanceId,
-        taken: &mut Taken,
-        access: &mut A,
-    ) -> u64 {
-        fail_point("scheduler release");
-        let instance = &mut self.instances[id];
-        let since = instance.running_since.take().expect("a batch is released once");
-        let held = self.backlog.lanes.clock.now.since(since);
-        if taken.stands_for > 0 {
-            self.backlog.ledger.run_time.record_many(held, taken.stands_for.into());
-        }
-        let charge = match self.shares_time {
-            true => instance.priority.saturating_mul(held.max(1)),
-            false => instance.priority,
-        };
-        instance.score += u128::from(charge);
-        // After an exit, its worker is not coming back. A selector's are there for the other members.
-        instance.competes = instance.has_selector || taken.operation != Operation::Exit;
-        if let Some(claim) = instance.claim.filter(|_| A::MAY_BE_NEEDED) {
-            access.arbiter().release(claim, charge);
-        }
-        self.running -= 1;
-        self.backlog.complete(taken);
-        if instance.life == Life::Closed {
-            self.retire(id, access);
-        }
-        self.stir();
-        taken.transit = Transit::None;
-        charge
-    }
-
-    /// `returned` has rising indices into the batch, and new costs for them or none.
-    pub fn hand_back(
-        &mut self,
-        id: InstanceId,
-        taken: &mut Taken,
-        returned: (&[usize], &[u64]),
-    ) -> Result<()> {
-        if returned.0.is_empty() {
-            return Ok(());
-        }
-        let instance = &mut self.instances[id];
-        if std::mem::replace(&mut instance.first_plain, NOT_PLAIN) != NOT_PLAIN {
-            self.backlog.spill_batch(taken, &instance.cancelled);
-        }
-        let (life, cost_limit) = match self.backlog.audience(taken).checked_sub(1) {
-            Some(id) => (self.instances[id as usize].life, self.instances[id as usize].cost_limit),
-            None => (self.life, self.cost_limit),
-        };
-        let refusal = (life == Life::Closed).then_some(self.close_reason);
-        self.backlog.hand_back(taken, returned, cost_limit, refusal)?;
-        self.prune(id, taken);
-        Ok(())
-    }
-
-    /// Leaves in a batch only what has not been handed back.
-    pub fn prune(&mut self, id: InstanceId, taken: &mut Taken) {
-        self.backlog.prune(taken);
-        self.instances[id].payloads = taken.data.len();
-    }
-
-    pub fn ticket(&self, taken: &Taken, index: usize) -> Ticket {
-        self.backlog.ticket(taken, index)
-    }
-
-    pub fn inspect(&self, taken: &Taken, index: usize) -> Result<(Payload, Ticket, bool)> {
-        let (payload, ticket) = self.backlog.inspect(taken, index)?;
-        Ok((payload, ticket, self.backlog.audience(taken) != ANYONE))
     }
 
     /// Whether `react` has anything to do.

@@ -49,20 +49,19 @@ impl<W: Clone> Instance<W> {
 
     #[inline(never)]
     fn work_in_lanes(&self, id: InstanceId, backlog: &Backlog) -> Option<Work> {
-        let (instance, lanes) = (self, &backlog.lanes);
+        let lanes = &backlog.lanes;
         let weight = |lane| backlog.head(lane).weight(&lanes.rules);
         let own = lanes.ready(audience(id)).next();
-        let own = own.filter(|&lane| instance.is_ready || lanes.get(lane).name.is_control);
-        let fits =
-            |&lane: &Slot| instance.cost_limit == UNLIMITED || weight(lane) <= instance.cost_limit;
+        let own = own.filter(|&lane| self.is_ready || lanes.get(lane).name.is_control);
+        let fits = |&lane: &Slot| self.cost_limit == UNLIMITED || weight(lane) <= self.cost_limit;
         let shared = if self.shares_work() { lanes.ready(ANYONE).find(fits) } else { None };
         let lane = match (own, shared) {
             (Some(own), Some(shared)) if lanes.get(shared).rank < lanes.get(own).rank => shared,
             _ => own.or(shared)?,
         };
-        let claim = instance.claim.filter(|_| backlog.head(lane).operation != Operation::Exit);
+        let claim = self.claim.filter(|_| backlog.head(lane).operation != Operation::Exit);
         let claim = claim.map(|claim| {
-            let cost = if instance.cost_limit == UNLIMITED { 0 } else { weight(lane) };
+            let cost = if self.cost_limit == UNLIMITED { 0 } else { weight(lane) };
             (claim, Demand { cost, is_nested: backlog.counts.nested > 0 })
         });
         Some(Work { lane, claim })

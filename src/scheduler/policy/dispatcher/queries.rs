@@ -104,7 +104,7 @@ impl<W: Clone> Dispatcher<W> {
             dropped: counts.dropped,
             waiting: self.waiting(),
             running: accepted.saturating_sub(counts.completed + counts.dropped + self.waiting()),
-            ledger: self.backlog.ledger,
+            ledger: self.backlog.ledger.with_empty_waits(),
             ..ModelStats::default()
         };
         for (id, instance) in &self.instances {
@@ -119,7 +119,7 @@ impl<W: Clone> Dispatcher<W> {
     }
 
     /// When the oldest payload that is first in its queue came, and whether its batch is ready.
-    pub fn oldest_head(&mut self) -> Option<(Instant, bool)> {
+    pub fn oldest_head(&self) -> Option<(Instant, bool)> {
         self.backlog.oldest_head()
     }
 
