@@ -1,5 +1,11 @@
 //! What the shell's tests set up.
 
+#[cfg(not(loom))]
+use std::thread::yield_now;
+
+#[cfg(loom)]
+use loom::thread::yield_now;
+
 use super::options::*;
 use super::{Callbacks, Instance, Model, Scheduler, Selector};
 use crate::error::Status;
@@ -39,9 +45,8 @@ pub fn enqueue(model: &Model, data: usize) -> Ticket {
     model.enqueue(&Payload { data, ..Payload::default() }, None, Timeout::FOREVER).unwrap()
 }
 
-#[cfg(not(loom))]
 pub fn wait_until(holds: impl Fn() -> bool) {
     while !holds() {
-        std::thread::yield_now();
+        yield_now();
     }
 }

@@ -2,7 +2,7 @@
 
 use loom::thread;
 
-use super::fixture::{enqueue, instance, model};
+use super::fixture::{enqueue, instance, model, wait_until};
 use super::options::*;
 use super::{Instance, Scheduler, Selector};
 use crate::sync::Timeout;
@@ -41,6 +41,17 @@ fn payload_runs_or_is_dropped_when_close_races_a_worker() {
         model.close(CloseMode::Abort, Timeout::FOREVER).unwrap();
         let was_dropped = *log.0.lock() == [7];
         assert_ne!(worker.join().unwrap(), was_dropped);
+    });
+}
+
+#[test]
+fn close_wakes_a_waiting_worker() {
+    check(|scheduler| {
+        let (model, _) = model(scheduler, ModelOptions::default());
+        let instance = instance(&model, &[], None);
+        let closer = thread::spawn(move || model.close(CloseMode::Abort, Timeout::FOREVER));
+        assert!(instance.dequeue(Timeout::FOREVER).is_err());
+        closer.join().unwrap().unwrap();
     });
 }
 
@@ -92,10 +103,13 @@ fn enqueue_that_finds_the_arbiter_busy_still_reaches_its_worker() {
         let instances = models.each_ref().map(|model| instance(model, &["gpu"], None));
         enqueue(&models[0], 0);
         let batch = instances[0].dequeue(Timeout::NO_WAIT).unwrap();
-        let (worker, releaser) = (worker(&instances[1]), thread::spawn(move || batch.release()));
+        let worker = worker(&instances[1]);
+        wait_until(|| models[1].stats().idle_workers == 1);
+        let granting = models[0].0.group.get().unwrap().lock();
         enqueue(&models[1], 1);
+        drop(granting);
+        batch.release();
         assert!(worker.join().unwrap());
-        releaser.join().unwrap();
     });
 }
 

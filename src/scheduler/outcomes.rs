@@ -43,6 +43,10 @@ impl Outcomes {
 
     fn fetch(&mut self, state: &mut State) {
         self.in_hand.clear();
+        // A closed model's load does end, and the model may be gone before the timer comes.
+        if !state.policy.is_open() {
+            self.completions = self.completions.map(|_| u64::MAX);
+        }
         while !self.in_hand.is_full() {
             let dropped = state.policy.next_drop(&mut self.drops).map(|it| (it.0, Some(it.1)));
             let completed = || Some((state.policy.next_completion(self.completions?)?, None));
