@@ -5,13 +5,15 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use super::Round;
 use crate::observe::Durations;
-use crate::sync::{Advice, Crowd, Instant, OwnLine, SpinLock, core_count, current_core};
+use crate::sync::{Advice, Crowd, Instant, OwnLine, Patience, SpinLock, core_count, current_core};
 
 /// Further cores share.
 const MOST_CORES: usize = 128;
 
-struct Core {
+pub struct Core {
     crowd: Crowd,
+    /// Staying awake can pay on a full core while it does not on an empty one.
+    pub patience: Patience,
     /// The latest round that a member blocked in here, and when the first did.
     round: AtomicU64,
     began: AtomicU64,
@@ -28,8 +30,8 @@ impl Cores {
     pub fn new() -> Self {
         let count = core_count().clamp(1, MOST_CORES);
         let core = |_| {
-            let (crowd, round, began, times) = Default::default();
-            OwnLine(Core { crowd, round, began, wait_times: SpinLock::new(times) })
+            let (crowd, patience, round, began, times) = Default::default();
+            OwnLine(Core { crowd, patience, round, began, wait_times: SpinLock::new(times) })
         };
         let cores = (0..count.next_power_of_two()).map(core).collect();
         Self { cores, count: count as u64 }
@@ -37,29 +39,22 @@ impl Cores {
 
     /// For a member who begins to wait at `now`.
     #[inline(always)]
-    pub fn arrive(&self, round: &Round, now: Instant) -> Advice {
+    pub fn arrive(&self, round: &Round, now: Instant) -> (&Core, Advice) {
         let core = self.here();
         if core.round.load(Relaxed) != round.number {
             core.began.store(now.0, Relaxed);
             // Release: pairs with the Acquire in `first_arrival`.
             core.round.store(round.number, Release);
         }
-        core.crowd.arrive(round.number, round.member_count as u64, self.count)
+        (core, core.crowd.arrive(round.number, round.member_count as u64, self.count))
     }
 
     /// For the last member of a round, who does not wait.
     #[inline(always)]
     pub fn pass(&self, round: &Round) {
-        self.here().crowd.arrive(round.number, round.member_count as u64, self.count);
-        self.note_wait(0);
-    }
-
-    #[inline(always)]
-    pub fn note_wait(&self, nanos: u64) {
-        // Loom would take the lock for an ordering that the barrier gives.
-        if !cfg!(loom) {
-            self.here().wait_times.lock().record(nanos);
-        }
+        let core = self.here();
+        core.crowd.arrive(round.number, round.member_count as u64, self.count);
+        core.record(0);
     }
 
     pub fn add_wait_times_to(&self, all: &mut Durations) {
@@ -76,5 +71,21 @@ impl Cores {
     #[inline(always)]
     fn here(&self) -> &Core {
         &self.cores[current_core() & (self.cores.len() - 1)].0
+    }
+}
+
+impl Core {
+    #[inline(always)]
+    pub fn note_wait(&self, nanos: u64) {
+        self.crowd.note_wait(nanos);
+        self.record(nanos);
+    }
+
+    #[inline(always)]
+    fn record(&self, nanos: u64) {
+        // Loom would take the lock for an ordering that the barrier gives.
+        if !cfg!(loom) {
+            self.wait_times.lock().record(nanos);
+        }
     }
 }

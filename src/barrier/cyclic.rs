@@ -32,7 +32,6 @@ pub struct Barrier(Arc<Shared>);
 struct Shared {
     lane: Arc<Lane>,
     hub: Hub<State>,
-    patience: Patience,
     step: Option<Step>,
     cores: Arc<Cores>,
 }
@@ -88,7 +87,6 @@ impl Barrier {
                     Self(shared).expire(Instant::now());
                 }
             }),
-            patience: Patience::new(),
             step,
         });
         shared.hub.listing.publish(&shared);
@@ -222,9 +220,9 @@ impl Barrier {
         };
         let since = Instant::now();
         let deadline = if timeout.waits() { since.after(timeout) } else { Instant::ZERO };
-        let mut advice = self.0.cores.arrive(&if_plain, since);
+        let (core, mut advice) = self.0.cores.arrive(&if_plain, since);
         let verdict = loop {
-            let latest = self.wait_for_news(news, advice, deadline);
+            let latest = self.wait_for_news(news, &core.patience, advice, deadline);
             if latest == news.wrapping_add(PLAIN) && if_plain.number == round {
                 break Verdict::success(if_plain);
             }
@@ -233,13 +231,19 @@ impl Barrier {
                 Standing::Waiting { news, if_plain } => (news, if_plain, Advice::Yield),
             };
         };
-        self.0.cores.note_wait(Instant::now().since(since));
+        core.note_wait(Instant::now().since(since));
         verdict
     }
 
     #[inline(always)]
-    fn wait_for_news(&self, known: News, advice: Advice, deadline: Instant) -> News {
-        let Shared { lane, patience, hub, .. } = &*self.0;
+    fn wait_for_news(
+        &self,
+        known: News,
+        patience: &Patience,
+        advice: Advice,
+        deadline: Instant,
+    ) -> News {
+        let Shared { lane, hub, .. } = &*self.0;
         let mut latest = lane.news();
         if latest != known || deadline == Instant::ZERO {
             return latest;

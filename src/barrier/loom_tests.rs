@@ -61,12 +61,12 @@ fn lane_against_the_lock_loses_no_round() {
 fn arrival_against_its_own_eviction_counts_for_nobody_else() {
     model(|| {
         let barrier = pair();
-        let evicted = spawn(&barrier, |it| it.arrive_and_wait(1, None, FOREVER));
-        barrier.leave(1).unwrap();
-        barrier.join(2).unwrap();
-        let evicted = status(&evicted.join().unwrap());
+        let evictor = spawn(&barrier, |it| it.leave(1).and_then(|()| it.join(2)));
+        let evicted = status(&barrier.arrive_and_wait(1, None, FOREVER));
+        evictor.join().unwrap().unwrap();
         assert!(matches!(evicted, Some(Status::Removed | Status::NotFound)));
-        assert_eq!(barrier.stats().census.arrived, 0);
+        let census = barrier.stats().census;
+        assert_eq!((census.round, census.arrived), (1, 0));
     });
 }
 

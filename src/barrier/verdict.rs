@@ -19,6 +19,7 @@ pub struct Round {
 }
 
 impl Round {
+    #[inline]
     pub fn missing(&self) -> &[MemberId] {
         self.missing.as_ref().map_or(&[], |ids| ids)
     }

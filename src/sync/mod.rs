@@ -33,12 +33,12 @@ mod visit;
 pub use arc::{Arc, Weak};
 pub use bell::{Bell, Rings};
 pub use biased_lock::{BiasedLock, Favoured};
-pub use crowd::{Advice, Crowd, current_core};
+pub use crowd::{Advice, Crowd};
 pub use event::Event;
 #[cfg(test)]
 pub use fail_point::arm_fail_point;
 pub use fail_point::fail_point;
-pub use linux::core_count;
+pub use linux::{core_count, current_core};
 pub use lopsided::{has_lopsided_fence, heavy_fence, light_fence};
 pub use mutex::{Mutex, MutexGuard};
 pub use own_line::OwnLine;

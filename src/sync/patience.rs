@@ -33,7 +33,7 @@ pub fn set_spin_limit(limit: Timeout) {
 }
 
 #[inline]
-fn limit_ns() -> u64 {
+pub(super) fn limit_ns() -> u64 {
     if cfg!(loom) { 0 } else { LIMIT_NS.load(Relaxed) }
 }
 

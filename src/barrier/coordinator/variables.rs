@@ -45,6 +45,7 @@ impl<V> Variables<V> {
         if self.by_name.len() == MAX_VARIABLES {
             bail!(Full, "the variable {name:?} would pass the limit of {MAX_VARIABLES} variables");
         }
+        self.by_name.try_reserve(1)?;
         self.last_version += 1;
         let variable =
             Arc::new(Variable { version: self.last_version, phase, value: value.clone() });

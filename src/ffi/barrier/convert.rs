@@ -54,7 +54,7 @@ pub unsafe fn members(ids: *const MemberId, count: usize) -> Result<Vec<MemberId
     Ok(unsafe { support::array(ids, count, MAX_MEMBERS, "members") }?.to_vec())
 }
 
-#[inline]
+#[inline(always)]
 pub fn view(round: &Round) -> weir_round {
     let missing = round.missing();
     weir_round {
@@ -78,21 +78,32 @@ pub unsafe fn report_inline(
     result: *mut weir_round,
     body: impl FnOnce() -> Result<Verdict>,
 ) -> weir_status {
-    let fill = |round: &Round| match result.is_null() {
-        true => Ok(()),
-        // SAFETY: the caller's promise.
-        false => unsafe { support::write(result, view(round)) },
-    };
     guard(|| {
         // Finds a bad struct_size before anything has changed.
-        fill(&Round::default())?;
+        // SAFETY: the caller's promise, here and below.
+        unsafe { fill(result, &Round::default()) }?;
         let Verdict { outcome, mut round } = body()?;
         if round.missing.is_some() && LENT.try_with(|it| it.set(Some(round.clone()))).is_err() {
             // A thread that is running its destructors has nowhere to keep the list.
             round.missing = None;
         }
-        fill(&round).and(outcome)
+        // SAFETY: as above.
+        unsafe { fill(result, &round) }.and(outcome)
     })
+}
+
+/// # Safety
+/// As for `report_inline`.
+#[inline(always)]
+unsafe fn fill(result: *mut weir_round, round: &Round) -> Result<()> {
+    // SAFETY: the caller's promise covers the size field, and then a struct of that size.
+    unsafe {
+        if result.is_null() || result.cast::<u32>().read() as usize == size_of::<weir_round>() {
+            support::write_optional(result, view(round));
+            return Ok(());
+        }
+        support::write(result, view(round))
+    }
 }
 
 /// The same in one copy, for all but the hottest path.
