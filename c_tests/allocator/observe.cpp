@@ -99,8 +99,8 @@ TEST(dump_says_who_waits_for_how_much_and_who_holds_it) {
     }
     const std::string dump = weir::export_state();
     for (const char* part : {
-             "allocator gpu: 85 bytes in use, limit 100, 21 waiting for 440 bytes\n"
-             "  \"batch 7\" has waited ",
+             "allocator gpu: 85 bytes in use, limit 100, 21 waiting for 440 bytes\n",
+             "440 bytes\n  \"batch 7\" has waited ",
              " for memory (needs 40 bytes, over the limit); held by \"weights\" for ",
              "the rest of the line has waited ",
              "(5 requests need 100 bytes)",

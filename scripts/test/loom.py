@@ -12,7 +12,7 @@ Each src/<part>/loom_breaks.ini lists breaks of that part's models:
 White space is ignored in matching. All breaks go into one copy of the sources, each behind a switch
 in the environment, so that one build serves the models and every break.
 
-Usage: loom.py FOLDER [FILTER]. The copy is kept in FOLDER. Results are printed as cargo prints them.
+Usage: loom.py FOLDER [FILTER]. The copy is kept in FOLDER. Results are printed as by cargo.
 """
 
 import configparser

@@ -1,4 +1,4 @@
-//! All that ties Weir to Linux and ELF. A port to another system replaces this file.
+//! What Weir asks of Linux and its loader. A port to another system replaces this file.
 
 #[cfg(not(loom))]
 pub use futex::{futex_wait, futex_wake};
