@@ -4,7 +4,7 @@ use std::fmt::{self, Display};
 
 use super::Backend;
 use super::shell::{Shared, State};
-use super::wait::{Waker, now};
+use super::wait::Waker;
 use super::waiters::Waiter;
 use crate::observe::{self, Activity, Metrics, Source};
 use crate::sync::Instant;
@@ -29,7 +29,7 @@ impl<B: Backend> Source for Shared<B> {
         if !self.is_broken() {
             show_waiters(&state, dump);
         }
-        state.owners.rank(now());
+        state.owners.rank();
         show_holders(&state, in_use, dump);
     }
 }

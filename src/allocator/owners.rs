@@ -8,9 +8,9 @@ use crate::sync::{Arc, Instant, Timeout};
 
 /// How many of the largest holders are told apart.
 const LARGEST: usize = 16;
-/// Among more owners than this, a ranking is used again, so that mass failures stay linear.
+/// With room for more owners than this, a ranking is used again, so that mass failures stay linear.
 const FEW: usize = 64;
-/// For how long, for each owner. Ranking one takes about a hundredth of this.
+/// For how long, for each place. Looking at one takes about a hundredth of this.
 const RANKING_LASTS_NS: i64 = 2000;
 
 #[derive(Default)]
@@ -22,11 +22,17 @@ pub(super) struct Owners {
 }
 
 impl Owners {
-    /// Bytes change without the lock, so finding the largest takes a look at every owner.
-    pub fn rank(&mut self, now: Instant) {
-        if self.all.len() > FEW && now < self.ranking_ends {
-            return;
+    /// For a failure, of which there may be as many as owners.
+    pub fn rank_if_due(&mut self, now: Instant) {
+        let places = self.all.capacity();
+        if places <= FEW || now >= self.ranking_ends {
+            self.rank();
+            self.ranking_ends = now.after(Timeout(RANKING_LASTS_NS * places as i64));
         }
+    }
+
+    /// Bytes change without the lock, so finding the largest takes a look at every place.
+    pub fn rank(&mut self) {
         self.ranking.clear();
         for (key, owner) in &self.all {
             let bytes = owner.bytes();
@@ -36,7 +42,6 @@ impl Owners {
                 self.ranking.truncate(LARGEST);
             }
         }
-        self.ranking_ends = now.after(Timeout(RANKING_LASTS_NS * self.all.len() as i64));
     }
 
     /// As of the last `rank`, but with the bytes that they hold now.
@@ -53,14 +58,14 @@ mod tests {
 
     #[test]
     fn many_owners_are_ranked_only_now_and_then() {
-        let mut owners = Owners::default();
+        let mut owners = Owners { all: Slab::with_capacity(1000), ..Owners::default() };
         let give = |owner: &Account, size| owner.add(Need::reservation(size).unwrap());
         for id in 1..=1000 {
             let key = owners.all.insert(Arc::new(Account::new(id, "")));
             give(&owners.all[key], id as usize % 500);
         }
         let first_at = |owners: &mut Owners, now| {
-            owners.rank(Instant(now));
+            owners.rank_if_due(Instant(now));
             owners.largest().take(3).map(|(owner, _)| owner.id).collect::<Vec<_>>()
         };
         assert_eq!(first_at(&mut owners, 1), [499, 999, 498]);

@@ -285,7 +285,7 @@ impl<B: Backend> Wait<B> {
     fn fail(&mut self, status: Status) -> ControlFlow<Outcome> {
         let shared = &*self.allocator.0;
         let mut state = shared.state.lock();
-        state.owners.rank(now());
+        state.owners.rank_if_due(now());
         let failure = Shortage {
             status,
             is_at_limit: self.miss == Some(Miss::Limit),
