@@ -45,14 +45,14 @@ TEST(runs_messages_and_times_are_counted) {
                   R"(weir_interceptor_handler_seconds_count{carrier="pipe",node="2",name=""} 5)");
 
         CHECK_OK(carrier.start(5));
-        CHECK(carrier.stats().is_running && carrier.stats().messages == 3);
+        CHECK(carrier.stats().running && carrier.stats().messages == 3);
         carrier.stop(weir::CloseMode::abort);
         CHECK_STATUS(carrier.wait().status, WEIR_CANCELLED);
         fails = true;
         CHECK(!carrier.run(5) && !carrier.run(5));
         const weir_carrier_stats stats = carrier.stats();
-        CHECK(stats.runs_complete == 1 && stats.runs_cancelled == 1 && stats.runs_failed == 2);
-        CHECK(!stats.is_running && stats.messages == 0);
+        CHECK(stats.completed_runs == 1 && stats.cancelled_runs == 1 && stats.failed_runs == 2);
+        CHECK(!stats.running && stats.messages == 0);
         CHECK_HAS(weir::export_metrics(),
                   R"(weir_carrier_runs_total{carrier="pipe",outcome="failed"} 2)");
 
@@ -192,5 +192,5 @@ TEST(failed_and_stalled_runs_are_logged) {
     CHECK(stalled.first == weir::LogLevel::warning && failed.first == weir::LogLevel::error);
     CHECK_HAS(stalled.second, "carrier pipe: run 2 has ended: the run can no longer move");
     CHECK_HAS(failed.second, "run 3 has ended: node 1 failed at micro-batch 0: no disk");
-    CHECK_EQ(carrier.stats().runs_stalled, 1);
+    CHECK_EQ(carrier.stats().stalled_runs, 1);
 }

@@ -68,7 +68,7 @@ pub extern "C" fn weir_last_error() -> *const c_char {
     support::last_error()
 }
 
-/// For any callback to fail with a message: `return weir_fail(WEIR_NOT_FOUND, "the file is gone");`.
+/// For any callback to fail with a message: `return weir_fail(WEIR_NOT_FOUND, "no file");`.
 /// It copies the text, unless NULL, to weir_last_error(), and returns `status`; or WEIR_HOST_ERROR
 /// if that is WEIR_OK or unknown.
 #[unsafe(no_mangle)]

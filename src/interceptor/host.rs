@@ -24,17 +24,17 @@ pub trait Host: Sized + 'static {
     type Observer: Send + Sync;
     /// Tells the host of a carrier without threads that there is work.
     type Doorbell: Send + Sync;
+    /// What handlers need of the thread that they run on, looked up once for many calls.
+    type Thread;
     /// The way to the other ranks.
     type Wire: Send + Sync;
 
     fn create(of_type: Arc<Self::Type>, node: &Node<Self>) -> Result<Self::Actor>;
 
+    fn this_thread() -> Self::Thread;
+
     /// It takes the body, and leaves an empty one.
-    fn handle(
-        actor: &mut Self::Actor,
-        context: &mut Context<Self>,
-        message: &mut Message<Self::Body>,
-    ) -> Result<()>;
+    fn handle(context: &mut Context<Self>, message: &mut Message<Self::Body>) -> Result<()>;
 
     fn has_fire(task: &Self::Task) -> bool;
     fn fire(task: &Self::Task, firing: &mut Firing<Self>) -> Result<()>;

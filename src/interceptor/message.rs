@@ -84,19 +84,6 @@ impl<B: Default> Message<B> {
         Self { body: mem::take(&mut self.body), ..*self }
     }
 
-    /// Runs a rare path on a copy, so that the usual one can keep the message in registers.
-    #[inline(always)]
-    pub(super) fn out_of_line<R>(&mut self, path: impl FnOnce(&mut Self) -> R) -> R {
-        #[inline(never)]
-        fn run<T, R>(path: impl FnOnce(&mut T) -> R, copy: &mut T) -> R {
-            path(copy)
-        }
-        let mut copy = self.take();
-        let result = run(path, &mut copy);
-        *self = copy;
-        result
-    }
-
     #[inline(always)]
     pub(super) fn is_local(&self) -> bool {
         self.origin >= LOCAL

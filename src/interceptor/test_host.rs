@@ -51,19 +51,19 @@ impl Host for TestHost {
     type Task = ();
     type Observer = ();
     type Doorbell = ();
+    type Thread = ();
     type Wire = ();
 
     fn create(of_type: Arc<Self::Type>, _: &Node<Self>) -> Result<Self::Actor> {
         Ok(of_type)
     }
 
-    fn handle(
-        actor: &mut Self::Actor,
-        context: &mut Context<Self>,
-        message: &mut Message<()>,
-    ) -> Result<()> {
+    fn this_thread() {}
+
+    fn handle(context: &mut Context<Self>, message: &mut Message<()>) -> Result<()> {
+        let (handler, count) = &*context.state().unwrap().clone();
         if message.kind != Kind::START {
-            actor.0(context, message, &actor.1);
+            handler(context, message, count);
         }
         Ok(())
     }

@@ -13,14 +13,16 @@ use super::atomic::Ordering::{Acquire, Relaxed, Release};
 use super::lopsided::{has_lopsided_fence, heavy_fence, light_fence};
 use super::{Arc, SpinLock, back_off, tsan};
 
+/// The two flags lie apart, or the load of one would wait for the store to the other.
+#[repr(C)]
 pub struct BiasedLock<T> {
     /// Written under `ordinary`.
     is_biased: AtomicBool,
-    is_inside: AtomicBool,
     /// ThreadSanitizer would not see the order that the bias gives, so under it there is none.
     can_bias: bool,
     ordinary: SpinLock<()>,
     value: UnsafeCell<T>,
+    is_inside: AtomicBool,
 }
 
 // SAFETY: the value is reached only through a guard, and there is one guard at a time.

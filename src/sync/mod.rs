@@ -43,7 +43,9 @@ pub use lopsided::{has_lopsided_fence, heavy_fence, light_fence};
 pub use mutex::{Mutex, MutexGuard};
 pub use own_line::OwnLine;
 pub use patience::{Patience, Spin, back_off, set_spin_limit};
-pub use prefetch::{prefetch_for_read, prefetch_for_write, prefetch_start_for_write};
+pub use prefetch::{
+    prefetch_ahead, prefetch_for_read, prefetch_for_write, prefetch_start_for_write,
+};
 pub use ring::ArrayQueue;
 pub use seat::Quiet;
 pub use sharded::Sharded;

@@ -17,6 +17,13 @@ pub fn prefetch_start_for_write<T>(item: &T, lines: usize) {
     (0..lines).for_each(|line| prefetch_line_for_write(first.wrapping_add(64 * line)));
 }
 
+/// For a thread that has written `item` in an array, and will go on to write those after it.
+#[inline(always)]
+pub fn prefetch_ahead<T>(item: &T) {
+    const ITEMS_AHEAD: usize = 8;
+    prefetch_line_for_write(std::ptr::from_ref(item).wrapping_add(ITEMS_AHEAD).cast());
+}
+
 #[inline(always)]
 fn prefetch_line_for_write(_address: *const u8) {
     #[cfg(target_arch = "x86_64")]

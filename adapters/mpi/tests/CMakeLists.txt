@@ -2,6 +2,10 @@ add_executable(test_mpi c_api.c endings.cpp scenarios.cpp traffic.cpp)
 target_link_libraries(test_mpi PRIVATE test_harness weir::mpi)
 target_compile_options(test_mpi PRIVATE -O0 -g1)
 
+weir_add_fuzzer(mpi fuzz.cpp)
+target_include_directories(fuzz_mpi PRIVATE ../src)
+target_link_libraries(fuzz_mpi PRIVATE weir::mpi)
+
 # add_mpi_tests(<ranks> <name>...) runs each TEST under mpirun, as mpi.<name>.<ranks>.
 function(add_mpi_tests ranks)
   foreach(name IN LISTS ARGN)

@@ -35,7 +35,7 @@ impl OwnedBody {
     ///
     /// # Safety
     /// `body` is null, which is empty, or valid. It need not outlive a successful `receiver`.
-    #[inline(always)]
+    #[inline]
     pub unsafe fn offer<R>(
         body: *mut weir_body,
         receiver: impl FnOnce(&mut Self) -> Result<R>,
@@ -58,7 +58,7 @@ impl OwnedBody {
             } else if size > 0 {
                 offered.size = size;
                 // SAFETY: the host has `size` bytes there, and they fit.
-                offered.words = unsafe { read_words(data.cast(), size) };
+                unsafe { offered.words.as_mut_ptr().cast::<u8>().copy_from(data.cast(), size) };
             }
         }
         let result = receiver(&mut offered);
@@ -69,24 +69,36 @@ impl OwnedBody {
         result
     }
 
-    /// Whether it is valid, and either a buffer or whole words.
-    #[inline(always)]
-    pub fn is_usual(body: &weir_body) -> bool {
-        let is_whole_words = body.size % 8 == 0 && body.size <= WEIR_INLINE_BYTES;
-        (is_whole_words || body.release.is_some()) && (!body.data.is_null() || body.size == 0)
-    }
-
+    /// Takes a body that is empty, a buffer with data, or whole words, and leaves any other.
+    ///
     /// # Safety
-    /// `body` is the host's, and `is_usual`.
+    /// `body` is the host's.
     #[inline(always)]
-    pub unsafe fn take_usual(body: &mut weir_body) -> Self {
-        let weir_body { data, size, release, context } = *body;
-        if release.is_none() {
-            // SAFETY: the host has `size` bytes there.
-            return Self { size, release, words: unsafe { read_whole_words(data.cast(), size) } };
+    pub unsafe fn take_usual(body: &mut weir_body) -> Option<Self> {
+        let weir_body { data, size, release, .. } = *body;
+        if data.is_null() {
+            return if size == 0 && release.is_none() { Some(Self::default()) } else { None };
         }
-        body.release = None;
-        Self::buffer(data, size, release, context)
+        if release.is_some() {
+            // As in `offer`, before anybody else can have it.
+            body.release = None;
+            return Some(Self::buffer(data, size, release, body.context));
+        }
+        if size & !WEIR_INLINE_BYTES != 0 {
+            return None;
+        }
+        let (from, mut words) = (data.cast::<u64>(), Words::default());
+        // SAFETY: the size is 0, 8, 16 or 24, and each word that is read lies within it.
+        unsafe {
+            if size > 0 {
+                words[0] = from.read_unaligned();
+                if size > 8 {
+                    words[1] = from.add(1).read_unaligned();
+                    words[2] = if size > 16 { from.add(2).read_unaligned() } else { 0 };
+                }
+            }
+        }
+        Some(Self { size, release, words })
     }
 
     /// Shows it to a callback, which takes the buffer if it clears `release`.
@@ -108,36 +120,6 @@ impl OwnedBody {
     #[inline(always)]
     pub fn disown(&mut self) {
         (self.size, self.release) = (0, None);
-    }
-}
-
-/// Whole words are the usual case, and stay in registers.
-///
-/// # Safety
-/// `from` has `size` readable bytes, and `size` is at most `WEIR_INLINE_BYTES`.
-#[inline(always)]
-unsafe fn read_words(from: *const u64, size: usize) -> Words {
-    // SAFETY: both ways read `size` bytes, and write no more than `Words` holds.
-    unsafe {
-        if size % 8 == 0 {
-            return read_whole_words(from, size);
-        }
-        let mut words = Words::default();
-        ptr::copy_nonoverlapping(from.cast::<u8>(), words.as_mut_ptr().cast(), size);
-        words
-    }
-}
-
-/// # Safety
-/// `from` has `size` readable bytes, and `size` is a multiple of 8.
-#[inline(always)]
-unsafe fn read_whole_words(from: *const u64, size: usize) -> Words {
-    // SAFETY: each word that is read lies within `size`.
-    let word = |index: usize| unsafe { from.add(index).read_unaligned() };
-    match size {
-        8 => [word(0), 0, 0],
-        0 => [0; 3],
-        _ => [word(0), word(1), if size > 16 { word(2) } else { 0 }],
     }
 }
 

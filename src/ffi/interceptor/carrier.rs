@@ -15,10 +15,11 @@ use crate::error::check_limit;
 use crate::ffi::library::{close_mode, weir_close_mode, weir_destroy_fn, weir_ready_fn};
 use crate::ffi::status::{WEIR_OK, weir_status};
 use crate::ffi::support::{
-    HostContext, array, borrow, create, destroy, guard, optional_text, read, write, write_optional,
+    HostContext, array, borrow, create, destroy, guard, optional_text, read, status_code, write,
+    write_optional,
 };
 use crate::interceptor::{
-    Carrier, CarrierOptions, Failure, NO_ID, Outcome, RunOptions, try_collect,
+    Carrier, CarrierOptions, Failure, Message, NO_ID, Outcome, RunOptions, try_collect,
 };
 use crate::sync::{Arc, Timeout};
 use crate::{handle, sized_struct};
@@ -88,8 +89,8 @@ pub type weir_run_end_fn =
 #[derive(Clone, Copy)]
 pub struct weir_run_options {
     pub struct_size: u32,
-    /// M, for the nodes that have no `firings` of their own. With 0, sinks and serving sources have no
-    /// limit, and other sources emit nothing.
+    /// M, for the nodes that have no `firings` of their own. With 0, sinks and serving sources have
+    /// no limit, and other sources emit nothing.
     pub micro_batches: u64,
     pub mini_batch_scope: *mut c_void,
     /// Micro-batch i has the scope at i modulo the count, which is at most 2^24.
@@ -237,8 +238,8 @@ pub unsafe extern "C" fn weir_carrier_poll(
 }
 
 /// Sends a message from outside, to any rank, and takes its body. Blocks while the destination has
-/// no room, and may sleep on until half its mailbox has been handled: WEIR_FULL if there was none in
-/// time. WEIR_NOT_FOUND if the destination is unknown. WEIR_CLOSED if there is no run, or it is
+/// no room, and may sleep on until half its mailbox has been handled: WEIR_FULL if there was none
+/// in time. WEIR_NOT_FOUND if the destination is unknown. WEIR_CLOSED if there is no run, or it is
 /// stopping; a drain still takes control types. WEIR_INVALID_STATE if it would wait on a thread
 /// that is running this carrier's callbacks, which may be the one to make room.
 #[unsafe(no_mangle)]
@@ -248,9 +249,37 @@ pub unsafe extern "C" fn weir_carrier_post(
     timeout_ns: i64,
 ) -> weir_status {
     // SAFETY: the header's contract.
+    unsafe {
+        if let (Ok(carrier), Some((kind, message))) =
+            (borrow(carrier), weir_message::usual(message))
+        {
+            if carrier.try_post(
+                (message.destination, kind),
+                #[inline(always)]
+                || {
+                    let body = OwnedBody::take_usual(&mut message.body)?;
+                    Some(Message::new(message.source, kind, message.micro_batch, body))
+                },
+            ) {
+                return status_code(Ok(()));
+            }
+        }
+        post_in_full(carrier, message, timeout_ns)
+    }
+}
+
+/// # Safety
+/// As for `weir_carrier_post`.
+#[inline(never)]
+unsafe extern "C" fn post_in_full(
+    carrier: *mut weir_carrier,
+    message: *mut weir_message,
+    timeout_ns: i64,
+) -> weir_status {
+    // SAFETY: the caller's promise.
     guard(|| unsafe {
-        let carrier = borrow(carrier)?;
-        weir_message::offer(message, |to, message| carrier.post(to, message, Timeout(timeout_ns)))
+        let (carrier, timeout) = (borrow(carrier)?, Timeout(timeout_ns));
+        weir_message::offer(message, &mut |to, message| carrier.post(to, message, timeout))
     })
 }
 

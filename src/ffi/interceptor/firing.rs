@@ -131,8 +131,8 @@ pub unsafe extern "C" fn weir_firing_repeat(firing: *mut weir_firing) -> weir_st
     guard(|| unsafe { reach(firing) }?.repeat())
 }
 
-/// Makes a firing asynchronous. The firing moves to `*deferred`, which the caller owns and passes to
-/// weir_firing_finish once. Meanwhile it keeps its inputs and slots, and the node fires again as
+/// Makes a firing asynchronous. The firing moves to `*deferred`, which the caller owns and passes
+/// to weir_firing_finish once. Meanwhile it keeps its inputs and slots, and the node fires again as
 /// far as its edges allow. Items still go on in order. A run does not end, even by an abort, while
 /// a firing is deferred.
 #[unsafe(no_mangle)]

@@ -62,7 +62,7 @@ pub struct weir_node {
     /// Only handed back, in weir_scopes.
     pub device: i32,
     /// How many messages may wait for it from each rank, up to 2^30, beside those that the
-    /// threads have in hand: for each, as many again or 256, whichever is less. Default: 1024.
+    /// threads have in hand: for each, as many again or 255, whichever is less. Default: 1024.
     pub mailbox_capacity: u32,
     /// Boolean: this source emits what weir_carrier_submit gives it.
     pub serves: u32,

@@ -2,16 +2,16 @@
 
 use std::ffi::c_void;
 
+use super::body::OwnedBody;
 use super::firing::weir_scopes;
 use super::graph::{weir_edge, weir_node};
 use super::host::C;
 use super::message::weir_message;
-use super::registry::HandleFn;
 use crate::bail;
 use crate::error::Result;
 use crate::ffi::library::{close_mode, weir_close_mode};
-use crate::ffi::status::weir_status;
-use crate::ffi::support::{guard, guard_or, required, status_code, write};
+use crate::ffi::status::{WEIR_OK, weir_status};
+use crate::ffi::support::{guard, guard_or, required, write};
 use crate::interceptor::{Context, NO_ID};
 
 /// The interceptor whose handler is running. It is Weir's, for that thread and that call alone.
@@ -27,18 +27,13 @@ pub type weir_handler_fn = Option<
     ) -> weir_status,
 >;
 
-/// What a `weir_interceptor` points at.
-pub(super) struct Call<'a, 'b> {
-    pub context: &'a mut Context<'b, C>,
-    pub handle: &'a mut HandleFn,
-}
-
 /// # Safety
 /// `interceptor` is null, or the one that this thread's running handler was given.
 #[inline(always)]
-unsafe fn reach<'a>(interceptor: *const weir_interceptor) -> Result<&'a mut Call<'a, 'a>> {
-    // SAFETY: the `Call` outlives the handler, and Weir does not use it meanwhile.
-    required(unsafe { interceptor.cast::<Call>().cast_mut().as_mut() }, "interceptor")
+unsafe fn reach<'a>(interceptor: *const weir_interceptor) -> Result<&'a mut Context<'a, C>> {
+    // SAFETY: it points at a `Context` that outlives the handler, and Weir does not use it
+    // meanwhile.
+    required(unsafe { interceptor.cast::<Context<C>>().cast_mut().as_mut() }, "interceptor")
 }
 
 /// Sends a message, with this interceptor as its source, and takes its body. Never blocks:
@@ -51,9 +46,16 @@ pub unsafe extern "C" fn weir_interceptor_send(
 ) -> weir_status {
     // SAFETY: the header's contract.
     unsafe {
-        if let Some(call) = interceptor.cast::<Call>().as_mut() {
-            if weir_message::try_send(message, call.context) {
-                return status_code(Ok(()));
+        if let (Some(context), Some((kind, message))) =
+            (interceptor.cast::<Context<C>>().as_mut(), weir_message::usual(message))
+        {
+            if context.try_send(
+                (message.destination, kind),
+                #[inline(always)]
+                || Some((message.micro_batch, OwnedBody::take_usual(&mut message.body)?)),
+            ) {
+                context.thread.clear();
+                return WEIR_OK;
             }
         }
         send_in_full(interceptor, message)
@@ -71,8 +73,8 @@ unsafe extern "C" fn send_in_full(
 ) -> weir_status {
     // SAFETY: the caller's promise.
     guard(|| unsafe {
-        let context = &mut *reach(interceptor)?.context;
-        weir_message::offer(message, |destination, message| context.send(destination, message))
+        let context = reach(interceptor)?;
+        weir_message::offer(message, &mut |destination, message| context.send(destination, message))
     })
 }
 
@@ -84,7 +86,8 @@ pub unsafe extern "C" fn weir_interceptor_set_handler(
 ) -> weir_status {
     guard(|| {
         // SAFETY: the header's contract.
-        *unsafe { reach(interceptor) }?.handle = required(handler, "handler")?;
+        let actor = required(unsafe { reach(interceptor) }?.state(), "interceptor")?;
+        actor.handler = required(handler, "handler")?;
         Ok(())
     })
 }
@@ -93,7 +96,7 @@ pub unsafe extern "C" fn weir_interceptor_set_handler(
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn weir_interceptor_id(interceptor: *const weir_interceptor) -> i64 {
     // SAFETY: the header's contract.
-    guard_or(NO_ID, || Ok(unsafe { reach(interceptor) }?.context.node().id))
+    guard_or(NO_ID, || Ok(unsafe { reach(interceptor) }?.id()))
 }
 
 /// Fills `node` with its task node, whose strings last as long as the interceptor.
@@ -103,7 +106,7 @@ pub unsafe extern "C" fn weir_interceptor_get_node(
     node: *mut weir_node,
 ) -> weir_status {
     // SAFETY: the header's contract.
-    guard(|| unsafe { write(node, weir_node::of(reach(interceptor)?.context.node())) })
+    guard(|| unsafe { write(node, weir_node::of(reach(interceptor)?.node())) })
 }
 
 /// Returns how many edges begin or end at it. It keeps their credit itself: at most `buffer` READY
@@ -113,7 +116,7 @@ pub unsafe extern "C" fn weir_interceptor_edge_count(
     interceptor: *const weir_interceptor,
 ) -> usize {
     // SAFETY: the header's contract.
-    guard_or(0, || Ok(unsafe { reach(interceptor) }?.context.edges().len()))
+    guard_or(0, || Ok(unsafe { reach(interceptor) }?.edges().len()))
 }
 
 /// Fills `edge` with one of them, in the order of their declaration.
@@ -125,7 +128,7 @@ pub unsafe extern "C" fn weir_interceptor_get_edge(
 ) -> weir_status {
     // SAFETY: the header's contract.
     guard(|| unsafe {
-        let edges = reach(interceptor)?.context.edges();
+        let edges = reach(interceptor)?.edges();
         let Some(&found) = edges.get(index) else {
             bail!(InvalidArgument, "index is {index}, but there are {} edges", edges.len());
         };
@@ -139,7 +142,7 @@ pub unsafe extern "C" fn weir_interceptor_micro_batches(
     interceptor: *const weir_interceptor,
 ) -> u64 {
     // SAFETY: the header's contract.
-    guard_or(0, || Ok(unsafe { reach(interceptor) }?.context.micro_batches()))
+    guard_or(0, || Ok(unsafe { reach(interceptor) }?.micro_batches()))
 }
 
 /// Fills `scopes` for one micro-batch of this run.
@@ -150,7 +153,7 @@ pub unsafe extern "C" fn weir_interceptor_get_scopes(
     scopes: *mut weir_scopes,
 ) -> weir_status {
     // SAFETY: the header's contract.
-    guard(|| unsafe { write(scopes, reach(interceptor)?.context.scopes(micro_batch).into()) })
+    guard(|| unsafe { write(scopes, reach(interceptor)?.scopes(micro_batch).into()) })
 }
 
 /// Does what weir_carrier_stop does, to this interceptor's carrier.
@@ -161,7 +164,7 @@ pub unsafe extern "C" fn weir_interceptor_stop_carrier(
 ) -> weir_status {
     guard(|| {
         // SAFETY: the header's contract.
-        unsafe { reach(interceptor) }?.context.stop(close_mode(mode)?);
+        unsafe { reach(interceptor) }?.stop(close_mode(mode)?);
         Ok(())
     })
 }
@@ -171,5 +174,5 @@ pub unsafe extern "C" fn weir_interceptor_stop_carrier(
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn weir_interceptor_is_stopping(interceptor: *const weir_interceptor) -> u32 {
     // SAFETY: the header's contract.
-    guard_or(1, || Ok(unsafe { reach(interceptor) }?.context.is_stopping().into()))
+    guard_or(1, || Ok(unsafe { reach(interceptor) }?.is_stopping().into()))
 }

@@ -6,19 +6,21 @@ use std::ptr::{from_mut, null_mut};
 use super::body::OwnedBody;
 use super::carrier::{Doorbell, Observer, weir_run_result};
 use super::graph::{Task, weir_node};
-use super::handler::Call;
 use super::message::{weir_body_release, weir_message};
 use super::registry::{HandleFn, Type};
 use super::transport::{Wire, weir_packet};
 use crate::error::Result;
-use crate::ffi::support::{HostContext, call_host, status_code};
+use crate::ffi::status::WEIR_OK;
+use crate::ffi::support::{
+    HostContext, OwnMessage, call_host, host_error, last_error, status_code,
+};
 use crate::interceptor::{Context, Firing, Header, Host, Message, Node, Outcome};
 use crate::sync::Arc;
 
 pub struct C;
 
 pub struct Actor {
-    handle: HandleFn,
+    pub(super) handler: HandleFn,
     state: HostContext,
     /// Declared last, so that the type's context outlives the state.
     _of_type: Arc<Type>,
@@ -31,6 +33,7 @@ impl Host for C {
     type Task = Task;
     type Observer = Observer;
     type Doorbell = Doorbell;
+    type Thread = OwnMessage;
     type Wire = Wire;
 
     fn create(of_type: Arc<Type>, node: &Node<Self>) -> Result<Actor> {
@@ -44,27 +47,33 @@ impl Host for C {
         }
         // SAFETY: the type's `destroy` is for what its `create` made.
         let state = unsafe { HostContext::new(state, destroy) };
-        Ok(Actor { handle: of_type.handle, state, _of_type: of_type })
+        Ok(Actor { handler: of_type.handle, state, _of_type: of_type })
+    }
+
+    fn this_thread() -> OwnMessage {
+        OwnMessage::find()
     }
 
     #[inline(always)]
-    fn handle(
-        actor: &mut Actor,
-        context: &mut Context<Self>,
-        message: &mut Message<OwnedBody>,
-    ) -> Result<()> {
-        let mut shown = weir_message::of(message, context.node().id);
+    fn handle(context: &mut Context<Self>, message: &mut Message<OwnedBody>) -> Result<()> {
+        let Some(actor) = context.state() else { return Ok(()) };
+        let (handler, state) = (actor.handler, actor.state.pointer());
+        let mut shown = weir_message::of(message, context.id());
         // From here the buffer belongs to `shown`, which the handler may change.
         message.body.disown();
-        let (handle, state) = (actor.handle, actor.state.pointer());
-        let mut this = Call { context, handle: &mut actor.handle };
-        // SAFETY: the host's function with its own state; the pointers last for the call.
-        let result = call_host(|| unsafe { handle(state, from_mut(&mut this).cast(), &mut shown) });
-        if shown.body.release.is_some() {
-            // SAFETY: a live body.
-            unsafe { weir_body_release(&mut shown.body) };
+        context.thread.clear();
+        // SAFETY: the host's function with its own state; the pointers last for the call. A failure
+        // leaves a C string as the last error, and `shown` has a live body.
+        unsafe {
+            let status = handler(state, from_mut(context).cast(), &mut shown);
+            if status == WEIR_OK && shown.body.release.is_none() {
+                return Ok(());
+            }
+            let result =
+                if status == WEIR_OK { Ok(()) } else { Err(host_error(status, last_error())) };
+            weir_body_release(&mut shown.body);
+            result
         }
-        result
     }
 
     fn has_fire(task: &Task) -> bool {

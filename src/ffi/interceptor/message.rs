@@ -3,11 +3,10 @@
 use std::ffi::c_void;
 
 use super::body::OwnedBody;
-use super::host::C;
 use crate::error::Result;
 use crate::ffi::library::weir_destroy_fn;
 use crate::ffi::support::{read, required};
-use crate::interceptor::{Context, Id, Kind, Message};
+use crate::interceptor::{Id, Kind, Message};
 use crate::sized_struct;
 
 /// The id of a node that is a source unless it names another type.
@@ -79,24 +78,19 @@ impl weir_message {
         Self { struct_size, r#type: kind.code(), source, destination, micro_batch, body }
     }
 
-    /// Sends a message of the usual shape by the quick way, which cannot fail or panic. If it
-    /// returns false, nothing has changed.
+    /// The message and its kind, if it has this release's size and a valid type. It is for the
+    /// quick ways to send and post, which read it in place, and cannot fail or panic.
     ///
     /// # Safety
     /// `message` is null or valid.
     #[inline(always)]
-    pub(super) unsafe fn try_send(message: *mut Self, context: &mut Context<C>) -> bool {
+    pub(super) unsafe fn usual<'a>(message: *mut Self) -> Option<(Kind, &'a mut Self)> {
         // SAFETY: the caller's promise, and a struct of the whole size has every field.
         unsafe {
             if message.is_null() || message.cast::<u32>().read() as usize != size_of::<Self>() {
-                return false;
+                return None;
             }
-            let Self { r#type, destination, micro_batch, ref mut body, .. } = *message;
-            match Kind::known(r#type) {
-                Some(kind) if OwnedBody::is_usual(body) => context
-                    .try_send((destination, kind, micro_batch), || OwnedBody::take_usual(body)),
-                _ => false,
-            }
+            Some((Kind::known((*message).r#type)?, &mut *message))
         }
     }
 
@@ -104,31 +98,21 @@ impl weir_message {
     ///
     /// # Safety
     /// `message` is null or valid.
-    #[inline(always)]
     pub(super) unsafe fn offer(
         message: *mut Self,
-        receiver: impl FnOnce(Id, &mut Message<OwnedBody>) -> Result<()>,
+        receiver: &mut dyn FnMut(Id, &mut Message<OwnedBody>) -> Result<()>,
     ) -> Result<()> {
         required(std::ptr::NonNull::new(message), "message")?;
         // SAFETY: the caller's promise, which covers the fields within `struct_size`.
         unsafe {
-            // One of the usual size is read in place: a copy would wait for the host's stores.
-            let size = message.cast::<u32>().read() as usize;
-            let copy;
-            let whole = if size == size_of::<Self>() {
-                &*message
-            } else {
-                copy = read(message)?;
-                &copy
-            };
-            let Self { r#type, source, destination, micro_batch, .. } = *whole;
-            let (kind, has_body) = (Kind::new(r#type)?, size >= size_of::<Self>());
+            let Self { r#type, source, destination, micro_batch, .. } = read(message)?;
+            let has_body = message.cast::<u32>().read() as usize >= size_of::<Self>();
             let body = if has_body { &raw mut (*message).body } else { std::ptr::null_mut() };
+            let kind = Kind::new(r#type)?;
             OwnedBody::offer(body, |body| {
                 let mut message = Message::new(source, kind, micro_batch, std::mem::take(body));
                 let result = receiver(destination, &mut message);
-                // `body` is empty here, so nothing needs dropping.
-                std::ptr::write(body, message.body);
+                *body = message.body;
                 result
             })
         }

@@ -15,13 +15,13 @@ use crate::sized_struct;
 pub struct weir_carrier_stats {
     pub struct_size: u32,
     /// Boolean: a run has started and not ended.
-    pub is_running: u32,
+    pub running: u32,
     /// Runs that have ended with WEIR_OK, WEIR_STALLED, WEIR_CANCELLED, WEIR_CLOSED, or otherwise.
-    pub runs_complete: u64,
-    pub runs_stalled: u64,
-    pub runs_cancelled: u64,
-    pub runs_closed: u64,
-    pub runs_failed: u64,
+    pub completed_runs: u64,
+    pub stalled_runs: u64,
+    pub cancelled_runs: u64,
+    pub closed_runs: u64,
+    pub failed_runs: u64,
     pub busy_threads: u64,
     /// Posts and submits that wait for room.
     pub waiters: u64,
@@ -38,8 +38,6 @@ sized_struct!(weir_carrier_stats, handler_ns);
 #[derive(Clone, Copy)]
 pub struct weir_interceptor_stats {
     pub struct_size: u32,
-    /// Always 0.
-    pub reserved: u32,
     /// Messages of every type that are accepted and not yet handled.
     pub messages: u64,
     /// Messages handled, in all runs.
@@ -68,12 +66,12 @@ pub unsafe extern "C" fn weir_carrier_get_stats(
         } = borrow(carrier)?.stats();
         let filled = weir_carrier_stats {
             struct_size: 0,
-            is_running: is_running.into(),
-            runs_complete: runs.complete,
-            runs_stalled: runs.stalled,
-            runs_cancelled: runs.cancelled,
-            runs_closed: runs.closed,
-            runs_failed: runs.failed,
+            running: is_running.into(),
+            completed_runs: runs.complete,
+            stalled_runs: runs.stalled,
+            cancelled_runs: runs.cancelled,
+            closed_runs: runs.closed,
+            failed_runs: runs.failed,
             busy_threads,
             waiters,
             deferred_firings,
@@ -96,9 +94,6 @@ pub unsafe extern "C" fn weir_carrier_get_interceptor_stats(
     guard(|| unsafe {
         let InterceptorStats { messages, handled, busy_ns } =
             borrow(carrier)?.interceptor_stats(id)?;
-        write(
-            stats,
-            weir_interceptor_stats { struct_size: 0, reserved: 0, messages, handled, busy_ns },
-        )
+        write(stats, weir_interceptor_stats { struct_size: 0, messages, handled, busy_ns })
     })
 }

@@ -59,6 +59,21 @@ pub fn status_code(outcome: Result<()>) -> weir_status {
     }
 }
 
+/// This thread's message, for a loop that looks it up once and clears it often.
+pub struct OwnMessage(*const Cell<*const c_char>);
+
+impl OwnMessage {
+    pub fn find() -> Self {
+        Self(MESSAGE.with(std::ptr::from_ref))
+    }
+
+    #[inline(always)]
+    pub fn clear(&self) {
+        // SAFETY: the cell has no destructor, and `self` cannot leave the thread that has it.
+        unsafe { &*self.0 }.set(c"".as_ptr());
+    }
+}
+
 #[cold]
 #[inline(never)]
 fn clear_message() {

@@ -162,7 +162,8 @@ impl<H: Host> Shell<H> {
     #[inline(always)]
     fn fire(&mut self, context: &mut Context<H>, bench: &mut Workbench<H>) -> Result<()> {
         let Workbench { firing, outbox } = bench;
-        let node = context.node();
+        let (index, node) = (context.index(), context.node());
+        let site = Site { index, id: node.id, device: node.device, is_cond: self.is_cond };
         for _ in 0..FIRINGS_AT_A_TIME {
             let phase = context.core.phase();
             if !phase.handles() || !self.flow.begin(&mut firing.step, !phase.admits())? {
@@ -171,15 +172,12 @@ impl<H: Host> Shell<H> {
             if self.flow.is_origin() {
                 context.run.begin_micro_batch(firing.micro_batch());
             }
-            let (index, is_cond) = (context.index, self.is_cond);
-            firing.site = Site { index, id: node.id, device: node.device, is_cond };
-            firing.stage = Stage::Immediate;
-            if firing.step.calls_fire {
-                context.beat();
-                let began = context.begin_call(|| Call::fire(firing.micro_batch()));
-                let fired = H::fire(&node.task, firing);
-                context.end_call(began);
-                fired?;
+            (firing.site, firing.stage) = (site, Stage::Immediate);
+            if firing.step.calls_fire && context.count_call() {
+                let call = Call::fire(firing.micro_batch());
+                context.timed(call, &mut |context| H::fire(&context.node().task, firing))?;
+            } else if firing.step.calls_fire {
+                H::fire(&context.node().task, firing)?;
             }
             if matches!(firing.stage, Stage::Hollow) {
                 self.unfinished.push_back(Unfinished::Deferred(Instant::coarse()));
@@ -193,11 +191,12 @@ impl<H: Host> Shell<H> {
             }
         }
         if !std::mem::replace(&mut self.will_resume, true) {
-            context.core.resume(context.run, context.index, NO_KEY);
+            context.core.resume(context.run, context.index(), NO_KEY);
         }
         Ok(())
     }
 
+    #[inline(never)]
     fn finish_in_order(
         &mut self,
         context: &mut Context<H>,
@@ -231,11 +230,14 @@ impl<H: Host> Shell<H> {
     }
 }
 
-#[inline(always)]
+#[inline(never)]
 fn send_all<H: Host>(context: &mut Context<H>, outbox: &mut Outbox<H::Body>) {
     for (destination, message) in outbox.iter_mut() {
-        let address = (*destination, message.kind, message.micro_batch);
-        if !context.try_send(address, || std::mem::take(&mut message.body)) {
+        if !context.try_send(
+            (*destination, message.kind),
+            #[inline(always)]
+            || Some((message.micro_batch, std::mem::take(&mut message.body))),
+        ) {
             // Credit is refused only once the run has failed, and that failure has been reported.
             let _ = context.send(*destination, message);
         }

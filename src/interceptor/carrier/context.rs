@@ -1,73 +1,56 @@
 //! What an interceptor can see and do during its turn.
 
+use super::actor::Actor;
 use super::core::Core;
 use super::desk::{Desk, Sender};
-use super::meter::{Pace, Pulse};
+use super::meter::Pulse;
 use super::run::{Run, Scopes};
+use super::timeline::Call;
 use crate::close_mode::CloseMode;
 use crate::error::{Result, Status};
 use crate::interceptor::{Edge, Host, Id, Kind, Message, Node};
-use crate::observe::trace::{self, Name};
+use crate::observe::trace;
 use crate::sync::{Favoured, Instant};
 
-/// The thread that an interceptor runs on.
-pub(super) struct Hand<H: Host> {
-    pub seat: usize,
-    /// It is biased only while sends need neither tracing nor a tally, and the calls are brief.
-    pub desk: Favoured<Desk<H>>,
-}
-
-/// An interceptor as its handler sees it.
+/// An interceptor as its handler sees it. It lasts for a thread's stint, while the interceptors in
+/// it change.
 pub struct Context<'a, H: Host> {
     pub(in crate::interceptor) core: &'a Core<H>,
     pub(in crate::interceptor) run: &'a Run<H>,
-    pub(in crate::interceptor) index: usize,
-    pub(super) hand: &'a mut Hand<H>,
-    pub(super) node: &'a Node<H>,
-    pub(super) edges: &'a [Edge],
-    pub(super) pace: &'a mut Pace,
-    /// The turn has several messages.
-    pub(super) has_many: bool,
+    /// It is biased only while sends need neither tracing nor a tally, and the calls are brief.
+    pub(super) desk: &'a mut Favoured<Desk<H>>,
+    pub(super) pulse: &'a Pulse,
+    pub(super) actor: Box<Actor<H>>,
+    /// Of the turn, in messages.
+    pub(super) length: usize,
+    pub thread: H::Thread,
 }
 
-/// A call of the host, as a trace shows it.
-pub(in crate::interceptor) struct Call {
-    pub name: &'static Name,
-    pub micro_batch: i64,
-    pub arrow: Option<u32>,
-}
-
-impl Call {
+impl<H: Host> Context<'_, H> {
     #[inline(always)]
-    pub fn handle<B: Default>(message: &Message<B>) -> Self {
-        let name = match message.kind {
-            Kind::START => &Name("start", ""),
-            Kind::READY => &Name("ready", "micro_batch"),
-            Kind::USELESS => &Name("useless", "micro_batch"),
-            Kind::RESUME => &Name("resume", ""),
-            _ => &Name("handle", "micro_batch"),
-        };
-        Self { name, micro_batch: message.micro_batch, arrow: message.arrow() }
+    pub fn id(&self) -> Id {
+        self.actor.label.id
     }
 
     #[inline(always)]
-    pub fn fire(micro_batch: i64) -> Self {
-        Self { name: &Name("fire", "micro_batch"), micro_batch, arrow: None }
+    pub(in crate::interceptor) fn index(&self) -> usize {
+        self.actor.label.index as usize
     }
-}
 
-/// A timed call.
-pub(in crate::interceptor) struct Began(Instant, &'static Name);
-
-impl<'a, H: Host> Context<'a, H> {
     #[inline(always)]
-    pub fn node(&self) -> &'a Node<H> {
-        self.node
+    pub fn node(&self) -> &Node<H> {
+        &self.actor.node
+    }
+
+    /// What `Host::create` made, unless the type is built in.
+    #[inline(always)]
+    pub fn state(&mut self) -> Option<&mut H::Actor> {
+        self.actor.state.as_mut()
     }
 
     /// Those that touch its node, in the order of their declaration.
-    pub fn edges(&self) -> &'a [Edge] {
-        self.edges
+    pub fn edges(&self) -> &[Edge] {
+        &self.actor.edges
     }
 
     pub fn micro_batches(&self) -> u64 {
@@ -75,7 +58,7 @@ impl<'a, H: Host> Context<'a, H> {
     }
 
     pub fn scopes(&self, micro_batch: i64) -> Scopes {
-        self.run.scopes(self.node.device, micro_batch)
+        self.run.scopes(self.node().device, micro_batch)
     }
 
     pub fn is_stopping(&self) -> bool {
@@ -86,21 +69,27 @@ impl<'a, H: Host> Context<'a, H> {
         self.core.stop(self.run, how);
     }
 
-    /// The usual send of a busy thread, which cannot fail. False if it takes `send`; `body` has not
-    /// been called then.
+    /// The usual send of a busy thread. The `rest` of the message, its micro-batch and body, is
+    /// asked for once it is sure of its place. False if it takes `send`.
     #[inline(always)]
     pub fn try_send(
         &mut self,
-        (to, kind, micro_batch): (Id, Kind, i64),
-        body: impl FnOnce() -> H::Body,
+        (to, kind): (Id, Kind),
+        rest: impl FnOnce() -> Option<(i64, H::Body)>,
     ) -> bool {
-        let source = self.node.id;
-        let make = || Message::new(source, kind, micro_batch, body());
-        self.core.seems_to_handle()
-            && match self.hand.desk.try_enter() {
-                Some(mut desk) => desk.put(to, kind, make),
-                None => false,
-            }
+        if !self.core.seems_to_handle() {
+            return false;
+        }
+        let Some(mut desk) = self.desk.try_enter() else { return false };
+        desk.put_with(
+            to,
+            kind,
+            #[inline(always)]
+            || {
+                let (micro_batch, body) = rest()?;
+                Some(Message::new(self.actor.label.id, kind, micro_batch, body))
+            },
+        )
     }
 
     /// Never blocks. It fills in the source, and takes the body only if it succeeds.
@@ -111,90 +100,72 @@ impl<'a, H: Host> Context<'a, H> {
         if !core.phase().handles() {
             return Err(Status::Closed.because(c"the run is ending"));
         }
-        message.source = self.node.id;
+        message.source = self.id();
         let is_traced = trace::is_on();
         if is_traced {
-            core.trace_departure(Some(self.index), message);
+            core.trace_departure(Some(self.index()), message);
         }
-        let sent = if core.plan.routes[index].rank != core.rank || index == self.index {
+        let sent = if core.plan.routes[index].rank != core.rank || index == self.index() {
             core.dispatch(run, index, message)
         } else {
             core.tally_if_credit(run, destination, message);
-            let is_brief = self.pace.is_brief();
+            let is_brief = self.actor.pace.is_brief();
             let is_plain = is_brief && !is_traced && !run.options.releases_scopes;
-            let sender = Sender { is_brief, streams: is_brief && self.has_many };
-            self.hand.desk.lock_and_bias(is_plain).send(core, index, message, sender)
+            let sender = Sender { is_brief, streams: is_brief && self.length > 1 };
+            self.desk.lock_and_bias(is_plain).send(core, index, message, sender)
         };
         sent.inspect_err(|error| core.abort_for_lost_control(run, message.kind, error))
     }
 
-    /// Brackets a call of the host with `end_call`, after a `beat`.
+    /// Counts a call of the host that is about to be made. True if it must be made by `timed`.
     #[inline(always)]
-    pub(in crate::interceptor) fn begin_call(
-        &mut self,
-        call: impl FnOnce() -> Call,
-    ) -> Option<Began> {
-        if self.pace.is_due() { Some(self.begin_timing(call())) } else { None }
-    }
-
-    #[inline(always)]
-    pub(in crate::interceptor) fn end_call(&mut self, began: Option<Began>) {
-        if let Some(began) = began {
-            self.end_timing(began);
-        }
-    }
-
-    #[inline(always)]
-    pub(in crate::interceptor) fn beat(&self) {
-        self.pulse().beat();
-    }
-
-    #[inline(always)]
-    fn pulse(&self) -> &'a Pulse {
-        &self.core.seats.all[self.hand.seat].pulse
+    pub(in crate::interceptor) fn count_call(&mut self) -> bool {
+        self.pulse.beat();
+        self.actor.pace.is_due()
     }
 
     #[cold]
     #[inline(never)]
-    fn begin_timing(&mut self, call: Call) -> Began {
-        let (core, is_brief, is_traced) = (self.core, self.pace.is_brief(), trace::is_on());
+    pub(in crate::interceptor) fn timed(
+        &mut self,
+        call: Call,
+        make: &mut dyn FnMut(&mut Self) -> Result<()>,
+    ) -> Result<()> {
+        let (core, index) = (self.core, self.index());
+        let (is_brief, is_traced) = (self.actor.pace.is_brief(), trace::is_on());
         if !is_brief || is_traced {
-            let mut desk = self.hand.desk.lock_and_bias(false);
+            let mut desk = self.desk.lock_and_bias(false);
             if !is_brief {
                 // Nobody should wait for a slow call.
                 desk.clear(core, &mut |index| core.lock_and_schedule(index));
             }
         }
-        let now = self.pulse().read_clock();
+        let began = self.pulse.read_clock();
         if is_traced {
-            core.trace_begin(self.index, now, &call);
+            core.trace_begin(index, began, &call);
         }
-        Began(now, call.name)
-    }
-
-    #[cold]
-    #[inline(never)]
-    fn end_timing(&mut self, Began(began, name): Began) {
-        let now = self.pulse().read_clock();
-        let (nanos, weight) = (now.since(began), self.pace.record(began, now));
-        let meter = &self.core.mailboxes[self.index].meter;
+        let result = make(self);
+        let ended = self.pulse.read_clock();
+        let (nanos, weight) = (ended.since(began), self.actor.pace.record(began, ended));
+        let meter = &core.mailboxes[index].meter;
         meter.note_busy(nanos.saturating_mul(weight));
-        self.core.handler_times[meter.series as usize].0.lock().record_many(nanos, weight);
+        core.handler_times[meter.series as usize].0.lock().record_many(nanos, weight);
         if trace::is_on() {
-            self.core.trace_end(self.index, now, name);
-            self.pace.time_the_next();
+            core.trace_end(index, ended, &call);
+            self.actor.pace.time_the_next();
         }
+        result
     }
 
     /// Shows a message that calls no host.
     #[cold]
     #[inline(never)]
     pub(in crate::interceptor) fn trace_receipt(&self, call: Call) {
-        self.core.trace_begin(self.index, Instant::now(), &call);
-        self.core.trace_end(self.index, Instant::now(), call.name);
+        self.core.trace_begin(self.index(), Instant::now(), &call);
+        self.core.trace_end(self.index(), Instant::now(), &call);
     }
 
     pub(in crate::interceptor) fn goal(&self) -> u64 {
-        self.core.plan.routes[self.index].goal.given(self.run.micro_batches)
+        self.core.plan.routes[self.index()].goal.given(self.run.micro_batches)
     }
 }

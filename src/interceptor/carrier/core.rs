@@ -180,6 +180,13 @@ impl<H: Host> Core<H> {
         Phase(self.phase.load(Relaxed)).handles()
     }
 
+    /// For under the lock of a scheduled mailbox.
+    #[inline(always)]
+    pub(super) fn seems_to_admit(&self) -> bool {
+        // Relaxed: as above. The mailbox was scheduled after the start, and the run outlasts that.
+        Phase(self.phase.load(Relaxed)).admits()
+    }
+
     pub(super) fn set_phase(&self, _proof: &Locked<H>, phase: Phase) {
         // Release: pairs with the Acquire in `phase`.
         self.phase.store(phase.0, Release);

@@ -31,10 +31,10 @@ pub const TRAYS: usize = 8;
 /// Whom a tray is for.
 #[derive(Clone, Copy, Default)]
 pub struct Label {
-    id: Id,
+    pub id: Id,
     pub index: u32,
     /// How many messages the tray may take. With 0 it is not in use.
-    room: u16,
+    room: u8,
     takes_only_credit: bool,
 }
 
@@ -42,7 +42,7 @@ impl Label {
     pub fn of(route: &Route, index: usize) -> Self {
         let (room, takes_only_credit) = (BATCH.min(route.capacity as usize), route.built_in);
         let takes_only_credit = takes_only_credit.is_some();
-        Self { id: route.id, index: index as u32, room: room as u16, takes_only_credit }
+        Self { id: route.id, index: index as u32, room: room as u8, takes_only_credit }
     }
 }
 
@@ -64,9 +64,10 @@ pub struct Sender {
 
 pub struct Desk<H: Host> {
     trays: [Tray<H>; TRAYS],
-    /// A bit for each tray that has messages, and for each that is passing.
-    filled: u32,
-    passing: u32,
+    /// The tray that was last put into.
+    latest: usize,
+    /// A tray has been opened in this turn, and may be passing.
+    is_unsettled: bool,
     seat: usize,
     /// The seat says that the desk is in use.
     is_announced: bool,
@@ -80,24 +81,39 @@ fn place_of(id: Id) -> usize {
 impl<H: Host> Desk<H> {
     pub fn new(seat: usize) -> Self {
         let tray = |_| Tray { label: Label::default(), messages: Box::default(), actor: None };
-        Self { trays: std::array::from_fn(tray), filled: 0, passing: 0, seat, is_announced: false }
+        Self {
+            trays: std::array::from_fn(tray),
+            latest: 0,
+            is_unsettled: false,
+            seat,
+            is_announced: false,
+        }
     }
 
-    /// False, and `make` is not called, unless a tray for `to` has room for that kind.
+    /// If a tray for `to` has room for that kind, puts there what `make` gives.
     #[inline(always)]
-    pub fn put(&mut self, to: Id, kind: Kind, make: impl FnOnce() -> Message<H::Body>) -> bool {
+    pub fn put_with(
+        &mut self,
+        to: Id,
+        kind: Kind,
+        make: impl FnOnce() -> Option<Message<H::Body>>,
+    ) -> bool {
         let Tray { label, messages, .. } = &mut self.trays[place_of(to)];
-        let length = messages.len();
         if label.id != to
-            || length >= usize::from(label.room)
-            || length >= BATCH
+            || messages.len() >= usize::from(label.room)
             || (label.takes_only_credit && !kind.is_credit())
         {
             return false;
         }
-        mem::forget(messages.try_push(make()));
-        self.filled |= 1 << place_of(to);
+        self.latest = place_of(to);
+        let Some(message) = make() else { return false };
+        // It cannot fail, as no room is above a batch.
+        mem::forget(messages.try_push(message));
         true
+    }
+
+    fn put(&mut self, to: Id, message: &mut Message<H::Body>) -> bool {
+        self.put_with(to, message.kind, || Some(message.take()))
     }
 
     /// Gets a message to an interceptor of this rank, by a tray if it can.
@@ -108,8 +124,8 @@ impl<H: Host> Desk<H> {
         message: &mut Message<H::Body>,
         sender: Sender,
     ) -> Result<()> {
-        let (route, kind) = (&core.plan.routes[index], message.kind);
-        if self.put(route.id, kind, || message.take()) {
+        let route = &core.plan.routes[index];
+        if self.put(route.id, message) {
             return Ok(());
         }
         let place = place_of(route.id);
@@ -118,21 +134,21 @@ impl<H: Host> Desk<H> {
         if is_free {
             self.hand_in(core, place);
         }
-        let may_borrow = is_free && self.may_run(route) && (sender.is_brief || self.filled == 0);
+        let may_borrow =
+            is_free && self.may_run(route) && (sender.is_brief || self.next_filled().is_none());
         match core.mailboxes[index].receive(message, may_borrow)? {
             Reception::Lent(actor) => {
                 self.hold(core, actor);
-                self.put(route.id, kind, || message.take());
+                self.put(route.id, message);
             }
             Reception::Pushed { must_schedule, spare } => {
                 if must_schedule {
                     core.lock_and_schedule(index);
                 }
                 if is_free && sender.streams && spare > 0 {
-                    let room = spare.min(BATCH) as u16;
+                    let room = spare.min(BATCH) as u8;
                     self.trays[place].label = Label { room, ..Label::of(route, index) };
-                    self.passing |= 1 << place;
-                    self.announce(core);
+                    self.note_opened(core);
                 }
             }
         }
@@ -143,6 +159,7 @@ impl<H: Host> Desk<H> {
         route.thread.is_none_or(|seat| seat as usize == self.seat)
     }
 
+    #[inline(never)]
     fn hold(&mut self, core: &Core<H>, mut actor: Box<Actor<H>>) {
         for place in 0..TRAYS {
             let Tray { label, actor: held, .. } = &self.trays[place];
@@ -151,84 +168,74 @@ impl<H: Host> Desk<H> {
             }
         }
         actor.pace.resume(core.seats.all[self.seat].pulse.clock());
-        self.keep(actor);
-        self.announce(core);
-    }
-
-    #[inline(always)]
-    fn keep(&mut self, actor: Box<Actor<H>>) {
         let tray = &mut self.trays[place_of(actor.label.id)];
-        tray.label = actor.label;
-        mem::forget(tray.actor.replace(actor));
+        (tray.label, tray.actor) = (actor.label, Some(actor));
+        self.note_opened(core);
     }
 
-    fn announce(&mut self, core: &Core<H>) {
+    fn note_opened(&mut self, core: &Core<H>) {
+        self.is_unsettled = true;
         if !mem::replace(&mut self.is_announced, true) && core.seats.announce(self.seat) {
             core.wake_watcher();
         }
     }
 
-    /// Whether an interceptor whose turn is over can stay, while another takes its turn.
+    /// The latest tray if it has messages, or else the first after it that has.
     #[inline(always)]
-    pub fn can_keep(&self, actor: &Actor<H>) -> bool {
-        self.passing == 0
-            && self.filled != 0
-            && self.trays[place_of(actor.label.id)].label.room == 0
-    }
-
-    /// For one that it `can_keep`, and that has no mail. Returns the next, whose messages replace
-    /// the empty `batch`.
-    #[inline(always)]
-    pub fn exchange(
-        &mut self,
-        actor: Box<Actor<H>>,
-        batch: &mut Box<Batch<H::Body>>,
-    ) -> Option<Box<Actor<H>>> {
-        let last = actor.label.id;
-        self.keep(actor);
-        self.take_next(last, batch)
-    }
-
-    /// The first held interceptor with messages, counting round from the `last` one's tray. There
-    /// must be no passing tray.
-    #[inline(always)]
-    pub fn take_next(
-        &mut self,
-        last: Id,
-        batch: &mut Box<Batch<H::Body>>,
-    ) -> Option<Box<Actor<H>>> {
-        if self.filled == 0 {
-            return None;
+    fn next_filled(&self) -> Option<usize> {
+        let mut place = self.latest % TRAYS;
+        while self.trays[place].messages.is_empty() {
+            place = (place + 1) % TRAYS;
+            if place == self.latest % TRAYS {
+                return None;
+            }
         }
-        let after = place_of(last) + 1;
-        let ahead = (self.filled as u8).rotate_right(after as u32).trailing_zeros() as usize;
-        let place = (after + ahead) % TRAYS;
+        Some(place)
+    }
+
+    /// Keeps an `actor` whose turn is over, and replaces it and its empty `batch` with the next to
+    /// have messages. It does so only if the desk is settled, and the tray free. Whoever has called
+    /// `settle` must also have found that the `actor` has no mail.
+    #[inline(always)]
+    pub fn exchange(&mut self, actor: &mut Box<Actor<H>>, batch: &mut Box<Batch<H::Body>>) -> bool {
+        let own = place_of(actor.label.id);
+        if self.is_unsettled || self.trays[own].label.room != 0 {
+            return false;
+        }
+        let Some(next) = self.take_next(batch) else { return false };
+        let tray = &mut self.trays[own];
+        tray.label = actor.label;
+        // A free tray holds nobody.
+        mem::forget(tray.actor.replace(mem::replace(actor, next)));
+        true
+    }
+
+    /// For a settled desk: an interceptor with messages, which replace the empty `batch`.
+    #[inline(always)]
+    pub fn take_next(&mut self, batch: &mut Box<Batch<H::Body>>) -> Option<Box<Actor<H>>> {
+        let place = self.next_filled()?;
         let tray = &mut self.trays[place];
-        self.filled &= !(1 << place);
+        let actor = tray.actor.take()?;
         tray.label.room = 0;
         mem::swap(&mut tray.messages, batch);
-        tray.actor.take()
+        Some(actor)
     }
 
     /// Ends the passing trays. One whose receiver has become idle holds that instead.
     pub fn settle(&mut self, core: &Core<H>) {
-        while self.passing != 0 {
-            let place = self.passing.trailing_zeros() as usize;
-            let Tray { label, messages, .. } = &self.trays[place];
+        for place in 0..if self.is_unsettled { TRAYS } else { 0 } {
+            let Tray { label, messages, actor: None } = &self.trays[place] else { continue };
+            if label.room == 0 {
+                continue;
+            }
             let index = label.index as usize;
             let is_wanted = !messages.is_empty() && self.may_run(&core.plan.routes[index]);
             match if is_wanted { core.mailboxes[index].lend() } else { None } {
-                Some(actor) => {
-                    self.passing &= !(1 << place);
-                    self.hold(core, actor);
-                }
+                Some(actor) => self.hold(core, actor),
                 None => self.hand_in(core, place),
             }
         }
-    }
-
-    pub fn has_work(&self) -> bool {
-        self.filled != 0
+        self.is_unsettled = false;
     }
 
     fn hand_in(&mut self, core: &Core<H>, place: usize) {
@@ -238,9 +245,9 @@ impl<H: Host> Desk<H> {
     }
 
     /// Returns its mailbox if the caller must now schedule that.
+    #[inline(never)]
     fn empty_tray(&mut self, core: &Core<H>, place: usize) -> Option<usize> {
         let Tray { label, messages, actor } = &mut self.trays[place];
-        (self.filled, self.passing) = (self.filled & !(1 << place), self.passing & !(1 << place));
         let index = label.index as usize;
         label.room = 0;
         let has_any = actor.is_some() || !messages.is_empty();
@@ -248,6 +255,7 @@ impl<H: Host> Desk<H> {
     }
 
     /// Hands everything in. The caller must `schedule` the mailboxes that it is given.
+    #[inline(never)]
     pub fn clear(&mut self, core: &Core<H>, schedule: &mut dyn FnMut(usize)) {
         if mem::take(&mut self.is_announced) {
             for place in 0..TRAYS {
@@ -255,7 +263,7 @@ impl<H: Host> Desk<H> {
                     self.empty_tray(core, place).into_iter().for_each(&mut *schedule);
                 }
             }
-            core.seats.retract(self.seat);
+            core.seats.note_change(self.seat);
         }
     }
 

@@ -1,6 +1,6 @@
 //! The ways in which a run ends, and what a quiet rank does about them.
 
-use super::actor::{Actor, Behaviour};
+use super::actor::Actor;
 use super::core::{Core, Hold, Locked, Phase};
 use super::judge::Report;
 use super::run::Run;
@@ -67,8 +67,9 @@ impl<H: Host> Core<H> {
             self.plan.routes[index].rank == self.rank && self.mailboxes[index].has_room()
         };
         let is_short = |index: usize| {
-            let look =
-                |actor: &Actor<H>| actor.shell().is_some_and(|it| it.flow.is_short_of_goal());
+            let look = |actor: &Actor<H>| {
+                actor.shell.as_ref().is_some_and(|it| it.flow.is_short_of_goal())
+            };
             self.mailboxes[index].inspect(|actor| look(actor)) == Some(true)
         };
         let is_open = self.plan.awaits_posts(self.rank) || self.plan.serving.iter().any(has_room);
@@ -88,7 +89,7 @@ impl<H: Host> Core<H> {
         let keeps_work = phase.admits() || !self.plan.serving.is_empty();
         for mailbox in &self.mailboxes {
             mailbox.inspect(|actor| {
-                let Some(flow) = actor.shell().map(|shell| &shell.flow) else { return };
+                let Some(flow) = actor.shell.as_ref().map(|shell| &shell.flow) else { return };
                 unfinished |= phase.admits() && flow.is_short_of_goal();
                 unfinished |= keeps_work && flow.holds_work();
                 let awaited = flow.awaited();
@@ -163,8 +164,8 @@ impl<H: Host> Core<H> {
         is_first
     }
 
-    /// Ends the present run and refuses later ones. If the loss is this rank's `own`, and the first,
-    /// the other ranks are owed a farewell. False if it is not the first.
+    /// Ends the present run and refuses later ones. If the loss is this rank's `own`, and the
+    /// first, the other ranks are owed a farewell. False if it is not the first.
     pub(super) fn lose(&self, failure: Failure, own: bool) -> bool {
         let mut state = self.lock();
         if state.lost.is_some() {
@@ -228,7 +229,7 @@ impl<H: Host> Core<H> {
                 continue;
             };
             actor.owed.clear();
-            if let Behaviour::BuiltIn(shell) = &mut actor.behaviour {
+            if let Some(shell) = &mut actor.shell {
                 shell.reset(0);
             }
             mailbox.end_turn(actor, None);

@@ -11,12 +11,12 @@ use arrayvec::ArrayVec;
 use super::meter::Meter;
 use crate::error::{Result, Status};
 use crate::interceptor::Message;
-use crate::sync::SpinLock;
 use crate::sync::atomic::AtomicBool;
 use crate::sync::atomic::Ordering::Relaxed;
+use crate::sync::{SpinLock, prefetch_ahead};
 
 /// The most messages in one turn of an interceptor.
-pub const BATCH: usize = 256;
+pub const BATCH: usize = u8::MAX as usize;
 
 pub type Batch<B> = ArrayVec<Message<B>, BATCH>;
 
@@ -153,22 +153,33 @@ impl<B: Default, A> Mailbox<B, A> {
         self.inner.lock().push(message, &self.has_mail)
     }
 
-    /// True if it has pushed: some thread is sure to come, and `admits` held under the lock.
+    /// For a bounded message of this rank. True if it has pushed what `make` gives: some thread is
+    /// sure to come, and `admits` held under the lock.
     #[inline(always)]
     pub fn push_if_scheduled(
         &self,
-        message: &mut Message<B>,
         admits: impl FnOnce() -> bool,
+        make: impl FnOnce() -> Option<Message<B>>,
     ) -> bool {
-        let mut inner = self.inner.lock();
-        inner.is_scheduled
-            && inner.room > 0
-            && admits()
-            && inner.push(message, &self.has_mail).is_ok()
+        let inner = &mut *self.inner.lock();
+        let length = inner.queue.len();
+        if !(inner.is_scheduled && inner.room > 0 && length != inner.queue.capacity() && admits()) {
+            return false;
+        }
+        let Some(message) = make() else { return false };
+        inner.queue.push_back(message);
+        (inner.room, inner.accepted) = (inner.room - 1, inner.accepted + 1);
+        if length == 0 {
+            self.has_mail.store(true, Relaxed);
+        }
+        // The next lock would wait for this store's cache line, which the receiver had last.
+        if let (_, [.., last]) | ([.., last], []) = inner.queue.as_slices() {
+            prefetch_ahead(last);
+        }
+        true
     }
 
     /// For a handler's send, whose thread `may_borrow` the interceptor if it is idle.
-    #[inline(always)]
     pub fn receive(&self, message: &mut Message<B>, may_borrow: bool) -> Result<Reception<A>> {
         let mut inner = self.inner.lock();
         if let Some(actor) = if may_borrow { inner.lend() } else { None } {

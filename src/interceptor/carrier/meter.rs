@@ -15,7 +15,8 @@ const BRIEF_NS: u64 = 1000;
 /// time, and must see the ways of brief interceptors.
 const FIRST_DEBT_NS: u64 = if cfg!(loom) { 0 } else { 64 * BRIEF_NS };
 const MOST_DEBT_NS: u64 = 256 * BRIEF_NS;
-/// One brief call in so many is timed. A prime, so that it does not beat with a pattern of messages.
+/// One brief call in so many is timed. A prime, so that it does not beat with a pattern of
+/// messages.
 const STRIDE: u32 = 251;
 /// So is the first after a pause of this length, and thus every call of a light load.
 const PAUSE_NS: u64 = 1_000_000;

@@ -13,16 +13,17 @@ mod report;
 mod roster;
 mod routing;
 mod run;
+mod stint;
 mod timeline;
 mod worker;
 
-pub(super) use context::Call;
 pub use context::Context;
 pub(super) use core::{Core, Hold};
 pub(super) use judge::Report;
 pub use report::{CarrierStats, InterceptorStats};
 pub(super) use run::Run;
 pub use run::{RunOptions, Scopes};
+pub(super) use timeline::Call;
 
 use self::core::{Busy, Phase, State};
 use super::graph::Plan;

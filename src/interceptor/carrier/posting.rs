@@ -15,19 +15,37 @@ fn not_running() -> Error {
 }
 
 impl<H: Host> Carrier<H> {
-    /// Waits for room. It takes the body only if it succeeds.
+    /// The usual post to a busy interceptor, which cannot fail. False if it takes `post`. A
+    /// scheduled mailbox keeps the run from ending by itself, so it needs no lock but its own.
     #[inline(always)]
+    pub fn try_post(
+        &self,
+        (to, kind): (Id, Kind),
+        make: impl FnOnce() -> Option<Message<H::Body>>,
+    ) -> bool {
+        let core = &*self.0;
+        let Some(index) = core.plan.position(to) else { return false };
+        let (Some(route), Some(mailbox)) = (core.plan.routes.get(index), core.mailboxes.get(index))
+        else {
+            return false;
+        };
+        // The mailbox of another rank's node is never scheduled.
+        kind.is_bounded()
+            && route.built_in.is_none()
+            && !trace::is_on()
+            && mailbox.push_if_scheduled(|| core.seems_to_admit(), make)
+    }
+
+    /// Waits for room. It takes the body only if it succeeds.
     pub fn post(&self, to: Id, message: &mut Message<H::Body>, timeout: Timeout) -> Result<()> {
-        let index = self.0.plan.destination(to, message.kind)?;
-        let is_plain = message.kind.is_bounded() && self.0.plan.routes[index].rank == self.0.rank;
-        if is_plain && !trace::is_on() && offer_in_passing(&self.0, index, message) {
+        if self.try_post((to, message.kind), || Some(message.take())) {
             return Ok(());
         }
-        message.out_of_line(|message| {
-            let attempt = if is_plain { offer } else { dispatch };
-            self.0.trace_departure(None, message);
-            self.with_patience(index, timeout, &mut |core| attempt(core, index, message))
-        })
+        let index = self.0.plan.destination(to, message.kind)?;
+        let is_plain = message.kind.is_bounded() && self.0.plan.routes[index].rank == self.0.rank;
+        let attempt = if is_plain { offer } else { dispatch };
+        self.0.trace_departure(None, message);
+        self.with_patience(index, timeout, &mut |core| attempt(core, index, message))
     }
 
     /// Waits for credit, and returns the item's micro-batch. It takes the body only if it succeeds.
@@ -54,6 +72,7 @@ impl<H: Host> Carrier<H> {
     }
 
     /// Repeats an `attempt` that finds no room, until the timeout.
+    #[inline(never)]
     fn with_patience(
         &self,
         index: usize,
@@ -79,12 +98,6 @@ impl<H: Host> Carrier<H> {
         }
         result
     }
-}
-
-/// A scheduled mailbox keeps the run from ending by itself, so it needs no lock but its own.
-#[inline(always)]
-fn offer_in_passing<H: Host>(core: &Core<H>, index: usize, message: &mut Message<H::Body>) -> bool {
-    core.mailboxes[index].push_if_scheduled(message, || core.phase().admits())
 }
 
 /// For a bounded message to this rank.

@@ -206,7 +206,7 @@ impl<H: Host> Core<H> {
         has_space: bool,
         out: &mut State,
     ) -> bool {
-        let (Some(shell), who) = (actor.shell(), &*actor.node) else { return false };
+        let (Some(shell), who) = (actor.shell.as_ref(), &*actor.node) else { return false };
         if let Some((count, since)) = shell.deferred() {
             out.runs(format_args!("{who}"), format_args!("a deferred firing"), since)
                 .detail(format_args!("{count} under way"))
@@ -239,7 +239,7 @@ impl<H: Host> Source for Core<H> {
         let own = self.own_stats();
         let Outcomes { complete, failed, stalled, cancelled, closed } = own.runs;
         for (outcome, count) in [
-            ("complete", complete),
+            ("completed", complete),
             ("failed", failed),
             ("stalled", stalled),
             ("cancelled", cancelled),

@@ -15,7 +15,7 @@ use std::collections::VecDeque;
 use super::meter::Pulse;
 use crate::error::Result;
 use crate::sync::atomic::Ordering::{Relaxed, SeqCst};
-use crate::sync::atomic::{AtomicBool, AtomicU32};
+use crate::sync::atomic::{AtomicBool, AtomicU32, fence};
 use crate::sync::{Bell, Instant, ThreadId, Timeout};
 
 const BETWEEN_BUSY_LOOKS: Timeout = Timeout(1_000_000);
@@ -56,23 +56,26 @@ impl Seats {
     /// Says that a desk is now in use. True if the caller must then wake a watcher.
     #[inline]
     pub fn announce(&self, seat: usize) -> bool {
-        // SeqCst, twice: pairs with `ask_to_be_told`; one of the two sees the other's write.
-        self.all[seat].desk_changes.fetch_add(1, SeqCst);
-        self.unwatched.load(SeqCst)
+        self.note_change(seat);
+        // SeqCst: pairs with the fence in `ask_to_be_told`; one of the two sees the other's store.
+        fence(SeqCst);
+        self.unwatched.load(Relaxed)
     }
 
+    /// By itself, says that a desk is no longer in use.
     #[inline]
-    pub fn retract(&self, seat: usize) {
+    pub fn note_change(&self, seat: usize) {
         let changes = &self.all[seat].desk_changes;
-        // Relaxed: a watcher that misses it only watches for longer.
+        // Relaxed: a watcher that misses an end only watches for longer.
         changes.store(changes.load(Relaxed).wrapping_add(1), Relaxed);
     }
 
     /// Sets `unwatched`, and then reads the desks' changes.
     fn ask_to_be_told(&self) -> impl Iterator<Item = u32> {
-        // SeqCst, twice: pairs with `announce`.
-        self.unwatched.store(true, SeqCst);
-        self.all.iter().map(|seat| seat.desk_changes.load(SeqCst))
+        self.unwatched.store(true, Relaxed);
+        // SeqCst: pairs with the fence in `announce`.
+        fence(SeqCst);
+        self.all.iter().map(|seat| seat.desk_changes.load(Relaxed))
     }
 
     fn stop_asking(&self) {

@@ -1,11 +1,36 @@
-//! A carrier in a trace: a track for each interceptor, one for posts, and an arrow for each message.
+//! A carrier in a trace: a track for each interceptor and for posts, and an arrow for each message.
 
-use super::context::Call;
 use super::core::Core;
-use crate::interceptor::{Host, Message};
+use crate::interceptor::{Host, Kind, Message};
 use crate::observe::trace::{self, Name, Recorder, TrackId};
 use crate::sync::Instant;
 use crate::sync::atomic::Ordering::Relaxed;
+
+/// A call of the host, as a trace shows it.
+pub(in crate::interceptor) struct Call {
+    name: &'static Name,
+    micro_batch: i64,
+    arrow: Option<u32>,
+}
+
+impl Call {
+    #[cold]
+    #[inline(never)]
+    pub fn handle<B: Default>(message: &Message<B>) -> Self {
+        let name = match message.kind {
+            Kind::START => &Name("start", ""),
+            Kind::READY => &Name("ready", "micro_batch"),
+            Kind::USELESS => &Name("useless", "micro_batch"),
+            Kind::RESUME => &Name("resume", ""),
+            _ => &Name("handle", "micro_batch"),
+        };
+        Self { name, micro_batch: message.micro_batch, arrow: message.arrow() }
+    }
+
+    pub fn fire(micro_batch: i64) -> Self {
+        Self { name: &Name("fire", "micro_batch"), micro_batch, arrow: None }
+    }
+}
 
 impl<H: Host> Core<H> {
     fn track_of(&self, recorder: &mut Recorder, index: usize) -> TrackId {
@@ -31,6 +56,7 @@ impl<H: Host> Core<H> {
         }
     }
 
+    #[inline(never)]
     pub(super) fn trace_begin(&self, index: usize, now: Instant, call: &Call) {
         let Some(mut recorder) = trace::recorder() else { return };
         let track = self.track_of(&mut recorder, index);
@@ -40,9 +66,10 @@ impl<H: Host> Core<H> {
         }
     }
 
-    pub(super) fn trace_end(&self, index: usize, now: Instant, name: &'static Name) {
+    #[inline(never)]
+    pub(super) fn trace_end(&self, index: usize, now: Instant, call: &Call) {
         let Some(mut recorder) = trace::recorder() else { return };
         let track = self.track_of(&mut recorder, index);
-        recorder.end(track, now, name);
+        recorder.end(track, now, call.name);
     }
 }
