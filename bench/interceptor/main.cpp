@@ -9,7 +9,7 @@ template <class... Settings>
 bench::Sampler sampler(std::uint64_t growth, Tally (*side)(std::uint64_t, Settings...),
                        Settings... settings) {
     return [=](const bench::Effort& effort) {
-        const std::uint64_t count = effort.pick(200'000, 1'000'000);
+        const std::uint64_t count = effort.pick(200'000, 400'000);
         const Tally tally = side(count, settings...);
         bench::check_equal(tally.count, count, "messages handled");
         bench::check_equal(tally.sum, count * (count - 1) / 2 + count * growth, "their sum");
@@ -25,6 +25,7 @@ bench::Case versus(std::string name, bench::Sampler weir, std::vector<bench::Pee
             .target = 3,
             .weir = std::move(weir),
             .peers = std::move(peers),
+            .repetitions = {15, 31},
             .note = std::move(note)};
 }
 

@@ -37,7 +37,8 @@ Tally in_arena(int threads, Work work) {
 // A multifunction node sends from inside its body, so the answer finds it busy and is queued. In a
 // cycle of lightweight function nodes, each message would be a deeper call than the last.
 Tally tbb_ping_pong(std::uint64_t count, int threads) {
-    using Player = flow::multifunction_node<std::uint64_t, std::tuple<std::uint64_t>, flow::queueing_lightweight>;
+    using Player = flow::multifunction_node<std::uint64_t, std::tuple<std::uint64_t>,
+                                            flow::queueing_lightweight>;
     return in_arena(threads, [&](flow::graph& graph, Tally& tally) {
         const auto play = [&](std::uint64_t value, Player::output_ports_type& ports) noexcept {
             if (!tally.add(value, count)) std::get<0>(ports).try_put(value + 1);
