@@ -149,11 +149,10 @@ const char *weir_status_name(weir_status status);
 /// Weir owns the text, which lasts until this thread's next such call.
 const char *weir_last_error(void);
 
-/// For any callback to fail with a message: `return weir_fail(WEIR_NOT_FOUND, "the file is gone");`.
+/// For any callback to fail with a message: `return weir_fail(WEIR_NOT_FOUND, "no file");`.
 /// It copies the text, unless NULL, to weir_last_error(), and returns `status`; or WEIR_HOST_ERROR
 /// if that is WEIR_OK or unknown.
-weir_status weir_fail(weir_status status,
-                      const char *message);
+weir_status weir_fail(weir_status status, const char *message);
 
 /* ----------------------------------------------------------------------------------------------
  * The library as a whole
@@ -1836,12 +1835,11 @@ weir_status weir_firing_pass_on(weir_firing *firing, size_t index);
 /// For a cond's `fire`: sends the item along the loop edge. Without this call it takes the exit.
 weir_status weir_firing_repeat(weir_firing *firing);
 
-/// Makes a firing asynchronous. The firing moves to `*deferred`, which the caller owns and passes to
-/// weir_firing_finish once. Meanwhile it keeps its inputs and slots, and the node fires again as
+/// Makes a firing asynchronous. The firing moves to `*deferred`, which the caller owns and passes
+/// to weir_firing_finish once. Meanwhile it keeps its inputs and slots, and the node fires again as
 /// far as its edges allow. Items still go on in order. A run does not end, even by an abort, while
 /// a firing is deferred.
-weir_status weir_firing_defer(weir_firing *firing,
-                              weir_firing **deferred);
+weir_status weir_firing_defer(weir_firing *firing, weir_firing **deferred);
 
 /// Finishes and frees a deferred firing, from any thread, even before `fire` has returned or
 /// after the carrier is destroyed. Any `status` but WEIR_OK fails the run, with `message` if that
@@ -1896,7 +1894,7 @@ typedef struct weir_node {
     /// Only handed back, in weir_scopes.
     int32_t device;
     /// How many messages may wait for it from each rank, up to 2^30, beside those that the
-    /// threads have in hand: for each, as many again or 256, whichever is less. Default: 1024.
+    /// threads have in hand: for each, as many again or 255, whichever is less. Default: 1024.
     uint32_t mailbox_capacity;
     /// Boolean: this source emits what weir_carrier_submit gives it.
     uint32_t serves;
@@ -2157,8 +2155,8 @@ typedef void (*weir_run_end_fn)(void *context, const weir_run_result *result);
 /// All ranks give the same micro_batches, and all or none give a release_scope.
 typedef struct weir_run_options {
     uint32_t struct_size;
-    /// M, for the nodes that have no `firings` of their own. With 0, sinks and serving sources have no
-    /// limit, and other sources emit nothing.
+    /// M, for the nodes that have no `firings` of their own. With 0, sinks and serving sources have
+    /// no limit, and other sources emit nothing.
     uint64_t micro_batches;
     void *mini_batch_scope;
     /// Micro-batch i has the scope at i modulo the count, which is at most 2^24.
@@ -2207,13 +2205,11 @@ weir_status weir_carrier_wait(weir_carrier *carrier, int64_t timeout_ns, weir_ru
 weir_status weir_carrier_poll(weir_carrier *carrier, int64_t timeout_ns);
 
 /// Sends a message from outside, to any rank, and takes its body. Blocks while the destination has
-/// no room, and may sleep on until half its mailbox has been handled: WEIR_FULL if there was none in
-/// time. WEIR_NOT_FOUND if the destination is unknown. WEIR_CLOSED if there is no run, or it is
+/// no room, and may sleep on until half its mailbox has been handled: WEIR_FULL if there was none
+/// in time. WEIR_NOT_FOUND if the destination is unknown. WEIR_CLOSED if there is no run, or it is
 /// stopping; a drain still takes control types. WEIR_INVALID_STATE if it would wait on a thread
 /// that is running this carrier's callbacks, which may be the one to make room.
-weir_status weir_carrier_post(weir_carrier *carrier,
-                              weir_message *message,
-                              int64_t timeout_ns);
+weir_status weir_carrier_post(weir_carrier *carrier, weir_message *message, int64_t timeout_ns);
 
 /// Gives a serving source of this rank its next item, and takes the body; NULL is an empty one.
 /// Blocks until each of the source's edges has a slot for it, and fails as a post does.
@@ -2244,13 +2240,13 @@ weir_status weir_carrier_stop(weir_carrier *carrier, weir_close_mode mode);
 typedef struct weir_carrier_stats {
     uint32_t struct_size;
     /// Boolean: a run has started and not ended.
-    uint32_t is_running;
+    uint32_t running;
     /// Runs that have ended with WEIR_OK, WEIR_STALLED, WEIR_CANCELLED, WEIR_CLOSED, or otherwise.
-    uint64_t runs_complete;
-    uint64_t runs_stalled;
-    uint64_t runs_cancelled;
-    uint64_t runs_closed;
-    uint64_t runs_failed;
+    uint64_t completed_runs;
+    uint64_t stalled_runs;
+    uint64_t cancelled_runs;
+    uint64_t closed_runs;
+    uint64_t failed_runs;
     uint64_t busy_threads;
     /// Posts and submits that wait for room.
     uint64_t waiters;
@@ -2264,8 +2260,6 @@ typedef struct weir_carrier_stats {
 
 typedef struct weir_interceptor_stats {
     uint32_t struct_size;
-    /// Always 0.
-    uint32_t reserved;
     /// Messages of every type that are accepted and not yet handled.
     uint64_t messages;
     /// Messages handled, in all runs.
