@@ -32,7 +32,11 @@ bench::Case versus(std::string name, bench::Sampler weir, std::vector<bench::Pee
 bench::Case ping_pong(int threads) {
     return versus("ping_pong_" + std::to_string(threads), sampler(0, weir_ping_pong, threads),
                   {{"CAF", sampler(0, caf_ping_pong, threads)},
-                   {"TBB flow graph", sampler(0, tbb_ping_pong, threads)}});
+                   {"TBB flow graph", sampler(0, tbb_ping_pong, threads)},
+                   {"TBB flow graph, lightweight", sampler(0, tbb_lightweight_ping_pong, threads)}},
+                  threads > 1 ? ""
+                              : "The time for a message between two actors. With the lightweight "
+                                "policy TBB runs every other handler inside the send.");
 }
 
 }  // namespace

@@ -63,5 +63,6 @@ Tally caf_pipeline(std::uint64_t count);
 Tally caf_fan_in(std::uint64_t count);
 
 Tally tbb_ping_pong(std::uint64_t count, int threads);
+Tally tbb_lightweight_ping_pong(std::uint64_t count, int threads);
 Tally tbb_pipeline(std::uint64_t count);
 Tally tbb_fan_in(std::uint64_t count);

@@ -32,15 +32,13 @@ Tally in_arena(int threads, Work work) {
     return tally;
 }
 
-}  // namespace
-
 // A multifunction node sends from inside its body, so the answer finds it busy and is queued. In a
 // cycle of lightweight function nodes, each message would be a deeper call than the last.
-Tally tbb_ping_pong(std::uint64_t count, int threads) {
-    using Player = flow::multifunction_node<std::uint64_t, std::tuple<std::uint64_t>,
-                                            flow::queueing_lightweight>;
+template <class Policy>
+Tally ping_pong(std::uint64_t count, int threads) {
+    using Player = flow::multifunction_node<std::uint64_t, std::tuple<std::uint64_t>, Policy>;
     return in_arena(threads, [&](flow::graph& graph, Tally& tally) {
-        const auto play = [&](std::uint64_t value, Player::output_ports_type& ports) noexcept {
+        const auto play = [&](std::uint64_t value, auto& ports) noexcept {
             if (!tally.add(value, count)) std::get<0>(ports).try_put(value + 1);
         };
         Player ping(graph, flow::serial, play), pong(graph, flow::serial, play);
@@ -51,6 +49,16 @@ Tally tbb_ping_pong(std::uint64_t count, int threads) {
             graph.wait_for_all();
         });
     });
+}
+
+}  // namespace
+
+Tally tbb_ping_pong(std::uint64_t count, int threads) {
+    return ping_pong<flow::queueing>(count, threads);
+}
+
+Tally tbb_lightweight_ping_pong(std::uint64_t count, int threads) {
+    return ping_pong<flow::queueing_lightweight>(count, threads);
 }
 
 Tally tbb_pipeline(std::uint64_t count) {
