@@ -160,7 +160,7 @@ void wait(Cluster& cluster, std::int64_t timeout) {
 void read_stats(Cluster& cluster) {
     auto stats = WEIR_INIT(weir_carrier_stats);
     CALL(weir_carrier_get_stats(pick_carrier(cluster), &stats));
-    CHECK(stats.runs_stalled == 0, "none of these graphs stalls");
+    CHECK(stats.stalled_runs == 0, "none of these graphs stalls");
     auto source = WEIR_INIT(weir_interceptor_stats);
     CALL(weir_carrier_get_interceptor_stats(cluster.carriers[cluster.source_rank], 0, &source));
 }
