@@ -268,7 +268,7 @@ impl<H: Host> Desk<H> {
     }
 
     /// Shows each tray in use: its receiver's index, its count of messages, and whom it holds.
-    pub fn inspect(&self, look: &mut dyn FnMut(usize, usize, Option<&Actor<H>>)) {
+    pub fn inspect(&self, mut look: impl FnMut(usize, usize, Option<&Actor<H>>)) {
         for tray in self.trays.iter().filter(|tray| tray.label.room != 0) {
             look(tray.label.index as usize, tray.messages.len(), tray.actor.as_deref());
         }

@@ -128,7 +128,7 @@ impl<H: Host> Core<H> {
     fn trays(&self, look: &mut dyn FnMut(&Actor<H>)) -> Trays {
         let mut trays = Trays::default();
         for (_, desk) in self.seats.all.iter().zip(&self.desks).filter(|it| it.0.uses_desk()) {
-            desk.lock().inspect(&mut |index, messages, actor| {
+            desk.lock().inspect(|index, messages, actor| {
                 *trays.entry(index as i64).or_default() += messages as u64;
                 actor.into_iter().for_each(&mut *look);
             });
