@@ -155,7 +155,7 @@ impl<V: Send + Sync + 'static> Coordinator<V> {
         if options.handler.is_none() {
             bail!(InvalidState, "the phase {name:?} has no handler");
         }
-        let want = Want { topic: Topic::Gate(phase), member: member, number: round };
+        let want = Want { topic: Topic::Gate(phase), member, number: round };
         Ok((want, Job { coordinator: self.clone(), phase, options, member, data }))
     }
 
