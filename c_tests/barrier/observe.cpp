@@ -102,7 +102,8 @@ TEST(only_the_worst_laggards_have_series_and_leavers_have_none) {
 
 TEST(failed_rounds_are_counted_and_logged) {
     Lines log;
-    const weir::Logger logger(weir::LogLevel::warning, [&](auto, auto line) { log.add(line); });
+    const weir::Logger logger({weir::LogLevel::warning},
+                              [&](const auto& it) { log.add(it.message); });
     weir::Monitor monitor({"steps", {A, B}, send, 1ms, true});
     CHECK_EQ(monitor.arrive_and_wait(send, A, forever).status, Status::members_missing);
     CHECK_OK(monitor.reset({A, B}));
