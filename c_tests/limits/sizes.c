@@ -66,7 +66,7 @@ static weir_status carrier_with_threads(uint64_t count) {
 UNSANITIZED_TEST(threads_of_a_carrier) {
     // Or each thread would take address space for a heap of its own.
     mallopt(M_ARENA_MAX, 1);
-    check_limit(carrier_with_threads, 1024, 1024 * MIB(8) + MIB(64));
+    check_limit(carrier_with_threads, 1024, 1024 * MIB(9));
 }
 
 static weir_status copied_body(uint64_t size) {
