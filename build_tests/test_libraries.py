@@ -58,11 +58,10 @@ def test_the_shared_library_has_its_soname_and_survives_dlclose():
     assert "NODELETE" in section
 
 
-def test_only_the_sync_layer_makes_calls_that_posix_lacks():
-    linux = re.compile(r"libc::(syscall|SYS_|sched_[gs]etaffinity|prctl|gettid|epoll_|eventfd)")
+def test_one_file_makes_the_calls_that_only_linux_has():
+    linux = re.compile(r"libc::(syscall|SYS_|sched_(?!yield)|prctl|gettid|epoll_|eventfd)")
     users = [path for path in (ROOT / "src").rglob("*.rs") if linux.search(path.read_text())]
-    assert users
-    assert [path for path in users if not path.is_relative_to(ROOT / "src" / "sync")] == []
+    assert users == [ROOT / "src" / "sync" / "linux.rs"]
 
 
 def test_python_drives_the_shared_library_through_cffi():
