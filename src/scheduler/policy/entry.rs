@@ -109,5 +109,5 @@ pub fn plain_ticket(serial: u64) -> Ticket {
 }
 
 pub fn plain_serial(ticket: Ticket) -> Option<u64> {
-    (ticket >> 62 == 1).then_some(ticket - plain_ticket(0))
+    (ticket >> 62 == 1).then_some(ticket ^ plain_ticket(0))
 }
