@@ -7,8 +7,9 @@ use super::atomic::unreported::{AtomicU64, AtomicUsize};
 use super::linux::thread_pointer;
 use super::seat::spread;
 
+const HOMES: usize = 64;
 /// Loom needs the same steps on every run, so there all threads use the common row.
-const ROWS: usize = if cfg!(loom) { 0 } else { 64 };
+const ROWS: usize = if cfg!(loom) { 0 } else { HOMES };
 const PROBES: usize = 4;
 
 /// `COLUMNS` wrapping sums. A thread claims a row, which it alone writes. Rows are never given
@@ -60,7 +61,7 @@ impl<const COLUMNS: usize> Tally<COLUMNS> {
             0 => row.thread.compare_exchange(0, thread, Relaxed, Relaxed).is_ok(),
             key => key == thread,
         };
-        let own = self.rows[home.min(ROWS)..].iter().take(PROBES).find(claim);
+        let own = self.rows.iter().skip(home).take(PROBES).find(claim);
         own.unwrap_or(&self.common).as_row(own.is_some())
     }
 
@@ -96,7 +97,7 @@ impl<const COLUMNS: usize> Row<'_, COLUMNS> {
 #[inline(always)]
 fn this_thread() -> (usize, usize) {
     let key = thread_pointer();
-    (key, spread(key, ROWS.max(2)))
+    (key, spread(key, HOMES))
 }
 
 #[cfg(all(test, not(loom)))]
