@@ -1115,7 +1115,7 @@ typedef struct weir_barrier_stats {
     /// Who most recently came last, or WEIR_NO_MEMBER.
     weir_member_id last_member;
     /// Of the waits that have ended.
-    weir_histogram wait_times;
+    weir_histogram wait_ns;
 } weir_barrier_stats;
 
 /// Makes a barrier, which the caller owns.
@@ -1225,13 +1225,13 @@ typedef struct weir_coordinator_stats {
     /// Who most recently came last, or WEIR_NO_MEMBER.
     weir_member_id last_member;
     /// Of the waits that have ended.
-    weir_histogram wait_times;
+    weir_histogram wait_ns;
     /// Those that are published.
     uint64_t variables;
     uint64_t running_handlers;
     uint64_t failed_handlers;
     /// Of the handlers that have returned.
-    weir_histogram handler_times;
+    weir_histogram handler_ns;
 } weir_coordinator_stats;
 
 /// What weir_coordinator_wait waits for.
@@ -1372,9 +1372,10 @@ typedef struct weir_phase_options {
 weir_status weir_coordinator_add_phase(weir_coordinator *coordinator,
                                        const weir_phase_options *options);
 
-/// Blocks until the phase's gate is open and a slot is free, then runs its handler with `request` on
-/// this thread. Slots go to the oldest request first. The timeout covers only the wait. The handler
-/// has run if, and only if, the status is WEIR_OK or WEIR_HOST_ERROR. `request` stays the caller's.
+/// Blocks until the phase's gate is open and a slot is free, then runs its handler with `request`
+/// on this thread. Slots go to the oldest request first. The timeout covers only the wait. The
+/// handler has run if, and only if, the status is WEIR_OK or WEIR_HOST_ERROR. `request` stays the
+/// caller's.
 ///
 /// `member` may be WEIR_NO_MEMBER. A request that names a finished round is WEIR_EXPIRED; a gated
 /// one that names the next waits for it. Requests are not arrivals: one that is sent twice runs
@@ -1449,7 +1450,7 @@ weir_status weir_coordinator_publish(weir_coordinator *coordinator,
                                      uint64_t *version);
 
 /// Fills `variable`. WEIR_NOT_FOUND if the name is not published.
-weir_status weir_coordinator_get_variable(weir_coordinator *coordinator,
+weir_status weir_coordinator_get_variable(const weir_coordinator *coordinator,
                                           const char *name,
                                           weir_variable *variable);
 
@@ -1551,7 +1552,7 @@ typedef struct weir_monitor_stats {
     /// Who most recently came last, or WEIR_NO_MEMBER.
     weir_member_id last_member;
     /// Of the waits that have ended.
-    weir_histogram wait_times;
+    weir_histogram wait_ns;
 } weir_monitor_stats;
 
 /// Makes a monitor, which the caller owns.

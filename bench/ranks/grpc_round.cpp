@@ -51,7 +51,7 @@ public:
         const std::uint64_t first = server_.monitor().stats().round;
         return us_per_round(rounds_for(effort), [&](int client, int round) {
             const auto kind = round % 2 == 0 ? weir::RoundKind::receive : weir::RoundKind::send;
-            const auto reply = clients_[client].monitor_arrive(kind, weir::forever);
+            const auto reply = clients_[client].arrive_and_wait(kind, weir::forever);
             bench::check(reply && reply.member_count == client_count, "a round of all clients");
             bench::check_equal(reply.number, first + round, "the round's number");
         });

@@ -59,8 +59,8 @@ TEST(barrier_counts_rounds_waits_and_who_came_last) {
         }
     });
     const auto stats = barrier.stats();
-    CHECK(stats.completed_rounds == 1000 && stats.wait_times.count == 2000 && stats.open_ns == 0);
-    CHECK(stats.wait_times.sum > 0 && stats.last_member < 2);
+    CHECK(stats.completed_rounds == 1000 && stats.wait_ns.count == 2000 && stats.open_ns == 0);
+    CHECK(stats.wait_ns.sum > 0 && stats.last_member < 2);
     CHECK_METRIC("weir_barrier_rounds_total{barrier=\"shards\",outcome=\"completed\"} 1000");
     CHECK_METRIC("weir_barrier_wait_seconds_count{barrier=\"shards\",until=\"round\"} 2000");
 }
@@ -110,7 +110,7 @@ TEST(failed_rounds_are_counted_and_logged) {
     WAIT_UNTIL(log.has("monitor steps: round 1 passed its time limit; missing: 20, now evicted"));
     const auto stats = monitor.stats();
     CHECK(stats.overdue_rounds == 1 && stats.abandoned_rounds == 1 && stats.completed_rounds == 0);
-    CHECK(stats.wait_times.count == 1 && stats.wait_times.sum > 0);
+    CHECK(stats.wait_ns.count == 1 && stats.wait_ns.sum > 0);
     CHECK_METRIC("weir_monitor_rounds_total{monitor=\"steps\",outcome=\"overdue\"} 1");
 }
 
@@ -156,7 +156,7 @@ TEST(coordinator_shows_its_handlers_and_waits) {
 
     const auto stats = server.stats();
     CHECK(stats.completed_rounds == 1 && stats.abandoned_rounds == 1 && stats.last_member == A);
-    CHECK(stats.handler_times.count == 2 && stats.failed_handlers == 1 && stats.waiters == 1);
+    CHECK(stats.handler_ns.count == 2 && stats.failed_handlers == 1 && stats.waiters == 1);
     CHECK_METRIC("weir_coordinator_handler_failures_total{coordinator=\"ps\",phase=\"send\"} 1");
     CHECK_METRIC("weir_coordinator_wait_seconds_count{coordinator=\"ps\",until=\"dispatched\"} 2");
     server.close();

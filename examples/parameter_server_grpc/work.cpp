@@ -29,7 +29,7 @@ public:
 
     bool call(const char* phase, std::uint64_t round, learning::Vector& data) override {
         const auto reply =
-            require(server_.call(phase, rounds_missed_ + round, to_bytes(data), weir::forever));
+            require(server_.dispatch(phase, rounds_missed_ + round, to_bytes(data), weir::forever));
         if (!reply.body.empty()) data = from_bytes<learning::Vector>(reply.body);
         return true;
     }

@@ -78,13 +78,15 @@ fn request_whose_slot_cannot_be_freed_is_still_answered() {
     };
     coordinator.add_phase("send", options).unwrap();
     let request = Request { phase: "send", member: None, round: None, data: 0 };
-    let [first, second] = [(); 2].map(|()| {
+    let [first, heir, third] = [(); 3].map(|()| {
         let (done, told) = callback();
         coordinator.dispatch_async(request, done).unwrap();
         told
     });
     coordinator.open(Some("send")).unwrap();
     assert_eq!(first.try_recv(), Ok(Some(Status::InternalError)));
-    assert_eq!(second.try_recv(), Ok(Some(Status::Closed)));
+    // It had been given the slot by then.
+    assert_eq!(heir.try_recv(), Ok(Some(Status::InternalError)));
+    assert_eq!(third.try_recv(), Ok(Some(Status::Closed)));
     assert_eq!(status(coordinator.wait(Condition::Idle("send"), FOREVER)), Some(Status::Closed));
 }

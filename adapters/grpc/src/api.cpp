@@ -134,7 +134,7 @@ GrpcServerOptions to_options(const weir_grpc_server_options& raw) {
         options.silence_limit = std::chrono::milliseconds(raw.silence_limit_ns / WEIR_MS(1));
     }
     options.evict_missing = at_most_1(raw.evict_missing, "evict_missing") != 0;
-    if (raw.handler_threads != 0) options.handler_threads = raw.handler_threads;
+    if (raw.handler_thread_count != 0) options.handler_thread_count = raw.handler_thread_count;
     if (raw.max_clients != 0) options.max_clients = raw.max_clients;
     if (raw.max_message_bytes != 0) options.max_message_bytes = raw.max_message_bytes;
     options.max_buffer_bytes = raw.max_buffer_bytes;
@@ -224,7 +224,7 @@ weir_status weir_grpc_server_publish(weir_grpc_server* server, const char* name,
     });
 }
 
-weir_status weir_grpc_server_get_missing(weir_grpc_server* server, weir_member_id* members,
+weir_status weir_grpc_server_get_missing(const weir_grpc_server* server, weir_member_id* members,
                                          size_t capacity, size_t* count) {
     return guard([&] {
         const auto missing = required(server, "server")->missing();
@@ -257,17 +257,18 @@ size_t weir_grpc_call_size(const weir_grpc_call* call) {
     return call == nullptr ? 0 : reinterpret_cast<const GrpcCall*>(call)->request.size();
 }
 
-weir_status weir_grpc_call_reply(weir_grpc_call* call, const void* data, size_t size) {
+weir_status weir_grpc_call_set_reply(weir_grpc_call* call, const void* data, size_t size) {
     return guard(
         [&] { reinterpret_cast<GrpcCall*>(required(call, "call"))->reply = bytes(data, size); });
 }
 
-weir_status weir_grpc_client_create(const char* address, weir_member_id member,
-                                    const weir_grpc_security* security, weir_grpc_client** client) {
+weir_status weir_grpc_client_create(const weir_grpc_client_options* options,
+                                    weir_grpc_client** client) {
     return guard([&] {
         *required(client, "client") = nullptr;
-        *client = new weir_grpc_client(required(address, "address"), member,
-                                       weir::rpc::to_security(security));
+        const auto raw = weir::rpc::read(options, "options");
+        *client = new weir_grpc_client(required(raw.address, "address"), raw.member,
+                                       weir::rpc::to_security(raw.security));
     });
 }
 
@@ -280,11 +281,11 @@ weir_status weir_grpc_client_leave(weir_grpc_client* client, int64_t timeout_ns)
     return ask(client, timeout_ns, nullptr, std::mem_fn(&GrpcClient::leave));
 }
 
-weir_status weir_grpc_client_call(weir_grpc_client* client, const char* phase, uint64_t round,
-                                  const void* data, size_t size, int64_t timeout_ns,
-                                  weir_grpc_reply* reply) {
+weir_status weir_grpc_client_dispatch(weir_grpc_client* client, const char* phase, uint64_t round,
+                                      const void* data, size_t size, int64_t timeout_ns,
+                                      weir_grpc_reply* reply) {
     return ask(client, timeout_ns, reply, [&](GrpcClient& it, Timeout timeout) {
-        return it.call(required(phase, "phase"), round, bytes(data, size), timeout);
+        return it.dispatch(required(phase, "phase"), round, bytes(data, size), timeout);
     });
 }
 
@@ -303,11 +304,11 @@ weir_status weir_grpc_client_read(weir_grpc_client* client, const char* name,
     });
 }
 
-weir_status weir_grpc_client_monitor_arrive(weir_grpc_client* client, weir_round_kind kind,
-                                            int64_t timeout_ns, weir_grpc_reply* reply) {
+weir_status weir_grpc_client_arrive_and_wait(weir_grpc_client* client, weir_round_kind kind,
+                                             int64_t timeout_ns, weir_grpc_reply* reply) {
     return ask(client, timeout_ns, reply, [&](GrpcClient& it, Timeout timeout) {
         const auto known = static_cast<weir::RoundKind>(weir::rpc::at_most_1(kind, "kind"));
-        return it.monitor_arrive(known, timeout);
+        return it.arrive_and_wait(known, timeout);
     });
 }
 

@@ -385,8 +385,8 @@ GrpcReply GrpcClient::leave(Timeout timeout) {
     return state_->leave(rpc::deadline_after(timeout));
 }
 
-GrpcReply GrpcClient::call(const std::string& phase, std::uint64_t round, std::string body,
-                           Timeout timeout) {
+GrpcReply GrpcClient::dispatch(const std::string& phase, std::uint64_t round, std::string body,
+                               Timeout timeout) {
     v1::CallRequest message;
     message.set_phase(phase);
     message.set_round(round);
@@ -408,7 +408,7 @@ GrpcReply GrpcClient::read(const std::string& name, std::uint64_t after_version,
     return state_->request(&rpc::Stub::Read, std::move(message), timeout);
 }
 
-GrpcReply GrpcClient::monitor_arrive(RoundKind kind, Timeout timeout) {
+GrpcReply GrpcClient::arrive_and_wait(RoundKind kind, Timeout timeout) {
     v1::MonitorArriveRequest message;
     message.set_kind(static_cast<v1::RoundKind>(kind));
     return state_->request(&rpc::Stub::MonitorArrive, std::move(message), timeout);

@@ -213,7 +213,7 @@ GrpcServerOptions checked(GrpcServerOptions options) {
     if (options.max_buffer_bytes == 0)
         options.max_buffer_bytes = std::max<std::size_t>(256 << 20, least_buffer);
     check_range("max_buffer_bytes", options.max_buffer_bytes, least_buffer, INT64_C(1) << 40);
-    check_range("handler_threads", options.handler_threads, 1, 1024);
+    check_range("handler_thread_count", options.handler_thread_count, 1, 1024);
     return options;
 }
 
@@ -248,7 +248,7 @@ public:
         const std::lock_guard lock(mutex_);
         if (server_) throw Error(Status::invalid_state, "the server has started already");
         if (threads_.empty()) threads_.emplace_back([this] { service_->watch_clients(); });
-        while (threads_.size() <= options_.handler_threads) {
+        while (threads_.size() <= options_.handler_thread_count) {
             threads_.emplace_back([this] {
                 while (service_->run_handler(forever)) {
                 }

@@ -13,7 +13,7 @@ static weir_status shout(void* context, weir_member_id member, void* request) {
     const int size =
         snprintf(reply, sizeof reply, "%d: %.*s!", (int)member, (int)weir_grpc_call_size(request),
                  (const char*)weir_grpc_call_data(request));
-    return weir_grpc_call_reply(request, reply, (size_t)size);
+    return weir_grpc_call_set_reply(request, reply, (size_t)size);
 }
 
 static weir_status only_7(void* context, weir_member_id member, const char* name) {
@@ -30,12 +30,13 @@ static weir_grpc_client* client_of(uint32_t port, weir_member_id member,
     char address[32];
     weir_grpc_client* client = NULL;
     CHECK(snprintf(address, sizeof address, "127.0.0.1:%u", port) > 0);
-    CHECK_OK(weir_grpc_client_create(address, member, security, &client));
+    const weir_grpc_client_options options = {sizeof options, address, member, security};
+    CHECK_OK(weir_grpc_client_create(&options, &client));
     return client;
 }
 
 static bool has_body(const weir_grpc_reply* reply, const char* text) {
-    return reply->body_size == strlen(text) && memcmp(reply->body, text, reply->body_size) == 0;
+    return reply->size == strlen(text) && memcmp(reply->data, text, reply->size) == 0;
 }
 
 TEST(c_host_serves_a_c_client) {
@@ -75,9 +76,10 @@ TEST(c_host_serves_a_c_client) {
 
     weir_grpc_client* client = client_of(port, 7, &security);
     CHECK_OK(weir_grpc_client_join(client, WEIR_FOREVER, &reply));
-    CHECK_OK(weir_grpc_client_call(client, "shout", reply.number, "hi", 2, WEIR_FOREVER, &reply));
+    CHECK_OK(
+        weir_grpc_client_dispatch(client, "shout", reply.number, "hi", 2, WEIR_FOREVER, &reply));
     CHECK(has_body(&reply, "7: hi!"));
-    CHECK_STATUS(weir_grpc_client_call(client, "shout", 1, NULL, 0, WEIR_FOREVER, &reply),
+    CHECK_STATUS(weir_grpc_client_dispatch(client, "shout", 1, NULL, 0, WEIR_FOREVER, &reply),
                  WEIR_HOST_ERROR);
     CHECK_ERROR_HAS("nothing to shout");
     CHECK_OK(weir_grpc_client_read(client, "plan", 0, WEIR_FOREVER, &reply));
@@ -85,7 +87,7 @@ TEST(c_host_serves_a_c_client) {
     CHECK_OK(weir_grpc_client_arrive(client, "shout", WEIR_THIS_ROUND, WEIR_FOREVER, NULL));
     CHECK_OK(weir_grpc_client_retry(client, WEIR_FOREVER, NULL));
     CHECK_OK(weir_coordinator_wait(coordinator, WEIR_UNTIL_ARRIVED, "shout", WEIR_NO_WAIT, NULL));
-    CHECK_OK(weir_grpc_client_monitor_arrive(client, WEIR_ROUND_RECEIVE, WEIR_FOREVER, &reply));
+    CHECK_OK(weir_grpc_client_arrive_and_wait(client, WEIR_ROUND_RECEIVE, WEIR_FOREVER, &reply));
     CHECK(reply.number == 1 && reply.member_count == 1 && weir_grpc_server_monitor(server) != NULL);
     CHECK(weir_grpc_server_get_missing(server, NULL, 0, &missing) == WEIR_OK && missing == 0);
 
@@ -133,15 +135,15 @@ TEST(c_misuse_gets_a_status_and_a_message) {
     CHECK_REFUSED(weir_grpc_server_get_missing(server, NULL, 0, NULL), "count is NULL");
     CHECK_STATUS(weir_grpc_server_evict(server, 5), WEIR_NOT_FOUND);
     CHECK_ERROR_HAS("5");
-    CHECK_REFUSED(weir_grpc_call_reply(NULL, "", 0), "call is NULL");
+    CHECK_REFUSED(weir_grpc_call_set_reply(NULL, "", 0), "call is NULL");
 
     uint32_t port = 0;
     CHECK_OK(weir_grpc_server_start(server, &port));
-    CHECK_REFUSED(weir_grpc_client_create(NULL, 0, NULL, &client), "address is NULL");
+    CHECK_REFUSED(weir_grpc_client_create(NULL, &client), "address is NULL");
     client = client_of(port, 0, NULL);
     CHECK_REFUSED(weir_grpc_client_join(client, WEIR_FOREVER, &unsized), "struct_size is 0");
     CHECK_REFUSED(weir_grpc_client_arrive(client, NULL, 0, 0, NULL), "phase is NULL");
-    CHECK_REFUSED(weir_grpc_client_monitor_arrive(client, 2, 0, NULL), "kind is 2");
+    CHECK_REFUSED(weir_grpc_client_arrive_and_wait(client, 2, 0, NULL), "kind is 2");
     CHECK_REFUSED(weir_grpc_client_leave(NULL, 0), "client is NULL");
     CHECK_STATUS(weir_grpc_client_retry(client, WEIR_FOREVER, NULL), WEIR_INVALID_STATE);
     weir_grpc_client_destroy(client);

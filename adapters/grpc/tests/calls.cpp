@@ -29,7 +29,7 @@ TEST(a_gated_call_waits_for_its_phase_and_knows_its_client) {
     auto client = joined(loopback(server.start()), 7);
 
     const std::string binary("\0\xff", 2);
-    auto reply = in_background([&] { return client.call("send", 1, binary, forever); });
+    auto reply = in_background([&] { return client.dispatch("send", 1, binary, forever); });
     WAIT_UNTIL(rounds.stats().waiters == 1);
     CHECK_STATUS(client.arrive("send", 1, 1ms).status, WEIR_FULL);
     CHECK_OK(rounds.open("send"));
@@ -39,8 +39,8 @@ TEST(a_gated_call_waits_for_its_phase_and_knows_its_client) {
     CHECK_EQ(client.arrive("send", this_round, forever).number, 1U);
     CHECK_OK(rounds.wait(weir::Until::arrived, "send", weir::no_wait).status);
     CHECK_STATUS(client.arrive("send", this_round, forever).status, WEIR_INVALID_STATE);
-    CHECK_CONTAINS(client.call("other", 1, "", forever).message.c_str(), "\"other\"");
-    CHECK_STATUS(client.monitor_arrive(RoundKind::send, forever).status, WEIR_INVALID_STATE);
+    CHECK_CONTAINS(client.dispatch("other", 1, "", forever).message.c_str(), "\"other\"");
+    CHECK_STATUS(client.arrive_and_wait(RoundKind::send, forever).status, WEIR_INVALID_STATE);
 }
 
 TEST(a_call_that_timed_out_does_not_run_later) {
@@ -51,7 +51,7 @@ TEST(a_call_that_timed_out_does_not_run_later) {
     auto client = joined(loopback(server.start()), 0);
 
     const auto start = test_now_ns();
-    CHECK_STATUS(client.call("gated", this_round, "", 200ms).status, WEIR_TIMEOUT);
+    CHECK_STATUS(client.dispatch("gated", this_round, "", 200ms).status, WEIR_TIMEOUT);
     CHECK(test_now_ns() - start >= WEIR_MS(180));
     CHECK_OK(server.coordinator().open("other"));
     CHECK_SERVED(client.arrive("other", this_round, forever));
@@ -66,16 +66,16 @@ TEST(a_handler_that_throws_fails_only_its_call) {
         call.reply = std::to_string(std::stoi(call.request));
     });
     auto client = joined(loopback(server.start()), 0);
-    const auto reply = client.call("parse", this_round, "x", forever);
+    const auto reply = client.dispatch("parse", this_round, "x", forever);
     CHECK_STATUS(reply.status, WEIR_HOST_ERROR);
     CHECK_EQ(reply.body, "not a number");
-    CHECK_EQ(client.call("parse", this_round, "012", forever).body, "12");
+    CHECK_EQ(client.dispatch("parse", this_round, "012", forever).body, "12");
 }
 
 TEST(busy_handlers_hold_up_no_other_call) {
     constexpr int busy = 24;  // More than gRPC has threads for callbacks.
     GrpcServerOptions options;
-    options.handler_threads = busy;
+    options.handler_thread_count = busy;
     GrpcServer server(options);
     std::atomic<int> running{0};
     std::promise<void> release;
@@ -88,7 +88,7 @@ TEST(busy_handlers_hold_up_no_other_call) {
     std::vector<std::future<weir::GrpcReply>> replies;
     for (int id = 0; id < busy; ++id) {
         replies.push_back(in_background(
-            [&, id] { return joined(address, id).call("slow", this_round, "", forever); }));
+            [&, id] { return joined(address, id).dispatch("slow", this_round, "", forever); }));
     }
     WAIT_UNTIL(running == busy);
     CHECK_SERVED(joined(address, busy).leave(forever));
@@ -126,8 +126,8 @@ TEST(monitor_rounds_alternate_and_wait_for_the_update) {
     const auto work = [&](MemberId id) {
         auto client = joined(address, id);
         for (int step = 1; step <= 50; ++step) {
-            CHECK_EQ(client.monitor_arrive(RoundKind::receive, forever).number, 2 * step - 1);
-            CHECK_SERVED(client.monitor_arrive(RoundKind::send, forever));
+            CHECK_EQ(client.arrive_and_wait(RoundKind::receive, forever).number, 2 * step - 1);
+            CHECK_SERVED(client.arrive_and_wait(RoundKind::send, forever));
             CHECK_EQ(updates.load(), step);
         }
     };
@@ -149,11 +149,11 @@ TEST(a_late_worker_hears_the_same_verdict) {
     auto early = joined(address, 1);
     auto late = joined(address, 2);
     for (auto* client : {&early, &late}) {
-        const auto verdict = client->monitor_arrive(RoundKind::receive, forever);
+        const auto verdict = client->arrive_and_wait(RoundKind::receive, forever);
         CHECK_STATUS(verdict.status, WEIR_MEMBERS_MISSING);
         CHECK_EQ(verdict.missing, Ids{2});
     }
-    CHECK_EQ(late.monitor_arrive(RoundKind::receive, forever).number, 2U);
+    CHECK_EQ(late.arrive_and_wait(RoundKind::receive, forever).number, 2U);
 }
 
 TEST(a_monitor_arrival_stands_after_its_wait_times_out) {
@@ -161,11 +161,11 @@ TEST(a_monitor_arrival_stands_after_its_wait_times_out) {
     const auto address = loopback(server.start());
     auto first = joined(address, 1);
     while (server.monitor().stats().arrived == 0) {
-        CHECK_STATUS(first.monitor_arrive(RoundKind::receive, 100ms).status, WEIR_TIMEOUT);
+        CHECK_STATUS(first.arrive_and_wait(RoundKind::receive, 100ms).status, WEIR_TIMEOUT);
     }
     auto second = joined(address, 2);
-    CHECK_SERVED(second.monitor_arrive(RoundKind::receive, forever));
-    const auto again = first.monitor_arrive(RoundKind::receive, forever);
+    CHECK_SERVED(second.arrive_and_wait(RoundKind::receive, forever));
+    const auto again = first.arrive_and_wait(RoundKind::receive, forever);
     CHECK_SERVED(again);
     CHECK_EQ(again.number, 1U);
 }
@@ -202,7 +202,7 @@ TEST(limits_are_refused_by_name) {
     const auto address = loopback(server.start());
     auto client = joined(address, 0);
     const auto send = [&](std::size_t size) {
-        return client.call("double", this_round, std::string(size, 'x'), forever);
+        return client.dispatch("double", this_round, std::string(size, 'x'), forever);
     };
     for (const std::size_t size : {1025, 2049, 1 << 20}) {
         const auto reply = send(size);
@@ -233,7 +233,7 @@ TEST(a_thousand_waiting_clients_hold_no_threads) {
         for (int id = 0; id < count; ++id) {
             replies.push_back(in_background([&client = all.emplace_back(address, id)] {
                 CHECK_SERVED(client.join(forever));
-                CHECK_SERVED(client.call("step", 1, "", forever));
+                CHECK_SERVED(client.dispatch("step", 1, "", forever));
                 return client.arrive("step", 1, forever);
             }));
         }

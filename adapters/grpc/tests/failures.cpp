@@ -98,7 +98,7 @@ TEST(a_killed_client_is_evicted_and_can_join_again) {
     auto survivor = joined(address_in(folder / "port"), 1);
 
     victim.signal(SIGKILL);
-    const auto round = survivor.monitor_arrive(RoundKind::receive, forever);
+    const auto round = survivor.arrive_and_wait(RoundKind::receive, forever);
     CHECK_SERVED(round);
     CHECK(round.membership_changed && round.member_count == 1);
     CHECK(std::chrono::nanoseconds(named_at - before_its_first_word) >= silence_limit);
@@ -106,12 +106,12 @@ TEST(a_killed_client_is_evicted_and_can_join_again) {
 
     auto reborn = joined(address_in(folder / "port"), 2);
     auto its_first =
-        in_background([&] { return reborn.monitor_arrive(RoundKind::receive, forever); });
-    auto sent = in_background([&] { return survivor.monitor_arrive(RoundKind::send, forever); });
+        in_background([&] { return reborn.arrive_and_wait(RoundKind::receive, forever); });
+    auto sent = in_background([&] { return survivor.arrive_and_wait(RoundKind::send, forever); });
     CHECK_EQ(server.monitor().wait_ready(forever).member_count, 1U);
     CHECK_OK(server.monitor().signal());
     CHECK_SERVED(sent.get());
-    CHECK_EQ(survivor.monitor_arrive(RoundKind::receive, forever).member_count, 2U);
+    CHECK_EQ(survivor.arrive_and_wait(RoundKind::receive, forever).member_count, 2U);
     CHECK_EQ(its_first.get().number, 3U);
 }
 
@@ -204,7 +204,7 @@ TEST(a_server_that_was_frozen_evicts_nobody_for_it) {
 TEST(a_call_whose_reply_is_lost_runs_once) {
     Lossy it;
     register_counter(it.server, "add", false, it.count);
-    const auto add = [&] { return it.client.call("add", this_round, "", forever); };
+    const auto add = [&] { return it.client.dispatch("add", this_round, "", forever); };
     CHECK_EQ(it.lose_reply(add, [&] { return it.count == 1; }).body, "1");
     CHECK_EQ(it.client.retry(forever).body, "1");
     CHECK_EQ(add().body, "2");
@@ -218,7 +218,7 @@ TEST(a_retry_waits_for_the_handler_that_is_still_running) {
                             call.reply = std::to_string(++it.count);
                             released.wait();
                         });
-    CHECK_STATUS(it.client.call("slow", this_round, "", 50ms).status, WEIR_TIMEOUT);
+    CHECK_STATUS(it.client.dispatch("slow", this_round, "", 50ms).status, WEIR_TIMEOUT);
     for (int tries = 0; tries < 3 || it.count == 0; ++tries) {
         CHECK_STATUS(it.client.retry(50ms).status, WEIR_TIMEOUT);
     }
@@ -241,7 +241,7 @@ TEST(an_arrival_whose_reply_is_lost_does_not_count_in_the_next_round) {
     CHECK_EQ(it.rounds.stats().arrived, 0U);
 
     const auto verdict =
-        it.lose_reply([&] { return it.client.monitor_arrive(RoundKind::receive, forever); },
+        it.lose_reply([&] { return it.client.arrive_and_wait(RoundKind::receive, forever); },
                       [&] { return it.server.monitor().stats().round == 2; });
     CHECK_EQ(verdict.number, 1U);
     CHECK_EQ(it.server.monitor().stats().arrived, 0U);
@@ -274,7 +274,7 @@ TEST(calls_count_once_while_connections_keep_breaking) {
     std::atomic<bool> is_done{false};
     std::thread caller([&] {
         for (int sum = 1; !is_done; ++sum) {
-            CHECK_EQ(it.client.call("add", this_round, "", forever).body, std::to_string(sum));
+            CHECK_EQ(it.client.dispatch("add", this_round, "", forever).body, std::to_string(sum));
         }
     });
     for (int cuts = 0; cuts < 30; ++cuts) {
@@ -296,17 +296,17 @@ TEST(closing_ends_every_sort_of_wait) {
         clients.push_back(joined(address, id));
     }
     std::future<weir::GrpcReply> replies[] = {
-        in_background([&] { return clients[0].call("gated", this_round, "", forever); }),
+        in_background([&] { return clients[0].dispatch("gated", this_round, "", forever); }),
         in_background([&] { return clients[1].arrive("gated", this_round, forever); }),
         in_background([&] { return clients[2].read("never", 0, forever); }),
-        in_background([&] { return clients[3].monitor_arrive(RoundKind::receive, forever); })};
+        in_background([&] { return clients[3].arrive_and_wait(RoundKind::receive, forever); })};
     WAIT_UNTIL(server->coordinator().stats().waiters == 3);
     WAIT_UNTIL(server->monitor().stats().waiters == 1);
     server->close();
     for (auto& reply : replies) {
         CHECK_STATUS(reply.get().status, WEIR_CLOSED);
     }
-    CHECK_STATUS(clients[0].call("gated", this_round, "", forever).status, WEIR_CLOSED);
+    CHECK_STATUS(clients[0].dispatch("gated", this_round, "", forever).status, WEIR_CLOSED);
     CHECK_STATUS(GrpcClient(address, 5).join(forever).status, WEIR_CLOSED);
     CHECK_EQ(count.load(), 0);
 }
@@ -325,7 +325,7 @@ TEST(a_server_can_be_destroyed_amid_calls_timeouts_and_evictions) {
                 // Some end in mid-call, and some succeed however slow the machine is.
                 const auto timeout = 1ms * (1 << turn % 10);
                 const auto status = turn % 10 == 1 ? client.read("never", 0, timeout).status
-                                                   : client.call("work", 0, "", timeout).status;
+                                                   : client.dispatch("work", 0, "", timeout).status;
                 if (status == weir::Status::removed || status == weir::Status::invalid_state) {
                     (void)client.join(200ms);
                 }

@@ -99,7 +99,7 @@ TEST(bad_options_name_the_cause) {
         {[](auto& it) { it.max_clients = 0; }, "max_clients is 0"},
         {[](auto& it) { it.coordinator.members = weir::Members::first(5000); }, "from 5000"},
         {[](auto& it) { it.max_message_bytes = SIZE_MAX; }, "max_message_bytes"},
-        {[](auto& it) { it.handler_threads = 0; }, "handler_threads is 0"},
+        {[](auto& it) { it.handler_thread_count = 0; }, "handler_thread_count is 0"},
         {[](auto& it) { it.monitor.emplace(); }, "at least 1 member"},
         {[](auto& it) { it.security.token = "short"; }, "token must be"},
         {[](auto& it) { it.security.token = token + std::string("\n"); }, "newline"},

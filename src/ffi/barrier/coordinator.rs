@@ -63,15 +63,15 @@ pub struct weir_coordinator_stats {
     /// Who most recently came last, or WEIR_NO_MEMBER.
     pub last_member: weir_member_id,
     /// Of the waits that have ended.
-    pub wait_times: weir_histogram,
+    pub wait_ns: weir_histogram,
     /// Those that are published.
     pub variables: u64,
     pub running_handlers: u64,
     pub failed_handlers: u64,
     /// Of the handlers that have returned.
-    pub handler_times: weir_histogram,
+    pub handler_ns: weir_histogram,
 }
-sized_struct!(weir_coordinator_stats, handler_times);
+sized_struct!(weir_coordinator_stats, handler_ns);
 
 /// What weir_coordinator_wait waits for.
 pub type weir_until = u32;
@@ -333,12 +333,12 @@ pub unsafe extern "C" fn weir_coordinator_get_stats(
                 completed_rounds: census.outcomes.completed,
                 abandoned_rounds: census.outcomes.abandoned,
                 last_member: census.last_member.unwrap_or(WEIR_NO_MEMBER),
-                wait_times: (&wait_times).into(),
+                wait_ns: (&wait_times).into(),
                 waiters: waiters as u64,
                 variables: now.variables as u64,
                 running_handlers: now.running_handlers as u64,
                 failed_handlers: now.failed_handlers,
-                handler_times: (&now.handler_times).into(),
+                handler_ns: (&now.handler_times).into(),
             },
         )
     })

@@ -84,9 +84,9 @@ pub struct weir_monitor_stats {
     /// Who most recently came last, or WEIR_NO_MEMBER.
     pub last_member: weir_member_id,
     /// Of the waits that have ended.
-    pub wait_times: weir_histogram,
+    pub wait_ns: weir_histogram,
 }
-sized_struct!(weir_monitor_stats, wait_times);
+sized_struct!(weir_monitor_stats, wait_ns);
 
 /// Makes a monitor, which the caller owns.
 #[unsafe(no_mangle)]
@@ -286,7 +286,7 @@ pub unsafe extern "C" fn weir_monitor_get_stats(
                 overdue_rounds: census.outcomes.overdue,
                 abandoned_rounds: census.outcomes.abandoned,
                 last_member: census.last_member.unwrap_or(WEIR_NO_MEMBER),
-                wait_times: (&wait_times).into(),
+                wait_ns: (&wait_times).into(),
                 kind: if now.kind == Kind::Send { WEIR_ROUND_SEND } else { WEIR_ROUND_RECEIVE },
                 ready: now.is_ready.into(),
                 waiters: waiters as u64,

@@ -70,9 +70,10 @@ pub unsafe extern "C" fn weir_coordinator_add_phase(
     })
 }
 
-/// Blocks until the phase's gate is open and a slot is free, then runs its handler with `request` on
-/// this thread. Slots go to the oldest request first. The timeout covers only the wait. The handler
-/// has run if, and only if, the status is WEIR_OK or WEIR_HOST_ERROR. `request` stays the caller's.
+/// Blocks until the phase's gate is open and a slot is free, then runs its handler with `request`
+/// on this thread. Slots go to the oldest request first. The timeout covers only the wait. The
+/// handler has run if, and only if, the status is WEIR_OK or WEIR_HOST_ERROR. `request` stays the
+/// caller's.
 ///
 /// `member` may be WEIR_NO_MEMBER. A request that names a finished round is WEIR_EXPIRED; a gated
 /// one that names the next waits for it. Requests are not arrivals: one that is sent twice runs

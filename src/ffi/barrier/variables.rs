@@ -87,7 +87,7 @@ pub unsafe extern "C" fn weir_coordinator_publish(
 /// Fills `variable`. WEIR_NOT_FOUND if the name is not published.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn weir_coordinator_get_variable(
-    coordinator: *mut weir_coordinator,
+    coordinator: *const weir_coordinator,
     name: *const c_char,
     variable: *mut weir_variable,
 ) -> weir_status {

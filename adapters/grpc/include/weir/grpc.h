@@ -52,7 +52,7 @@ typedef struct weir_grpc_server_options {
     /// Boolean: whether it is then made to leave.
     uint32_t evict_missing;
     /// They run the handlers that need not wait: at most 1,024. 0 means 4.
-    uint32_t handler_threads;
+    uint32_t handler_thread_count;
     /// At most 65,536. 0 means 4,096.
     size_t max_clients;
     /// For a request as a whole, and for a reply's body: from 1 KiB to 1 GiB. 0 means 4 MiB.
@@ -69,6 +69,15 @@ typedef struct weir_grpc_server_options {
     weir_destroy_fn destroy_context;
 } weir_grpc_server_options;
 
+/// How to make a client.
+typedef struct weir_grpc_client_options {
+    uint32_t struct_size;
+    /// Required: "host:port". Any but a loopback host needs TLS or `insecure`.
+    const char* address;
+    weir_member_id member;
+    const weir_grpc_security* security;
+} weir_grpc_client_options;
+
 /// What a client's call learns. The arrays last until this thread's next call that fills one.
 typedef struct weir_grpc_reply {
     uint32_t struct_size;
@@ -80,8 +89,8 @@ typedef struct weir_grpc_reply {
     size_t missing_count;
     size_t unlisted_count;
     /// The handler's reply, or the variable's value.
-    const void* body;
-    size_t body_size;
+    const void* data;
+    size_t size;
     /// The variable's version.
     uint64_t version;
 } weir_grpc_reply;
@@ -109,7 +118,7 @@ weir_status weir_grpc_server_publish(weir_grpc_server* server, const char* name,
 
 /// Gives how many clients are silent and have not been evicted, and the ids of the first
 /// `capacity` of them, in ascending order.
-weir_status weir_grpc_server_get_missing(weir_grpc_server* server, weir_member_id* members,
+weir_status weir_grpc_server_get_missing(const weir_grpc_server* server, weir_member_id* members,
                                          size_t capacity, size_t* count);
 
 /// Makes a client leave. It may join again. WEIR_NOT_FOUND if it is no member.
@@ -129,17 +138,16 @@ const void* weir_grpc_call_data(const weir_grpc_call* call);
 size_t weir_grpc_call_size(const weir_grpc_call* call);
 
 /// Sets the reply to a copy of `data`. The client receives it even if the handler fails.
-weir_status weir_grpc_call_reply(weir_grpc_call* call, const void* data, size_t size);
+weir_status weir_grpc_call_set_reply(weir_grpc_call* call, const void* data, size_t size);
 
-/// Makes a client, which the caller owns. It does not connect yet. `address` is "host:port"; any
-/// but a loopback host needs TLS or `insecure`.
+/// Makes a client, which the caller owns. It does not connect yet.
 ///
 /// Each function below blocks, and `reply` may be NULL. A timeout covers the whole call, network
 /// included. Within it a call survives lost connections, and takes effect once. It ends with
 /// WEIR_REMOVED if the client has been evicted, and with WEIR_CLOSED if the server has closed or
 /// gone silent. All but `leave` take turns; one whose timeout passes before its turn is WEIR_FULL.
-weir_status weir_grpc_client_create(const char* address, weir_member_id member,
-                                    const weir_grpc_security* security, weir_grpc_client** client);
+weir_status weir_grpc_client_create(const weir_grpc_client_options* options,
+                                    weir_grpc_client** client);
 
 /// Waits for the server and joins, leaving first if need be. `reply->number` is the coordinator's
 /// round from which the client counts. WEIR_ALREADY_EXISTS while another process has the id and is
@@ -151,9 +159,9 @@ weir_status weir_grpc_client_join(weir_grpc_client* client, int64_t timeout_ns,
 weir_status weir_grpc_client_leave(weir_grpc_client* client, int64_t timeout_ns);
 
 /// Dispatches `data` to the handler of `phase`.
-weir_status weir_grpc_client_call(weir_grpc_client* client, const char* phase, uint64_t round,
-                                  const void* data, size_t size, int64_t timeout_ns,
-                                  weir_grpc_reply* reply);
+weir_status weir_grpc_client_dispatch(weir_grpc_client* client, const char* phase, uint64_t round,
+                                      const void* data, size_t size, int64_t timeout_ns,
+                                      weir_grpc_reply* reply);
 
 /// Waits until `phase` is open, and arrives.
 weir_status weir_grpc_client_arrive(weir_grpc_client* client, const char* phase, uint64_t round,
@@ -165,8 +173,8 @@ weir_status weir_grpc_client_read(weir_grpc_client* client, const char* name,
                                   weir_grpc_reply* reply);
 
 /// Arrives in this client's next round of the monitor, and waits until that has ended.
-weir_status weir_grpc_client_monitor_arrive(weir_grpc_client* client, weir_round_kind kind,
-                                            int64_t timeout_ns, weir_grpc_reply* reply);
+weir_status weir_grpc_client_arrive_and_wait(weir_grpc_client* client, weir_round_kind kind,
+                                             int64_t timeout_ns, weir_grpc_reply* reply);
 
 /// Repeats the last of those four. After WEIR_TIMEOUT it may or may not have taken effect; after
 /// this succeeds it has, once.

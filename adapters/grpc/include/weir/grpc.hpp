@@ -72,7 +72,7 @@ struct GrpcServerOptions {
     std::size_t max_buffer_bytes = 0;
     /// They run the handlers that need not wait, so a slow one holds up no other sort of call. A
     /// handler that waited runs on the thread that let it through. From 1 to 1,024.
-    std::size_t handler_threads = 4;
+    std::size_t handler_thread_count = 4;
 };
 
 class GrpcServer {
@@ -148,14 +148,14 @@ public:
     GrpcReply leave(Timeout timeout);
 
     /// Runs the handler of `phase` with `body`. `round` may be `this_round`.
-    GrpcReply call(const std::string& phase, std::uint64_t round, std::string body,
-                   Timeout timeout);
+    GrpcReply dispatch(const std::string& phase, std::uint64_t round, std::string body,
+                       Timeout timeout);
     /// Waits until `phase` is open, and arrives. `round` may be `this_round`.
     GrpcReply arrive(const std::string& phase, std::uint64_t round, Timeout timeout);
     /// Waits for a version of `name` above `after_version`, reads it and marks it read.
     GrpcReply read(const std::string& name, std::uint64_t after_version, Timeout timeout);
     /// Arrives in this client's next round of the monitor, and waits until that has ended.
-    GrpcReply monitor_arrive(RoundKind kind, Timeout timeout);
+    GrpcReply arrive_and_wait(RoundKind kind, Timeout timeout);
 
     /// Repeats the last of those four. After Status::timeout it may or may not have taken effect;
     /// after this succeeds it has, once.
