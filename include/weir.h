@@ -2089,9 +2089,9 @@ weir_status weir_transport_create(const weir_transport_options *options,
 void weir_transport_destroy(weir_transport *transport);
 
 /// Hands over a packet from another rank, and takes its body. Deliver the packets of one sender one
-/// after another. It never blocks, never runs a handler, and refuses only a malformed packet: one
-/// for a run that has not started is kept, and one for a run that is over is released. It may call
-/// `send` and release callbacks, so hold no lock that they take.
+/// after another. It never blocks, never runs a handler, and refuses only a malformed packet, or
+/// for lack of memory: one for a run that has not started is kept, and one for a run that is over
+/// is released. It may call `send` and release callbacks, so hold no lock that they take.
 weir_status weir_transport_deliver(weir_transport *transport, weir_packet *packet);
 
 /// Reports that the transport is broken for good, as when a peer has died. The present run ends

@@ -154,6 +154,7 @@ TEST(trace_has_an_arrow_from_each_send_to_its_handler) {
     Registry registry;
     registry.add_handler("player", [](Interceptor& self, Message& message) {
         if (message.micro_batch == 0) return;
+        CHECK_OK(self.send({1 - self.id(), {}, WEIR_MESSAGE_RESET}));
         CHECK_OK(self.send({1 - self.id(), {}, WEIR_MESSAGE_DATA, message.micro_batch - 1}));
     });
     Graph graph;
@@ -171,9 +172,9 @@ TEST(trace_has_an_arrow_from_each_send_to_its_handler) {
     for (const char* track : {"node 0 (ping)", "node 1", "node 2", "node 3", "posts"}) {
         CHECK_EQ(count_of(json, std::string("\"name\":\"") + track + '"'), 1);
     }
-    CHECK_EQ(count_of(json, R"("name":"handle")"), 601);
+    CHECK_EQ(count_of(json, R"("name":"handle")"), 1201);
     CHECK_EQ(count_of(json, R"("name":"fire")"), 6);
-    CHECK_EQ(count_of(json, R"("ph":"f")"), 601 + 3 + 3);
+    CHECK_EQ(count_of(json, R"("ph":"f")"), 1201 + 3 + 3);
 }
 
 TEST(failed_and_stalled_runs_are_logged) {

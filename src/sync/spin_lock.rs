@@ -22,6 +22,7 @@ mod polled {
     /// Each look takes the line from the holder, so they are about 100 ns apart, for 2 µs in all.
     const LOOKS: u32 = 20;
     const PAUSES: u32 = 4;
+    const PAUSES_IN_STREAM: u32 = 64;
     /// Where `back_off` has stopped spinning.
     const FIRST_YIELD: u32 = 8;
 
@@ -47,6 +48,17 @@ mod polled {
         #[inline(always)]
         pub fn lock(&self) -> SpinGuard<'_, T> {
             if !try_lock(&self.locked) {
+                contend(&self.locked, &self.turnstile);
+            }
+            SpinGuard(self, std::marker::PhantomData)
+        }
+
+        /// For one of several threads that each take it again and again. A contender first stays
+        /// away for a while, so that the holder has many turns before the line changes cores.
+        #[inline(always)]
+        pub fn lock_in_stream(&self) -> SpinGuard<'_, T> {
+            if !try_lock(&self.locked) {
+                (0..PAUSES_IN_STREAM).for_each(|_| spin_loop());
                 contend(&self.locked, &self.turnstile);
             }
             SpinGuard(self, std::marker::PhantomData)
@@ -113,6 +125,13 @@ mod polled {
             // SAFETY: as for `deref`.
             unsafe { &mut *self.0.value.get() }
         }
+    }
+}
+
+#[cfg(loom)]
+impl<T> SpinLock<T> {
+    pub fn lock_in_stream(&self) -> SpinGuard<'_, T> {
+        self.lock()
     }
 }
 

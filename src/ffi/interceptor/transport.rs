@@ -94,9 +94,9 @@ pub unsafe extern "C" fn weir_transport_destroy(transport: *mut weir_transport) 
 }
 
 /// Hands over a packet from another rank, and takes its body. Deliver the packets of one sender one
-/// after another. It never blocks, never runs a handler, and refuses only a malformed packet: one
-/// for a run that has not started is kept, and one for a run that is over is released. It may call
-/// `send` and release callbacks, so hold no lock that they take.
+/// after another. It never blocks, never runs a handler, and refuses only a malformed packet, or
+/// for lack of memory: one for a run that has not started is kept, and one for a run that is over
+/// is released. It may call `send` and release callbacks, so hold no lock that they take.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn weir_transport_deliver(
     transport: *mut weir_transport,

@@ -161,7 +161,7 @@ impl<B: Default, A> Mailbox<B, A> {
         admits: impl FnOnce() -> bool,
         make: impl FnOnce() -> Option<Message<B>>,
     ) -> bool {
-        let inner = &mut *self.inner.lock();
+        let inner = &mut *self.inner.lock_in_stream();
         let length = inner.queue.len();
         if !(inner.is_scheduled && inner.room > 0 && length != inner.queue.capacity() && admits()) {
             return false;
@@ -253,7 +253,7 @@ impl<B: Default, A> Mailbox<B, A> {
         capacity: u32,
         takes: impl FnOnce(&A) -> usize,
     ) -> Option<(A, bool)> {
-        let mut inner = self.inner.lock();
+        let mut inner = self.inner.lock_in_stream();
         let actor = inner.actor.take()?;
         let (most, mut room) = (takes(&actor).min(BATCH), 0);
         while batch.len() < most {
@@ -274,7 +274,7 @@ impl<B: Default, A> Mailbox<B, A> {
 
     /// If it has more, the mailbox stays scheduled, and is still the caller's to see to.
     pub fn end_turn(&self, actor: A, new_limit: Option<u64>) -> AfterTurn {
-        let mut inner = self.inner.lock();
+        let mut inner = self.inner.lock_in_stream();
         inner.actor = Some(actor);
         inner.is_scheduled = !inner.queue.is_empty();
         let wakes_posters = new_limit.is_some_and(|limit| {

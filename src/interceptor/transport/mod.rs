@@ -47,12 +47,17 @@ impl<H: Host> Transport<H> {
         Ok(Self { rank, rank_count, wire, inbox: Mutex::new(inbox) })
     }
 
-    /// Never waits. It takes the body unless the header is malformed.
+    /// Never waits. It takes the body only if it succeeds.
     pub fn deliver(&self, header: &Header, body: &mut H::Body) -> Result<()> {
         let packet = Packet::decode(header, body, self.rank, self.rank_count)?;
         let mut inbox = self.inbox.lock();
         if packet.stamp.run > inbox.open_run {
-            inbox.early.entry(packet.stamp.run).or_default().push(packet);
+            let waiting = inbox.early.entry(packet.stamp.run).or_default();
+            if let Err(error) = waiting.try_reserve(1) {
+                *body = packet.body;
+                return Err(error.into());
+            }
+            waiting.push(packet);
             return Ok(());
         }
         let carrier = inbox.carrier.as_ref().and_then(Weak::upgrade);
