@@ -47,7 +47,16 @@ c_suite() {
     suite "$1" run_ctest --label-regex 'c_tests|soak'
 }
 
-step_c() { c_suite c; }
+step_c() {
+    c_suite c
+    # In the release library an overflow would pass unseen.
+    cargo rustc --quiet --locked --lib --profile checked --crate-type cdylib
+    local part
+    for part in misuse lifetimes; do
+        check "c: $part, with overflow checks and assertions" \
+            env LD_PRELOAD="$CARGO_TARGET_DIR/checked/libweir.so" "$WEIR_BUILD_DIR/bin/test_$part"
+    done
+}
 
 # use_sanitized_tree NAME SANITIZER
 use_sanitized_tree() {
