@@ -15,7 +15,7 @@ source "$WEIR_ROOT/scripts/test/suites.sh"
 # shellcheck source=scripts/test/counts.sh
 source "$WEIR_ROOT/scripts/test/counts.sh"
 
-all_steps=(format lint header rust loom c adapters examples counts tsan asan valgrind build tidy)
+all_steps=(format lint header abi rust loom c adapters examples counts tsan asan valgrind build tidy)
 
 usage() {
     cat <<'END'
@@ -26,6 +26,7 @@ With no STEP, all of these run:
   format    rustfmt, clang-format, ruff format
   lint      clippy (also under --cfg loom), shellcheck, ruff, mypy
   header    include/weir.h is what src/ffi generates
+  abi       the C headers only add to abi/baseline.txt
   rust      the Rust tests
   loom      the models that explore thread interleavings, whole and broken on purpose
   c         the C and C++ tests in c_tests/, and the quick forms of soak/

@@ -51,6 +51,11 @@ step_header() {
         cargo run --quiet --locked --manifest-path tools/header/Cargo.toml -- --check
 }
 
+step_abi() {
+    ensure_abi_tools
+    check "the C ABI keeps its baseline" python3 tools/abi.py
+}
+
 # Reads tidy_files, which test.sh sets.
 # shellcheck disable=SC2154
 step_tidy() {
