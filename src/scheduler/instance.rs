@@ -162,7 +162,7 @@ impl Instance {
             if !follows_release || state.pace.is_hurried {
                 state.keep_time(state.policy.has_timed_payloads());
             }
-            // While the policy works on it, it is among the spare ones, where a panic would find it.
+            // While the policy fills it, a lease stays among the spare, where a panic finds it.
             if state.spare_leases.is_empty() {
                 state.spare_leases.push(Box::default());
             }

@@ -1,9 +1,9 @@
 //! When a model reads the clock.
 //!
 //! A model with a delay or a timeout is *timed*, and reads it for every call. Any other needs the
-//! time only for its statistics and for ages in a dump. It too reads the clock for every call, until
-//! its samplers start to skip. Then it is *hurried*: it reads the clock for the samples alone, and
-//! an alarm ends the hurry before its idea of the time can be far behind.
+//! time only for its statistics and for ages in a dump. It too reads it for every call, until its
+//! samplers start to skip. Then it is *hurried*: it reads the clock for the samples alone, and an
+//! alarm ends the hurry before its idea of the time can be far behind.
 
 use super::model::{Shared, State};
 use super::policy::InstanceId;

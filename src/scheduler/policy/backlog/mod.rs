@@ -226,7 +226,7 @@ impl Backlog {
         }
     }
 
-    /// In a deep queue each is a cache miss, and the writes that unlink would wait for them in turn.
+    /// In a deep queue each is a cache miss, and unlinking would wait for them in turn.
     fn prefetch_neighbours(&self, slot: Slot) {
         let Entry { in_lane, in_expiry, .. } = self.entries[slot];
         let at = |slot| self.entries.slots().contains(&slot).then(|| &self.entries[slot]);

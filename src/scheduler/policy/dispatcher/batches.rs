@@ -69,7 +69,7 @@ impl<W: Clone> Dispatcher<W> {
         self.listeners -= 1;
     }
 
-    /// An instance stops competing when a dequeue returns empty-handed, and a selector's starts early.
+    /// An instance stops competing when a dequeue returns empty-handed; a member starts early.
     pub fn set_competing(&mut self, id: InstanceId, competes: bool) {
         self.instances[id].competes = competes;
         self.stir();
@@ -93,7 +93,7 @@ impl<W: Clone> Dispatcher<W> {
             charge = charge.saturating_mul(if self.shares_time { held.max(1) } else { 1 });
         }
         instance.score += u128::from(charge);
-        // After an exit, its worker is not coming back. A selector's are there for the other members.
+        // After an exit, its worker is not coming back. A selector's stay for other members.
         instance.competes = instance.has_selector || taken.operation != Operation::Exit;
         if let Some(claim) = instance.claim.filter(|_| A::MAY_BE_NEEDED) {
             access.arbiter().release(claim, charge);

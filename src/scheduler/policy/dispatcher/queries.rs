@@ -68,7 +68,7 @@ impl<W: Clone> Dispatcher<W> {
         }
     }
 
-    /// `has_workers` says whether the selector of an instance competes; its model is not always told.
+    /// `has_workers` says whether an instance's selector competes; its model is not always told.
     pub fn probe(
         &mut self,
         payload: &Payload,
