@@ -95,16 +95,15 @@ void count_barrier() {
     });
 }
 
-/// A step posts a message, which eight interceptors then handle one after the other.
-void count_interceptors() {
-    constexpr std::int64_t stages = 8;
+/// A step posts a message, which is then handled `hops` times on its way round a ring of stages.
+void count_interceptors(const char* name, std::int64_t stages, std::int64_t hops) {
     bool has_arrived = false;
     weir::Registry registry;
     registry.add_handler("stage", [&](weir::Interceptor& self, weir::Message& message) {
         if (message.type != WEIR_MESSAGE_DATA) return weir::Status::ok;
-        const std::int64_t next = message.destination + 1;
-        has_arrived = next == stages;
-        return has_arrived ? weir::Status::ok : self.send({next, weir::Body::of(next)});
+        const std::int64_t next = message.body.as<std::int64_t>() + 1;
+        has_arrived = next == hops;
+        return has_arrived ? weir::Status::ok : self.send({next % stages, weir::Body::of(next)});
     });
     weir::Graph graph;
     for (std::int64_t id = 0; id < stages; ++id) {
@@ -114,9 +113,10 @@ void count_interceptors() {
     options.registry = &registry;
     weir::Carrier carrier(graph, options);
     carrier.start();
-    count("interceptor_8_stages", [&] {
+    count(name, [&] {
         has_arrived = false;
-        check(carrier.post({0, weir::Body::of(0)}, weir::forever) == weir::Status::ok, "a post");
+        check(carrier.post({0, weir::Body::of(std::int64_t{0})}, weir::forever) == weir::Status::ok,
+              "a post");
         while (!has_arrived) {
             check(carrier.poll(weir::no_wait) == weir::Status::ok, "a handler is ready to run");
         }
@@ -141,5 +141,6 @@ int main() {
     bench::count_allocator("allocator_block_limit", 1 << 20);
     bench::count_queue();
     bench::count_barrier();
-    bench::count_interceptors();
+    bench::count_interceptors("interceptor_8_stages", 8, 8);
+    bench::count_interceptors("interceptor_100_bounces", 2, 100);
 }
