@@ -192,7 +192,8 @@ public:
     }
 
     weir_interceptor_stats interceptor_stats(std::int64_t id) const {
-        return detail::filled<weir_interceptor_stats>(weir_carrier_get_interceptor_stats, handle(), id);
+        return detail::filled<weir_interceptor_stats>(weir_carrier_get_interceptor_stats, handle(),
+                                                      id);
     }
 
 private:
