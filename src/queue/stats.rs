@@ -24,14 +24,16 @@ pub struct Stats {
 
 impl Shared {
     pub(super) fn stats(&self) -> Stats {
-        let (dropped, taken) = {
+        // Each end is read once, so that the figures add up while items move.
+        let (dropped, pushed, taken) = {
             let dropped = self.dropped.lock();
-            (*dropped, self.ring.head())
+            let pushed = self.ring.end();
+            (*dropped, pushed, self.ring.head().min(pushed))
         };
         Stats {
-            items: self.ring.size(),
+            items: pushed - taken,
             capacity: self.ring.capacity(),
-            pushed: self.ring.end(),
+            pushed,
             popped: taken - dropped,
             dropped,
             refused: self.refused.0.load(Relaxed),
