@@ -120,6 +120,29 @@ TEST(busy_interceptors_starve_nobody) {
     }
 }
 
+TEST(slow_pair_keeps_neither_its_thread_nor_a_caller) {
+    int calls = 0, calls_before_third = -1;
+    const Registry registry = registry_of([&](Interceptor& self, Message& message) {
+        if (!is_data(message)) return;
+        if (self.id() == 2) return void(calls_before_third = calls);
+        test_sleep_ms(2);
+        ++calls;
+        CHECK_OK(self.send({1 - self.id()}));
+    });
+    Carrier carrier(actors(3), {0, &registry});
+    CHECK_OK(carrier.start());
+    while (carrier.poll(weir::no_wait) == Status::ok) {
+    }
+    CHECK_OK(carrier.post({0}, weir::no_wait));
+    CHECK_OK(carrier.post({2}, weir::no_wait));
+    CHECK_OK(carrier.poll(weir::no_wait));
+    CHECK_EQ(calls, 1);
+    CHECK_OK(carrier.poll(weir::no_wait));
+    CHECK_EQ(calls_before_third, 1);
+    CHECK_STATUS(carrier.wait(std::chrono::milliseconds(10)).status, WEIR_TIMEOUT);
+    CHECK(calls <= 2 + 6);
+}
+
 TEST(pinned_interceptor_stays_on_its_thread) {
     std::vector<std::set<std::thread::id>> threads(4);
     const auto note = [&](Firing& it) { threads[it.id()].insert(std::this_thread::get_id()); };

@@ -206,7 +206,8 @@ pub unsafe extern "C" fn weir_carrier_start(
 /// weir_last_error() has a failed callback's message, or says which edge each node of a stalled run
 /// waits on. By then this rank has released every body and scope that it held. `result`, unless
 /// NULL, is filled in too, but not on WEIR_TIMEOUT or any other failure of the wait itself. Without
-/// threads, the caller runs the handlers meanwhile.
+/// threads, the caller runs the handlers meanwhile, and sees the timeout only between two turns
+/// of an interceptor.
 ///
 /// Closing this carrier fails the wait itself, at once, with WEIR_CLOSED: handlers may still be
 /// running then, and bodies and scopes be held, until `on_end` is called.

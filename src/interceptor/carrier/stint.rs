@@ -22,6 +22,8 @@ use crate::sync::{Favoured, fail_point};
 /// A stint ends after so many messages, however busy the desk is. Each turn counts as some more.
 const STINT: isize = 4096;
 const TURN_COST: isize = 4;
+/// Or with the first turn to end after this time. Slow calls are all timed, so it costs no reading.
+pub(super) const LONGEST_STINT_NS: u64 = 1_000_000;
 /// The most messages in the turn of an interceptor whose calls are not brief.
 const SLOW_BATCH: usize = 64;
 /// After a turn with more, going through the mailbox costs little, and lets another thread bring
@@ -57,7 +59,8 @@ impl<H: Host> Tools<H> {
         let Self { seat, desk, batch, left_over } = self;
         let (pulse, mut left) = (&core.seats.all[*seat].pulse, STINT);
         let mut actor = collect(core, run, first, batch);
-        actor.pace.resume(pulse.clock());
+        let began = pulse.clock();
+        actor.pace.resume(began);
         let mut context =
             Context { core, run, desk, pulse, actor, length: 0, thread: H::this_thread() };
         loop {
@@ -71,7 +74,8 @@ impl<H: Host> Tools<H> {
                     }
                 }
             }
-            if !context.change_over(may_stay, left > 0, batch, left_over) {
+            let goes_on = left > 0 && pulse.clock().since(began) < LONGEST_STINT_NS;
+            if !context.change_over(may_stay, goes_on, batch, left_over) {
                 return put_back(core, context.actor, false, left_over);
             }
         }

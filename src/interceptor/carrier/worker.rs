@@ -5,15 +5,16 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use super::core::{Core, Locked};
 use super::desk::Desk;
 use super::ending::Chore;
-use super::meter::Task;
+use super::meter::{Task, now};
 use super::roster::Duty;
 use super::run::Run;
-use super::stint::Tools;
+use super::stint::{LONGEST_STINT_NS, Tools};
 use crate::interceptor::Host;
 use crate::interceptor::builtin::Workbench;
 use crate::sync::{Arc, BiasedLock, Instant, ThreadId, Timeout};
 
-/// How often a caller that runs the loop goes to the queue before it looks at its clock.
+/// How often a caller that runs the loop goes to the queue before it returns, if a stint's time
+/// has not passed by then.
 const CLAIMS_OF_A_CALLER: usize = 4;
 /// A watcher's wait doubles while it finds nothing to take over.
 const SHORTEST_WATCH_NS: i64 = 50_000;
@@ -80,19 +81,26 @@ impl<H: Host> Worker<H> {
             return false;
         };
         state.roster.set_occupant(0, Some(ThreadId::current()));
-        let mut claims = 0;
-        while claims < CLAIMS_OF_A_CALLER || (state.is_closed && !core.phase().handles()) {
+        let (pulse, mut began) = (&core.seats.all[0].pulse, None);
+        let (mut claims, mut has_done_enough) = (0, false);
+        while !has_done_enough {
             let Some(work) = worker.claim(core, &mut state, false) else {
                 state.roster.go_idle(&core.seats, 0);
                 break;
             };
+            let began = *began.get_or_insert_with(now);
             state = worker.perform(core, state, work);
             claims += 1;
+            has_done_enough = if core.phase().handles() {
+                claims >= CLAIMS_OF_A_CALLER || pulse.clock().since(began) >= LONGEST_STINT_NS
+            } else {
+                claims >= CLAIMS_OF_A_CALLER && !state.is_closed
+            };
         }
         state.roster.set_occupant(0, None);
         state.spare_worker = Some(worker);
         state.awaits_ready |= claims == 0;
-        let is_awaited = claims >= CLAIMS_OF_A_CALLER || state.is_destroyed && claims > 0;
+        let is_awaited = has_done_enough || state.is_destroyed && claims > 0;
         core.unlock_and_wake(state, is_awaited.then_some(0));
         claims > 0
     }
