@@ -2396,10 +2396,12 @@ typedef struct weir_watchdog_options {
     weir_destroy_fn destroy_context;
 } weir_watchdog_options;
 
-/// Starts a watchdog, which the caller owns, and its thread.
-weir_status weir_watchdog_create(const weir_watchdog_options *options, weir_watchdog **watchdog);
+/// Starts a watchdog, which the caller owns, and its thread. `on_stall` may run before this returns.
+weir_status weir_watchdog_create(const weir_watchdog_options *options,
+                                 weir_watchdog **watchdog);
 
-/// Stops the watchdog and frees it. It waits for a callback that is running on another thread.
+/// Stops the watchdog and frees it. It waits for a running `on_stall`, unless it is itself called
+/// from a watchdog's or a logger's callback.
 void weir_watchdog_destroy(weir_watchdog *watchdog);
 
 /* ----------------------------------------------------------------------------------------------
@@ -2443,11 +2445,12 @@ typedef struct weir_logger_options {
     weir_destroy_fn destroy_context;
 } weir_logger_options;
 
-/// Starts a logger, which the caller owns, and its thread. Each logger gets every line.
+/// Starts a logger, which the caller owns, and its thread. Each logger gets every line, perhaps
+/// even before this returns.
 weir_status weir_logger_create(const weir_logger_options *options, weir_logger **logger);
 
-/// Frees the logger. It waits until the lines so far have been delivered; from inside the callback
-/// it does not wait, and they follow.
+/// Frees the logger. It waits until the lines so far have been delivered; from a logger's or a
+/// watchdog's callback it does not wait, and they follow.
 void weir_logger_destroy(weir_logger *logger);
 
 /* WEIR_DECLARATIONS */

@@ -65,6 +65,20 @@ TEST(each_outcome_is_counted_once) {
     CHECK(stats.waits == 3 && stats.wait_ns.count == 3 && stats.wait_ns.sum >= WEIR_MS(2));
 }
 
+TEST(an_attempt_under_way_is_not_in_use) {
+    const weir::Allocator* self = nullptr;
+    weir::AllocatorOptions options;
+    options.allocate = [&](std::size_t, std::size_t) -> weir::AllocationAttempt {
+        CHECK_EQ(self->stats().bytes_in_use, 0);
+        return nullptr;
+    };
+    options.free = [](void*, std::size_t, std::size_t) {};
+    const weir::Allocator allocator(options);
+    self = &allocator;
+    CHECK_STATUS(allocator.allocate(1 << 30, 0, no_wait).status(), WEIR_OUT_OF_MEMORY);
+    CHECK_EQ(allocator.stats().peak_bytes, 0);
+}
+
 TEST(metrics_follow_the_allocator_and_go_with_it) {
     std::optional<weir::Allocator> allocator(named(limited(100)));
     weir::Memory held = *allocator->reserve(70);

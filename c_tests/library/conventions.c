@@ -102,3 +102,23 @@ TEST(wait_keeps_its_timeout_whatever_the_spin_limit) {
     weir_selector_destroy(set);
     weir_scheduler_destroy(scheduler);
 }
+
+static void ignore_round(void* context, weir_status status, const weir_round* round) {
+    (void)context, (void)status, (void)round;
+}
+
+TEST(a_destroy_that_ends_a_wait_leaves_the_last_error_alone) {
+    for (int fails = 0; fails < 2; fails++) {
+        weir_barrier_options options = WEIR_INIT(weir_barrier_options);
+        weir_barrier* barrier = NULL;
+        options.member_count = 2;
+        CHECK_OK(weir_barrier_create(&options, &barrier));
+        CHECK_OK(weir_barrier_wait_async(barrier, WEIR_NO_MEMBER, 0, WEIR_FOREVER, ignore_round,
+                                         NULL, NULL));
+        if (fails) {
+            CHECK_STATUS(weir_barrier_leave(barrier, 7), WEIR_NOT_FOUND);
+        }
+        weir_barrier_destroy(barrier);
+        CHECK_STR_EQ(weir_last_error(), fails ? "no member has id 7" : "");
+    }
+}

@@ -1,6 +1,7 @@
 // The exports and the watchdog, over all parts at once.
 #include <atomic>
 #include <chrono>
+#include <optional>
 #include <string>
 
 #include "harness.h"
@@ -110,4 +111,44 @@ TEST(cpp_logger_gets_lines_and_may_throw) {
         weir::Model<int>(scheduler, {"a\nb"}).close();
     }
     CHECK_CONTAINS(lines.c_str(), "model a\\nb: ");
+}
+
+TEST(a_caller_who_joins_a_stall_does_not_make_it_a_new_one) {
+    weir::Coordinator<int> coordinator(weir::Members::first(2));
+    weir::Barrier later({"later", weir::Members::first(2)});
+    const auto wait = [&] {
+        CHECK(coordinator.wait_async(weir::Until::arrived, "push", weir::forever, [](auto&&) {}));
+    };
+    std::atomic<int> stalls{0};
+    std::atomic<int> of_later{0};
+    const weir::Watchdog watchdog({{}, 20ms}, [&](const weir_stall& stall) {
+        ++(has(stall.message, "later") ? of_later : stalls);
+    });
+    coordinator.add_phase("push");
+    wait();
+    WAIT_UNTIL(stalls > 0);
+    wait();
+    CHECK(later.arrive(0));
+    WAIT_UNTIL(of_later > 0);
+    CHECK_EQ(stalls.load(), 1);
+}
+
+TEST(a_logger_and_a_watchdog_may_destroy_each_other) {
+    std::optional<weir::Logger> logger;
+    std::optional<weir::Watchdog> watchdog;
+    std::atomic<int> steps{0};
+    const auto destroy_together = [&](auto& other) {
+        ++steps;
+        WAIT_UNTIL(steps >= 3);
+        other.reset();
+        ++steps;
+    };
+    logger.emplace(weir::LoggerOptions{}, [&](auto&&) { destroy_together(watchdog); });
+    watchdog.emplace(weir::WatchdogOptions{{}, 1ms}, [&](auto&&) { destroy_together(logger); });
+    weir::Barrier stalled(2);
+    CHECK(stalled.arrive(0));
+    weir::Scheduler logged;
+    logged.close();
+    ++steps;
+    WAIT_UNTIL(steps == 5);
 }

@@ -84,8 +84,10 @@ impl<B: Backend> Allocator<B> {
     /// A limit below the bytes in use takes nothing away. Waiters above it fail.
     pub fn set_limit(&self, limit: Option<u64>) {
         let limit = limit.map_or(NO_LIMIT, |limit| limit.min(NO_LIMIT));
-        self.0.ledger.set_limit(limit);
-        self.interrupt(&|line, interrupt| {
+        // A waiter that sees the change may destroy the handle.
+        let this = self.clone();
+        this.0.ledger.set_limit(limit);
+        this.interrupt(&|line, interrupt| {
             let next = |after| line.waiters().next(after, &|some| some.largest > limit);
             std::iter::successors(next(None), |it| next(Some(it.ticket))).for_each(interrupt);
         });
@@ -98,13 +100,15 @@ impl<B: Backend> Allocator<B> {
 
     /// Fails every waiter and every later request. Releases still work.
     pub fn close(&self) {
-        self.0.close();
-        self.interrupt(&|line, interrupt| {
+        // A waiter that sees the change may destroy the handle.
+        let this = self.clone();
+        this.0.close();
+        this.interrupt(&|line, interrupt| {
             if !line.waiters().is_empty() {
                 let count = line.waiters().count();
                 log::write(
                     Level::Info,
-                    &self.0.listing,
+                    &this.0.listing,
                     format_args!("closed with {count} waiting"),
                 );
             }

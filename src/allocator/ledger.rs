@@ -24,7 +24,7 @@ const SHARED: u8 = 2;
 // The tally's columns.
 const TAKEN: usize = 0;
 const RETURNED: usize = 1;
-/// Shared charges, once their attempt has succeeded.
+/// Charges, once their attempt has succeeded.
 const CONFIRMED: usize = 2;
 /// How many attempts have succeeded.
 const GRANTS: usize = 3;
@@ -146,8 +146,8 @@ impl Ledger {
     #[inline(always)]
     pub fn confirm(&self, row: Row, charge: Charge) {
         row.add(GRANTS, 1);
+        row.add(CONFIRMED, charge.size);
         if let Some(total) = charge.total {
-            row.add(CONFIRMED, charge.size);
             // Relaxed: a statistic.
             if total > self.peak.load(Relaxed) {
                 self.raise_peak(total);
@@ -227,15 +227,19 @@ impl Ledger {
     /// The bytes in use, without attempts under way. It errs low.
     #[inline(never)]
     pub fn confirmed(&self) -> u64 {
-        // Relaxed: the caller has seen the move. Acquire: pairs with `credit`.
-        let taken = self.folded[TAKEN].load(Relaxed).wrapping_add(self.tally.sum(CONFIRMED));
+        let (taken, returned_in_rows) = (self.tally.sum(CONFIRMED), self.tally.sum(RETURNED));
+        if self.is_per_thread() {
+            return difference(taken, returned_in_rows);
+        }
+        self.share();
+        // Acquire: pairs with `credit`.
         difference(taken, self.returned.load(Acquire))
     }
 
     /// The bytes in use, and the most that have been. Rows have no total, so until the move the
     /// second is the most that this function has seen.
     pub fn in_use_and_peak(&self) -> (u64, u64) {
-        let held = if self.is_shared() { self.confirmed() } else { self.in_use_by_rows() };
+        let held = self.confirmed();
         // Relaxed: a statistic.
         (held, self.peak.fetch_max(held, Relaxed).max(held))
     }

@@ -1,11 +1,19 @@
 //! A thread that calls one host callback, so that a slow one holds up nothing else.
 
+use std::cell::Cell;
+
 use crate::error::Result;
 use crate::sync::atomic::AtomicBool;
 use crate::sync::atomic::Ordering::{Acquire, Release};
-use crate::sync::{Arc, Bell, Instant, JoinHandle, Mutex, ThreadId, spawn};
+use crate::sync::{Arc, Bell, Instant, JoinHandle, spawn};
 
-/// Dropping it ends the thread and waits for that, unless the thread itself drops it.
+#[cfg(not(loom))]
+thread_local!(static IS_ATTENDANT: Cell<bool> = const { Cell::new(false) });
+#[cfg(loom)]
+loom::thread_local!(static IS_ATTENDANT: Cell<bool> = Cell::new(false));
+
+/// Dropping it ends the thread, and waits for that. An attendant's own thread does not wait: it
+/// could be waiting for itself, or for one that is dropping it in turn.
 pub(super) struct Attendant {
     pub post: Arc<Post>,
     thread: Option<JoinHandle>,
@@ -16,7 +24,6 @@ pub(super) struct Post {
     /// Asks for a round now.
     pub bell: Bell,
     is_ending: AtomicBool,
-    thread: Mutex<Option<ThreadId>>,
 }
 
 impl Attendant {
@@ -25,7 +32,7 @@ impl Attendant {
         let post = Arc::<Post>::default();
         let own = post.clone();
         let thread = spawn(name, move || {
-            *own.thread.lock() = Some(ThreadId::current());
+            IS_ATTENDANT.with(|it| it.set(true));
             loop {
                 // Acquire: pairs with the Release in `drop`.
                 let (rings, is_last) = (own.bell.listen(), own.is_ending.load(Acquire));
@@ -45,8 +52,7 @@ impl Drop for Attendant {
         // Release: pairs with the Acquire in the thread's loop.
         self.post.is_ending.store(true, Release);
         self.post.bell.ring();
-        let is_own_thread = *self.post.thread.lock() == Some(ThreadId::current());
-        if let Some(thread) = self.thread.take().filter(|_| !is_own_thread) {
+        if let Some(thread) = self.thread.take().filter(|_| !IS_ATTENDANT.with(Cell::get)) {
             thread.join();
         }
     }

@@ -40,7 +40,7 @@ impl Fact {
         self
     }
 
-    /// Lets watchdogs see it. `who` and `since` must stay the same for as long as it lasts.
+    /// Lets watchdogs see it. `since` must stay the same for as long as it lasts.
     pub fn watch(&mut self, activity: Activity) -> &mut Self {
         self.activity = Some(activity);
         self

@@ -62,7 +62,8 @@ impl Patrol {
         for (entry, fact) in snapshot.facts() {
             let (Some(activity), Some(age)) = (fact.activity, snapshot.age(fact)) else { continue };
             if age >= self.thresholds[activity as usize].nanos() {
-                let key = FixedState::default().hash_one((entry.serial, &fact.who, fact.since.0));
+                let key =
+                    FixedState::default().hash_one((entry.serial, activity as u8, fact.since.0));
                 overdue.insert(key);
                 if !self.reported.contains(&key) && oldest.is_none_or(|(.., most)| age > most) {
                     oldest = Some((entry, fact, activity, age));

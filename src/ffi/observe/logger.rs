@@ -51,7 +51,8 @@ pub struct weir_logger_options {
 }
 sized_struct!(weir_logger_options, destroy_context);
 
-/// Starts a logger, which the caller owns, and its thread. Each logger gets every line.
+/// Starts a logger, which the caller owns, and its thread. Each logger gets every line, perhaps
+/// even before this returns.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn weir_logger_create(
     options: *const weir_logger_options,
@@ -87,8 +88,8 @@ pub unsafe extern "C" fn weir_logger_create(
     }
 }
 
-/// Frees the logger. It waits until the lines so far have been delivered; from inside the callback
-/// it does not wait, and they follow.
+/// Frees the logger. It waits until the lines so far have been delivered; from a logger's or a
+/// watchdog's callback it does not wait, and they follow.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn weir_logger_destroy(logger: *mut weir_logger) {
     // SAFETY: the header's contract.

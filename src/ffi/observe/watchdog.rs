@@ -66,7 +66,7 @@ pub struct weir_watchdog_options {
 }
 sized_struct!(weir_watchdog_options, destroy_context);
 
-/// Starts a watchdog, which the caller owns, and its thread.
+/// Starts a watchdog, which the caller owns, and its thread. `on_stall` may run before this returns.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn weir_watchdog_create(
     options: *const weir_watchdog_options,
@@ -104,7 +104,8 @@ pub unsafe extern "C" fn weir_watchdog_create(
     }
 }
 
-/// Stops the watchdog and frees it. It waits for a callback that is running on another thread.
+/// Stops the watchdog and frees it. It waits for a running `on_stall`, unless it is itself called
+/// from a watchdog's or a logger's callback.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn weir_watchdog_destroy(watchdog: *mut weir_watchdog) {
     // SAFETY: the header's contract.

@@ -45,6 +45,27 @@ pub fn guard_or<T>(fallback: T, body: impl FnOnce() -> Result<T>) -> T {
     }
 }
 
+/// Runs `body`, whose callbacks may leave messages of their own, and puts this thread's back. So a
+/// host can clean up after a failure, and then ask why it failed.
+#[inline(never)]
+pub(super) fn keeping_message(body: &mut dyn FnMut()) {
+    let message = MESSAGE.get();
+    // SAFETY: the message is a C string, and only this thread uses the buffer.
+    let (is_empty, inline) = unsafe { (*message == 0, INLINE.with(|buffer| *buffer.get())) };
+    let formatted = (!is_empty).then(|| FORMATTED.try_with(|slot| slot.0.take()));
+    body();
+    if let Some(Ok(text)) = formatted {
+        FORMATTED.with(|slot| slot.0.set(text));
+    }
+    if is_empty {
+        return MESSAGE.set(c"".as_ptr());
+    }
+    // SAFETY: as above.
+    INLINE.with(|buffer| unsafe { *buffer.get() = inline });
+    Quiet::unmark();
+    MESSAGE.set(message);
+}
+
 /// Makes `outcome` this thread's last, for a return value or for a callback that is about to run.
 #[inline(always)]
 pub fn status_code(outcome: Result<()>) -> weir_status {

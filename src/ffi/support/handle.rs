@@ -3,7 +3,7 @@
 use std::mem::{ManuallyDrop, transmute_copy};
 
 use super::arguments::{null, output};
-use super::guard::{guard, guard_or, silence_panics};
+use super::guard::{guard, guard_or, keeping_message, silence_panics};
 use crate::error::Result;
 use crate::ffi::status::weir_status;
 
@@ -93,5 +93,6 @@ pub unsafe fn create<H: Handle>(
 /// As for `take`.
 pub unsafe fn destroy<H: Handle>(handle: *mut H, close: impl FnOnce(&H::Object)) {
     // SAFETY: the caller's promise.
-    guard_or((), || unsafe { take(handle) }.map(|object| close(&object)));
+    let mut end = Some(|| unsafe { take(handle) }.map(|object| close(&object)));
+    keeping_message(&mut || end.take().map_or((), |end| guard_or((), end)));
 }
