@@ -111,6 +111,7 @@ pub struct Roster {
     idle: Vec<usize>,
     watcher: Option<usize>,
     next_busy_look: Instant,
+    last_relieved: usize,
     queued: usize,
 }
 
@@ -124,6 +125,7 @@ impl Roster {
             idle: Vec::with_capacity(seats),
             watcher: None,
             next_busy_look: Instant(1),
+            last_relieved: 0,
             queued: 0,
         })
     }
@@ -191,6 +193,7 @@ impl Roster {
         if stands_in || (was_watcher && has_watched) {
             self.next_busy_look = now.after(BETWEEN_BUSY_LOOKS);
             if let Some(stuck) = self.look_at_desks(seats) {
+                self.last_relieved = stuck;
                 return Some(Duty::Relieve(stuck));
             }
         }
@@ -206,17 +209,19 @@ impl Roster {
     }
 
     /// A seat whose desk is in use, and whose thread is in the same call as at the last look.
+    /// Several take turns, since one that sends during a long call is stuck again and again.
     fn look_at_desks(&mut self, seats: &Seats) -> Option<usize> {
-        let mut stuck = None;
+        let (mut first, mut next) = (None, None);
         for (index, (seat, post)) in seats.all.iter().zip(&mut self.posts).enumerate() {
             if seat.uses_desk() {
                 let beats = seat.pulse.beats();
                 if std::mem::replace(&mut post.beats, beats) == beats {
-                    stuck = Some(index);
+                    first = first.or(Some(index));
+                    next = next.or(Some(index).filter(|&index| index > self.last_relieved));
                 }
             }
         }
-        stuck
+        next.or(first)
     }
 
     /// For a thread that has found work: somebody must see to what it leaves.
@@ -246,5 +251,26 @@ impl Roster {
             seats.stop_asking();
         }
         in_use
+    }
+}
+
+#[cfg(all(test, not(loom)))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn stuck_seats_are_relieved_in_turn() {
+        let (seats, mut roster) = (Seats::new(4), Roster::new(4, 0).unwrap());
+        for stuck in [0, 1, 3] {
+            seats.announce(stuck);
+        }
+        let relieved = [(); 5].map(|()| {
+            assert!(roster.go_idle(&seats, 2));
+            match roster.pop(&seats, 2, true) {
+                Some(Duty::Relieve(seat)) => Some(seat),
+                _ => None,
+            }
+        });
+        assert_eq!(relieved, [1, 3, 0, 1, 3].map(Some));
     }
 }

@@ -166,7 +166,11 @@ impl<H: Host> Worker<H> {
     #[cold]
     fn recover(&mut self, core: &Core<H>) {
         self.tools.batch.clear();
-        self.tools.clear_desk(core);
+        // The desk is not settled, so a tray may be for another thread, which must be woken.
+        self.tools
+            .desk
+            .lock_and_bias(false)
+            .clear(core, &mut |index| core.lock_and_schedule(index));
         if let Some((run, bench)) = &mut self.kit {
             bench.clear();
             core.give_up(run);
