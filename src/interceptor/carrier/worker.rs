@@ -5,7 +5,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use super::core::{Core, Locked};
 use super::desk::Desk;
 use super::ending::Chore;
-use super::meter::{Task, now};
+use super::meter::Task;
 use super::roster::Duty;
 use super::run::Run;
 use super::stint::{LONGEST_STINT_NS, Tools};
@@ -29,12 +29,14 @@ pub(super) struct Worker<H: Host> {
     tools: Tools<H>,
     /// The run that it last worked for.
     kit: Option<(Arc<Run<H>>, Workbench<H>)>,
+    /// When it began its latest piece of work.
+    last_began: Instant,
 }
 
 impl<H: Host> Worker<H> {
     #[inline(never)]
     pub fn new(seat: usize) -> Box<Self> {
-        Box::new(Self { tools: Tools::new(seat), kit: None })
+        Box::new(Self { tools: Tools::new(seat), kit: None, last_began: Instant::ZERO })
     }
 
     pub fn desk(&self) -> Arc<BiasedLock<Desk<H>>> {
@@ -88,8 +90,8 @@ impl<H: Host> Worker<H> {
                 state.roster.go_idle(&core.seats, 0);
                 break;
             };
-            let began = *began.get_or_insert_with(now);
             state = worker.perform(core, state, work);
+            let began = *began.get_or_insert(worker.last_began);
             claims += 1;
             has_done_enough = if core.phase().handles() {
                 claims >= CLAIMS_OF_A_CALLER || pulse.clock().since(began) >= LONGEST_STINT_NS
@@ -130,7 +132,7 @@ impl<H: Host> Worker<H> {
         let relief = state.roster.find_relief(&core.seats);
         core.unlock_and_wake(state, relief);
         let pulse = &core.seats.all[self.tools.seat].pulse;
-        pulse.read_clock();
+        self.last_began = pulse.read_clock();
         pulse.beat();
         // No caller's guard is above a carrier's thread, and a bug must not hang the run.
         if catch_unwind(AssertUnwindSafe(|| self.work(core, work))).is_err() {
