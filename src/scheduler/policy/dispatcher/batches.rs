@@ -19,15 +19,18 @@ impl<W: Clone> Dispatcher<W> {
         if instance.life == Life::Closed {
             return Err(Miss::Closed);
         }
+        let work = instance.work(id, &self.backlog);
+        let claim = work.as_ref().and_then(|work| work.claim).filter(|_| A::MAY_BE_NEEDED);
+        // First, so that a turn which lapsed before the worker came does not count against it now.
+        if A::MAY_BE_NEEDED && instance.claim.is_some() && claim.is_none() {
+            instance.retract(access);
+        }
         (instance.competes, self.backlog.lanes.front_changed) = (true, true);
-        let work = instance.work(id, &self.backlog).ok_or(Miss::NoWork)?;
+        let work = work.ok_or(Miss::NoWork)?;
         let mut affordable = UNLIMITED;
-        let claim = work.claim.filter(|_| A::MAY_BE_NEEDED);
         if let Some((claim, demand)) = claim {
             let now = self.backlog.lanes.clock.now;
             affordable = instance.claim_now(claim, demand, now, access.arbiter())?;
-        } else if A::MAY_BE_NEEDED && instance.claim.is_some() {
-            instance.retract(access);
         }
         taken.transit = Transit::Starting(id as u32);
         self.backlog.take(work.lane, affordable, taken);

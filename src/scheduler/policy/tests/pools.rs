@@ -3,6 +3,8 @@
 use super::simulation::{Simulation, WorkerId, ms, need};
 use crate::error::{Result, Status};
 use crate::scheduler::options::*;
+use crate::scheduler::policy::Taken;
+use crate::sync::Instant;
 
 impl Simulation {
     fn limited(name: &str, limit: u64) -> Self {
@@ -219,6 +221,32 @@ fn turn_of_an_absent_worker_lapses() {
     }
     simulation.run_to(10);
     assert_eq!((simulation.turns(absent), simulation.turns(rival)), (2, 2));
+}
+
+#[test]
+fn member_that_comes_too_late_for_its_turn_and_its_work_still_competes() {
+    let mut simulation = Simulation::default();
+    let rival = simulation.backlogged(1, &[need("r1", 1)], 1, 1);
+    let (model, member) = (simulation.add_model(&ModelOptions::default()), 99);
+    let options = InstanceOptions { needs: vec![need("r1", 1)], ..Default::default() };
+    let id = simulation.with(model, |it, pools| it.add_instance(&options, true, member, pools));
+    let id = id.unwrap();
+    simulation.with(model, |it, _| it.set_competing(id, true));
+    simulation.enqueue(model, Payload { timeout: ms(1), ..Payload::default() }).unwrap();
+    assert!(!simulation.dequeue(rival, true));
+    (0..2).for_each(|_| simulation.arbiter.sweep(&|_| ()));
+    simulation.settle();
+
+    // The selector's worker is the first to learn that the payload has expired.
+    simulation.with(model, |it, pools| {
+        it.advance(Instant::ZERO.after(ms(2)));
+        assert!(it.take(id, &mut Taken::default(), pools).is_err());
+    });
+    assert!(simulation.dequeue(rival, false));
+    simulation.release(rival);
+    simulation.woken.clear();
+    simulation.fill(model, 1);
+    assert_eq!(simulation.woken, [member]);
 }
 
 #[test]
