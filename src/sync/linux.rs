@@ -23,6 +23,24 @@ fn read_clock(clock: libc::clockid_t) -> u64 {
     time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
 }
 
+/// Sleeps to an absolute time. A relative sleep that is resumed after each signal gains the timer's
+/// slack each time, and under frequent signals may never end.
+pub fn sleep(nanos: u64) {
+    let end = precise_time() + nanos;
+    while precise_time() < end {
+        let (clock, no_remainder) = (libc::CLOCK_MONOTONIC, std::ptr::null_mut());
+        // SAFETY: the time outlives the call.
+        unsafe { libc::clock_nanosleep(clock, libc::TIMER_ABSTIME, &timespec(end), no_remainder) };
+    }
+}
+
+fn timespec(nanos: u64) -> libc::timespec {
+    libc::timespec {
+        tv_sec: (nanos / 1_000_000_000).try_into().unwrap_or(libc::time_t::MAX),
+        tv_nsec: (nanos % 1_000_000_000) as _,
+    }
+}
+
 /// How many cores the process may use. The main thread is asked, since a worker may be pinned.
 pub fn core_count() -> usize {
     // SAFETY: all zeroes is a valid cpu_set_t, and the size passed is its own.
@@ -97,10 +115,7 @@ mod futex {
 
     /// Sleeps if the word is still `seen`, until `deadline` on the monotonic clock at the latest.
     pub fn futex_wait(word: &AtomicU32, seen: u32, deadline: Option<u64>) {
-        let time = deadline.map(|nanos| libc::timespec {
-            tv_sec: (nanos / 1_000_000_000).try_into().unwrap_or(libc::time_t::MAX),
-            tv_nsec: (nanos % 1_000_000_000) as _,
-        });
+        let time = deadline.map(super::timespec);
         // The bitset form takes an absolute time, so a signal does not stretch the wait.
         call(word, libc::FUTEX_WAIT_BITSET, seen, time.as_ref());
     }
@@ -152,4 +167,27 @@ unsafe extern "C" {
     // Written once by the loader, before any code runs.
     #[link_name = "__weir_tsan_hooks"]
     pub safe static TSAN_HOOKS: TsanHooks;
+}
+
+#[cfg(all(test, not(loom)))]
+mod tests {
+    use std::thread;
+
+    #[test]
+    fn sleep_ends_under_signals_that_come_faster_than_the_timers_slack() {
+        extern "C" fn ignore(_: libc::c_int) {}
+        // SAFETY: the handler does nothing, and no other test uses this signal.
+        unsafe { libc::signal(libc::SIGURG, ignore as *const () as libc::sighandler_t) };
+        let sleeper = thread::spawn(|| {
+            // SAFETY: it sets only this thread's slack, in nanoseconds.
+            unsafe { libc::prctl(libc::PR_SET_TIMERSLACK, 10_000_000_000_u64) };
+            super::sleep(20_000_000);
+        });
+        while !sleeper.is_finished() {
+            let thread = std::os::unix::thread::JoinHandleExt::as_pthread_t(&sleeper);
+            // SAFETY: the thread has not been joined.
+            unsafe { libc::pthread_kill(thread, libc::SIGURG) };
+            thread::yield_now();
+        }
+    }
 }

@@ -24,6 +24,6 @@ pub fn heavy_fence() {
     fence(SeqCst);
     if !cfg!(loom) && !linux::fence_all_threads() {
         // A sandbox has since forbidden the call. No processor buffers a store for this long.
-        std::thread::sleep(std::time::Duration::from_millis(10));
+        linux::sleep(10_000_000);
     }
 }

@@ -51,7 +51,7 @@ pub fn back_off(tries: &mut u32) {
         _ if cfg!(loom) => {}
         0..8 => (0..2 << *tries).for_each(|_| std::hint::spin_loop()),
         8..64 => std::thread::yield_now(),
-        _ => std::thread::sleep(std::time::Duration::from_micros(50)),
+        _ => super::linux::sleep(50_000),
     }
     *tries = tries.saturating_add(1);
 }
