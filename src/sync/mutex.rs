@@ -1,5 +1,6 @@
 //! A lock that does not poison: a panic under it must not strand those who wait for it.
 
+use std::mem::ManuallyDrop;
 use std::ops::{Deref, DerefMut};
 
 #[cfg(loom)]
@@ -12,7 +13,7 @@ use super::tsan;
 #[derive(Debug, Default)]
 pub struct Mutex<T>(base::Mutex<T>);
 
-pub struct MutexGuard<'a, T>(base::MutexGuard<'a, T>);
+pub struct MutexGuard<'a, T>(ManuallyDrop<base::MutexGuard<'a, T>>);
 
 impl<T> Mutex<T> {
     #[cfg(not(loom))]
@@ -25,13 +26,14 @@ impl<T> Mutex<T> {
         Self(base::Mutex::new(value))
     }
 
-    #[inline(always)]
+    /// Not inlined: it has hundreds of callers, and the hottest paths take other locks.
+    #[inline(never)]
     pub fn lock(&self) -> MutexGuard<'_, T> {
         let guard = self.0.lock();
         #[cfg(loom)]
         let guard = guard.unwrap();
         tsan::acquire::<T>(&*guard);
-        MutexGuard(guard)
+        MutexGuard(ManuallyDrop::new(guard))
     }
 
     #[inline(always)]
@@ -39,14 +41,16 @@ impl<T> Mutex<T> {
         let guard = self.0.try_lock();
         #[cfg(loom)]
         let guard = guard.ok();
-        guard.inspect(|guard| tsan::acquire::<T>(&**guard)).map(MutexGuard)
+        guard.inspect(|guard| tsan::acquire::<T>(&**guard)).map(ManuallyDrop::new).map(MutexGuard)
     }
 }
 
 impl<T> Drop for MutexGuard<'_, T> {
-    #[inline(always)]
+    #[inline(never)]
     fn drop(&mut self) {
-        tsan::release::<T>(&*self.0);
+        tsan::release::<T>(&**self.0);
+        // SAFETY: the field is dropped once, here, and not used again.
+        unsafe { ManuallyDrop::drop(&mut self.0) }
     }
 }
 
