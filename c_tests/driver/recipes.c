@@ -74,7 +74,11 @@ static const recipe to_succeed[] = {
     {"weir_graph_add_node", "id=9 type=NULL", {NULL}},
     {"weir_graph_add_edge", "from=9 to=-2", {"weir_graph_add_node"}},
     {"weir_graph_!(create)", "id=9", {"weir_graph_add_node"}},
-    {"weir_interceptor_send", "", {IN_A_HANDLER, "weir_interceptor_set_handler"}},
+    // The posts share a turn, so the new handler runs however soon the poll returns.
+    {"weir_interceptor_send",
+     "",
+     {RUNNING, "weir_carrier_post", "weir_carrier_post",
+      "weir_carrier_poll inside=weir_interceptor_type.handler", "weir_interceptor_set_handler"}},
     {"weir_interceptor_*", "", {IN_A_HANDLER}},
     // The default registry lasts as long as the process.
     {"weir_registry_add_at_load", "destroy_context=NULL", {NULL}},
