@@ -126,6 +126,12 @@ macro_rules! bail {
     };
 }
 
+/// What a caught panic said.
+pub fn panic_text(panic: &(dyn std::any::Any + Send)) -> &str {
+    let formatted = panic.downcast_ref::<String>().map(String::as_str);
+    formatted.or_else(|| panic.downcast_ref::<&str>().copied()).unwrap_or("unknown")
+}
+
 /// Refuses a `value` past its stated `limit`.
 pub fn check_limit<T: PartialOrd + std::fmt::Display>(
     name: &str,

@@ -14,7 +14,7 @@ use super::model::{self, Locked, Model, Policy, State};
 use super::outcomes::Outcomes;
 use super::policy::{Arbiter, ArbiterAccess};
 use super::port::{Port, Wakes};
-use crate::error::{Error, Result, Status};
+use crate::error::{Error, Result, Status, panic_text};
 use crate::observe::log::{self, Level};
 use crate::sync::{Arc, Instant};
 
@@ -245,8 +245,7 @@ impl Model {
         pools: &mut Pools<'_>,
         panic: Box<dyn Any + Send>,
     ) -> Error {
-        let formatted = panic.downcast_ref::<String>().map(String::as_str);
-        let text = formatted.or(panic.downcast_ref::<&str>().copied()).unwrap_or("unknown");
+        let text = panic_text(&*panic);
         log::write(Level::Error, &self.0.listing, format_args!("a bug in Weir closed it: {text}"));
         let State { policy, spare_leases, .. } = state;
         // Should this fail too, the commit still reports and wakes as far as it got.

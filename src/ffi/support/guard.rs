@@ -5,7 +5,7 @@ use std::cell::{Cell, UnsafeCell};
 use std::ffi::{CStr, CString, c_char};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use crate::error::{Error, Message, Result, Status};
+use crate::error::{Error, Message, Result, Status, panic_text};
 use crate::ffi::status::{WEIR_OK, weir_status};
 use crate::sync::Quiet;
 
@@ -137,8 +137,7 @@ fn fail(error: Error) -> weir_status {
 
 #[cold]
 fn describe(panic: Box<dyn Any + Send>) -> Error {
-    let formatted = panic.downcast_ref::<String>().map(String::as_str);
-    let text = formatted.or_else(|| panic.downcast_ref::<&str>().copied()).unwrap_or("unknown");
+    let text = panic_text(&*panic);
     Status::InternalError.with(format!("a bug in Weir stopped the call: {text}"))
 }
 
