@@ -15,8 +15,6 @@ use crate::error::{Result, Status};
 use crate::observe::Listing;
 use crate::observe::log::{self, Level};
 use crate::observe::trace::{self, Track};
-use crate::sync::atomic::AtomicBool;
-use crate::sync::atomic::Ordering::Relaxed;
 use crate::sync::{
     Alarm, Arc, Bell, Instant, OwnLine, SpinGuard, SpinLock, ThreadId, Timeout, Weak,
     prefetch_start_for_write, timer,
@@ -36,8 +34,6 @@ pub struct Model(pub(super) Arc<Shared>);
 #[repr(C)]
 pub(super) struct Shared {
     pub state: OwnLine<SpinLock<State>>,
-    /// Copies `Pace::is_timed`, to be read before the lock. Relaxed: the lock has the last word.
-    pub is_timed: AtomicBool,
     /// Set when the first instance with needs is made.
     pub group: OnceLock<Arc<Group>>,
     pub alarm: Alarm,
@@ -100,7 +96,6 @@ impl Model {
         let entry = children.models.vacant_entry();
         let shared = Arc::new_cyclic(|weak: Weak<Shared>| Shared {
             state: OwnLine(SpinLock::new(state)),
-            is_timed: AtomicBool::new(false),
             group: OnceLock::new(),
             scheduler: scheduler.0.clone(),
             callbacks,
@@ -114,7 +109,7 @@ impl Model {
         entry.insert(Arc::downgrade(&shared));
         drop(children);
         if is_timed {
-            shared.state.0.lock().start_timing(&shared)?;
+            shared.state.0.lock().start_timing()?;
         }
         shared.listing.publish(&shared);
         Ok(Self(shared))
@@ -124,7 +119,7 @@ impl Model {
         let mut it = self.begin();
         it.state.pace.is_hurried = false;
         let _ = it.run(|state, _| {
-            state.read_clock();
+            state.read_true_clock();
             Ok(())
         });
         it.commit();
@@ -145,15 +140,7 @@ impl Model {
         wait: Timeout,
     ) -> Result<Ticket> {
         self.own(pin)?;
-        let now = self.time_before_lock();
-        self.enqueue_in(self.begin(), payload, pin, now, wait)
-    }
-
-    /// Outside the lock, the reading keeps nobody waiting, and overlaps with the caller's last
-    /// cache misses.
-    #[inline(always)]
-    pub(super) fn time_before_lock(&self) -> Option<Instant> {
-        if self.0.is_timed.load(Relaxed) { Some(Instant::now()) } else { None }
+        self.enqueue_in(self.begin(), payload, pin, wait)
     }
 
     #[inline(never)]
@@ -162,10 +149,9 @@ impl Model {
         mut it: Transaction<'_>,
         payload: &Payload,
         pin: Option<&Instance>,
-        now: Option<Instant>,
         wait: Timeout,
     ) -> Result<Ticket> {
-        let outcome = self.try_enqueue(&mut it, payload, pin, now);
+        let outcome = self.try_enqueue(&mut it, payload, pin);
         match &outcome {
             Err(error) if error.status == Status::Full && wait.waits() => {
                 let (model, pin) = (self.clone(), pin.cloned());
@@ -185,13 +171,12 @@ impl Model {
         it: &mut Transaction<'_>,
         payload: &Payload,
         pin: Option<&Instance>,
-        now: Option<Instant>,
     ) -> Result<Ticket> {
         it.run(|state, _| {
-            if payload.timeout.waits() && now.is_none() {
-                state.start_timing(&self.0)?;
+            if payload.timeout.waits() {
+                state.start_timing()?;
             }
-            state.time_arrival(now);
+            state.keep_time(false);
             let stands_for = state.sample_arrival(&self.0);
             let ticket = state.policy.enqueue(payload, pin.map(|it| it.0.id), stands_for)?;
             if trace::is_on() {
@@ -209,7 +194,7 @@ impl Model {
         deadline: Instant,
     ) -> Result<Ticket> {
         let mut outcome = Err(Status::Full.because(c"the queue stayed full until the timeout"));
-        self.block_until(deadline, &mut |it| match self.try_enqueue(it, payload, pin, None) {
+        self.block_until(deadline, &mut |it| match self.try_enqueue(it, payload, pin) {
             Err(error) if error.status == Status::Full => false,
             decided => {
                 outcome = decided;
@@ -252,9 +237,9 @@ impl Model {
             let mut options = state.policy.batch_options().clone();
             change(&mut options);
             if options.max_delay.waits() {
-                state.start_timing(&self.0)?;
+                state.start_timing()?;
             }
-            state.read_clock();
+            state.read_true_clock();
             state.policy.set_batch_options(options, pools)
         });
         it.commit();

@@ -4,13 +4,14 @@
 //! time only for its statistics and for ages in a dump. It too reads it for every call, until its
 //! samplers start to skip. Then it is *hurried*: it reads the clock for the samples alone, and an
 //! alarm ends the hurry before its idea of the time can be far behind.
+//!
+//! Most readings are a quick clock's estimates. A deadline is reached only by a true one.
 
 use super::model::{Shared, State};
 use super::policy::InstanceId;
 use crate::error::Result;
 use crate::observe::Sampler;
-use crate::sync::atomic::Ordering::Relaxed;
-use crate::sync::{Instant, Timeout, timer};
+use crate::sync::{Instant, QuickClock, Timeout, timer};
 
 const LONGEST_HURRY: Timeout = Timeout(10_000_000);
 /// The samplers' tick is about four milliseconds.
@@ -22,6 +23,7 @@ pub(super) struct Pace {
     pub is_hurried: bool,
     payloads: Sampler,
     batches: Sampler,
+    clock: QuickClock,
 }
 
 #[inline(always)]
@@ -30,17 +32,24 @@ fn tick(now: Instant) -> Instant {
 }
 
 impl State {
-    #[cold]
-    pub fn start_timing(&mut self, model: &Shared) -> Result<()> {
+    #[inline]
+    pub fn start_timing(&mut self) -> Result<()> {
         timer::start()?;
         (self.pace.is_timed, self.pace.is_hurried) = (true, false);
-        model.is_timed.store(true, Relaxed);
         Ok(())
     }
 
-    #[inline(never)]
+    #[inline(always)]
     pub fn read_clock(&mut self) {
-        self.policy.advance(Instant::now());
+        match self.pace.clock.estimate() {
+            Some(now) if now < self.policy.next_deadline() => self.policy.advance(now),
+            _ => self.read_true_clock(),
+        }
+    }
+
+    #[inline(never)]
+    pub fn read_true_clock(&mut self) {
+        self.policy.advance(self.pace.clock.read());
     }
 
     /// Keeps up with the time, and learns it exactly if `must`.
@@ -48,15 +57,6 @@ impl State {
     pub fn keep_time(&mut self, must: bool) {
         if must || !self.pace.is_hurried {
             self.read_clock();
-        }
-    }
-
-    /// `now` is a reading from just before the lock.
-    #[inline(always)]
-    pub fn time_arrival(&mut self, now: Option<Instant>) {
-        match now {
-            Some(now) => self.policy.advance(now),
-            None => self.keep_time(false),
         }
     }
 
@@ -80,16 +80,20 @@ impl State {
         stands_for
     }
 
-    /// The exact time, without telling the policy.
-    pub fn now(&self) -> Instant {
-        if self.pace.is_hurried { Instant::now() } else { self.policy.now() }
+    /// The exact time, for a step that has kept time.
+    #[inline(always)]
+    pub fn now(&mut self) -> Instant {
+        if self.pace.is_hurried {
+            self.read_clock();
+        }
+        self.policy.now()
     }
 
     #[inline(always)]
     fn sample(&mut self, model: &Shared, stands_for: u64) -> u8 {
         match (stands_for, self.pace.is_hurried) {
             // Nothing is ever due in a model that is not timed, so this changes only the time.
-            (1.., true) => self.read_clock(),
+            (1.., true) => self.read_true_clock(),
             (0, false) if !self.pace.is_timed => self.hurry(model),
             _ => {}
         }

@@ -13,7 +13,7 @@ use super::options::{Payload, Ticket};
 use super::policy::{Arbiter, ArbiterAccess};
 use crate::error::{Error, Result};
 use crate::observe::trace;
-use crate::sync::{Instant, Timeout};
+use crate::sync::Timeout;
 
 /// For an instance without needs.
 struct NoPools;
@@ -34,17 +34,16 @@ impl Model {
     /// An `enqueue` of a payload that sets nothing but its data.
     #[inline(always)]
     pub fn enqueue_plain(&self, data: usize, wait: Timeout) -> Result<Ticket> {
-        let now = self.time_before_lock();
         let mut state = self.0.state.0.lock();
         let step = catch_unwind(AssertUnwindSafe(|| {
-            state.time_arrival(now);
+            state.keep_time(false);
             if !state.policy.ring_has_room() {
                 return None;
             }
             let stands_for = state.sample_arrival(&self.0);
             let ticket = state.policy.enqueue_plain(data, stands_for);
             if trace::is_on() {
-                self.0.trace_enqueue(&state, ticket);
+                self.0.trace_enqueue(&mut state, ticket);
             }
             Some(ticket)
         }));
@@ -53,7 +52,7 @@ impl Model {
                 self.end_shortcut(state, false);
                 Ok(ticket)
             }
-            Ok(None) => self.enqueue_plain_in_full(state, data, now, wait),
+            Ok(None) => self.enqueue_plain_in_full(state, data, wait),
             Err(panic) => Err(self.fail_shortcut(state, panic)),
         }
     }
@@ -63,16 +62,9 @@ impl Model {
         &self,
         state: Locked<'_>,
         data: usize,
-        now: Option<Instant>,
         wait: Timeout,
     ) -> Result<Ticket> {
-        self.enqueue_in(
-            self.resume(state),
-            &Payload { data, ..Payload::default() },
-            None,
-            now,
-            wait,
-        )
+        self.enqueue_in(self.resume(state), &Payload { data, ..Payload::default() }, None, wait)
     }
 
     #[inline(always)]
@@ -143,7 +135,7 @@ impl Instance {
             state.keep_time(lease.taken.stands_for > 0);
             state.policy.release(id, &mut lease.taken, &mut NoPools);
             if trace::is_on() {
-                self.trace_end(&state, None);
+                self.trace_end(&mut state, None);
             }
         }));
         state.spare_leases.push(lease);

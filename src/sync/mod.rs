@@ -19,6 +19,7 @@ mod mutex;
 mod own_line;
 mod patience;
 mod prefetch;
+mod quick_clock;
 mod ring;
 mod seat;
 mod sharded;
@@ -46,6 +47,7 @@ pub use patience::{Patience, Spin, back_off, set_spin_limit};
 pub use prefetch::{
     prefetch_ahead, prefetch_for_read, prefetch_for_write, prefetch_start_for_write,
 };
+pub use quick_clock::QuickClock;
 pub use ring::ArrayQueue;
 pub use seat::Quiet;
 pub use sharded::Sharded;

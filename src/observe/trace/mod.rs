@@ -14,7 +14,7 @@ pub use recorder::{Name, Recorder, Track, TrackId, is_on, recorder};
 use super::listing::Entry;
 use crate::error::{Result, Status};
 use crate::sync::atomic::Ordering::Relaxed;
-use crate::sync::global::{AtomicU32, Mutex};
+use crate::sync::global::{AtomicU32, Mutex, SpinLock};
 use crate::sync::{Arc, Instant, OwnLine};
 
 const SHARD_COUNT: usize = 16;
@@ -26,8 +26,8 @@ const FULL: u32 = 2;
 
 /// Relaxed throughout: it is a hint, and the shards' locks order the rest.
 static MODE: OwnLine<AtomicU32> = OwnLine(AtomicU32::new(OFF));
-static SHARDS: [OwnLine<Mutex<Shard>>; SHARD_COUNT] =
-    [const { OwnLine(Mutex::new(Shard::IDLE)) }; SHARD_COUNT];
+static SHARDS: [OwnLine<SpinLock<Shard>>; SHARD_COUNT] =
+    [const { OwnLine(SpinLock::new(Shard::IDLE)) }; SHARD_COUNT];
 static SESSION: Mutex<Option<Session>> = Mutex::new(None);
 /// The number of the latest trace. Held while one starts or stops.
 static LATEST: Mutex<u32> = Mutex::new(0);
@@ -55,12 +55,13 @@ struct Shard {
     /// The trace that it records for, or 0.
     trace: u32,
     chunk: Vec<Event>,
-    recorded: u64,
+    /// The events in its earlier chunks.
+    handed_in: u64,
     lost: u64,
 }
 
 impl Shard {
-    const IDLE: Self = Self { trace: 0, chunk: Vec::new(), recorded: 0, lost: 0 };
+    const IDLE: Self = Self { trace: 0, chunk: Vec::new(), handed_in: 0, lost: 0 };
 }
 
 struct Session {
@@ -148,7 +149,7 @@ impl Drop for Trace {
 
 impl Counts {
     fn add(&mut self, shard: &Shard) {
-        self.recorded += shard.recorded;
+        self.recorded += shard.handed_in + shard.chunk.len() as u64;
         self.lost += shard.lost;
     }
 }

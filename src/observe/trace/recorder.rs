@@ -7,7 +7,7 @@ use std::sync::atomic::AtomicU64;
 use super::{Event, FULL, MODE, OFF, Phase, SESSION, SHARD_COUNT, SHARDS, Shard};
 use crate::observe::Listing;
 use crate::sync::atomic::Ordering::Relaxed;
-use crate::sync::global::MutexGuard;
+use crate::sync::global::SpinGuard;
 use crate::sync::{Instant, ThreadId};
 
 /// What an event is called, and what its number is; "" for none. `&Name("batch", "payloads")`
@@ -33,9 +33,9 @@ pub fn is_on() -> bool {
 }
 
 /// Holds a lock, under which no other may be taken.
-pub struct Recorder(MutexGuard<'static, Shard>);
+pub struct Recorder(SpinGuard<'static, Shard>);
 
-#[inline]
+#[inline(always)]
 pub fn recorder() -> Option<Recorder> {
     let shard = is_on().then(|| SHARDS[ThreadId::current().spread(SHARD_COUNT)].0.lock())?;
     (shard.trace != 0).then(|| Recorder(shard))
@@ -84,34 +84,37 @@ impl Recorder {
         self.push(Event { time, value: arrow, name: NAMELESS, track, phase: Phase::Arrive });
     }
 
-    #[inline]
+    #[inline(always)]
     fn push(&mut self, event: Event) {
         let has_room = self.0.chunk.len() < self.0.chunk.capacity();
-        if MODE.0.load(Relaxed) != FULL && (has_room || self.refill()) {
+        if (MODE.0.load(Relaxed) != FULL && has_room) || self.refill() {
             self.0.chunk.push(event);
-            self.0.recorded += 1;
-        } else {
-            self.0.lost += 1;
         }
     }
 
+    /// False if the event is lost.
     #[cold]
     fn refill(&mut self) -> bool {
-        let mut session = SESSION.lock();
-        let Some(session) = &mut *session else { return false };
-        let Some(empty) = session.empty.pop() else {
-            MODE.0.store(FULL, Relaxed);
+        let mut session = (MODE.0.load(Relaxed) != FULL).then(|| SESSION.lock());
+        let session = session.as_mut().and_then(|session| session.as_mut());
+        let Some((empty, session)) = session.and_then(|it| Some((it.empty.pop()?, it))) else {
+            if MODE.0.load(Relaxed) != FULL {
+                MODE.0.store(FULL, Relaxed);
+            }
+            self.0.lost += 1;
             return false;
         };
         let filled = replace(&mut self.0.chunk, empty);
+        self.0.handed_in += filled.len() as u64;
         if !filled.is_empty() {
             session.filled.push(filled);
         }
         true
     }
 
-    #[inline]
-    fn known(&self, track: &Track) -> Option<TrackId> {
+    /// `None` before the track's first use in this trace.
+    #[inline(always)]
+    pub fn known(&self, track: &Track) -> Option<TrackId> {
         let word = track.0.load(Relaxed);
         ((word >> 32) as u32 == self.0.trace).then_some(TrackId(word as u32))
     }

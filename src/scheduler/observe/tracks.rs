@@ -18,10 +18,11 @@ const USED: &Name = &Name("used", "units");
 
 impl model::Shared {
     #[inline(never)]
-    pub(in crate::scheduler) fn trace_enqueue(&self, state: &State, ticket: Ticket) {
+    pub(in crate::scheduler) fn trace_enqueue(&self, state: &mut State, ticket: Ticket) {
+        let now = state.now();
         let Some(mut recorder) = trace::recorder() else { return };
         let track = self.queue_track(&mut recorder);
-        recorder.depart(track, state.now(), ENQUEUE, ticket);
+        recorder.depart(track, now, ENQUEUE, ticket);
     }
 
     #[inline]
@@ -52,50 +53,52 @@ impl Instance {
     #[inline(never)]
     pub(in crate::scheduler) fn trace_start(
         &self,
-        state: &State,
+        state: &mut State,
         seat: Option<&mut Seat<'_>>,
         taken: &Taken,
     ) {
+        let now = state.now();
         let Some(mut recorder) = trace::recorder() else { return };
-        let (track, now) = (self.track(&mut recorder), state.now());
+        let track = self.track(&mut recorder);
         recorder.begin(track, now, BATCH, taken.data.len() as u64);
         for index in 0..taken.data.len() {
             recorder.arrive(track, now, state.policy.ticket(taken, index));
         }
-        self.trace_pools(&mut recorder, state, seat, now);
+        if let Some(seat) = seat {
+            self.trace_pools(&mut recorder, state, seat);
+        }
     }
 
     #[inline(never)]
-    pub(in crate::scheduler) fn trace_end(&self, state: &State, seat: Option<&mut Seat<'_>>) {
+    pub(in crate::scheduler) fn trace_end(&self, state: &mut State, seat: Option<&mut Seat<'_>>) {
+        let now = state.now();
         let Some(mut recorder) = trace::recorder() else { return };
-        let (track, now) = (self.track(&mut recorder), state.now());
+        let track = self.track(&mut recorder);
         recorder.end(track, now, BATCH);
-        self.trace_pools(&mut recorder, state, seat, now);
+        if let Some(seat) = seat {
+            self.trace_pools(&mut recorder, state, seat);
+        }
     }
 
     #[inline(always)]
     fn track(&self, recorder: &mut Recorder) -> TrackId {
+        recorder.known(&self.0.port.track).unwrap_or_else(|| self.new_track(recorder))
+    }
+
+    #[cold]
+    fn new_track(&self, recorder: &mut Recorder) -> TrackId {
         let port = &self.0.port;
         recorder.track(&port.track, &self.0.model.0.listing, format_args!("{}", port.name()))
     }
 
-    #[inline(always)]
-    fn trace_pools(
-        &self,
-        recorder: &mut Recorder,
-        state: &State,
-        seat: Option<&mut Seat<'_>>,
-        now: Instant,
-    ) {
-        let Some((seat, claim)) = seat.and_then(|it| Some((it, state.policy.claim(self.0.id)?)))
-        else {
-            return;
-        };
+    #[inline(never)]
+    fn trace_pools(&self, recorder: &mut Recorder, state: &State, seat: &mut Seat<'_>) {
+        let Some(claim) = state.policy.claim(self.0.id) else { return };
         let scheduler = &self.0.model.0.scheduler.listing;
         for (pool, _) in seat.arbiter().amounts(claim).1 {
             let track =
                 recorder.track(&pool.track, scheduler, format_args!("{}", Shown(&pool.name)));
-            recorder.count(track, now, USED, pool.used);
+            recorder.count(track, state.policy.now(), USED, pool.used);
         }
     }
 }
