@@ -2068,6 +2068,14 @@ typedef struct weir_packet {
 /// keep its buffer. A failure ends the run, and Weir then tries to send word of it to every rank.
 typedef weir_status (*weir_send_fn)(void *context, uint32_t rank, weir_packet *packet);
 
+/// A short cut for a transport that is polled: a carrier without threads calls it, inside a poll or
+/// a wait, when it has handled all that it has. The packet then goes straight to its handler.
+/// Fills `packet` with the next that has arrived, in place of delivering it, and returns WEIR_OK;
+/// or returns WEIR_TIMEOUT. It may spin for a few microseconds, and must not block. Weir takes the
+/// body's buffer; copied bytes must last until the next call. Any other status, or a malformed
+/// packet, ends the run.
+typedef weir_status (*weir_receive_fn)(void *context, weir_packet *packet);
+
 typedef struct weir_transport_options {
     uint32_t struct_size;
     /// This rank, counted from 0. Rank 0 decides when a run is over.
@@ -2079,6 +2087,8 @@ typedef struct weir_transport_options {
     void *context;
     /// Runs once both the transport and its carrier are gone.
     weir_destroy_fn destroy_context;
+    /// Optional. The host must still deliver whatever the carrier does not ask for.
+    weir_receive_fn receive;
 } weir_transport_options;
 
 /// Makes a transport, to be named in a carrier's options.

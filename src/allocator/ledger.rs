@@ -54,20 +54,6 @@ pub(super) struct Charge {
     total: Option<u64>,
 }
 
-/// Undoes a charge. It fits in registers, so the path to a success need not store the charge.
-#[derive(Clone, Copy)]
-pub(super) enum Refund {
-    Shared(u64),
-    InRow(u64),
-}
-
-impl Charge {
-    #[inline(always)]
-    pub fn refund(&self) -> Refund {
-        if self.total.is_some() { Refund::Shared(self.size) } else { Refund::InRow(self.size) }
-    }
-}
-
 impl Ledger {
     pub fn new(limit: u64) -> Self {
         let per_thread = has_lopsided_fence() && limit == NO_LIMIT;
@@ -95,70 +81,86 @@ impl Ledger {
 
     /// `None` if it would pass the limit. A refused charge is never visible to others.
     pub fn charge(&self, row: Row, size: u64) -> Option<Charge> {
-        let in_row = if self.is_per_thread() { self.charge_row(row, size) } else { None };
-        in_row.or_else(|| {
-            self.share();
-            self.charge_shared(size)
-        })
-    }
-
-    /// Call only after `is_per_thread`. `None` if the ledger has moved since.
-    #[inline(always)]
-    pub fn charge_row(&self, row: Row, size: u64) -> Option<Charge> {
-        if self.add_to_row(row, TAKEN, size) {
+        if self.is_per_thread() && self.charge_row(row, size) {
             return Some(Charge { stamp: 0, size, total: None });
         }
-        // The move may have been for a limit, which this charge has to meet.
-        self.refund(Refund::InRow(size));
-        None
+        self.share();
+        self.charge_shared(size)
     }
 
-    /// Call only after `is_shared`. `None` if it would pass the limit.
+    /// The stamp, if the charge takes few steps and makes no new peak. Follow it with `count_grant`
+    /// or `refund`.
     #[inline(always)]
-    pub fn charge_shared(&self, size: u64) -> Option<Charge> {
-        // Acquire, on both: pairs with `signal` and `credit`, so that the attempt which follows
-        // sees all the memory that its stamp stands for.
-        let signals = self.signals.load(Acquire);
-        let mut returned = self.returned.load(Acquire);
+    pub fn charge_quickly(&self, row: Row, size: u64) -> Option<u64> {
+        // Acquire: as in `is_shared`.
+        match self.mode.load(Acquire) {
+            PER_THREAD => self.charge_row(row, size).then_some(0),
+            SHARED => {
+                let (stamp, taken, total) = self.prospect(size);
+                // Relaxed: a statistic.
+                let is_usual = total <= self.limit() && total <= self.peak.load(Relaxed);
+                (is_usual && self.exchange_taken(taken, size)).then_some(stamp)
+            }
+            _ => None,
+        }
+    }
+
+    /// Call only after `is_per_thread`. False if the ledger has moved since.
+    #[inline(always)]
+    fn charge_row(&self, row: Row, size: u64) -> bool {
+        let has_stayed = self.add_to_row(row, TAKEN, size);
+        if !has_stayed {
+            // The move may have been for a limit, which this charge has to meet.
+            self.refund(size);
+        }
+        has_stayed
+    }
+
+    /// `None` if it would pass the limit.
+    fn charge_shared(&self, size: u64) -> Option<Charge> {
+        let mut refused_at = None;
         loop {
-            // Relaxed: the exchange checks it. Read second, it can only overstate the use.
-            let taken = self.taken.load(Relaxed);
-            let total = difference(taken, returned) + size;
+            let (stamp, taken, total) = self.prospect(size);
             if total > self.limit() {
-                let before = std::mem::replace(&mut returned, self.returned.load(Acquire));
-                if before == returned {
+                if refused_at.replace(stamp) == Some(stamp) {
                     return None;
                 }
-            } else if self.exchange_taken(taken, taken.wrapping_add(size)) {
-                let stamp = returned.wrapping_add(signals);
+            } else if self.exchange_taken(taken, size) {
                 return Some(Charge { stamp, size, total: Some(total) });
             }
         }
     }
 
+    /// The stamp, the bytes taken, and the bytes that would be in use with `size` more.
     #[inline(always)]
-    fn exchange_taken(&self, from: u64, to: u64) -> bool {
+    fn prospect(&self, size: u64) -> (u64, u64, u64) {
+        // Acquire, on both: pairs with `signal` and `credit`, so that the attempt which follows
+        // sees all the memory that its stamp stands for.
+        let (signals, returned) = (self.signals.load(Acquire), self.returned.load(Acquire));
+        // Relaxed: the exchange checks it. Read last, it can only overstate the use.
+        let taken = self.taken.load(Relaxed);
+        (returned.wrapping_add(signals), taken, difference(taken, returned) + size)
+    }
+
+    #[inline(always)]
+    fn exchange_taken(&self, from: u64, size: u64) -> bool {
         // Relaxed: taking bytes publishes nothing.
-        self.taken.compare_exchange(from, to, Relaxed, Relaxed).is_ok()
+        self.taken.compare_exchange(from, from.wrapping_add(size), Relaxed, Relaxed).is_ok()
     }
 
     /// The attempt succeeded.
-    #[inline(always)]
     pub fn confirm(&self, row: Row, charge: Charge) {
-        row.add(GRANTS, 1);
-        row.add(CONFIRMED, charge.size);
-        if let Some(total) = charge.total {
-            // Relaxed: a statistic.
-            if total > self.peak.load(Relaxed) {
-                self.raise_peak(total);
-            }
+        Self::count_grant(row, charge.size);
+        // Relaxed, on both: a statistic.
+        if let Some(total) = charge.total.filter(|&total| total > self.peak.load(Relaxed)) {
+            self.peak.fetch_max(total.min(self.confirmed()), Relaxed);
         }
     }
 
-    #[cold]
-    fn raise_peak(&self, total: u64) {
-        // Relaxed: a statistic.
-        self.peak.fetch_max(total.min(self.confirmed()), Relaxed);
+    #[inline(always)]
+    pub fn count_grant(row: Row, size: u64) {
+        row.add(GRANTS, 1);
+        row.add(CONFIRMED, size);
     }
 
     pub fn grants(&self) -> u64 {
@@ -167,11 +169,14 @@ impl Ledger {
 
     /// The attempt failed. The stamp stays, since the backend gained nothing.
     #[cold]
-    pub fn refund(&self, refund: Refund) {
-        match refund {
+    pub fn refund(&self, size: u64) {
+        if self.is_per_thread() {
+            self.add_to_row(self.row(), TAKEN, size.wrapping_neg());
+        } else {
+            // A charge that was made in a row is in the shared counter once the move is done.
+            self.share();
             // AcqRel: pairs with `watch`.
-            Refund::Shared(size) => _ = self.taken.fetch_sub(size, AcqRel),
-            Refund::InRow(size) => _ = self.add_to_row(self.row(), TAKEN, size.wrapping_neg()),
+            self.taken.fetch_sub(size, AcqRel);
         }
     }
 

@@ -3,16 +3,18 @@
 //! Each method gives `None` if anything is out of the ordinary, and has then done nothing: the
 //! caller goes on to `acquire` or `release`. Those also prepare the thread for coming here.
 
-use super::failure::Miss;
+use super::ledger::Ledger;
 use super::shell::Shared;
-use super::{Allocator, Backend, Block, Need, Outcome, Reason, Request, wait};
+use super::{Allocator, Backend, Block, Need, Outcome, Reason, Refusal, Request, wait};
 use crate::sync::{Timeout, Visit};
 
-/// A request whose first attempt has failed.
+/// A request whose first attempt has failed, and whose bytes are still charged.
+#[must_use]
 pub struct Missed<'a, B: Backend> {
     visit: Visit<'static, Shared<B>>,
     need: Need,
-    miss: Miss,
+    stamp: u64,
+    refusal: Refusal,
     reason: &'a Reason,
 }
 
@@ -30,19 +32,13 @@ impl<B: Backend> Allocator<B> {
         }
         let row = ledger.home_row()?;
         let visit = Visit::begin(&self.0)?;
-        // The call is written twice, so that each kind of charge gets straight code of its own.
-        let settled = if ledger.is_per_thread() {
-            let charge = ledger.charge_row(row, need.bytes())?;
-            shared.settle(row, charge, shared.backend.allocate(need, reason))
-        } else if ledger.is_shared() {
-            let charge = ledger.charge_shared(need.bytes())?;
-            shared.settle(row, charge, shared.backend.allocate(need, reason))
-        } else {
-            return None;
-        };
-        Some(match settled {
-            Ok(block) => Ok(block),
-            Err(miss) => Err(Missed { visit, need, miss, reason }),
+        let stamp = ledger.charge_quickly(row, need.bytes())?;
+        Some(match shared.backend.allocate(need, reason) {
+            Ok(block) => {
+                Ledger::count_grant(row, need.bytes());
+                Ok(block)
+            }
+            Err(refusal) => Err(Missed { visit, need, stamp, refusal, reason }),
         })
     }
 
@@ -62,8 +58,9 @@ impl<B: Backend> Allocator<B> {
 
 impl<B: Backend> Missed<'_, B> {
     pub fn wait(self, timeout: Option<Timeout>) -> Outcome {
-        let Self { visit, need, miss, reason } = self;
+        let Self { visit, need, stamp, refusal, reason } = self;
         let allocator = Allocator(visit.into_reference());
+        let miss = allocator.0.refund(need, stamp, refusal);
         wait::block(&allocator, Request::new(need), Some(miss), reason, timeout)
     }
 }

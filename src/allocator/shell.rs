@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use super::account::{Account, Balance};
 use super::failure::Miss;
 use super::faults::Faults;
-use super::ledger::{Charge, Ledger, NO_LIMIT, Refund, Row};
+use super::ledger::{Ledger, NO_LIMIT, Row};
 use super::line::{Cue, Facts, Line, Rules};
 use super::owners::Owners;
 use super::pending::Pending;
@@ -180,7 +180,8 @@ impl<B: Backend> Shared<B> {
         }
         let given =
             if need.is_block() { self.backend.allocate(need, reason) } else { Ok(Block::NONE) };
-        let block = self.settle(row, charge, given)?;
+        let block = given.map_err(|refusal| self.refund(need, charge.stamp, refusal))?;
+        self.ledger.confirm(row, charge);
         match request.owner {
             Some(owner) => self.give_to(owner, need),
             None if need.is_block() => {}
@@ -197,25 +198,9 @@ impl<B: Backend> Shared<B> {
     }
 
     /// The limit was charged first, so that the backend never holds more than it allows.
-    #[inline(always)]
-    pub fn settle(
-        &self,
-        row: Row,
-        charge: Charge,
-        given: Result<Block, Refusal>,
-    ) -> Result<Block, Miss> {
-        match given {
-            Ok(block) => {
-                self.ledger.confirm(row, charge);
-                Ok(block)
-            }
-            Err(refusal) => Err(self.refund(charge.refund(), charge.stamp, refusal)),
-        }
-    }
-
     #[cold]
-    fn refund(&self, refund: Refund, stamp: u64, refusal: Refusal) -> Miss {
-        self.ledger.refund(refund);
+    pub fn refund(&self, need: Need, stamp: u64, refusal: Refusal) -> Miss {
+        self.ledger.refund(need.bytes());
         self.wake_waiters();
         match refusal {
             Refusal::OutOfMemory => Miss::Backend { stamp },

@@ -46,4 +46,12 @@ pub trait Host: Sized + 'static {
 
     /// Queues a packet without blocking. It takes the body only if it succeeds.
     fn transmit(wire: &Self::Wire, rank: u32, header: Header, body: &mut Self::Body) -> Result<()>;
+
+    fn can_receive(wire: &Self::Wire) -> bool;
+    /// Shows `take` the next packet that has arrived, if there is one. A body that it leaves is
+    /// released.
+    fn receive(
+        wire: &Self::Wire,
+        take: impl FnOnce(&Header, &mut Self::Body) -> Result<()>,
+    ) -> Result<()>;
 }

@@ -80,6 +80,12 @@ impl Host for TestHost {
     fn transmit((): &(), _: u32, _: Header, (): &mut ()) -> Result<()> {
         Err(Status::Closed.into())
     }
+    fn can_receive((): &()) -> bool {
+        false
+    }
+    fn receive((): &(), _: impl FnOnce(&Header, &mut ()) -> Result<()>) -> Result<()> {
+        Ok(())
+    }
 }
 
 /// A carrier of the interceptors 0 to `nodes` - 1, each with room for one message.

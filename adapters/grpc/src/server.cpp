@@ -69,6 +69,8 @@ public:
 
     void OnCancel() override { service_.interrupt(*request_); }
     void OnDone() override { delete this; }
+    /// Neither of those blocks, so gRPC need not wake another thread for them.
+    bool InternalInlineable() override { return true; }
 
 private:
     Service& service_;

@@ -16,12 +16,15 @@ inline void require_thread(int level, bool is_main_thread) {
     }
 }
 
-inline void check(int code, const char* function) {
-    if (code == MPI_SUCCESS) return;
+[[noreturn]] inline void throw_error(int code, const char* function) {
     char text[MPI_MAX_ERROR_STRING] = "";
     int length = 0;
     MPI_Error_string(code, text, &length);
     throw Error(Status::system_error, std::string(function) + ": " + text);
+}
+
+inline void check(int code, const char* function) {
+    if (code != MPI_SUCCESS) throw_error(code, function);
 }
 
 inline bool has_completed(MPI_Request& request, MPI_Status* status = MPI_STATUS_IGNORE) {

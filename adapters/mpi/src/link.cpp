@@ -59,7 +59,8 @@ Link::Link(MPI_Comm communicator, const Settings& settings)
       transport_(settings.rank, settings.rank_count,
                  [mouth = mouth_](std::uint32_t rank, Packet& packet) {
                      mouth->send(static_cast<int>(rank), packet);
-                 }),
+                 },
+                 [mouth = mouth_](Packet& packet) { return mouth->receive(packet); }),
       wire_(communicator, settings.rank, settings.rank_count, mouth_->outbox) {
     mouth_->wire = &wire_;
     if (settings.thread_level == MPI_THREAD_SINGLE) mouth_->only_thread = creator_;
@@ -108,6 +109,10 @@ void Link::Mouth::send(int rank, Packet& packet) {
     if (driver == caller) return wire->send(rank, packet);
     if (only_thread != std::thread::id() && only_thread != caller) has_seen_other_thread = true;
     outbox.put(rank, packet);
+}
+
+bool Link::Mouth::receive(Packet& packet) {
+    return driver == std::this_thread::get_id() && polled != nullptr && wire->fetch(*polled, packet);
 }
 
 void Link::require_right_thread() const {
@@ -188,7 +193,9 @@ weir_status Link::drive_until_run_ends(weir_carrier* carrier, Pace& pace) {
     while (!is_closing_) {
         bool has_worked = step_a_few_times();
         if (runs_handlers) {
+            mouth_->polled = &transport_;
             const weir_status polled = weir_carrier_poll(carrier, WEIR_NO_WAIT);
+            mouth_->polled = nullptr;
             runs_handlers = polled != WEIR_INVALID_STATE;
             has_worked |= polled == WEIR_OK;
         }

@@ -43,14 +43,17 @@ public:
     weir_status close(std::int64_t timeout_ns);
 
 private:
-    /// What the transport's send callback has. A carrier may keep it after the link is gone.
+    /// What the transport's callbacks have. A carrier may keep it after the link is gone.
     struct Mouth {
         void send(int rank, Packet& packet);
+        bool receive(Packet& packet);
 
         Outbox outbox;
         std::atomic<std::thread::id> driver{std::thread::id()};
         /// For the driver alone.
         Wire* wire = nullptr;
+        /// Set while the driver polls the carrier, and so is not inside the wire.
+        Transport* polled = nullptr;
         /// Under MPI_THREAD_SINGLE, the one thread that there may be.
         std::thread::id only_thread;
         std::atomic<bool> has_seen_other_thread{false};

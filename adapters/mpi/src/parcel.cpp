@@ -49,10 +49,8 @@ char* bytes_of(const Body& body) {
     return static_cast<char*>(const_cast<void*>(body.data()));
 }
 
-Packet with_header(std::string_view frame, Body body) {
-    Packet packet{{}, std::move(body)};
+void copy_header(std::string_view frame, Packet& packet) {
     std::memcpy(packet.header.data(), frame.data(), packet.header.size());
-    return packet;
 }
 
 }  // namespace
@@ -66,13 +64,16 @@ bool is_whole(std::string_view frame) {
     return body_size(frame) <= max_small_body;
 }
 
-Packet unpack_whole(std::string_view frame) {
+void unpack_whole(std::string_view frame, Packet& packet) {
+    copy_header(frame, packet);
     const std::string_view bytes = frame.substr(body_offset);
-    weir_body few{bytes.data(), bytes.size(), nullptr, nullptr};
-    if (bytes.size() <= WEIR_INLINE_BYTES) return with_header(frame, Body(few));
-    Body body = allocate(bytes.size());
-    bytes.copy(bytes_of(body), bytes.size());
-    return with_header(frame, std::move(body));
+    if (bytes.size() <= WEIR_INLINE_BYTES) {
+        weir_body few{bytes.data(), bytes.size(), nullptr, nullptr};
+        packet.body = Body(few);
+    } else {
+        packet.body = allocate(bytes.size());
+        bytes.copy(bytes_of(packet.body), bytes.size());
+    }
 }
 
 void Parcel::pack(int rank, Packet& packet) {
@@ -121,7 +122,9 @@ void Parcel::start_receiving(MPI_Comm communicator, int rank, std::string_view f
 
 Packet Parcel::unpack() {
     const std::string_view frame(frame_.data(), frame_.size());
-    return is_whole(frame) ? unpack_whole(frame) : with_header(frame, std::move(body_));
+    Packet packet{{}, std::move(body_)};
+    is_whole(frame) ? unpack_whole(frame, packet) : copy_header(frame, packet);
+    return packet;
 }
 
 bool Parcel::is_complete() {

@@ -61,9 +61,9 @@ using Parcels = std::list<Parcel>;
 
 /// The reason, perhaps empty, if the frame is a goodbye.
 std::optional<std::string_view> as_goodbye(std::string_view frame);
-/// Whether a frame that is not a goodbye has all of its packet.
+/// Whether a frame has all of a packet.
 bool is_whole(std::string_view frame);
 /// Copies the packet out of such a frame.
-Packet unpack_whole(std::string_view frame);
+void unpack_whole(std::string_view frame, Packet& packet);
 
 }  // namespace weir::mpi

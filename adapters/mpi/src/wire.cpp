@@ -8,6 +8,7 @@ namespace weir::mpi {
 namespace {
 
 constexpr int most_frames_in_a_step = 64;
+constexpr int looks_in_a_fetch = 128;
 
 }  // namespace
 
@@ -78,13 +79,32 @@ bool Wire::step(Transport& transport) noexcept {
         // A lone frame goes to its handler without a look for another. A stream is read in bulk.
         const int limit = last_step_received_ ? most_frames_in_a_step : 1;
         int frames = 0;
-        while (frames < limit && failure_.empty() && receive_frame(transport)) {
-            ++frames;
+        for (; frames < limit && failure_.empty(); ++frames) {
+            const auto frame = next_frame();
+            if (!frame) break;
+            take(transport, *frame);
         }
         last_step_received_ = frames > 0;
         has_moved |= last_step_received_;
     });
     return has_moved;
+}
+
+bool Wire::fetch(Transport& transport, Packet& packet) noexcept {
+    bool has_packet = false;
+    attempt([&] {
+        if (!busy_ranks_.empty()) settle_parcels(transport);
+        for (int i = 0; i < looks_in_a_fetch; ++i) {
+            if (!busy_ranks_.empty() || outbox_.has_parcels() || !failure_.empty()) return;
+            const auto frame = next_frame();
+            if (!frame) continue;
+            if (!can_go_first(*frame)) return take(transport, *frame);
+            unpack_whole(frame->bytes, packet);
+            has_packet = true;
+            return;
+        }
+    });
+    return has_packet;
 }
 
 bool Wire::settle_parcels(Transport& transport) {
@@ -126,26 +146,33 @@ void Wire::start_receiving() {
     is_receiving_ = true;
 }
 
-bool Wire::receive_frame(Transport& transport) {
+std::optional<Wire::Frame> Wire::next_frame() {
     if (!is_receiving_) start_receiving();
     MPI_Status status;
-    if (!has_completed(receive_, &status)) return false;
+    if (!has_completed(receive_, &status)) return std::nullopt;
     is_receiving_ = false;
     int size = 0;
     check(MPI_Get_count(&status, MPI_BYTE, &size), "MPI_Get_count");
-    const std::string_view frame(frame_.data(), static_cast<std::size_t>(size));
-    const int rank = status.MPI_SOURCE;
+    return Frame{status.MPI_SOURCE, {frame_.data(), static_cast<std::size_t>(size)}};
+}
 
-    if (const auto reason = as_goodbye(frame)) {
+bool Wire::can_go_first(const Frame& frame) const {
+    return peers_[frame.rank].arriving.empty() && is_whole(frame.bytes);
+}
+
+void Wire::take(Transport& transport, const Frame& frame) {
+    const auto [rank, bytes] = frame;
+    if (can_go_first(frame)) {
+        Packet packet;
+        unpack_whole(bytes, packet);
+        transport.deliver(std::move(packet));
+    } else if (const auto reason = as_goodbye(bytes)) {
         peers_[rank].has_said_goodbye = true;
         if (!reason->empty()) break_off(std::string(*reason));
         say_goodbye_to(rank);
-    } else if (peers_[rank].arriving.empty() && is_whole(frame)) {
-        transport.deliver(unpack_whole(frame));
     } else {
-        add_parcel(list_as_busy(rank).arriving).start_receiving(communicator_, rank, frame);
+        add_parcel(list_as_busy(rank).arriving).start_receiving(communicator_, rank, bytes);
     }
-    return true;
 }
 
 void Wire::say_goodbye() noexcept {

@@ -29,6 +29,9 @@ public:
     void send(int rank, Packet& packet) noexcept;
     /// Sends, receives and delivers some of what it can. False if nothing has moved.
     bool step(Transport& transport) noexcept;
+    /// Looks for a small packet a few times, and gives it instead of delivering it. False also if
+    /// there is anything else to do, which is left to `step`.
+    bool fetch(Transport& transport, Packet& packet) noexcept;
     void fail(const char* cause) noexcept;
     /// Sends what is in the outbox, and shuts it.
     void say_goodbye() noexcept;
@@ -53,6 +56,12 @@ private:
         bool has_said_goodbye = false;
     };
 
+    /// Its bytes last until the next is looked for.
+    struct Frame {
+        int rank;
+        std::string_view bytes;
+    };
+
     template <class Work>
     void attempt(Work work) noexcept;
     Parcel& add_parcel(Parcels& parcels);
@@ -64,7 +73,9 @@ private:
     void say_goodbye_to(int rank);
     bool settle_parcels(Transport& transport);
     void start_receiving();
-    bool receive_frame(Transport& transport);
+    std::optional<Frame> next_frame();
+    bool can_go_first(const Frame& frame) const;
+    void take(Transport& transport, const Frame& frame);
     void stop_receiving() noexcept;
     void break_off(std::string reason) noexcept;
 

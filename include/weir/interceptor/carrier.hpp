@@ -21,13 +21,21 @@ public:
     /// `send` is called with a rank and a `Packet&`, which it may move from. weir_send_fn has its
     /// duties.
     template <class Send>
-    Transport(std::uint32_t rank, std::uint32_t rank_count, Send send) {
+    Transport(std::uint32_t rank, std::uint32_t rank_count, Send send)
+        : Transport(rank, rank_count, std::move(send), nullptr) {}
+
+    /// `receive` is called with a `Packet&`, and returns whether it has filled it. weir_receive_fn
+    /// has its duties.
+    template <class Send, class Receive>
+    Transport(std::uint32_t rank, std::uint32_t rank_count, Send send, Receive receive) {
+        using Context = Callbacks<Send, Receive>;
         auto options = WEIR_INIT(weir_transport_options);
         options.rank = rank;
         options.rank_count = rank_count;
-        options.send = send_with<Send>;
-        options.context = new Send(std::move(send));
-        options.destroy_context = detail::delete_context<Send>;
+        options.send = Context::on_send;
+        if constexpr (!std::is_null_pointer_v<Receive>) options.receive = Context::on_receive;
+        options.context = new Context{std::move(send), std::move(receive), {}};
+        options.destroy_context = detail::delete_context<Context>;
         create(weir_transport_create, &options);
     }
 
@@ -48,14 +56,34 @@ protected:
     explicit Transport(weir_transport* handle) noexcept : Owner(handle) {}
 
 private:
-    template <class Send>
-    static weir_status send_with(void* context, std::uint32_t rank, weir_packet* raw) noexcept {
-        return detail::attempt([&] {
-            Packet packet{{}, Body(raw->body)};
-            std::memcpy(packet.header.data(), raw->header, sizeof raw->header);
-            return (*static_cast<Send*>(context))(rank, packet);
-        });
-    }
+    template <class Send, class Receive>
+    struct Callbacks {
+        static weir_status on_send(void* context, std::uint32_t rank, weir_packet* raw) noexcept {
+            return detail::attempt([&] {
+                Packet packet{{}, Body(raw->body)};
+                std::memcpy(packet.header.data(), raw->header, sizeof raw->header);
+                return static_cast<Callbacks*>(context)->send(rank, packet);
+            });
+        }
+
+        static weir_status on_receive(void* context, weir_packet* raw) noexcept {
+            return detail::attempt([&] {
+                Callbacks& self = *static_cast<Callbacks*>(context);
+                if (!self.receive(self.received)) return Status::timeout;
+                std::memcpy(raw->header, self.received.header.data(), sizeof raw->header);
+                self.received.body.offer([&](weir_body& body) -> weir_status {
+                    raw->body = std::exchange(body, {});
+                    return WEIR_OK;
+                });
+                return Status::ok;
+            });
+        }
+
+        Send send;
+        Receive receive;
+        /// Here, because a few bytes of body must outlast the callback.
+        Packet received;
+    };
 };
 
 /// weir_carrier_options explains each.

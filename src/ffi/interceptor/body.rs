@@ -5,7 +5,7 @@ use std::mem::ManuallyDrop;
 use std::ptr;
 use std::sync::LazyLock;
 
-use super::message::{WEIR_INLINE_BYTES, weir_body};
+use super::message::{WEIR_INLINE_BYTES, weir_body, weir_body_release};
 use crate::bail;
 use crate::error::Result;
 use crate::ffi::library::weir_destroy_fn;
@@ -67,6 +67,18 @@ impl OwnedBody {
             unsafe { (*body).release = offered.release };
         }
         result
+    }
+
+    /// For a body that the host cannot be given back.
+    ///
+    /// # Safety
+    /// `body` is the host's.
+    #[inline(never)]
+    pub unsafe fn take_or_release(body: &mut weir_body) -> Result<Self> {
+        // SAFETY: the caller's promise.
+        unsafe {
+            Self::offer(body, |it| Ok(std::mem::take(it))).inspect_err(|_| weir_body_release(body))
+        }
     }
 
     /// Takes a body that is empty, a buffer with data, or whole words, and leaves any other.

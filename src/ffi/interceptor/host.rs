@@ -10,7 +10,7 @@ use super::message::{weir_body_release, weir_message};
 use super::registry::{HandleFn, Type};
 use super::transport::{Wire, weir_packet};
 use crate::error::Result;
-use crate::ffi::status::WEIR_OK;
+use crate::ffi::status::{WEIR_OK, WEIR_TIMEOUT};
 use crate::ffi::support::{
     HostContext, OwnMessage, call_host, host_error, last_error, status_code,
 };
@@ -121,5 +121,33 @@ impl Host for C {
             *body = OwnedBody::default();
         }
         result
+    }
+
+    fn can_receive(wire: &Wire) -> bool {
+        wire.receive.is_some()
+    }
+
+    #[inline(always)]
+    fn receive(
+        wire: &Wire,
+        take: impl FnOnce(&Header, &mut OwnedBody) -> Result<()>,
+    ) -> Result<()> {
+        let Some(receive) = wire.receive else { return Ok(()) };
+        status_code(Ok(()));
+        // SAFETY: all zeroes is an empty packet. This is the host's function with its own context;
+        // a success leaves a valid body, and a failure a C string as the last error.
+        unsafe {
+            let mut packet: weir_packet = std::mem::zeroed();
+            match receive(wire.context.pointer(), &mut packet) {
+                WEIR_OK => {}
+                WEIR_TIMEOUT => return Ok(()),
+                status => return Err(host_error(status, last_error())),
+            }
+            let mut body = match OwnedBody::take_usual(&mut packet.body) {
+                Some(body) => body,
+                None => OwnedBody::take_or_release(&mut packet.body)?,
+            };
+            take(&packet.header, &mut body)
+        }
     }
 }

@@ -47,6 +47,16 @@ pub type weir_send_fn = Option<
     ) -> weir_status,
 >;
 
+/// A short cut for a transport that is polled: a carrier without threads calls it, inside a poll or
+/// a wait, when it has handled all that it has. The packet then goes straight to its handler.
+/// Fills `packet` with the next that has arrived, in place of delivering it, and returns WEIR_OK;
+/// or returns WEIR_TIMEOUT. It may spin for a few microseconds, and must not block. Weir takes the
+/// body's buffer; copied bytes must last until the next call. Any other status, or a malformed
+/// packet, ends the run.
+pub type weir_receive_fn = Option<
+    unsafe extern "C-unwind" fn(context: *mut c_void, packet: *mut weir_packet) -> weir_status,
+>;
+
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct weir_transport_options {
@@ -60,11 +70,14 @@ pub struct weir_transport_options {
     pub context: *mut c_void,
     /// Runs once both the transport and its carrier are gone.
     pub destroy_context: weir_destroy_fn,
+    /// Optional. The host must still deliver whatever the carrier does not ask for.
+    pub receive: weir_receive_fn,
 }
-sized_struct!(weir_transport_options, destroy_context);
+sized_struct!(weir_transport_options, receive);
 
 pub struct Wire {
     pub(super) send: unsafe extern "C-unwind" fn(*mut c_void, u32, *mut weir_packet) -> weir_status,
+    pub(super) receive: weir_receive_fn,
     pub(super) context: HostContext,
 }
 
@@ -79,7 +92,8 @@ pub unsafe extern "C" fn weir_transport_create(
         let make = || {
             let options = read(options)?;
             let context = HostContext::new(options.context, options.destroy_context);
-            let wire = Wire { send: required(options.send, "options.send")?, context };
+            let send = required(options.send, "options.send")?;
+            let wire = Wire { send, receive: options.receive, context };
             Transport::new(options.rank, options.rank_count, wire).map(Arc::new)
         };
         create(transport, make, |_| ())

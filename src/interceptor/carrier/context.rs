@@ -38,6 +38,11 @@ impl<H: Host> Context<'_, H> {
     }
 
     #[inline(always)]
+    pub(super) fn has_mail(&self) -> bool {
+        self.core.mailboxes[self.index()].has_mail()
+    }
+
+    #[inline(always)]
     pub fn node(&self) -> &Node<H> {
         &self.actor.node
     }

@@ -196,6 +196,10 @@ impl<H: Host> Core<H> {
         AtomicU8::new(Phase::IDLE.0)
     }
 
+    pub(super) fn has_queued_work(&self) -> bool {
+        !self.lock().roster.is_empty()
+    }
+
     pub(super) fn rank_count(&self) -> u32 {
         self.transport.as_ref().map_or(1, |transport| transport.rank_count)
     }

@@ -5,6 +5,7 @@ mod context;
 mod core;
 mod desk;
 mod ending;
+mod fetching;
 mod judge;
 mod mailbox;
 mod meter;

@@ -18,6 +18,23 @@ fn channel_mark(from: u32, to: u32) -> u64 {
     digest([from.into(), to.into()])
 }
 
+impl<H: Host> Run<H> {
+    /// Another rank's message. It travelled on its sender's credit, so it needs no room.
+    #[inline(always)]
+    pub(super) fn arrival(
+        &self,
+        from: u32,
+        address: &Address,
+        body: &mut H::Body,
+    ) -> Message<H::Body> {
+        let Address { source, kind, micro_batch, .. } = *address;
+        if kind == Kind::READY {
+            self.begin_micro_batch(micro_batch);
+        }
+        Message { source, micro_batch, kind, origin: from, body: take(body) }
+    }
+}
+
 /// Unless it says otherwise, each of these is for a caller that keeps `run` from ending meanwhile.
 impl<H: Host> Core<H> {
     /// Sends straight to the mailbox, of any rank.
@@ -65,10 +82,10 @@ impl<H: Host> Core<H> {
         if kind.is_bounded() {
             self.mailboxes[index].reserve()?;
         }
-        // Relaxed: it is read only when the rank is quiet.
-        run.balance.fetch_add(channel_mark(self.rank, route.rank), Relaxed);
         let signal = Signal::Message(Address { source, destination: route.id, kind, micro_batch });
         let sent = self.transmit(run, route.rank, &signal, body);
+        // Relaxed: it is read only when the rank is quiet, which the caller keeps it from being.
+        run.balance.fetch_add(channel_mark(self.rank, route.rank), Relaxed);
         self.abort_unless(run, sent)
     }
 
@@ -110,7 +127,7 @@ impl<H: Host> Core<H> {
         }
     }
 
-    fn abort_unless(&self, run: &Run<H>, sent: Result<()>) -> Result<()> {
+    pub(super) fn abort_unless(&self, run: &Run<H>, sent: Result<()>) -> Result<()> {
         sent.map_err(|cause| {
             let failure = Failure::of_transport(self.rank, &cause);
             self.abort(run, failure.clone());
@@ -147,7 +164,7 @@ impl<H: Host> Core<H> {
             // A sound message calls nobody, so the lock can stand in for a hold.
             let state = this.lock();
             let run = state.run.as_ref().filter(|run| run.stamp == stamp && this.phase().handles());
-            match run.map(|run| this.admit(run, from, address, &mut body)) {
+            match run.map(|run| this.admit(run, from, &address, &mut body)) {
                 Some(Ok(Some(index))) => return this.schedule(state, index),
                 Some(Ok(None)) => return,
                 _ => {}
@@ -181,24 +198,32 @@ impl<H: Host> Core<H> {
         &self,
         run: &Run<H>,
         from: u32,
-        Address { source, destination, kind, micro_batch }: Address,
+        address: &Address,
         body: &mut H::Body,
     ) -> Result<Option<usize>> {
-        let index = self.plan.destination(destination, kind)?;
-        if self.plan.routes[index].rank != self.rank {
-            return Err(Status::InvalidArgument.because(c"a packet came to the wrong rank"));
-        }
-        if kind == Kind::READY {
-            run.begin_micro_batch(micro_batch);
-        }
-        // It travelled on its sender's credit, so it needs no room.
-        let mut message = Message { source, micro_batch, kind, origin: from, body: take(body) };
+        let index = self.receiver(address)?;
+        let mut message = run.arrival(from, address, body);
         let pushed = self.mailboxes[index].push(&mut message);
         *body = message.body;
         let must_schedule = pushed?;
+        self.count_arrival(run, from);
+        Ok(must_schedule.then_some(index))
+    }
+
+    /// The index of the interceptor that another rank's message is for.
+    #[inline]
+    pub(super) fn receiver(&self, address: &Address) -> Result<usize> {
+        let index = self.plan.destination(address.destination, address.kind)?;
+        if self.plan.routes[index].rank != self.rank {
+            return Err(Status::InvalidArgument.because(c"a packet came to the wrong rank"));
+        }
+        Ok(index)
+    }
+
+    #[inline]
+    pub(super) fn count_arrival(&self, run: &Run<H>, from: u32) {
         // Relaxed: as in `send_abroad`.
         run.balance.fetch_sub(channel_mark(from, self.rank), Relaxed);
-        Ok(must_schedule.then_some(index))
     }
 
     /// Fails only for a packet that no carrier would have sent.
@@ -207,7 +232,7 @@ impl<H: Host> Core<H> {
             |outcome: Outcome| self.signal_all(run, &Signal::End { outcome, for_good: false });
         match signal {
             Signal::Message(address) => {
-                if let Some(index) = self.admit(run, from, address, &mut body)? {
+                if let Some(index) = self.admit(run, from, &address, &mut body)? {
                     self.lock_and_schedule(index);
                 }
             }

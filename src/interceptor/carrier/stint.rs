@@ -39,7 +39,7 @@ pub(super) struct Tools<H: Host> {
     pub left_over: LeftOver,
 }
 
-type LeftOver = ArrayVec<usize, { TRAYS + 1 }>;
+pub(super) type LeftOver = ArrayVec<usize, { TRAYS + 1 }>;
 
 impl<H: Host> Tools<H> {
     pub fn new(seat: usize) -> Self {
@@ -75,8 +75,10 @@ impl<H: Host> Tools<H> {
                 }
             }
             let goes_on = left > 0 && pulse.clock().since(began) < LONGEST_STINT_NS;
-            if !context.change_over(may_stay, goes_on, batch, left_over) {
-                return put_back(core, context.actor, false, left_over);
+            let has_next = context.change_over(may_stay, goes_on, batch)
+                || (goes_on && may_stay && context.fetch(batch, left_over));
+            if !has_next {
+                return put_back(core, context.actor, Some(left_over));
             }
         }
     }
@@ -170,7 +172,6 @@ impl<H: Host> Context<'_, H> {
         may_stay: bool,
         goes_on: bool,
         batch: &mut Box<Batch<H::Body>>,
-        left_over: &mut LeftOver,
     ) -> bool {
         let has_mail = || self.core.mailboxes[self.actor.label.index as usize].has_mail();
         let mut desk = self.desk.lock();
@@ -187,7 +188,7 @@ impl<H: Host> Context<'_, H> {
         }
         let Some(next) = desk.take_next(batch) else { return false };
         drop(desk);
-        put_back(self.core, mem::replace(&mut self.actor, next), true, left_over);
+        put_back(self.core, mem::replace(&mut self.actor, next), None);
         true
     }
 }
@@ -215,14 +216,13 @@ fn collect<H: Host>(
     actor
 }
 
-/// Returns an interceptor to its mailbox. If that has more and this thread `is_busy`, another is
-/// woken for it.
+/// Returns an interceptor to its mailbox. If that has more, it is `left_over` for a thread whose
+/// stint is ending; otherwise another is woken for it.
 #[inline(never)]
-fn put_back<H: Host>(
+pub(super) fn put_back<H: Host>(
     core: &Core<H>,
     actor: Box<Actor<H>>,
-    is_busy: bool,
-    left_over: &mut LeftOver,
+    left_over: Option<&mut LeftOver>,
 ) {
     let index = actor.label.index as usize;
     let limit = actor.shell.as_ref().and_then(|shell| shell.flow.submission_limit());
@@ -230,9 +230,9 @@ fn put_back<H: Host>(
     if after.wakes_posters {
         core.busy.room.notify_all();
     }
-    match after.has_more {
-        true if is_busy => core.lock_and_schedule(index),
-        true => left_over.push(index),
-        false => {}
+    match left_over {
+        _ if !after.has_more => {}
+        Some(left_over) => left_over.push(index),
+        None => core.lock_and_schedule(index),
     }
 }

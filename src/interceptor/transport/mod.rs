@@ -25,7 +25,7 @@ const MAX_RANKS: u32 = 1 << 16;
 pub struct Transport<H: Host> {
     pub(super) rank: u32,
     pub(super) rank_count: u32,
-    wire: H::Wire,
+    pub(super) wire: H::Wire,
     inbox: Mutex<Inbox<H>>,
 }
 
@@ -48,6 +48,7 @@ impl<H: Host> Transport<H> {
     }
 
     /// Never waits. It takes the body only if it succeeds.
+    #[inline(never)]
     pub fn deliver(&self, header: &Header, body: &mut H::Body) -> Result<()> {
         let packet = Packet::decode(header, body, self.rank, self.rank_count)?;
         let mut inbox = self.inbox.lock();
@@ -153,6 +154,17 @@ impl<H: Host> Transport<H> {
             drop(inbox);
             packets.into_iter().for_each(|packet| Core::receive(carrier.clone(), packet));
         }
+    }
+
+    /// The sender and the address, if it is another rank's message in that run.
+    #[inline(always)]
+    pub(super) fn message_of_run(&self, header: &Header, run: Stamp) -> Option<(u32, Address)> {
+        Address::peek(header, run).filter(|&(from, _)| from < self.rank_count && from != self.rank)
+    }
+
+    /// Whether all that came early for `run` has been handed over.
+    pub(super) fn has_opened(&self, run: u64) -> bool {
+        self.inbox.lock().open_run >= run
     }
 
     /// Releases what waits, and whatever comes later.

@@ -111,18 +111,10 @@ impl<B: Body> Packet<B> {
     /// Takes the body only if the header is sound.
     #[inline]
     pub fn decode(header: &Header, body: &mut B, rank: u32, rank_count: u32) -> Result<Self> {
-        let word =
-            |index: usize| u64::from_le_bytes(std::array::from_fn(|byte| header[8 * index + byte]));
-        let ((start, small), (from, fingerprint)) = (halves(word(0)), halves(word(1)));
-        let (a, b, c) = (word(3), word(4), word(5));
+        let Words { tag, small, from, stamp, rest: [a, b, c] } = Words::of(header);
         let text = || String::from_utf8_lossy(body.bytes()).into_owned();
-        let signal = match u64::from(start) ^ MAGIC {
-            0 => Signal::Message(Address {
-                source: a as Id,
-                destination: b as Id,
-                kind: Kind::new(small)?,
-                micro_batch: c as i64,
-            }),
+        let signal = match tag {
+            0 => Signal::Message(Address::of(Kind::new(small)?, [a, b, c])),
             1 => Signal::Credit { id: a as Id, count: small },
             2 => Signal::Tally { micro_batch: a as i64, amount: b },
             3 => Signal::Release { micro_batch: a as i64 },
@@ -151,12 +143,42 @@ impl<B: Body> Packet<B> {
         if from == rank {
             bail!(InvalidArgument, "the packet has come back to rank {from}, which sent it");
         }
-        Ok(Self {
-            from,
-            stamp: Stamp { run: word(2), fingerprint },
-            signal,
-            body: std::mem::take(body),
-        })
+        Ok(Self { from, stamp, signal, body: std::mem::take(body) })
+    }
+}
+
+impl Address {
+    /// The sender and the address, if it is a message with that stamp.
+    #[inline(always)]
+    pub fn peek(header: &Header, stamp: Stamp) -> Option<(u32, Self)> {
+        let words = Some(Words::of(header)).filter(|it| it.tag == 0 && it.stamp == stamp)?;
+        Some((words.from, Self::of(Kind::known(words.small)?, words.rest)))
+    }
+
+    #[inline(always)]
+    fn of(kind: Kind, [source, destination, micro_batch]: [u64; 3]) -> Self {
+        let (source, destination) = (source as Id, destination as Id);
+        Self { source, destination, kind, micro_batch: micro_batch as i64 }
+    }
+}
+
+/// A header's fields, unchecked.
+struct Words {
+    tag: u64,
+    small: u32,
+    from: u32,
+    stamp: Stamp,
+    rest: [u64; 3],
+}
+
+impl Words {
+    #[inline(always)]
+    fn of(header: &Header) -> Self {
+        let word =
+            |index: usize| header[8 * index..].first_chunk().copied().map_or(0, u64::from_le_bytes);
+        let ((start, small), (from, fingerprint)) = (halves(word(0)), halves(word(1)));
+        let (tag, stamp) = (u64::from(start) ^ MAGIC, Stamp { run: word(2), fingerprint });
+        Self { tag, small, from, stamp, rest: [word(3), word(4), word(5)] }
     }
 }
 

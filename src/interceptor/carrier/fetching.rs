@@ -1,0 +1,66 @@
+//! A carrier without threads asks its transport for the next packet before it ends a stint.
+//!
+//! An answer from another rank then goes from the wire to its handler, past the mailbox and the
+//! queue. That keeps each sender's order, because it is done only for an interceptor without mail.
+
+use std::mem;
+
+use super::context::Context;
+use super::mailbox::Batch;
+use super::meter::Task;
+use super::stint::{LeftOver, put_back};
+use crate::interceptor::Host;
+
+impl<H: Host> Context<'_, H> {
+    /// For a desk that has nothing more to do. True if the empty `batch` now has a message, and
+    /// its receiver is the present interceptor.
+    #[inline(never)]
+    pub(super) fn fetch(&mut self, batch: &mut Batch<H::Body>, left_over: &mut LeftOver) -> bool {
+        let core = self.core;
+        let Some(transport) = core.transport.as_ref().filter(|it| H::can_receive(&it.wire)) else {
+            return false;
+        };
+        if core.has_threads || !core.seems_to_handle() {
+            return false;
+        }
+        self.desk.lock().clear(core, &mut |index| left_over.push(index));
+        let has_other_work = !left_over.is_empty() || self.has_mail() || core.has_queued_work();
+        if has_other_work || !transport.has_opened(self.run.stamp.run) {
+            return false;
+        }
+        self.pulse.set_task(Task::Chore);
+        let outcome = H::receive(
+            &transport.wire,
+            #[inline(always)]
+            |header, body| {
+                let Some((from, address)) = transport.message_of_run(header, self.run.stamp) else {
+                    return transport.deliver(header, body);
+                };
+                if !core.receiver(&address).is_ok_and(|index| self.change_to(index)) {
+                    return transport.deliver(header, body);
+                }
+                // It cannot fail, as the batch is empty.
+                mem::forget(batch.try_push(self.run.arrival(from, &address, body)));
+                core.count_arrival(self.run, from);
+                core.return_credit(self.run, self.index(), batch, &mut self.actor.owed);
+                Ok(())
+            },
+        );
+        if outcome.is_err() {
+            let _ = core.abort_unless(self.run, outcome);
+        }
+        !batch.is_empty()
+    }
+
+    /// False if that interceptor has mail.
+    #[inline(always)]
+    fn change_to(&mut self, index: usize) -> bool {
+        if index == self.index() {
+            return !self.has_mail();
+        }
+        let Some(mut actor) = self.core.mailboxes[index].lend() else { return false };
+        actor.pace.resume(self.pulse.clock());
+        put_back(self.core, mem::replace(&mut self.actor, actor), None);
+        true
+    }
+}
