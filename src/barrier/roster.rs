@@ -14,6 +14,7 @@ use super::verdict::Few;
 use crate::bail;
 use crate::error::{Result, check_limit};
 use crate::observe::{Listing, trace};
+use crate::sort::sort;
 use crate::sync::{Arc, Instant};
 
 pub type MemberId = u64;
@@ -398,7 +399,7 @@ impl Roster {
     fn ids_of(&self, seats: &Seats, without: &Seats, most: usize) -> Vec<MemberId> {
         let mut ids: Vec<_> =
             seats.without(without).take(most).map(|index| self.ids[index]).collect();
-        ids.sort_unstable();
+        sort(&mut ids);
         ids
     }
 

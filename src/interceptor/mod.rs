@@ -24,7 +24,7 @@ pub use outcome::{Failure, Outcome};
 pub use registry::Registry;
 pub use transport::{HEADER_BYTES, Header, Transport};
 
-use std::collections::{BinaryHeap, HashMap};
+use std::collections::HashMap;
 
 use foldhash::fast::FixedState;
 
@@ -49,11 +49,6 @@ pub fn try_collect<T>(items: impl IntoIterator<Item = T>) -> Result<Vec<T>> {
         all.push(item);
     }
     Ok(all)
-}
-
-/// A heap sort, which is a fraction of the size of the standard ones and needs no memory.
-fn sort<T: Ord>(items: &mut Vec<T>) {
-    *items = BinaryHeap::from(std::mem::take(items)).into_sorted_vec();
 }
 
 /// A hash that every rank and every build agrees on (SplitMix64's step, folded over `words`).

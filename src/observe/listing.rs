@@ -1,10 +1,12 @@
 //! The directory of live objects, through which metrics and dumps find them.
 
-use std::collections::BTreeMap;
+use std::collections::HashMap;
 
+use foldhash::fast::FixedState;
 use slab::Slab;
 
 use super::{Metrics, State};
+use crate::sort::sort;
 use crate::sync::global::Mutex;
 use crate::sync::{Arc, Weak};
 
@@ -32,11 +34,12 @@ pub(super) struct Entry {
 }
 
 struct Directory {
-    entries: BTreeMap<(&'static str, Box<str>), Slab<Arc<Entry>>>,
+    entries: HashMap<(&'static str, Box<str>), Slab<Arc<Entry>>, FixedState>,
     serials: u64,
 }
 
-static DIRECTORY: Mutex<Directory> = Mutex::new(Directory { entries: BTreeMap::new(), serials: 0 });
+static DIRECTORY: Mutex<Directory> =
+    Mutex::new(Directory { entries: HashMap::with_hasher(FixedState::with_seed(0)), serials: 0 });
 
 impl Listing {
     /// `kind` is the object's label in metrics, and its name if it has none. The second live object
@@ -103,7 +106,11 @@ pub(super) fn for_each_source(visit: &mut dyn FnMut(&Arc<Entry>, &dyn Source)) {
     for namesakes in DIRECTORY.lock().entries.values() {
         entries.extend(namesakes.iter().map(|(_, entry)| entry.clone()));
     }
-    for entry in &entries {
+    let numbered = entries.iter().enumerate();
+    let mut order =
+        numbered.map(|(index, it)| (it.kind, &*it.given_name, it.place, index)).collect();
+    sort(&mut order);
+    for entry in order.iter().map(|it| &entries[it.3]) {
         if let Some(source) = &*entry.source.lock() {
             source.reach(&mut |source| visit(entry, source));
         }

@@ -8,7 +8,8 @@ use std::mem;
 
 use crate::bail;
 use crate::error::Result;
-use crate::interceptor::{Body, Edge, Id, Kind, Message, sort, try_collect};
+use crate::interceptor::{Body, Edge, Id, Kind, Message, try_collect};
+use crate::sort::sort;
 
 const MOST_EDGES_NAMED: usize = 16;
 

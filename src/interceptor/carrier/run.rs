@@ -8,7 +8,8 @@
 
 use super::core::Core;
 use crate::interceptor::transport::{Signal, Stamp};
-use crate::interceptor::{Host, Id, Kind, Message, Numbers, Outcome, digest, sort};
+use crate::interceptor::{Host, Id, Kind, Message, Numbers, Outcome, digest};
+use crate::sort::sort;
 use crate::sync::atomic::AtomicU64;
 use crate::sync::{Instant, Mutex, Weak};
 

@@ -4,8 +4,9 @@ use std::fmt::{self, Display, Write};
 
 use super::{Edge, Node, Role};
 use crate::error::Result;
-use crate::interceptor::{Host, sort, try_collect};
+use crate::interceptor::{Host, try_collect};
 use crate::observe::Text;
+use crate::sort::sort;
 use crate::sync::Arc;
 
 pub fn write<H: Host>(nodes: &[Arc<Node<H>>], edges: &[Edge]) -> Result<String> {

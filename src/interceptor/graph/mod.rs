@@ -11,9 +11,10 @@ use foldhash::fast::FixedState;
 pub use node::{Edge, Node, Periods, Role};
 pub(super) use plan::{Part, Plan, Route};
 
-use super::{Host, Id, Numbers, sort, try_collect};
+use super::{Host, Id, Numbers, try_collect};
 use crate::bail;
 use crate::error::{Result, check_limit};
+use crate::sort::sort;
 use crate::sync::{Arc, Mutex};
 
 const MAX_NODES: usize = 1 << 20;

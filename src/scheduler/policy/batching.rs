@@ -9,9 +9,8 @@
 //! 4. The prefix can grow no more, or there is no delay: the whole prefix.
 //! 5. Wait until 1 applies.
 
-use std::collections::BinaryHeap;
-
 use crate::scheduler::options::{BatchOptions, UNLIMITED};
+use crate::sort::sort;
 use crate::sync::Instant;
 
 pub struct Rules {
@@ -23,8 +22,7 @@ pub struct Rules {
 
 impl Rules {
     pub fn new(mut options: BatchOptions) -> Self {
-        // A heap, whose code is a tenth the size of a sort's.
-        options.preferred_sizes = BinaryHeap::from(options.preferred_sizes).into_sorted_vec();
+        sort(&mut options.preferred_sizes);
         let target = options.preferred_sizes.last().copied().unwrap_or(options.max_size);
         Self {
             runs_alone: options.unbatched || options.max_size == 0,
