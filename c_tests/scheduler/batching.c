@@ -37,6 +37,21 @@ TEST(delay_runs_from_oldest) {
     CHECK(test_now_ns() - start >= WEIR_MS(20));
 }
 
+// Calls so close together tell the time by estimates, once those have had 8 ms to settle.
+TEST(delay_is_never_cut_short_for_a_worker_that_polls) {
+    deployment* it = deploy(batching(8, WEIR_US(20)), NULL);
+    for (int round = 0; round < 2000; ++round) {
+        weir_batch* batch = NULL;
+        const int64_t start = test_now_ns();
+        fill(it->model, 1);
+        while (batch == NULL) {
+            (void)weir_instance_dequeue(it->instance, WEIR_NO_WAIT, &batch);
+        }
+        CHECK(test_now_ns() - start >= WEIR_US(20));
+        weir_batch_release(batch);
+    }
+}
+
 TEST(cut_before_passing_largest_preferred) {
     deployment* it = preferring(8, two_and_six, WEIR_FOREVER);
     submit_rows(it, 0, 3);

@@ -25,9 +25,12 @@ const PAUSE_NS: u64 = 25;
 const SWITCH_NS: u64 = 2000;
 /// A yield as long as this went to a thread that was not about to wait.
 const SLICE_NS: u64 = 600_000;
+/// The limit counts a waiter's own time. By the clock it stays awake for at most so many limits, or
+/// a crowd of idle workers would keep the cores from those with work.
+const LIMITS_IN_A_CROWD: i64 = 3;
 const LONGEST_BAN_NS: u64 = 500_000_000;
 
-/// Sets how long any wait in the process may stay awake. `NO_WAIT` makes all sleep at once.
+/// Sets how much of its own time any wait in the process may spend awake. `NO_WAIT` makes all sleep at once.
 pub fn set_spin_limit(limit: Timeout) {
     LIMIT_NS.store(limit.nanos(), Relaxed);
 }
@@ -98,8 +101,8 @@ impl Patience {
     /// True if `ready` came true without a sleep.
     #[inline]
     pub fn stay_awake(&self, deadline: Instant, ready: &mut impl FnMut() -> bool) -> bool {
-        // By the clock, or a crowd of idle workers would keep the cores from those with work.
-        let end = || deadline.min(Instant::now().after(Timeout(limit_ns() as i64)));
+        let longest = Timeout((limit_ns() as i64).saturating_mul(LIMITS_IN_A_CROWD));
+        let end = || deadline.min(Instant::now().after(longest));
         self.spin(Spin::KEEN, ready) || self.give_way(end(), ready, || false)
     }
 

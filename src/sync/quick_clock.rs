@@ -1,7 +1,7 @@
 //! The monotonic clock at a third of its price, for an owner that reads it very often.
 //!
-//! For a few microseconds after a true reading, the time is worked out from the processor's cycle
-//! counter. Such an estimate is never behind, and seldom more than 100 ns ahead. Should the counter
+//! For a short while after a true reading, the time is worked out from the processor's cycle
+//! counter. Such an estimate errs ahead, and seldom by more than 100 ns. Should the counter
 //! jump, or differ between cores, it is still off by no more than `SPAN_NS`.
 
 use std::sync::atomic::AtomicU32;

@@ -5,6 +5,10 @@
 //! the score of the latest grant on its pools, so being new or idle earns no credit. A grant is all
 //! or nothing. What a claim that does not fit needs is set aside from those behind it, who may have
 //! only the rest: large needs never starve, and unrelated work never waits.
+//!
+//! Waking a worker can take far longer than a short batch, and pools would lie idle meanwhile. So of
+//! two claims that tie and need the same, the one whose worker is here first may *take over* the
+//! other's grant. Its score then rises, so it passes each rival at most once.
 
 use std::mem::replace;
 
@@ -17,6 +21,9 @@ use crate::scheduler::options::{Need, PoolName, UNLIMITED};
 use crate::sync::fail_point;
 
 pub type ClaimId = Slot;
+
+/// How many of the latest grants are looked at for one to take over.
+const RECENT_GRANTS: usize = 4;
 
 /// What an instance wants its pools for.
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -47,6 +54,8 @@ pub struct Claim {
     stage: Stage,
     demand: Demand,
     wakes: bool,
+    /// A selector's workers take whatever is granted, so no grant waits for a certain one.
+    has_selector: bool,
     /// A sweep has seen it granted, and its worker has not come since.
     is_overdue: bool,
     links: Links,
@@ -65,6 +74,10 @@ pub struct Arbiter<W> {
     nested_waiters: usize,
     pools_with_waiters: usize,
     unclaimed_grants: usize,
+    /// Latest first. They may have been collected since.
+    recent_grants: [Option<ClaimId>; RECENT_GRANTS],
+    /// Has begun to wait since the last `settle`.
+    newcomer: Option<ClaimId>,
     /// Whether a waiter may have become able to go since the last `settle`.
     is_unsettled: bool,
     serial: u64,
@@ -81,6 +94,8 @@ impl<W> Default for Arbiter<W> {
             nested_waiters: 0,
             pools_with_waiters: 0,
             unclaimed_grants: 0,
+            recent_grants: [None; RECENT_GRANTS],
+            newcomer: None,
             is_unsettled: false,
             serial: 0,
         }
@@ -88,7 +103,13 @@ impl<W> Default for Arbiter<W> {
 }
 
 impl<W: Clone> Arbiter<W> {
-    pub fn register(&mut self, needs: &[Need], full_cost: u64, waker: W) -> Result<ClaimId> {
+    pub fn register(
+        &mut self,
+        needs: &[Need],
+        full_cost: u64,
+        waker: W,
+        has_selector: bool,
+    ) -> Result<ClaimId> {
         Pools::check(needs)?;
         self.claims.make_room()?;
         let id = self.claims.insert(Claim {
@@ -100,6 +121,7 @@ impl<W: Clone> Arbiter<W> {
             stage: Stage::Idle,
             demand: Demand::default(),
             wakes: false,
+            has_selector,
             is_overdue: false,
             links: Links::default(),
         });
@@ -196,6 +218,7 @@ impl<W: Clone> Arbiter<W> {
         }
         let claim = &mut self.claims[id];
         (claim.stage, claim.demand) = (Stage::Waiting, demand);
+        self.newcomer = Some(id);
         self.start_waiting(id);
     }
 
@@ -248,6 +271,12 @@ impl<W: Clone> Arbiter<W> {
             while let Some(id) = self.next_to_go() {
                 self.grant(id);
             }
+            let may_take_over =
+                |&id: &ClaimId| self.claims[id].wakes && self.grant_to_take_over(id).is_some();
+            if let Some(id) = self.newcomer.filter(may_take_over) {
+                self.woken.push(self.wakers[self.claims[id].waker].clone());
+            }
+            self.newcomer = None;
         }
     }
 
@@ -256,7 +285,32 @@ impl<W: Clone> Arbiter<W> {
     pub fn settle_for(&mut self, id: ClaimId) {
         (self.claims[id].wakes, self.claims[id].is_overdue) = (false, false);
         self.settle();
+        if let Some(other) = self.grant_to_take_over(id) {
+            self.withdraw(other);
+            self.grant(id);
+            self.claims[other].stage = Stage::Waiting;
+            self.start_waiting(other);
+        }
         self.claims[id].wakes = true;
+    }
+
+    /// A claim that ties with this waiting one, and whose worker is being woken for its grant.
+    #[inline(always)]
+    fn grant_to_take_over(&self, id: ClaimId) -> Option<ClaimId> {
+        let claim = &self.claims[id];
+        let is_possible = claim.stage == Stage::Waiting && !claim.has_selector;
+        if is_possible && self.unclaimed_grants > 0 { self.find_equal_grant(claim) } else { None }
+    }
+
+    #[inline(never)]
+    fn find_equal_grant(&self, claim: &Claim) -> Option<ClaimId> {
+        self.recent_grants.into_iter().flatten().find(|&id| {
+            let other = &self.claims[id];
+            (other.stage == Stage::Granted && other.wakes && !other.has_selector)
+                && (other.score >= claim.score
+                    && other.demand == claim.demand
+                    && other.shares == claim.shares)
+        })
     }
 
     #[inline]
@@ -374,6 +428,8 @@ impl<W: Clone> Arbiter<W> {
         let claim = &mut self.claims[id];
         claim.stage = Stage::Granted;
         self.unclaimed_grants += 1;
+        let [a, b, c, _] = self.recent_grants;
+        self.recent_grants = [Some(id), a, b, c];
         for share in &claim.shares {
             let pool = &mut self.pools[share.pool];
             pool.used += share.at(claim.demand.cost);

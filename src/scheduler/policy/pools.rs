@@ -13,7 +13,7 @@ use crate::scheduler::options::{Need, PoolName, UNLIMITED};
 pub type PoolId = usize;
 
 /// What an instance needs of one pool.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub struct Share {
     pub pool: PoolId,
     pub count: u64,

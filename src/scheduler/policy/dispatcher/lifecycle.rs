@@ -19,7 +19,8 @@ impl<W: Clone> Dispatcher<W> {
         }
         check_limit("the count of the model's instances", self.instances.len() + 1, MAX_INSTANCES)?;
         let full_cost = self.backlog.lanes.rules.full_cost();
-        let register = || access.arbiter().register(&options.needs, full_cost, waker.clone());
+        let register =
+            || access.arbiter().register(&options.needs, full_cost, waker.clone(), has_selector);
         let claim = (!options.needs.is_empty()).then(register).transpose()?;
         let id = self.instances.insert(Instance {
             waker,

@@ -206,6 +206,44 @@ fn busy_pool_elsewhere_neither_erases_priority_nor_starves() {
     assert_eq!(simulation.turns(both), 1);
 }
 
+/// Rivals for a pool of two, whose workers all wait in dequeue.
+fn waiting_rivals<const COUNT: usize>(needs: [u64; COUNT]) -> (Simulation, [WorkerId; COUNT]) {
+    let mut simulation = Simulation::limited("r1", 2);
+    let workers = needs.map(|count| simulation.deploy(1, &[need("r1", count)], 1).unwrap());
+    simulation.run_to(0);
+    (simulation, workers)
+}
+
+#[test]
+fn worker_that_comes_first_takes_over_a_tied_grant_once() {
+    let (mut simulation, [slow, quick]) = waiting_rivals([2, 2]);
+    simulation.fill(slow, 2);
+    simulation.fill(quick, 2);
+    assert_eq!(simulation.woken, [slow, quick]);
+    assert!(simulation.dequeue(quick, true));
+    assert!(!simulation.dequeue(slow, true));
+    simulation.woken.clear();
+    simulation.release(quick);
+    assert_eq!(simulation.woken, [slow]);
+    assert!(!simulation.dequeue(quick, true));
+    assert!(simulation.dequeue(slow, true));
+}
+
+#[test]
+fn nobody_is_woken_for_a_running_batchs_pools_or_for_another_need() {
+    let (mut simulation, [running, late]) = waiting_rivals([2, 2]);
+    simulation.fill(running, 1);
+    simulation.run_to(0);
+    simulation.fill(late, 1);
+    assert_eq!(simulation.woken, []);
+
+    let (mut simulation, [large, small]) = waiting_rivals([2, 1]);
+    simulation.fill(large, 1);
+    simulation.fill(small, 1);
+    assert_eq!(simulation.woken, [large]);
+    assert!(!simulation.dequeue(small, true));
+}
+
 #[test]
 fn turn_of_an_absent_worker_lapses() {
     let mut simulation = Simulation::default();

@@ -31,6 +31,8 @@ struct History {
     outcomes: Vec<(usize, u32)>,
     dropped: Vec<usize>,
     is_plain: bool,
+    /// Every instance needs the same, so that workers take over each other's grants.
+    is_uniform: bool,
     plain_batches: usize,
     /// The data of payloads that were cancelled while a worker had them.
     cancelled_late: Vec<usize>,
@@ -96,6 +98,7 @@ impl History {
             outcomes: Vec::new(),
             dropped: Vec::new(),
             is_plain: seed % 2 == 1,
+            is_uniform: seed % 5 == 0,
             plain_batches: 0,
             cancelled_late: Vec::new(),
         };
@@ -128,7 +131,7 @@ impl History {
             }),
             _ => None,
         });
-        let needs = needs.collect();
+        let needs = if self.is_uniform { vec![need("a", HEAVIEST)] } else { needs.collect() };
         let options = InstanceOptions {
             name: None,
             needs,
@@ -292,7 +295,7 @@ impl History {
     /// As when two groups merge. The other's claim makes every id change.
     fn move_to_another_arbiter(&mut self) {
         let mut other = Arbiter::default();
-        let own = other.register(&[need("other", 1)], 1, usize::MAX).unwrap();
+        let own = other.register(&[need("other", 1)], 1, usize::MAX, false).unwrap();
         let ids = other.absorb(std::mem::take(&mut self.simulation.arbiter));
         other.unregister(own);
         self.simulation.arbiter = other;
