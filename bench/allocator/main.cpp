@@ -13,10 +13,10 @@ using namespace std::chrono_literals;
 constexpr std::size_t capacity = 64 << 20;
 constexpr std::size_t large = capacity * 6 / 10;
 /// How long a block is held. The thread sleeps, as it would while a device works.
-constexpr auto hold = 100us;
+constexpr auto short_hold = 100us;
+constexpr auto long_hold = 1000us;
 constexpr auto pause_between_large = 10ms;
 
-/// A `Side` that is a reference to the backend measures that alone.
 template <class Backend, class Side>
 double fast_path(const Effort& effort) {
     // The C library's locks skip their atomics until a process has had a second thread.
@@ -43,7 +43,7 @@ struct Churn {
 /// `threads` take, hold and free small blocks that add up to twice the pool, while one more thread
 /// asks for a large one now and then.
 template <class Side>
-Churn churn(int threads, std::chrono::milliseconds length) {
+Churn churn(int threads, std::chrono::microseconds hold, std::chrono::milliseconds length) {
     Pool pool(capacity);
     Side side(pool);
     const std::size_t small = 2 * capacity / static_cast<std::size_t>(threads);
@@ -88,13 +88,15 @@ Churn churn(int threads, std::chrono::milliseconds length) {
 }
 
 template <class Side>
-double large_wait(const Effort& effort) {
-    return quantile(churn<Side>(64, effort.pick(1000ms, 2000ms)).large_waits_ms, 0.99);
+Sampler large_wait(std::chrono::microseconds hold) {
+    return [=](const Effort& effort) {
+        return quantile(churn<Side>(64, hold, effort.pick(1000ms, 2000ms)).large_waits_ms, 0.99);
+    };
 }
 
 template <class Side, int threads>
 double throughput(const Effort& effort) {
-    return churn<Side>(threads, effort.pick(400ms, 1000ms)).small_per_second;
+    return churn<Side>(threads, short_hold, effort.pick(400ms, 1000ms)).small_per_second;
 }
 
 template <class Backend, std::uint64_t limit>
@@ -104,7 +106,7 @@ Case fast_path_case(const char* name, const char* note = "") {
             .better = Better::lower,
             .target = limit == 0 ? 0.9 : 0.6,
             .weir = fast_path<Backend, Weir<limit>>,
-            .peers = {{"backend alone", fast_path<Backend, Backend&>}},
+            .peers = {{"backend alone", fast_path<Backend, Alone<Backend>>}},
             .repetitions = {21, 41},
             .note = note};
 }
@@ -130,10 +132,18 @@ std::vector<Case> cases() {
          .unit = "ms",
          .better = Better::lower,
          .target = 20,
-         .weir = large_wait<Weir<>>,
-         .peers = {{"wake-all baseline", large_wait<WakeAll>}},
+         .weir = large_wait<Weir<>>(short_hold),
+         .peers = {{"wake-all baseline", large_wait<WakeAll>(short_hold)}},
          .note = "The 99th percentile of the wait. A request gives up after 200 ms, so a figure "
                  "of 200 means that it was not served."},
+        {.name = "large_under_slow_churn",
+         .unit = "ms",
+         .better = Better::lower,
+         .target = std::nullopt,
+         .weir = large_wait<Weir<>>(long_hold),
+         .peers = {{"wake-all baseline", large_wait<WakeAll>(long_hold)}},
+         .repetitions = {3, 9},
+         .note = "The same with each block held for 1 ms."},
         {.name = "throughput_64",
          .unit = "1/s",
          .better = Better::higher,

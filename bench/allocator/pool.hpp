@@ -21,8 +21,7 @@ class Pool {
 public:
     explicit Pool(std::size_t capacity) : capacity_(capacity) {}
 
-    // Not inlined for the baselines, since it cannot be for Weir.
-    [[gnu::noinline]] void* allocate(std::size_t size) {
+    void* allocate(std::size_t size) {
         const std::lock_guard lock(mutex_);
         if (used_ + size > capacity_) return nullptr;
         used_ += size;
@@ -30,7 +29,7 @@ public:
         return this;
     }
 
-    [[gnu::noinline]] void free(void*, std::size_t size) {
+    void free(void*, std::size_t size) {
         const std::lock_guard lock(mutex_);
         used_ -= size;
     }
@@ -53,12 +52,12 @@ class StandardPool {
 public:
     explicit StandardPool(std::size_t /*capacity*/) {}
 
-    [[gnu::noinline]] void* allocate(std::size_t size) {
+    void* allocate(std::size_t size) {
         ++blocks_given_;
         return pool_.allocate(size);
     }
 
-    [[gnu::noinline]] void free(void* block, std::size_t size) {
+    void free(void* block, std::size_t size) {
         ++blocks_freed_;
         pool_.deallocate(block, size);
     }
@@ -73,6 +72,27 @@ private:
     std::pmr::synchronized_pool_resource pool_;
     std::uint64_t blocks_given_ = 0;
     std::uint64_t blocks_freed_ = 0;
+};
+
+/// The backend by itself. Each operation is one call that is not inlined, as Weir's callbacks are.
+template <class Backend>
+class Alone {
+public:
+    explicit Alone(Backend& pool) : pool_(pool) {}
+
+    void* allocate(std::size_t size) { return allocate_from(pool_, size); }
+    void free(void* block, std::size_t size) { free_to(pool_, block, size); }
+
+private:
+    [[gnu::noinline]] static void* allocate_from(Backend& pool, std::size_t size) {
+        return pool.allocate(size);
+    }
+
+    [[gnu::noinline]] static void free_to(Backend& pool, void* block, std::size_t size) {
+        pool.free(block, size);
+    }
+
+    Backend& pool_;
 };
 
 inline constexpr std::chrono::milliseconds retry_timeout{200};

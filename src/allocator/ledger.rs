@@ -92,17 +92,13 @@ impl Ledger {
     /// or `refund`.
     #[inline(always)]
     pub fn charge_quickly(&self, row: Row, size: u64) -> Option<u64> {
-        // Acquire: as in `is_shared`.
-        match self.mode.load(Acquire) {
-            PER_THREAD => self.charge_row(row, size).then_some(0),
-            SHARED => {
-                let (stamp, taken, total) = self.prospect(size);
-                // Relaxed: a statistic.
-                let is_usual = total <= self.limit() && total <= self.peak.load(Relaxed);
-                (is_usual && self.exchange_taken(taken, size)).then_some(stamp)
-            }
-            _ => None,
+        if self.is_shared() {
+            let (stamp, taken, total) = self.prospect(size);
+            // Relaxed: a statistic.
+            let is_usual = total <= self.limit() && total <= self.peak.load(Relaxed);
+            return (is_usual && self.exchange_taken(taken, size)).then_some(stamp);
         }
+        (self.is_per_thread() && self.charge_row(row, size)).then_some(0)
     }
 
     /// Call only after `is_per_thread`. False if the ledger has moved since.
@@ -186,9 +182,14 @@ impl Ledger {
         if self.is_per_thread() {
             self.add_to_row(row, RETURNED, size);
         } else {
-            // AcqRel: pairs with `watch`, and with every load of the stamp.
-            self.returned.fetch_add(size, AcqRel);
+            self.credit_shared(size);
         }
+    }
+
+    #[inline(always)]
+    pub fn credit_shared(&self, size: u64) {
+        // AcqRel: pairs with `watch`, and with every load of the stamp.
+        self.returned.fetch_add(size, AcqRel);
     }
 
     /// Memory may have come back by another route.
@@ -213,14 +214,14 @@ impl Ledger {
 
     /// Attempts under way included. Bytes that come back during the call may be, too.
     pub fn in_use(&self) -> u64 {
-        if self.is_shared() { self.in_use_shared() } else { self.in_use_by_rows() }
+        if self.is_shared() { self.shared_balance().max(0) as u64 } else { self.in_use_by_rows() }
     }
 
     #[inline(always)]
-    fn in_use_shared(&self) -> u64 {
+    fn shared_balance(&self) -> i64 {
         // Acquire: pairs with `credit`, whose charge is then in `taken`.
         let returned = self.returned.load(Acquire);
-        difference(self.taken.load(Relaxed), returned)
+        self.taken.load(Relaxed).wrapping_sub(returned) as i64
     }
 
     #[cold]
@@ -252,7 +253,13 @@ impl Ledger {
     /// False only if it is sure that fewer than `size` bytes are in use.
     #[inline(always)]
     pub fn may_hold(&self, size: u64) -> bool {
-        !self.is_shared() || size <= self.in_use_shared()
+        !self.is_shared() || self.shared_counters_hold(size)
+    }
+
+    /// `size` is above 0.
+    #[inline(always)]
+    pub fn shared_counters_hold(&self, size: u64) -> bool {
+        size as i64 <= self.shared_balance()
     }
 
     #[inline(always)]

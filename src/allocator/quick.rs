@@ -45,13 +45,24 @@ impl<B: Backend> Allocator<B> {
     #[inline(always)]
     pub fn free_quickly(&self, block: Block, need: Need) -> Option<()> {
         let shared = &*self.0;
-        if block == Block::NONE || !shared.ledger.may_hold(need.bytes()) {
+        let (ledger, size) = (&shared.ledger, need.bytes());
+        if block == Block::NONE {
             return None;
         }
-        let row = shared.ledger.home_row()?;
-        let _visit = Visit::begin(&self.0)?;
-        shared.backend.free(block, need);
-        shared.credit(row, need.bytes());
+        // The call is written twice, so that each kind of credit gets straight code of its own.
+        if ledger.is_shared() {
+            ledger.shared_counters_hold(size).then_some(())?;
+            let _visit = Visit::begin(&self.0)?;
+            shared.backend.free(block, need);
+            ledger.credit_shared(size);
+            shared.wake_waiters();
+        } else {
+            let row = ledger.home_row()?;
+            let _visit = Visit::begin(&self.0)?;
+            shared.backend.free(block, need);
+            ledger.credit(row, size);
+            shared.wake_waiters();
+        }
         Some(())
     }
 }

@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use super::account::{Account, Balance};
 use super::failure::Miss;
 use super::faults::Faults;
-use super::ledger::{Ledger, NO_LIMIT, Row};
+use super::ledger::{Ledger, NO_LIMIT};
 use super::line::{Cue, Facts, Line, Rules};
 use super::owners::Owners;
 use super::pending::Pending;
@@ -243,19 +243,14 @@ impl<B: Backend> Shared<B> {
             self.backend.free(block, need);
         }
         tsan::release(&self.ledger);
-        self.credit(self.ledger.row(), size);
+        self.ledger.credit(self.ledger.row(), size);
+        self.wake_waiters();
         Ok(())
     }
 
-    /// Call after the backend has the block back.
+    /// Call after a credit or a refund.
     #[inline(always)]
-    pub fn credit(&self, row: Row, size: u64) {
-        self.ledger.credit(row, size);
-        self.wake_waiters();
-    }
-
-    #[inline(always)]
-    fn wake_waiters(&self) {
+    pub fn wake_waiters(&self) {
         if self.has_waiters.load(Relaxed) {
             self.changed();
         }

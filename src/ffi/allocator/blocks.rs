@@ -76,7 +76,7 @@ unsafe fn wait_for_block(
 
 #[cold]
 #[inline(never)]
-unsafe fn allocate_slowly(
+unsafe extern "C" fn allocate_slowly(
     allocator: *mut weir_allocator,
     size: usize,
     alignment: usize,
@@ -115,7 +115,7 @@ pub unsafe extern "C" fn weir_allocator_free(
 
 #[cold]
 #[inline(never)]
-unsafe fn free_slowly(
+unsafe extern "C" fn free_slowly(
     allocator: *mut weir_allocator,
     block: *mut c_void,
     size: usize,
