@@ -190,8 +190,8 @@ typedef void (*weir_ready_fn)(void *context);
 /// WEIR_VERSION is that of the header.
 const char *weir_version(void);
 
-/// Sets how long any wait in this process may spin and yield before it sleeps; 0 turns that off.
-/// The default is 100 microseconds. Weir stops spinning by itself wherever it does not pay.
+/// Sets how much CPU time any wait in this process may spend spinning and yielding before it sleeps;
+/// 0 turns that off. The default is 100 microseconds. Weir stops by itself wherever it does not pay.
 void weir_set_spin_limit(int64_t limit_ns);
 
 /* ----------------------------------------------------------------------------------------------
@@ -2068,12 +2068,13 @@ typedef struct weir_packet {
 /// keep its buffer. A failure ends the run, and Weir then tries to send word of it to every rank.
 typedef weir_status (*weir_send_fn)(void *context, uint32_t rank, weir_packet *packet);
 
-/// A short cut for a transport that is polled: a carrier without threads calls it, inside a poll or
-/// a wait, when it has handled all that it has. The packet then goes straight to its handler.
-/// Fills `packet` with the next that has arrived, in place of delivering it, and returns WEIR_OK;
-/// or returns WEIR_TIMEOUT. It may spin for a few microseconds, and must not block. Weir takes the
-/// body's buffer; copied bytes must last until the next call. Any other status, or a malformed
-/// packet, ends the run.
+/// A short cut for a transport that the carrier's own caller drives. A carrier without threads calls
+/// it inside a poll or a wait, when it has handled all that it has, and takes the packet straight to
+/// its handler. It fills `packet` with the next that has arrived and returns WEIR_OK, or returns
+/// WEIR_TIMEOUT. It may spin for a few microseconds, but must not block. Until that poll or wait
+/// returns, no other thread may deliver a later packet of the same sender. Weir takes the body's
+/// buffer; copied bytes must last until the next call. Any other status, or a malformed packet, ends
+/// the run.
 typedef weir_status (*weir_receive_fn)(void *context, weir_packet *packet);
 
 typedef struct weir_transport_options {

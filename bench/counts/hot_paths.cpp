@@ -123,6 +123,44 @@ void count_interceptors(const char* name, std::int64_t stages, std::int64_t hops
     });
 }
 
+/// A step is 100 messages from another rank, which the carrier asks its transport for.
+void count_fetches() {
+    constexpr std::int64_t messages = 100;
+    std::vector<weir::Packet> link;
+    link.reserve(2 * messages);
+    std::size_t next = 0;
+    std::int64_t handled = 0;
+    weir::Registry registry;
+    registry.add_handler("tally", [&](weir::Interceptor&, weir::Message& message) {
+        handled += message.type == WEIR_MESSAGE_DATA;
+    });
+    weir::Graph graph;
+    graph.add(weir::Node(0).type("tally").rank(1));
+    weir::Transport near(0, 2,
+                         [&](auto, weir::Packet& packet) { link.push_back(std::move(packet)); });
+    weir::Transport far(
+        1, 2, [&](auto, weir::Packet& credit) { near.deliver(std::move(credit)); },
+        [&](weir::Packet& packet) {
+            if (next == link.size()) return false;
+            packet = std::move(link[next++]);
+            return true;
+        });
+    weir::Carrier sender(graph, {0, &registry, &near}), receiver(graph, {0, &registry, &far});
+    sender.start();
+    receiver.start();
+    count("interceptor_100_fetched", [&] {
+        link.clear();
+        next = handled = 0;
+        for (std::int64_t i = 0; i < messages; ++i) {
+            check(sender.post({0}, weir::no_wait) == weir::Status::ok, "a post");
+        }
+        while (handled < messages) {
+            if (next < link.size()) far.deliver(std::move(link[next++]));
+            check(receiver.poll(weir::no_wait) == weir::Status::ok, "a handler is ready to run");
+        }
+    });
+}
+
 }  // namespace
 }  // namespace bench
 
@@ -143,4 +181,5 @@ int main() {
     bench::count_barrier();
     bench::count_interceptors("interceptor_8_stages", 8, 8);
     bench::count_interceptors("interceptor_100_bounces", 2, 100);
+    bench::count_fetches();
 }

@@ -306,7 +306,8 @@ static weir_status refuse_packet(void* context, uint32_t rank, weir_packet* pack
 
 TEST(transport_refuses_misuse_and_leaves_a_refused_body) {
     int destroyed = 0, released = 0;
-    weir_transport_options options = {sizeof options, 2, 2, refuse_packet, &destroyed, count_call};
+    weir_transport_options options = {sizeof options, 2,          2,   refuse_packet,
+                                      &destroyed,     count_call, NULL};
     weir_transport* transport = NULL;
     CHECK_STATUS(weir_transport_create(&options, &transport), WEIR_INVALID_ARGUMENT);
     CHECK_ERROR_HAS("rank is 2, but rank_count is 2");

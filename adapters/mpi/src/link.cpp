@@ -56,11 +56,12 @@ private:
 
 Link::Link(MPI_Comm communicator, const Settings& settings)
     : settings_(settings),
-      transport_(settings.rank, settings.rank_count,
-                 [mouth = mouth_](std::uint32_t rank, Packet& packet) {
-                     mouth->send(static_cast<int>(rank), packet);
-                 },
-                 [mouth = mouth_](Packet& packet) { return mouth->receive(packet); }),
+      transport_(
+          settings.rank, settings.rank_count,
+          [mouth = mouth_](std::uint32_t rank, Packet& packet) {
+              mouth->send(static_cast<int>(rank), packet);
+          },
+          [mouth = mouth_](Packet& packet) { return mouth->receive(packet); }),
       wire_(communicator, settings.rank, settings.rank_count, mouth_->outbox) {
     mouth_->wire = &wire_;
     if (settings.thread_level == MPI_THREAD_SINGLE) mouth_->only_thread = creator_;
@@ -112,7 +113,8 @@ void Link::Mouth::send(int rank, Packet& packet) {
 }
 
 bool Link::Mouth::receive(Packet& packet) {
-    return driver == std::this_thread::get_id() && polled != nullptr && wire->fetch(*polled, packet);
+    return driver == std::this_thread::get_id() && polled != nullptr &&
+           wire->fetch(*polled, packet);
 }
 
 void Link::require_right_thread() const {

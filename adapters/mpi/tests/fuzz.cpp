@@ -71,7 +71,9 @@ public:
             if (const auto reason = weir::mpi::as_goodbye(frame)) {
                 transport_.fail(std::string(*reason));
             } else if (weir::mpi::is_whole(frame)) {
-                deliver(weir::mpi::unpack_whole(frame), frame);
+                weir::Packet packet;
+                weir::mpi::unpack_whole(frame, packet);
+                deliver(std::move(packet), frame);
             }
         } catch (const weir::Error& error) {
             const Status status = error.status();

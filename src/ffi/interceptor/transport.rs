@@ -47,12 +47,13 @@ pub type weir_send_fn = Option<
     ) -> weir_status,
 >;
 
-/// A short cut for a transport that is polled: a carrier without threads calls it, inside a poll or
-/// a wait, when it has handled all that it has. The packet then goes straight to its handler.
-/// Fills `packet` with the next that has arrived, in place of delivering it, and returns WEIR_OK;
-/// or returns WEIR_TIMEOUT. It may spin for a few microseconds, and must not block. Weir takes the
-/// body's buffer; copied bytes must last until the next call. Any other status, or a malformed
-/// packet, ends the run.
+/// A short cut for a transport that the carrier's own caller drives. A carrier without threads calls
+/// it inside a poll or a wait, when it has handled all that it has, and takes the packet straight to
+/// its handler. It fills `packet` with the next that has arrived and returns WEIR_OK, or returns
+/// WEIR_TIMEOUT. It may spin for a few microseconds, but must not block. Until that poll or wait
+/// returns, no other thread may deliver a later packet of the same sender. Weir takes the body's
+/// buffer; copied bytes must last until the next call. Any other status, or a malformed packet, ends
+/// the run.
 pub type weir_receive_fn = Option<
     unsafe extern "C-unwind" fn(context: *mut c_void, packet: *mut weir_packet) -> weir_status,
 >;

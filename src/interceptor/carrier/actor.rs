@@ -5,13 +5,15 @@ use super::meter::Pace;
 use crate::error::{Result, Status};
 use crate::interceptor::builtin::Shell;
 use crate::interceptor::graph::Part;
-use crate::interceptor::{Edge, Host, Node, Registry};
+use crate::interceptor::{Edge, Host, Id, NO_ID, Node, Registry};
 use crate::sync::Arc;
 
 pub(super) struct Actor<H: Host> {
     pub node: Arc<Node<H>>,
     pub label: Label,
     pub pace: Pace,
+    /// Whom it last sent to, and who therefore runs next.
+    pub last_receiver: Id,
     /// For a built-in type, unless it is having its turn.
     pub shell: Option<Box<Shell<H>>>,
     /// These two are for a registered type.
@@ -39,6 +41,15 @@ impl<H: Host> Actor<H> {
             }
         };
         let (node, pace) = (part.node, Pace::new());
-        Ok(Box::new(Self { node, label, pace, shell, state, edges, owed: Vec::new() }))
+        Ok(Box::new(Self {
+            node,
+            label,
+            pace,
+            last_receiver: NO_ID,
+            shell,
+            state,
+            edges,
+            owed: Vec::new(),
+        }))
     }
 }

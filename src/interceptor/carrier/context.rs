@@ -23,6 +23,8 @@ pub struct Context<'a, H: Host> {
     pub(super) actor: Box<Actor<H>>,
     /// Of the turn, in messages.
     pub(super) length: usize,
+    /// The rank and the kind of a message that came past the mailbox, during its turn.
+    pub(super) fetched: Option<(u32, Kind)>,
     pub thread: H::Thread,
 }
 
@@ -85,6 +87,10 @@ impl<H: Host> Context<'_, H> {
         if !self.core.seems_to_handle() {
             return false;
         }
+        // Tested, so that the processor can start on the next turn before it knows `to`.
+        if self.actor.last_receiver != to {
+            self.actor.last_receiver = to;
+        }
         let Some(mut desk) = self.desk.try_enter() else { return false };
         desk.put_with(
             to,
@@ -114,6 +120,7 @@ impl<H: Host> Context<'_, H> {
             core.dispatch(run, index, message)
         } else {
             core.tally_if_credit(run, destination, message);
+            self.actor.last_receiver = destination;
             let is_brief = self.actor.pace.is_brief();
             let is_plain = is_brief && !is_traced && !run.options.releases_scopes;
             let sender = Sender { is_brief, streams: is_brief && self.length > 1 };

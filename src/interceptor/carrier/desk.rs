@@ -64,8 +64,6 @@ pub struct Sender {
 
 pub struct Desk<H: Host> {
     trays: [Tray<H>; TRAYS],
-    /// The tray that was last put into.
-    latest: usize,
     /// A tray has been opened in this turn, and may be passing.
     is_unsettled: bool,
     seat: usize,
@@ -81,13 +79,7 @@ fn place_of(id: Id) -> usize {
 impl<H: Host> Desk<H> {
     pub fn new(seat: usize) -> Self {
         let tray = |_| Tray { label: Label::default(), messages: Box::default(), actor: None };
-        Self {
-            trays: std::array::from_fn(tray),
-            latest: 0,
-            is_unsettled: false,
-            seat,
-            is_announced: false,
-        }
+        Self { trays: std::array::from_fn(tray), is_unsettled: false, seat, is_announced: false }
     }
 
     /// If a tray for `to` has room for that kind, puts there what `make` gives.
@@ -105,7 +97,6 @@ impl<H: Host> Desk<H> {
         {
             return false;
         }
-        self.latest = place_of(to);
         let Some(message) = make() else { return false };
         // It cannot fail, as no room is above a batch.
         mem::forget(messages.try_push(message));
@@ -134,8 +125,9 @@ impl<H: Host> Desk<H> {
         if is_free {
             self.hand_in(core, place);
         }
-        let may_borrow =
-            is_free && self.may_run(route) && (sender.is_brief || self.next_filled().is_none());
+        let may_borrow = is_free
+            && self.may_run(route)
+            && (sender.is_brief || self.next_filled(route.id).is_none());
         match core.mailboxes[index].receive(message, may_borrow)? {
             Reception::Lent(actor) => {
                 self.hold(core, actor);
@@ -180,13 +172,13 @@ impl<H: Host> Desk<H> {
         }
     }
 
-    /// The latest tray if it has messages, or else the first after it that has.
+    /// The tray at the place of `first` if it has messages, or else the first after it that has.
     #[inline(always)]
-    fn next_filled(&self) -> Option<usize> {
-        let mut place = self.latest % TRAYS;
+    fn next_filled(&self, first: Id) -> Option<usize> {
+        let mut place = place_of(first);
         while self.trays[place].messages.is_empty() {
             place = (place + 1) % TRAYS;
-            if place == self.latest % TRAYS {
+            if place == place_of(first) {
                 return None;
             }
         }
@@ -202,7 +194,7 @@ impl<H: Host> Desk<H> {
         if self.is_unsettled || self.trays[own].label.room != 0 {
             return false;
         }
-        let Some(next) = self.take_next(batch) else { return false };
+        let Some(next) = self.take_next(actor.last_receiver, batch) else { return false };
         let tray = &mut self.trays[own];
         tray.label = actor.label;
         // A free tray holds nobody.
@@ -210,10 +202,15 @@ impl<H: Host> Desk<H> {
         true
     }
 
-    /// For a settled desk: an interceptor with messages, which replace the empty `batch`.
+    /// For a settled desk: an interceptor with messages, which replace the empty `batch`. It tries
+    /// `first` first.
     #[inline(always)]
-    pub fn take_next(&mut self, batch: &mut Box<Batch<H::Body>>) -> Option<Box<Actor<H>>> {
-        let place = self.next_filled()?;
+    pub fn take_next(
+        &mut self,
+        first: Id,
+        batch: &mut Box<Batch<H::Body>>,
+    ) -> Option<Box<Actor<H>>> {
+        let place = self.next_filled(first)?;
         let tray = &mut self.trays[place];
         let actor = tray.actor.take()?;
         tray.label.room = 0;

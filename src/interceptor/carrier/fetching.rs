@@ -36,13 +36,13 @@ impl<H: Host> Context<'_, H> {
                 let Some((from, address)) = transport.message_of_run(header, self.run.stamp) else {
                     return transport.deliver(header, body);
                 };
-                if !core.receiver(&address).is_ok_and(|index| self.change_to(index)) {
-                    return transport.deliver(header, body);
+                match core.receiver(&address) {
+                    Ok(index) if self.change_to(index) => {}
+                    _ => return transport.deliver(header, body),
                 }
                 // It cannot fail, as the batch is empty.
                 mem::forget(batch.try_push(self.run.arrival(from, &address, body)));
-                core.count_arrival(self.run, from);
-                core.return_credit(self.run, self.index(), batch, &mut self.actor.owed);
+                self.fetched = Some((from, address.kind));
                 Ok(())
             },
         );
@@ -50,6 +50,17 @@ impl<H: Host> Context<'_, H> {
             let _ = core.abort_unless(self.run, outcome);
         }
         !batch.is_empty()
+    }
+
+    /// Enters a fetched message in the accounts. That waits until after its turn, so that an answer
+    /// leaves sooner. A turn that began with a clear desk cannot skip `change_over`, which calls it.
+    #[inline(never)]
+    pub(super) fn account_for_fetched(&mut self) {
+        let Some((from, kind)) = self.fetched.take() else { return };
+        self.core.count_arrival(self.run, from);
+        if kind.is_bounded() {
+            self.core.return_credit(self.run, self.index(), from, &mut self.actor.owed);
+        }
     }
 
     /// False if that interceptor has mail.

@@ -89,27 +89,24 @@ impl<H: Host> Core<H> {
         self.abort_unless(run, sent)
     }
 
-    /// Tells other ranks of the room that taking `batch` has made.
+    /// For a bounded message from that rank, which has left the mailbox.
     #[inline(never)]
     pub(super) fn return_credit(
         &self,
         run: &Run<H>,
         index: usize,
-        batch: &[Message<H::Body>],
+        rank: u32,
         owed: &mut Vec<(u32, u32)>,
     ) {
         let route = &self.plan.routes[index];
-        for message in batch.iter().filter(|it| !it.is_local() && it.kind.is_bounded()) {
-            let position = owed.iter().position(|it| it.0 == message.origin).unwrap_or_else(|| {
-                owed.push((message.origin, 0));
-                owed.len() - 1
-            });
-            let (rank, count) = &mut owed[position];
-            *count += 1;
-            if *count >= route.capacity.div_ceil(2) {
-                let count = take(count);
-                self.signal(run, *rank, Signal::Credit { id: route.id, count });
-            }
+        let position = owed.iter().position(|it| it.0 == rank).unwrap_or_else(|| {
+            owed.push((rank, 0));
+            owed.len() - 1
+        });
+        let count = &mut owed[position].1;
+        *count += 1;
+        if *count >= route.capacity.div_ceil(2) {
+            self.signal(run, rank, Signal::Credit { id: route.id, count: take(count) });
         }
     }
 
@@ -211,7 +208,7 @@ impl<H: Host> Core<H> {
     }
 
     /// The index of the interceptor that another rank's message is for.
-    #[inline]
+    #[inline(always)]
     pub(super) fn receiver(&self, address: &Address) -> Result<usize> {
         let index = self.plan.destination(address.destination, address.kind)?;
         if self.plan.routes[index].rank != self.rank {

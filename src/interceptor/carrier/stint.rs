@@ -61,8 +61,16 @@ impl<H: Host> Tools<H> {
         let mut actor = collect(core, run, first, batch);
         let began = pulse.clock();
         actor.pace.resume(began);
-        let mut context =
-            Context { core, run, desk, pulse, actor, length: 0, thread: H::this_thread() };
+        let mut context = Context {
+            core,
+            run,
+            desk,
+            pulse,
+            actor,
+            length: 0,
+            fetched: None,
+            thread: H::this_thread(),
+        };
         loop {
             let may_stay =
                 context.take_turn(bench, batch) && context.length <= LONGEST_TURN_OF_THE_KEPT;
@@ -173,6 +181,9 @@ impl<H: Host> Context<'_, H> {
         goes_on: bool,
         batch: &mut Box<Batch<H::Body>>,
     ) -> bool {
+        if self.fetched.is_some() {
+            self.account_for_fetched();
+        }
         let has_mail = || self.core.mailboxes[self.actor.label.index as usize].has_mail();
         let mut desk = self.desk.lock();
         desk.settle(self.core);
@@ -186,7 +197,7 @@ impl<H: Host> Context<'_, H> {
         {
             return true;
         }
-        let Some(next) = desk.take_next(batch) else { return false };
+        let Some(next) = desk.take_next(self.actor.last_receiver, batch) else { return false };
         drop(desk);
         put_back(self.core, mem::replace(&mut self.actor, next), None);
         true
@@ -211,7 +222,9 @@ fn collect<H: Host>(
         core.busy.room.notify_all();
     }
     if core.transport.is_some() {
-        core.return_credit(run, index, batch, &mut actor.owed);
+        for message in batch.iter().filter(|it| !it.is_local() && it.kind.is_bounded()) {
+            core.return_credit(run, index, message.origin, &mut actor.owed);
+        }
     }
     actor
 }
