@@ -190,8 +190,9 @@ typedef void (*weir_ready_fn)(void *context);
 /// WEIR_VERSION is that of the header.
 const char *weir_version(void);
 
-/// Sets how much CPU time any wait in this process may spend spinning and yielding before it sleeps;
-/// 0 turns that off. The default is 100 microseconds. Weir stops by itself wherever it does not pay.
+/// Sets about how long any wait in this process may spin and yield before it sleeps; 0 turns that
+/// off. Time that it yields to other threads does not count. The default is 100 microseconds. Weir
+/// stops spinning by itself wherever it does not pay.
 void weir_set_spin_limit(int64_t limit_ns);
 
 /* ----------------------------------------------------------------------------------------------

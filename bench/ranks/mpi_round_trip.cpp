@@ -32,6 +32,7 @@ bench::Case mpi_round_trip() {
             .target = 0.5,
             .weir = launch("weir"),
             .peers = {{"MPI_Send and MPI_Recv", launch("bare")}},
+            .repetitions = {11, 21, false},
             .note =
                 "Shared memory, one thread a rank, each bound to a core. Weir's adapter is "
                 "polled, and its carrier has no threads."};

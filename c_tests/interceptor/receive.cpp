@@ -30,6 +30,8 @@ public:
         if (!inboxes_[rank].empty()) transports_[rank].deliver(take(rank));
     }
 
+    std::size_t waiting(std::uint32_t rank) const { return inboxes_[rank].size(); }
+
     void start(std::uint64_t micro_batches = 0) {
         for (Carrier& carrier : carriers) {
             CHECK_OK(carrier.start(micro_batches));
@@ -95,11 +97,17 @@ TEST(answer_is_handled_in_the_poll_that_sent_the_question) {
         latest = message.body.as<std::int64_t>();
         if (latest < 100) CHECK_OK(self.send({1 - self.id(), Body::of(latest + 1)}));
     });
-    Pair pair(Graph().add(Node(0).type("player")).add(Node(1).type("player").rank(1)), &registry);
+    // With room for one, each answer needs the credit for the one before.
+    const auto player = [](std::uint32_t id) {
+        return Node(id).type("player").rank(id).mailbox_capacity(1);
+    };
+    Pair pair(Graph().add(player(0)).add(player(1)), &registry);
     pair.while_asked = [&](std::uint32_t rank) {
         if (rank != 0) return;
         pair.deliver_one(1);
         (void)pair.carriers[1].poll(weir::no_wait);
+        // Credit, which would end the stint.
+        if (pair.waiting(0) > 1) pair.deliver_one(0);
     };
     pair.start();
     CHECK_OK(pair.carriers[0].post({0, Body::of(std::int64_t{1})}, weir::no_wait));

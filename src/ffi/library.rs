@@ -50,8 +50,9 @@ pub extern "C" fn weir_version() -> *const c_char {
     concat!(env!("CARGO_PKG_VERSION"), "\0").as_ptr().cast()
 }
 
-/// Sets how much CPU time any wait in this process may spend spinning and yielding before it sleeps;
-/// 0 turns that off. The default is 100 microseconds. Weir stops by itself wherever it does not pay.
+/// Sets about how long any wait in this process may spin and yield before it sleeps; 0 turns that
+/// off. Time that it yields to other threads does not count. The default is 100 microseconds. Weir
+/// stops spinning by itself wherever it does not pay.
 #[unsafe(no_mangle)]
 pub extern "C" fn weir_set_spin_limit(limit_ns: i64) {
     sync::set_spin_limit(Timeout(limit_ns));

@@ -89,6 +89,9 @@ impl Listing {
             namesakes.remove(self.0.place);
             if namesakes.is_empty() {
                 entries.remove(&key);
+                if entries.len() < entries.capacity() / 8 {
+                    entries.shrink_to(2 * entries.len());
+                }
             }
         }
     }

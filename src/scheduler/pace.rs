@@ -5,7 +5,7 @@
 //! samplers start to skip. Then it is *hurried*: it reads the clock for the samples alone, and an
 //! alarm ends the hurry before its idea of the time can be far behind.
 //!
-//! Most readings are a quick clock's estimates. A deadline is reached only by a true one.
+//! Most readings are a quick clock's estimates. One that reaches the next deadline is checked.
 
 use super::model::{Shared, State};
 use super::policy::InstanceId;
@@ -52,7 +52,7 @@ impl State {
         self.policy.advance(self.pace.clock.read());
     }
 
-    /// Keeps up with the time, and learns it exactly if `must`.
+    /// Keeps up with the time, and reads the clock in any case if `must`.
     #[inline(always)]
     pub fn keep_time(&mut self, must: bool) {
         if must || !self.pace.is_hurried {
@@ -80,7 +80,7 @@ impl State {
         stands_for
     }
 
-    /// The exact time, for a step that has kept time.
+    /// The present time, for a step that has kept time.
     #[inline(always)]
     pub fn now(&mut self) -> Instant {
         if self.pace.is_hurried {

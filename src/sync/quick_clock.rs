@@ -1,8 +1,9 @@
 //! The monotonic clock at a third of its price, for an owner that reads it very often.
 //!
 //! For a short while after a true reading, the time is worked out from the processor's cycle
-//! counter. Such an estimate errs ahead, and seldom by more than 100 ns. Should the counter
-//! jump, or differ between cores, it is still off by no more than `SPAN_NS`.
+//! counter. Such an estimate errs ahead, and seldom by more than 100 ns. It relies on the cores'
+//! counters agreeing. Where they do not, true readings tend to be too slow to anchor an estimate,
+//! and the rate does not settle.
 
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;

@@ -69,7 +69,8 @@ public:
 
     void OnCancel() override { service_.interrupt(*request_); }
     void OnDone() override { delete this; }
-    /// Neither of those blocks, so gRPC need not wake another thread for them.
+    /// Spares each call the wake-up of another thread for those two, which do no more than an
+    /// arrival does. gRPC calls this method internal, and sets it for its own default reactor.
     bool InternalInlineable() override { return true; }
 
 private:

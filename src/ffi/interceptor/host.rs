@@ -110,6 +110,7 @@ impl Host for C {
         }
     }
 
+    #[inline(always)]
     fn transmit(wire: &Wire, rank: u32, header: Header, body: &mut OwnedBody) -> Result<()> {
         let mut packet = weir_packet { header, body: body.as_c() };
         // SAFETY: the host's function with its own context; the packet lasts for the call.

@@ -23,8 +23,8 @@ pub struct Context<'a, H: Host> {
     pub(super) actor: Box<Actor<H>>,
     /// Of the turn, in messages.
     pub(super) length: usize,
-    /// The rank and the kind of a message that came past the mailbox, during its turn.
-    pub(super) fetched: Option<(u32, Kind)>,
+    /// The sender of a fetched message that the run's balance still lacks.
+    pub(super) uncounted: Option<u32>,
     pub thread: H::Thread,
 }
 

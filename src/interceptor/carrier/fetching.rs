@@ -29,6 +29,8 @@ impl<H: Host> Context<'_, H> {
             return false;
         }
         self.pulse.set_task(Task::Chore);
+        // The stint's limit must count these waits too.
+        self.pulse.read_clock();
         let outcome = H::receive(
             &transport.wire,
             #[inline(always)]
@@ -42,24 +44,27 @@ impl<H: Host> Context<'_, H> {
                 }
                 // It cannot fail, as the batch is empty.
                 mem::forget(batch.try_push(self.run.arrival(from, &address, body)));
-                self.fetched = Some((from, address.kind));
                 Ok(())
             },
         );
         if outcome.is_err() {
             let _ = core.abort_unless(self.run, outcome);
         }
-        !batch.is_empty()
+        let Some(message) = batch.first() else { return false };
+        self.uncounted = Some(message.origin);
+        // Before the turn, or an answer would overtake the credit that the next question needs.
+        if message.kind.is_bounded() {
+            core.return_credit(self.run, self.index(), message.origin, &mut self.actor.owed);
+        }
+        true
     }
 
-    /// Enters a fetched message in the accounts. That waits until after its turn, so that an answer
-    /// leaves sooner. A turn that began with a clear desk cannot skip `change_over`, which calls it.
-    #[inline(never)]
-    pub(super) fn account_for_fetched(&mut self) {
-        let Some((from, kind)) = self.fetched.take() else { return };
-        self.core.count_arrival(self.run, from);
-        if kind.is_bounded() {
-            self.core.return_credit(self.run, self.index(), from, &mut self.actor.owed);
+    /// Call before the next fetch, and before the stint ends. Until then the rank is not quiet, so
+    /// nobody reads the count, and an answer need not wait for it.
+    #[inline(always)]
+    pub(super) fn count_fetched(&mut self) {
+        if let Some(from) = self.uncounted.take() {
+            self.core.count_arrival(self.run, from);
         }
     }
 

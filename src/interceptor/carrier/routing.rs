@@ -82,15 +82,16 @@ impl<H: Host> Core<H> {
         if kind.is_bounded() {
             self.mailboxes[index].reserve()?;
         }
-        let signal = Signal::Message(Address { source, destination: route.id, kind, micro_batch });
-        let sent = self.transmit(run, route.rank, &signal, body);
+        let address = Address { source, destination: route.id, kind, micro_batch };
+        let transport = self.transport.as_ref().ok_or(Status::InternalError)?;
+        let sent = transport.send_message(route.rank, run.stamp, address, body);
         // Relaxed: it is read only when the rank is quiet, which the caller keeps it from being.
         run.balance.fetch_add(channel_mark(self.rank, route.rank), Relaxed);
-        self.abort_unless(run, sent)
+        if sent.is_ok() { Ok(()) } else { self.abort_unless(run, sent) }
     }
 
     /// For a bounded message from that rank, which has left the mailbox.
-    #[inline(never)]
+    #[inline(always)]
     pub(super) fn return_credit(
         &self,
         run: &Run<H>,
@@ -217,7 +218,7 @@ impl<H: Host> Core<H> {
         Ok(index)
     }
 
-    #[inline]
+    #[inline(never)]
     pub(super) fn count_arrival(&self, run: &Run<H>, from: u32) {
         // Relaxed: as in `send_abroad`.
         run.balance.fetch_sub(channel_mark(from, self.rank), Relaxed);

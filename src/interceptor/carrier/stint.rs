@@ -68,7 +68,7 @@ impl<H: Host> Tools<H> {
             pulse,
             actor,
             length: 0,
-            fetched: None,
+            uncounted: None,
             thread: H::this_thread(),
         };
         loop {
@@ -82,6 +82,7 @@ impl<H: Host> Tools<H> {
                     }
                 }
             }
+            context.count_fetched();
             let goes_on = left > 0 && pulse.clock().since(began) < LONGEST_STINT_NS;
             let has_next = context.change_over(may_stay, goes_on, batch)
                 || (goes_on && may_stay && context.fetch(batch, left_over));
@@ -181,9 +182,6 @@ impl<H: Host> Context<'_, H> {
         goes_on: bool,
         batch: &mut Box<Batch<H::Body>>,
     ) -> bool {
-        if self.fetched.is_some() {
-            self.account_for_fetched();
-        }
         let has_mail = || self.core.mailboxes[self.actor.label.index as usize].has_mail();
         let mut desk = self.desk.lock();
         desk.settle(self.core);

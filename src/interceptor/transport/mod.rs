@@ -84,8 +84,20 @@ impl<H: Host> Transport<H> {
         }
     }
 
+    /// The same as `send`, in fewer steps.
+    #[inline(always)]
+    pub(super) fn send_message(
+        &self,
+        to: u32,
+        stamp: Stamp,
+        address: Address,
+        body: &mut H::Body,
+    ) -> Result<()> {
+        H::transmit(&self.wire, to, address.encode(self.rank, stamp), body)
+    }
+
     /// Takes the body only if it succeeds.
-    #[inline]
+    #[inline(never)]
     pub(super) fn send(
         &self,
         to: u32,

@@ -73,10 +73,8 @@ impl Signal {
     /// The text of a signal that has one replaces `body`.
     #[inline]
     pub fn encode<B: Body>(&self, from: u32, stamp: Stamp, body: &mut B) -> Header {
-        let (tag, small, [a, b, c]): (u64, u32, [u64; 3]) = match *self {
-            Self::Message(Address { source, destination, kind, micro_batch }) => {
-                (0, kind.code(), [source as u64, destination as u64, micro_batch as u64])
-            }
+        let (tag, small, rest): (u64, u32, [u64; 3]) = match *self {
+            Self::Message(address) => return address.encode(from, stamp),
             Self::Credit { id, count } => (1, count, [id as u64, 0, 0]),
             Self::Tally { micro_batch, amount } => (2, 0, [micro_batch as u64, amount, 0]),
             Self::Release { micro_batch } => (3, 0, [micro_batch as u64, 0, 0]),
@@ -97,13 +95,7 @@ impl Signal {
                 (9 + u64::from(for_good), failure.rank, words)
             }
         };
-        let words =
-            [MAGIC | tag | pair(0, small), pair(from, stamp.fingerprint), stamp.run, a, b, c];
-        let mut header = [0; HEADER_BYTES];
-        for (bytes, word) in header.chunks_exact_mut(8).zip(words) {
-            bytes.copy_from_slice(&word.to_le_bytes());
-        }
-        header
+        Words { tag, small, from, stamp, rest }.header()
     }
 }
 
@@ -148,6 +140,12 @@ impl<B: Body> Packet<B> {
 }
 
 impl Address {
+    #[inline(always)]
+    pub fn encode(self, from: u32, stamp: Stamp) -> Header {
+        let rest = [self.source as u64, self.destination as u64, self.micro_batch as u64];
+        Words { tag: 0, small: self.kind.code(), from, stamp, rest }.header()
+    }
+
     /// The sender and the address, if it is a message with that stamp.
     #[inline(always)]
     pub fn peek(header: &Header, stamp: Stamp) -> Option<(u32, Self)> {
@@ -172,6 +170,17 @@ struct Words {
 }
 
 impl Words {
+    #[inline(always)]
+    fn header(self) -> Header {
+        let Self { tag, small, from, stamp, rest: [a, b, c] } = self;
+        let (first, second) = (MAGIC | tag | pair(0, small), pair(from, stamp.fingerprint));
+        let bytes = u64::to_le_bytes;
+        let words = [bytes(first), bytes(second), bytes(stamp.run), bytes(a), bytes(b), bytes(c)];
+        let mut header = [0; HEADER_BYTES];
+        header.copy_from_slice(words.as_flattened());
+        header
+    }
+
     #[inline(always)]
     fn of(header: &Header) -> Self {
         let word =
