@@ -7,6 +7,8 @@
 
 #include <weir/grpc.hpp>
 
+#include "../../boundary.hpp"
+
 struct weir_grpc_server : weir::GrpcServer {
     using GrpcServer::GrpcServer;
 };
@@ -22,23 +24,8 @@ constexpr std::size_t largest_struct = 4096;
 constexpr std::size_t most_members = 65536;
 constexpr std::size_t largest_message = std::size_t{1} << 30;
 
-template <class Call>
-weir_status guard(Call call) noexcept {
-    try {
-        call();
-        return WEIR_OK;
-    } catch (const Error& error) {
-        return weir_fail(static_cast<weir_status>(error.status()), error.what());
-    } catch (const std::bad_alloc&) {
-        return weir_fail(WEIR_OUT_OF_MEMORY, "out of memory");
-    } catch (const std::exception& error) {
-        return weir_fail(WEIR_SYSTEM_ERROR, error.what());
-    }
-}
-
-[[noreturn]] void refuse(const std::string& message) {
-    throw Error(Status::invalid_argument, message);
-}
+using boundary::guard;
+using boundary::refuse;
 
 template <class T>
 T* required(T* pointer, const char* name) {
@@ -178,9 +165,9 @@ using weir::GrpcCall;
 using weir::GrpcClient;
 using weir::Status;
 using weir::Timeout;
+using weir::rpc::guard;
 using weir::rpc::ask;
 using weir::rpc::bytes;
-using weir::rpc::guard;
 using weir::rpc::required;
 
 weir_status weir_grpc_server_create(const weir_grpc_server_options* options,

@@ -5,6 +5,7 @@
 #include <cstring>
 #include <optional>
 
+#include "../../boundary.hpp"
 #include "calls.hpp"
 #include "link.hpp"
 
@@ -19,22 +20,7 @@ constexpr std::int64_t default_max_sleep_ns = WEIR_MS(1);
 constexpr std::int64_t longest_max_sleep_ns = WEIR_MS(1000);
 constexpr std::uint32_t largest_struct = 4096;
 
-template <class Call>
-weir_status guard(Call call) noexcept {
-    try {
-        return call();
-    } catch (const Error& error) {
-        return weir_fail(static_cast<weir_status>(error.status()), error.what());
-    } catch (const std::bad_alloc&) {
-        return weir_fail(WEIR_OUT_OF_MEMORY, "out of memory");
-    } catch (const std::exception& error) {
-        return weir_fail(WEIR_SYSTEM_ERROR, error.what());
-    }
-}
-
-[[noreturn]] void refuse(const std::string& message) {
-    throw Error(Status::invalid_argument, message);
-}
+using boundary::refuse;
 
 /// A share, because a callback or another thread may destroy the handle during the call.
 std::shared_ptr<Link> link_of(const weir_mpi* mpi) {
@@ -143,7 +129,7 @@ std::shared_ptr<Link> open(MPI_Comm given, const weir_mpi_options* options, bool
 }  // namespace
 }  // namespace weir::mpi
 
-using weir::mpi::guard;
+using weir::boundary::guard;
 using weir::mpi::link_of;
 
 weir_status weir_mpi_create(MPI_Comm communicator, const weir_mpi_options* options,
