@@ -4,6 +4,7 @@
 //! waiter cannot miss a condition that held only briefly, however late it wakes.
 
 use std::collections::BTreeSet;
+use std::hash::{BuildHasherDefault, Hasher};
 
 use foldhash::HashMap;
 use smallvec::SmallVec;
@@ -19,7 +20,8 @@ use crate::sync::{Arc, Bell, Instant, ThreadId};
 /// Rises with each wait, so it also gives their order. Never 0.
 pub type WaitId = u64;
 
-type Ids = SmallVec<[WaitId; 16]>;
+const FEW_IDS: usize = 16;
+type Ids = SmallVec<[WaitId; FEW_IDS]>;
 
 const MAX_WAITS: usize = 1 << 20;
 
@@ -82,6 +84,27 @@ struct Pending {
     since: Instant,
 }
 
+/// Hashes each run of eight ids to neighbouring places. Waits end in about the order of their ids,
+/// and in a large crowd each would otherwise miss the cache.
+#[derive(Default)]
+struct InRuns(u64);
+
+impl Hasher for InRuns {
+    fn write_u64(&mut self, id: WaitId) {
+        let run = (id / 8).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32;
+        // The table takes the place from the low bits, and a tag from the high ones.
+        self.0 = (run * 8 + id % 8) | (id << 57);
+    }
+
+    fn write(&mut self, _: &[u8]) {
+        unreachable!("it hashes only ids")
+    }
+
+    fn finish(&self) -> u64 {
+        self.0
+    }
+}
+
 /// Those who wait for one topic.
 pub struct Crowd<'a> {
     pub topic: &'a Topic,
@@ -93,7 +116,7 @@ pub struct Crowd<'a> {
 
 #[derive(Default)]
 pub struct Waits {
-    pending: HashMap<WaitId, Pending>,
+    pending: std::collections::HashMap<WaitId, Pending, BuildHasherDefault<InRuns>>,
     by_topic: BTreeSet<(Topic, WaitId)>,
     by_member: BTreeSet<(MemberId, WaitId)>,
     /// In nanoseconds, so that the two sets share their code.
@@ -168,7 +191,14 @@ impl Waits {
 
     #[inline]
     pub fn end_topic(&mut self, topic: &Topic, verdict: &Verdict) {
-        while self.count() > 0 && self.end_first(topic, verdict) {}
+        while self.count() > 0 && self.end_first_few(topic, verdict) {}
+    }
+
+    /// One search finds as many as `Ids` holds without the heap. False if that was all of them.
+    fn end_first_few(&mut self, topic: &Topic, verdict: &Verdict) -> bool {
+        let ids: Ids = self.ids(topic).take(FEW_IDS).collect();
+        ids.iter().for_each(|&id| _ = self.end(id, verdict.clone()));
+        ids.len() == FEW_IDS
     }
 
     pub fn end_if(&mut self, verdict: &Verdict, chosen: &dyn Fn(&Topic) -> bool) {
