@@ -6,6 +6,7 @@
 #include <mutex>
 #include <random>
 #include <thread>
+#include <utility>
 #include <vector>
 
 #include "handles.hpp"
@@ -90,7 +91,9 @@ public:
         const std::uint64_t earlier_steps = steps_;
         const Stopwatch watch;
         ns_per_step(sample_length(effort), [&] {
-            weir_ticket& ticket = tickets_[random_() % tickets_.size()];
+            weir_ticket& ticket = *std::exchange(next_, &tickets_[random_() % tickets_.size()]);
+            // A step ahead, so that a miss in this program's own array is not timed as Weir's.
+            __builtin_prefetch(next_);
             ok(weir_model_cancel(model_.get(), ticket));
             enqueue_to_stay(ticket);
             enqueue(model_.get(), nullptr, {.timeout_ns = 1});
@@ -128,6 +131,7 @@ private:
     Owned<weir_scheduler> scheduler_ = create_scheduler(1);
     Owned<weir_model> model_;
     std::vector<weir_ticket> tickets_;
+    weir_ticket* next_ = tickets_.data();
     std::minstd_rand random_;
     std::uint64_t steps_ = 0;
     std::uint64_t cancelled_ = 0;

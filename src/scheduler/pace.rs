@@ -24,6 +24,7 @@ pub(super) struct Pace {
     payloads: Sampler,
     batches: Sampler,
     clock: QuickClock,
+    last_event: Instant,
 }
 
 #[inline(always)]
@@ -80,13 +81,17 @@ impl State {
         stands_for
     }
 
-    /// The present time, for a step that has kept time.
+    /// The time of an event in a trace, for a step that has kept time. It waits for no lock.
     #[inline(always)]
-    pub fn now(&mut self) -> Instant {
-        if self.pace.is_hurried {
-            self.read_clock();
-        }
-        self.policy.now()
+    pub fn time_event(&mut self) -> Instant {
+        let Pace { is_hurried, clock, last_event, .. } = &mut self.pace;
+        let now = match is_hurried {
+            true => clock.estimate().unwrap_or_else(|| clock.read()),
+            false => self.policy.now(),
+        };
+        // A true reading can be a little behind the estimate before it.
+        *last_event = Instant(now.0.max(last_event.0));
+        *last_event
     }
 
     #[inline(always)]

@@ -165,9 +165,9 @@ using weir::GrpcCall;
 using weir::GrpcClient;
 using weir::Status;
 using weir::Timeout;
-using weir::rpc::guard;
 using weir::rpc::ask;
 using weir::rpc::bytes;
+using weir::rpc::guard;
 using weir::rpc::required;
 
 weir_status weir_grpc_server_create(const weir_grpc_server_options* options,

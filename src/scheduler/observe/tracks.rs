@@ -19,8 +19,8 @@ const USED: &Name = &Name("used", "units");
 impl model::Shared {
     #[inline(never)]
     pub(in crate::scheduler) fn trace_enqueue(&self, state: &mut State, ticket: Ticket) {
-        let now = state.now();
         let Some(mut recorder) = trace::recorder() else { return };
+        let now = state.time_event();
         let track = self.queue_track(&mut recorder);
         recorder.depart(track, now, ENQUEUE, ticket);
     }
@@ -57,26 +57,26 @@ impl Instance {
         seat: Option<&mut Seat<'_>>,
         taken: &Taken,
     ) {
-        let now = state.now();
         let Some(mut recorder) = trace::recorder() else { return };
+        let now = state.time_event();
         let track = self.track(&mut recorder);
         recorder.begin(track, now, BATCH, taken.data.len() as u64);
         for index in 0..taken.data.len() {
             recorder.arrive(track, now, state.policy.ticket(taken, index));
         }
         if let Some(seat) = seat {
-            self.trace_pools(&mut recorder, state, seat);
+            self.trace_pools(&mut recorder, state, seat, now);
         }
     }
 
     #[inline(never)]
     pub(in crate::scheduler) fn trace_end(&self, state: &mut State, seat: Option<&mut Seat<'_>>) {
-        let now = state.now();
         let Some(mut recorder) = trace::recorder() else { return };
+        let now = state.time_event();
         let track = self.track(&mut recorder);
         recorder.end(track, now, BATCH);
         if let Some(seat) = seat {
-            self.trace_pools(&mut recorder, state, seat);
+            self.trace_pools(&mut recorder, state, seat, now);
         }
     }
 
@@ -92,13 +92,19 @@ impl Instance {
     }
 
     #[inline(never)]
-    fn trace_pools(&self, recorder: &mut Recorder, state: &State, seat: &mut Seat<'_>) {
+    fn trace_pools(
+        &self,
+        recorder: &mut Recorder,
+        state: &State,
+        seat: &mut Seat<'_>,
+        now: Instant,
+    ) {
         let Some(claim) = state.policy.claim(self.0.id) else { return };
         let scheduler = &self.0.model.0.scheduler.listing;
         for (pool, _) in seat.arbiter().amounts(claim).1 {
             let track =
                 recorder.track(&pool.track, scheduler, format_args!("{}", Shown(&pool.name)));
-            recorder.count(track, state.policy.now(), USED, pool.used);
+            recorder.count(track, now, USED, pool.used);
         }
     }
 }

@@ -105,6 +105,7 @@ impl Backlog {
         if taken.lane == RING { ANYONE } else { self.lanes.get(taken.lane).name.audience }
     }
 
+    #[inline(always)]
     pub fn ticket(&self, taken: &Taken, index: usize) -> Ticket {
         match taken.lane {
             RING => plain_ticket(taken.first_serial + index as u64),

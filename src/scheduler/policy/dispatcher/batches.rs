@@ -141,6 +141,7 @@ impl<W: Clone> Dispatcher<W> {
         self.instances[id].payloads = taken.data.len();
     }
 
+    #[inline(always)]
     pub fn ticket(&self, taken: &Taken, index: usize) -> Ticket {
         self.backlog.ticket(taken, index)
     }
