@@ -76,6 +76,11 @@ describe_machine() {
         "Compilers: $(c++ --version | head -n 1); $(rustc --version | cut -d ' ' -f 1,2)."
 }
 
+# All CPU time so far, and the part of it that a hypervisor gave to others.
+cpu_ticks() {
+    awk '$1 == "cpu" { print $2 + $3 + $4 + $5 + $6 + $7 + $8 + $9, $9 }' /proc/stat
+}
+
 # A case with several peers is judged by its worst ratio.
 summarise() {
     jq -r '
@@ -98,6 +103,7 @@ results=$(mktemp -d)
 trap 'rm -rf "$results"' EXIT
 touch "$results/lists"
 machine=$(describe_machine)
+ticks_before=$(cpu_ticks)
 cat <<END
 $machine
 
@@ -114,9 +120,11 @@ for suite in "${suites[@]}"; do
     fi
 done
 
-jq --slurp --arg machine "$machine" 'add // [] | map(. + {$machine})' "$results/lists" \
-    >"$results/all.json"
+stolen=$(echo "$ticks_before $(cpu_ticks)" | awk '{ printf "%.0f", 100 * ($4 - $2) / ($3 - $1 + 1) }')
+jq --slurp --arg machine "$machine" --argjson stolen_percent "$stolen" \
+    'add // [] | map(. + {$machine, $stolen_percent})' "$results/lists" >"$results/all.json"
 [[ -z $json ]] || cat "$results/all.json" >"$json"
 echo
+((stolen == 0)) || echo "The hypervisor withheld $stolen % of the CPU time, which skews every ratio."
 summarise "$results/all.json"
 ((${#failed[@]} == 0)) || die "these suites failed: ${failed[*]}"

@@ -44,6 +44,7 @@ class Case:
 @dataclass
 class Results:
     machine: str
+    most_stolen_percent: int
     cases: list[Case]
 
     def of_suite(self, suite: str) -> list[Case]:
@@ -76,6 +77,7 @@ class Results:
 def read(paths: list[Path]) -> Results:
     cases: dict[tuple[str, str], Case] = {}
     machines = set()
+    stolen = 0
     for path in paths:
         try:
             for row in json.loads(path.read_text()):
@@ -87,8 +89,9 @@ def read(paths: list[Path]) -> Results:
                 comparison.peer.append(row["peer"])
                 comparison.ratios.append(row["ratio"])
                 machines.add(row["machine"])
+                stolen = max(stolen, row.get("stolen_percent", 0))
         except (KeyError, TypeError, json.JSONDecodeError) as error:
             raise ValueError(f"{path} is not from ./run bench --json: {error!r}") from error
     if len(machines) != 1:
         raise ValueError(f"the runs must be from one machine, not {sorted(machines)}")
-    return Results(machines.pop(), list(cases.values()))
+    return Results(machines.pop(), stolen, list(cases.values()))

@@ -91,7 +91,10 @@ def summary(results: Results) -> str:
     ]:
         if names:
             text += f" Missed in {how_often}: {', '.join(f'`{name}`' for name in names)}."
-    return paragraph(text) + "\n\n" + paragraph(results.machine)
+    machine = results.machine
+    if stolen := results.most_stolen_percent:
+        machine += f" The hypervisor withheld up to {stolen} % of a run's CPU time."
+    return paragraph(text) + "\n\n" + paragraph(machine)
 
 
 def headline(results: Results) -> str:

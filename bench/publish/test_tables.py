@@ -37,6 +37,13 @@ def test_the_worst_peer_of_each_run_counts(tmp_path):
     assert "Missed in every run: `small`." in tables.fill(PAGE, runs)
 
 
+def test_the_summary_says_how_much_the_hypervisor_withheld(tmp_path):
+    assert "hypervisor" not in tables.fill(PAGE, read(tmp_path, {"TBB": 3}))
+    path = tmp_path / "0.json"
+    path.write_text(json.dumps([{**json.loads(path.read_text())[0], "stolen_percent": 7}]))
+    assert "withheld up to 7 %" in tables.fill(PAGE, results.read([path]))
+
+
 def test_a_loss_needs_a_reason(tmp_path):
     runs = read(tmp_path, {"TBB": 1.5})
     assert tables.omissions(tables.fill(PAGE, runs), runs) == ["no reason why `small` loses"]
