@@ -47,7 +47,7 @@ read_arguments() {
     ((${#case_options[@]} == 0 || ${#suites[@]} == 1)) || die "--case needs exactly one suite"
     ((${#suites[@]})) || suites=("${known_suites[@]}")
     # Found out now, and not after minutes of measuring.
-    [[ -z $json ]] || : >>"$json" || die "cannot write $json"
+    [[ -z $json ]] || { mkdir -p -- "$(dirname -- "$json")" && : >>"$json"; } || die "cannot write $json"
 }
 
 publish() {
@@ -71,6 +71,9 @@ set_up() {
 describe_machine() {
     local cpu memory
     cpu=$(LC_ALL=C lscpu | sed -n 's/^Model name: *//p' | head -n 1)
+    # A virtual machine often gives several generations one name.
+    cpu+=$(awk -F '\t*: ' '$1 == "cpu family" { family = $2 }
+        $1 == "model" { printf " (family %s, model %s)", family, $2; exit }' /proc/cpuinfo)
     memory=$(awk '/^MemTotal:/ { printf "%.0f", $2 / 2^20 }' /proc/meminfo)
     echo "Machine: $cpu, $(nproc) cores, $memory GiB, $(uname -s -m)." \
         "Compilers: $(c++ --version | head -n 1); $(rustc --version | cut -d ' ' -f 1,2)."
