@@ -14,8 +14,9 @@ add_custom_command(
 set_source_files_properties(${generated_sources} PROPERTIES COMPILE_OPTIONS -w)
 
 weir_add_adapter(grpc
-  src/api.cpp src/atomic_file.cpp src/client.cpp src/decode.cpp src/security.cpp src/server.cpp
-  src/service.cpp src/sessions.cpp ${generated_sources})
+  src/api.cpp src/atomic_file.cpp src/client.cpp src/client_stream.cpp src/decode.cpp src/link.cpp
+  src/security.cpp src/server.cpp src/server_call.cpp src/server_stream.cpp src/service.cpp
+  src/sessions.cpp ${generated_sources})
 target_compile_features(weir_grpc PUBLIC cxx_std_17)
 target_include_directories(weir_grpc SYSTEM PRIVATE "${generated}")
 target_link_libraries(weir_grpc PRIVATE gRPC::grpc++ protobuf::libprotobuf)

@@ -5,6 +5,7 @@
 #include <grpcpp/server_builder.h>
 
 #include <atomic>
+#include <deque>
 #include <thread>
 
 #include <weir/grpc.hpp>
@@ -77,25 +78,86 @@ private:
 
 using Protocol = weir::v1::Coordinator;
 using weir::v1::Reply;
+using weir::v1::Request;
 using weir::v1::SessionRequest;
 
+/// Answers each empty message of a stream with an empty one.
+class EmptyStream final : public grpc::ServerBidiReactor<Request, Reply> {
+public:
+    explicit EmptyStream(std::atomic<std::uint64_t>& answered) : answered_(answered) {
+        StartRead(&request_);
+    }
+
+    void OnReadDone(bool has_message) override {
+        if (!has_message) return Finish(grpc::Status::OK);
+        ++answered_;
+        StartWrite(&reply_);
+    }
+    void OnWriteDone(bool) override { StartRead(&request_); }
+    void OnDone() override { delete this; }
+
+private:
+    std::atomic<std::uint64_t>& answered_;
+    Request request_;
+    Reply reply_;
+};
+
 /// Answers an empty message with an empty one, through gRPC's callback API.
-class EmptyService final : public Protocol::WithCallbackMethod_Heartbeat<Protocol::Service> {
+class EmptyService final : public Protocol::WithCallbackMethod_Heartbeat<
+                               Protocol::WithCallbackMethod_Requests<Protocol::Service>> {
 public:
     grpc::ServerUnaryReactor* Heartbeat(grpc::CallbackServerContext* context, const SessionRequest*,
                                         Reply*) override {
-        ++calls;
+        ++answered;
         auto* reactor = context->DefaultReactor();
         reactor->Finish(grpc::Status::OK);
         return reactor;
     }
 
-    std::atomic<std::uint64_t> calls{0};
+    grpc::ServerBidiReactor<Request, Reply>* Requests(grpc::CallbackServerContext*) override {
+        return new EmptyStream(answered);
+    }
+
+    std::atomic<std::uint64_t> answered{0};
 };
 
-class EmptyCalls {
+class CallingClient {
 public:
-    EmptyCalls() {
+    explicit CallingClient(const std::shared_ptr<grpc::Channel>& channel) : stub_(channel) {}
+
+    bool exchange() {
+        grpc::ClientContext context;
+        Reply reply;
+        return stub_.Heartbeat(&context, {}, &reply).ok();
+    }
+
+private:
+    Protocol::Stub stub_;
+};
+
+class StreamingClient {
+public:
+    explicit StreamingClient(const std::shared_ptr<grpc::Channel>& channel) : stub_(channel) {}
+    ~StreamingClient() {
+        stream_->WritesDone();
+        stream_->Finish();
+    }
+
+    bool exchange() {
+        Reply reply;
+        return stream_->Write({}) && stream_->Read(&reply);
+    }
+
+private:
+    Protocol::Stub stub_;
+    grpc::ClientContext context_;
+    std::unique_ptr<grpc::ClientReaderWriter<Request, Reply>> stream_ = stub_.Requests(&context_);
+};
+
+template <class Client>
+class EmptyMessages {
+public:
+    EmptyMessages() {
         int port = 0;
         server_ = grpc::ServerBuilder()
                       .AddListeningPort("127.0.0.1:0", grpc::InsecureServerCredentials(), &port)
@@ -106,28 +168,25 @@ public:
         own_connection.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
         own_connection.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
         for (int client = 0; client < client_count; ++client) {
-            stubs_.push_back(Protocol::NewStub(
-                grpc::CreateCustomChannel("127.0.0.1:" + std::to_string(port),
-                                          grpc::InsecureChannelCredentials(), own_connection)));
+            clients_.emplace_back(grpc::CreateCustomChannel("127.0.0.1:" + std::to_string(port),
+                                                            grpc::InsecureChannelCredentials(),
+                                                            own_connection));
         }
     }
 
     double sample(const bench::Effort& effort) {
         const int rounds = rounds_for(effort);
-        const double time = us_per_round(rounds, [&](int client, int) {
-            grpc::ClientContext context;
-            Reply reply;
-            bench::check(stubs_[client]->Heartbeat(&context, {}, &reply).ok(), "a reply");
-        });
-        bench::check_equal(service_.calls.exchange(0), std::uint64_t{client_count} * rounds,
-                           "calls");
+        const double time = us_per_round(
+            rounds, [&](int client, int) { bench::check(clients_[client].exchange(), "a reply"); });
+        bench::check_equal(service_.answered.exchange(0), std::uint64_t{client_count} * rounds,
+                           "messages");
         return time;
     }
 
 private:
     EmptyService service_;
     std::unique_ptr<grpc::Server> server_;
-    std::vector<std::unique_ptr<Protocol::Stub>> stubs_;
+    std::deque<Client> clients_;
 };
 
 }  // namespace
@@ -138,9 +197,22 @@ bench::Case grpc_round() {
             .better = bench::Better::lower,
             .target = 0.8,
             .weir = bench::fixture<Rounds>(),
-            .peers = {{"4 empty gRPC calls", bench::fixture<EmptyCalls>()}},
+            .peers = {{"4 empty gRPC calls", bench::fixture<EmptyMessages<CallingClient>>()}},
             .repetitions = {21, 41},
             .note =
                 "Each client is a thread with its own TCP connection on loopback. The empty "
-                "calls do not wait for each other."};
+                "calls do not wait for each other. Weir's clients keep a stream open instead of "
+                "starting calls."};
+}
+
+bench::Case grpc_round_floor() {
+    return {.name = "grpc_round_floor",
+            .unit = "us",
+            .better = bench::Better::lower,
+            .target = std::nullopt,
+            .weir = bench::fixture<Rounds>(),
+            .peers = {{"4 empty exchanges on streams",
+                       bench::fixture<EmptyMessages<StreamingClient>>()}},
+            .repetitions = {11, 41},
+            .note = "The peer keeps its streams open too."};
 }

@@ -4,5 +4,6 @@
 #include "mpi_round_trip.hpp"
 
 int main(int argc, char** argv) {
-    return bench::run_suite("ranks", argc, argv, {mpi_round_trip(), grpc_round()});
+    return bench::run_suite("ranks", argc, argv,
+                            {mpi_round_trip(), grpc_round(), grpc_round_floor()});
 }

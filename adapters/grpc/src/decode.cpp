@@ -37,6 +37,40 @@ RequestPtr new_request(const v1::RequestId& id, Request::Verb verb, std::uint64_
     return request;
 }
 
+RequestPtr to_request(v1::CallRequest message) {
+    auto request = new_request(message.id(), Request::Verb::call, message.round());
+    request->name = checked_name(message.phase());
+    request->call.request = std::move(*message.mutable_body());
+    return request;
+}
+
+RequestPtr to_request(const v1::ArriveRequest& message) {
+    auto request = new_request(message.id(), Request::Verb::arrive, message.round());
+    request->name = checked_name(message.phase());
+    return request;
+}
+
+RequestPtr to_request(const v1::ReadRequest& message) {
+    auto request = new_request(message.id(), Request::Verb::read, message.after_version());
+    request->name = checked_name(message.name());
+    return request;
+}
+
+RequestPtr to_request(const v1::MonitorArriveRequest& message) {
+    require(v1::RoundKind_IsValid(message.kind()), "kind is not a RoundKind");
+    auto request = new_request(message.id(), Request::Verb::monitor_arrive, message.round());
+    request->round_kind = static_cast<RoundKind>(message.kind());
+    return request;
+}
+
+RequestPtr to_request(v1::Request& message) {
+    if (message.has_call()) return to_request(std::move(*message.mutable_call()));
+    if (message.has_arrive()) return to_request(message.arrive());
+    if (message.has_read()) return to_request(message.read());
+    require(message.has_monitor_arrive(), "verb is not set, or is unknown to this server");
+    return to_request(message.monitor_arrive());
+}
+
 }  // namespace
 
 Application decode_join(Input& input) {
@@ -50,25 +84,18 @@ std::string decode_session(Input& input) {
 }
 
 RequestPtr decode_request(Request::Verb verb, Input& input) {
-    RequestPtr request;
-    if (verb == Request::Verb::call) {
-        auto message = parse<v1::CallRequest>(input);
-        request = new_request(message.id(), verb, message.round());
-        request->name = checked_name(message.phase());
-        request->call.request = std::move(*message.mutable_body());
-    } else if (verb == Request::Verb::arrive) {
-        const auto message = parse<v1::ArriveRequest>(input);
-        request = new_request(message.id(), verb, message.round());
-        request->name = checked_name(message.phase());
-    } else if (verb == Request::Verb::read) {
-        const auto message = parse<v1::ReadRequest>(input);
-        request = new_request(message.id(), verb, message.after_version());
-        request->name = checked_name(message.name());
-    } else {
-        const auto message = parse<v1::MonitorArriveRequest>(input);
-        require(v1::RoundKind_IsValid(message.kind()), "kind is not a RoundKind");
-        request = new_request(message.id(), verb, message.round());
-        request->round_kind = static_cast<RoundKind>(message.kind());
+    if (verb == Request::Verb::call) return to_request(parse<v1::CallRequest>(input));
+    if (verb == Request::Verb::arrive) return to_request(parse<v1::ArriveRequest>(input));
+    if (verb == Request::Verb::read) return to_request(parse<v1::ReadRequest>(input));
+    return to_request(parse<v1::MonitorArriveRequest>(input));
+}
+
+RequestPtr decode_streamed(Input& input) {
+    auto message = parse<v1::Request>(input);
+    auto request = to_request(message);
+    const std::uint64_t timeout_ns = message.timeout_ns();
+    if (timeout_ns != 0 && timeout_ns <= static_cast<std::uint64_t>(longest_timeout.count())) {
+        request->answer_within(std::chrono::nanoseconds(timeout_ns));
     }
     return request;
 }

@@ -26,5 +26,7 @@ Application decode_join(Input& input);
 /// Gives the session's key.
 std::string decode_session(Input& input);
 RequestPtr decode_request(Request::Verb verb, Input& input);
+/// A stream's message, which names its verb and its timeout.
+RequestPtr decode_streamed(Input& input);
 
 }  // namespace weir::rpc

@@ -1,6 +1,7 @@
 // A client's request and its answer, apart from how they travel.
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <chrono>
 #include <cstdint>
@@ -17,6 +18,9 @@ using Clock = std::chrono::steady_clock;
 
 /// A silent client is named missing after this many of its heartbeats' intervals.
 inline constexpr int heartbeats_per_silence_limit = 4;
+
+/// A longer one is none: gRPC cannot send a timeout of more than a few years.
+inline constexpr std::chrono::nanoseconds longest_timeout = std::chrono::hours(24 * 365);
 
 /// Shared, because a session keeps it for a retry. Null tells the client to send the same again.
 using Answer = std::shared_ptr<const GrpcReply>;
@@ -60,6 +64,13 @@ struct Request {
     /// are sequentially consistent, so at least one of the two cancels the wait.
     std::atomic<Ticket> wait{0};
     std::atomic<bool> is_interrupted{false};
+
+    /// The wait ends a little before the client's time is up, so that it hears who is missing.
+    void answer_within(std::chrono::nanoseconds left) {
+        if (left > longest_timeout) return;
+        const auto margin = std::min<Clock::duration>(left / 10, std::chrono::milliseconds(250));
+        deadline = std::min(deadline, Clock::now() + left - margin);
+    }
 };
 
 using RequestPtr = std::shared_ptr<Request>;

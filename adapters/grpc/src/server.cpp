@@ -8,45 +8,15 @@
 #include <thread>
 
 #include "atomic_file.hpp"
-#include "decode.hpp"
 #include "security.hpp"
-#include "service.hpp"
+#include "server_stream.hpp"
 #include "weir/v1/coordinator.grpc.pb.h"
 
 namespace weir {
 namespace rpc {
 namespace {
 
-using namespace std::chrono_literals;
-using Context = grpc::CallbackServerContext;
-using Bytes = grpc::ByteBuffer;
 using Reactor = grpc::ServerUnaryReactor;
-
-/// A little before the client's deadline, so that it hears who is missing.
-Clock::time_point end_of_wait(const Context& context) {
-    if (context.deadline() == std::chrono::system_clock::time_point::max()) {
-        return Clock::time_point::max();
-    }
-    const auto left = context.deadline() - std::chrono::system_clock::now();
-    if (left > 24h * 365) return Clock::time_point::max();
-    return Clock::now() + left - std::min<Clock::duration>(left / 10, 250ms);
-}
-
-/// `message` has whatever the answer does not.
-grpc::Status encode(const Answer& answer, Bytes* output, v1::Reply message = {}) {
-    if (!answer) return {grpc::ABORTED, "the call was interrupted; send it again"};
-    message.set_status(static_cast<v1::Status>(answer->status));
-    message.set_message(answer->message);
-    message.set_round(answer->number);
-    message.set_member_count(answer->member_count);
-    message.set_membership_changed(answer->membership_changed);
-    message.mutable_missing()->Add(answer->missing.begin(), answer->missing.end());
-    message.set_unlisted_count(answer->unlisted_count);
-    message.set_body(answer->body);
-    message.set_version(answer->version);
-    bool is_own_buffer = false;
-    return grpc::SerializationTraits<v1::Reply>::Serialize(message, output, &is_own_buffer);
-}
 
 Reactor* finish_now(Context* context, const grpc::Status& status) {
     Reactor* reactor = context->DefaultReactor();
@@ -58,9 +28,8 @@ Reactor* finish_now(Context* context, const grpc::Status& status) {
 /// cancelled.
 class WaitingCall final : public Reactor {
 public:
-    WaitingCall(Service& service, RequestPtr request, const Context& context, Bytes* output)
+    WaitingCall(Service& service, RequestPtr request, Bytes* output)
         : service_(service), request_(std::move(request)) {
-        request_->deadline = end_of_wait(context);
         request_->respond = [this, output](const Answer& answer) {
             Finish(encode(answer, output));
         };
@@ -80,10 +49,11 @@ private:
 
 // Raw, because gRPC answers a message that it cannot parse with a bare UNIMPLEMENTED.
 using Generated = v1::Coordinator;
-using RawMethods = Generated::WithRawCallbackMethod_Join<Generated::WithRawCallbackMethod_Heartbeat<
-    Generated::WithRawCallbackMethod_Leave<Generated::WithRawCallbackMethod_Call<
-        Generated::WithRawCallbackMethod_Arrive<Generated::WithRawCallbackMethod_Read<
-            Generated::WithRawCallbackMethod_MonitorArrive<Generated::Service>>>>>>>;
+using RawMethods = Generated::WithRawCallbackMethod_Join<
+    Generated::WithRawCallbackMethod_Heartbeat<Generated::WithRawCallbackMethod_Leave<
+        Generated::WithRawCallbackMethod_Call<Generated::WithRawCallbackMethod_Arrive<
+            Generated::WithRawCallbackMethod_Read<Generated::WithRawCallbackMethod_MonitorArrive<
+                Generated::WithRawCallbackMethod_Requests<Generated::Service>>>>>>>>;
 
 class Methods final : public RawMethods {
 public:
@@ -135,38 +105,38 @@ public:
         return submit(Request::Verb::monitor_arrive, context, *input, output);
     }
 
+    ServerStreams::Reactor* Requests(Context* context) override {
+        return streams_.open(service_, *context, check_token(*context));
+    }
+
+    void end_streams() { streams_.end_all(); }
+
 private:
     Reactor* submit(Request::Verb verb, Context* context, const Bytes& input, Bytes* output) {
         return serve(context, input, [&](Input& message) {
-            auto request = decode_request(verb, message);
-            // An arrival outlasts its wait, so only one that names its round is safe to repeat.
-            if (verb == Request::Verb::monitor_arrive && request->number == this_round &&
-                service_.monitor) {
-                throw Malformed{"round must be above 0"};
-            }
-            return new WaitingCall(service_, std::move(request), *context, output);
+            auto request = prepared(decode_request(verb, message), service_, *context);
+            return new WaitingCall(service_, std::move(request), output);
         });
     }
 
     template <class Body>
-    Reactor* serve(Context* context, Bytes input, Body body) {
-        if (!has_token(*context)) {
-            return finish_now(context, {grpc::UNAUTHENTICATED, "the token is missing or wrong"});
+    Reactor* serve(Context* context, const Bytes& input, Body body) {
+        Reactor* reactor = nullptr;
+        auto status = check_token(*context);
+        if (status.ok()) {
+            status = read_message(input, [&](Input& message) { reactor = body(message); });
         }
-        try {
-            grpc::ProtoBufferReader message(&input);
-            if (!message.status().ok()) throw Malformed{"the message is malformed"};
-            return body(message);
-        } catch (const Malformed& malformed) {
-            return finish_now(context, {grpc::INVALID_ARGUMENT, malformed.complaint});
-        }
+        return status.ok() ? reactor : finish_now(context, status);
     }
 
-    bool has_token(const Context& context) const {
-        if (bearer_.empty()) return true;
+    grpc::Status check_token(const Context& context) const {
+        if (bearer_.empty()) return grpc::Status::OK;
         const auto found = context.client_metadata().find(token_header);
-        return found != context.client_metadata().end() &&
-               secrets_match({found->second.data(), found->second.size()}, bearer_);
+        if (found != context.client_metadata().end() &&
+            secrets_match({found->second.data(), found->second.size()}, bearer_)) {
+            return grpc::Status::OK;
+        }
+        return {grpc::UNAUTHENTICATED, "the token is missing or wrong"};
     }
 
     bool may_join(MemberId id, const Context& context) const {
@@ -183,6 +153,7 @@ private:
     rpc::Service& service_;
     const GrpcServerOptions& options_;
     const std::string bearer_;
+    ServerStreams streams_;
 };
 
 std::shared_ptr<grpc::ServerCredentials> credentials(const GrpcSecurity& security) {
@@ -241,8 +212,10 @@ public:
         for (auto& thread : threads_) {
             thread.join();
         }
+        if (!server_) return;
+        methods_->end_streams();
         // Cancels what is left at the deadline, and returns once every call is done.
-        if (server_) server_->Shutdown(std::chrono::system_clock::now() + std::chrono::seconds(1));
+        server_->Shutdown(std::chrono::system_clock::now() + std::chrono::seconds(1));
     }
 
     rpc::Service& service() { return *service_; }

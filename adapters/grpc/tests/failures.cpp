@@ -268,6 +268,15 @@ TEST(leaving_and_joining_survive_lost_replies) {
     CHECK_EQ(it.rounds.take_departures(), 1U);
 }
 
+TEST(a_connection_that_breaks_between_calls_costs_no_call) {
+    Lossy it;
+    register_counter(it.server, "add", false, it.count);
+    for (int sum = 1; sum <= 3; ++sum) {
+        CHECK_EQ(it.client.dispatch("add", this_round, "", forever).body, std::to_string(sum));
+        it.relay.cut();
+    }
+}
+
 TEST(calls_count_once_while_connections_keep_breaking) {
     Lossy it;
     register_counter(it.server, "add", false, it.count);

@@ -27,6 +27,7 @@ enum class Step {
     leave,
     interrupt,
     host,
+    streamed,
     end
 };
 
@@ -75,7 +76,9 @@ public:
         } else if (step == Step::host) {
             act_as_host(length);
         } else {
-            latest_ = decode_request(static_cast<Request::Verb>(step), input);
+            latest_ = step == Step::streamed
+                          ? decode_streamed(input)
+                          : decode_request(static_cast<Request::Verb>(step), input);
             latest_->respond = [&count = answers_.emplace_back()](const Answer&) { ++count; };
             service_->submit(latest_);
         }

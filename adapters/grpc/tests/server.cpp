@@ -24,6 +24,7 @@ int main() {
         call.reply = std::to_string(rounds.stats().waiters + server.monitor().stats().waiters);
     });
     rounds.open("add");
+    if (!server.publish("plan", "bytes")) return 1;
 
     std::cout << server.start() << std::endl;
     std::cin.ignore(std::numeric_limits<std::streamsize>::max());

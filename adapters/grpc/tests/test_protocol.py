@@ -1,6 +1,7 @@
 """The protocol as a client in another language meets it, and as a faulty one does."""
 
 import os
+import queue
 import random
 import re
 import subprocess
@@ -62,6 +63,26 @@ class Client:
         pytest.fail(f"the server never had {count} waits")
 
 
+class Stream:
+    def __init__(self, client):
+        self.outbox = queue.SimpleQueue()
+        self.replies = client.stub.Requests(iter(self.outbox.get, None), **OPTIONS)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.outbox.put(None)
+        self.replies.cancel()
+
+    def send(self, **fields):
+        self.outbox.put(pb.Request(**fields))
+
+    def ask(self, **fields):
+        self.send(**fields)
+        return next(self.replies)
+
+
 @pytest.fixture
 def other(channel):
     """Client 2, while client 1 waits for it in a round that the test must leave unharmed."""
@@ -93,6 +114,7 @@ def test_a_malformed_message_gets_an_error(channel, other):
             assert error_of(channel, method, data) == "INVALID_ARGUMENT: the message is malformed"
         assert error_of(channel, method, b"").startswith("INVALID_ARGUMENT")
         assert error_of(channel, method, bytes(70_000)).startswith("RESOURCE_EXHAUSTED")
+    for method in set(METHODS) - {"Requests"}:
         with pytest.raises(grpc.RpcError):
             channel.stream_unary(f"/weir.v1.Coordinator/{method}")(iter([]), **OPTIONS)
     assert error_of(channel, "Other", b"").startswith("UNIMPLEMENTED")
@@ -109,6 +131,9 @@ def test_a_bad_field_is_named(channel, other):
         ("Read", pb.ReadRequest(id=request_id, name="x" * 1025), "name"),
         ("MonitorArrive", pb.MonitorArriveRequest(id=request_id, round=1, kind=7), "kind"),
         ("MonitorArrive", pb.MonitorArriveRequest(id=request_id), "round"),
+        ("Requests", pb.Request(monitor_arrive={"id": request_id}), "round"),
+        ("Requests", pb.Request(read={"id": request_id}), "name"),
+        ("Requests", pb.Request(timeout_ns=1), "verb"),
     ]:
         assert re.match(f"INVALID_ARGUMENT: .*{cause}", error_of(channel, method, message))
     far = pb.MonitorArriveRequest(id=request_id, round=2**64 - 1)
@@ -133,10 +158,11 @@ def peak_mib(server):
     return int(re.search(r"VmHWM:\s*(\d+)", status)[1]) / 1024
 
 
-def test_a_huge_message_is_refused_before_it_fills_the_memory(server, channel):
+@pytest.mark.parametrize("method", ["Call", "Requests"])
+def test_a_huge_message_is_refused_before_it_fills_the_memory(server, channel, method):
     client, before = Client(channel, 3), peak_mib(server)
     with connect(server) as flood:
-        assert error_of(flood, "Call", bytes(400 << 20)).startswith("RESOURCE_EXHAUSTED")
+        assert error_of(flood, method, bytes(400 << 20)).startswith("RESOURCE_EXHAUSTED")
     assert peak_mib(server) - before < 200
     assert client.call("add").result().body == b"1"
 
@@ -144,6 +170,10 @@ def test_a_huge_message_is_refused_before_it_fills_the_memory(server, channel):
 def test_a_compressed_message_is_refused(channel, other):
     message = pb.CallRequest(id=other.request_id(), phase="add", body=bytes(1000))
     error = error_of(channel, "Call", message, compression=grpc.Compression.Gzip)
+    assert error.startswith("UNIMPLEMENTED")
+    error = error_of(
+        channel, "Requests", pb.Request(call=message), compression=grpc.Compression.Gzip
+    )
     assert error.startswith("UNIMPLEMENTED")
 
 
@@ -187,3 +217,60 @@ def test_cancelling_or_a_later_request_ends_a_wait(channel, other):
     assert client.call("add").result().body == b"1"
     assert replaced.code() == grpc.StatusCode.ABORTED
     other.wait_for_waits(1)
+
+
+def test_single_calls_arrive_and_read(channel):
+    client = Client(channel, 3)
+    arrival = pb.ArriveRequest(id=client.request_id(), phase="add")
+    assert client.stub.Arrive(arrival, **OPTIONS).round == 1
+    read = pb.ReadRequest(id=client.request_id(), name="plan")
+    assert client.stub.Read(read, **OPTIONS).body == b"bytes"
+
+
+def test_a_stream_answers_in_order_and_ends_when_the_client_does(channel):
+    client = Client(channel, 3)
+    first = pb.Request(call={"id": client.request_id(), "phase": "add"})
+    requests = [
+        first,
+        first,
+        pb.Request(read={"id": client.request_id(), "name": "never"}, timeout_ns=1),
+        pb.Request(read={"id": client.request_id(), "name": "plan"}, timeout_ns=2**64 - 1),
+        pb.Request(call={"id": client.request_id(), "phase": "add"}),
+    ]
+    replies = client.stub.Requests(iter(requests), **OPTIONS)
+    assert [(reply.status, reply.body) for reply in replies] == [
+        (pb.STATUS_OK, b"1"),
+        (pb.STATUS_OK, b"1"),
+        (pb.STATUS_TIMEOUT, b""),
+        (pb.STATUS_OK, b"bytes"),
+        (pb.STATUS_OK, b"2"),
+    ]
+    assert replies.code() == grpc.StatusCode.OK
+
+
+def test_cancelling_a_stream_or_a_later_request_ends_its_wait(channel, other):
+    client = Client(channel, 3)
+    with Stream(client) as stream:
+        stream.send(call={"id": client.request_id(), "phase": "never"}, timeout_ns=2**63)
+        other.wait_for_waits(2)
+    other.wait_for_waits(1)
+
+    with Stream(client) as stream:
+        stream.send(call={"id": client.request_id(), "phase": "never"})
+        other.wait_for_waits(2)
+        assert client.call("add").result().body == b"1"
+        assert stream.replies.code() == grpc.StatusCode.ABORTED
+    other.wait_for_waits(1)
+
+
+def test_a_server_that_stops_answers_a_wait_and_ends_an_idle_stream(server, channel):
+    idle, busy = Client(channel, 1), Client(channel, 2)
+    with Stream(idle) as idle_stream, Stream(busy) as busy_stream:
+        assert idle_stream.ask(call={"id": idle.request_id(), "phase": "add"}).body == b"1"
+        busy_stream.send(call={"id": busy.request_id(), "phase": "never"})
+        idle.wait_for_waits(1)
+        server.stdin.close()
+        assert next(busy_stream.replies).status == pb.STATUS_CLOSED
+        for stream in idle_stream, busy_stream:
+            assert stream.replies.code() == grpc.StatusCode.UNAVAILABLE
+            assert stream.replies.details() == "the server is stopping"

@@ -1,0 +1,50 @@
+#include "client_stream.hpp"
+
+#include <utility>
+
+namespace weir::rpc {
+
+ClientStream::~ClientStream() {
+    if (is_in_use_) finish(gpr_inf_past(GPR_CLOCK_MONOTONIC));
+    completions_.Shutdown();
+}
+
+grpc::Status ClientStream::exchange(const v1::Request& request, gpr_timespec deadline,
+                                    v1::Reply* reply) {
+    const bool was_in_use = std::exchange(is_in_use_, false);
+    if (!was_in_use) call_ = stub_.AsyncRequests(&context_, &completions_, this);
+    if (was_in_use || await(1, deadline)) {
+        call_->Write(request, this);
+        call_->Read(reply, this);
+        is_in_use_ = await(2, deadline);
+        if (is_in_use_) return grpc::Status::OK;
+    }
+    auto status = finish(deadline);
+    // It may have ended while idle, as a proxy's limit would end it: let a new one give the
+    // verdict.
+    if (was_in_use || status.ok()) return {grpc::ABORTED, "the stream has ended"};
+    return status;
+}
+
+bool ClientStream::await(int operations, gpr_timespec deadline) {
+    bool have_succeeded = true;
+    for (; operations > 0; --operations) {
+        void* tag = nullptr;
+        bool is_ok = false;
+        if (completions_.AsyncNext(&tag, &is_ok, deadline) == grpc::CompletionQueue::TIMEOUT) {
+            context_.TryCancel();
+            completions_.Next(&tag, &is_ok);
+        }
+        have_succeeded = have_succeeded && is_ok;
+    }
+    return have_succeeded;
+}
+
+grpc::Status ClientStream::finish(gpr_timespec deadline) {
+    grpc::Status status;
+    call_->Finish(&status, this);
+    await(1, deadline);
+    return status;
+}
+
+}  // namespace weir::rpc
