@@ -2,21 +2,22 @@
 //!
 //! A producer claims a position by raising `tail`, writes the item, and stamps the slot. A consumer
 //! reads a stamped slot and then claims it by raising `head`. So each takes one atomic operation,
-//! and consumers write no slot. crossbeam's `ArrayQueue` would not do: its close could not be one
-//! step with its push, and it aborts if it cannot allocate.
+//! and no producer waits for a consumer that has claimed. crossbeam's `ArrayQueue` would not do: its
+//! close could not be one step with its push, and it aborts if it cannot allocate.
 
 use crate::error::Result;
 use crate::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
-use crate::sync::atomic::{AtomicU64, AtomicUsize};
-use crate::sync::{prefetch_for_read, prefetch_for_write};
+use crate::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize};
+use crate::sync::{Scratch, prefetch_for_read, prefetch_for_write};
 
 /// In `tail`. Positions never get this far.
 const CLOSED: u64 = 1 << 63;
 
 /// How many slots ahead each side fetches. Otherwise every fourth item would wait for a cache line.
 const WRITE_AHEAD: u64 = 32;
-/// One line. Further on, it would take lines from the producers that are filling them.
-const READ_AHEAD: u64 = 4;
+/// Consumers fetch the next line, and write to the last. Further on, they would take lines from the
+/// producers that are filling them.
+const SLOTS_IN_A_LINE: u64 = 4;
 
 /// Slots beyond the capacity let producers fetch lines that consumers have left, even when full.
 const SPARE_SLOTS: usize = if cfg!(loom) { 0 } else { 2 * WRITE_AHEAD as usize + 1 };
@@ -26,8 +27,9 @@ const NO_SPARES_FROM: usize = 1 << 16;
 #[derive(Default)]
 #[repr(align(16))]
 struct Slot {
-    /// One more than the position of the item.
-    stamp: AtomicU64,
+    /// The low bits of one more than the item's position. No ring is long enough to confuse them.
+    stamp: AtomicU32,
+    scratch: Scratch,
     item: AtomicUsize,
 }
 
@@ -111,24 +113,24 @@ impl Ring {
         let slot = self.slot(position);
         // Relaxed: the stamp publishes it. Release: pairs with the Acquire in `take`.
         slot.item.store(item, Relaxed);
-        slot.stamp.store(position + 1, Release);
+        slot.stamp.store((position + 1) as u32, Release);
     }
 
     /// Leaves the producers' cache line alone, so `Blocked` may be premature: see `confirm_empty`.
     #[inline(always)]
     pub fn take(&self) -> Result<usize, Miss> {
-        // Relaxed: the exchange below checks it.
-        let position = self.consumers.head.load(Relaxed);
+        let position = self.head();
         let slot = self.slot(position);
         // Acquire: pairs with the Release in `fill`.
-        if slot.stamp.load(Acquire) <= position {
+        if slot.stamp.load(Acquire).wrapping_sub(position as u32) as i32 <= 0 {
             return Err(Miss::Blocked);
         }
         // Relaxed: if the slot has been reused, `head` has moved and the exchange fails.
         let item = slot.item.load(Relaxed);
-        prefetch_for_read(self.slot(position + READ_AHEAD));
+        prefetch_for_read(self.slot(position + SLOTS_IN_A_LINE));
         // AcqRel: pairs with `head`, so the slot is read before it is reused, and `meet_consumers`.
         let taken = self.consumers.head.compare_exchange(position, position + 1, AcqRel, Relaxed);
+        self.slot(position.wrapping_sub(SLOTS_IN_A_LINE)).scratch.write();
         taken.map(|_| item).map_err(|_| Miss::Contended)
     }
 
@@ -192,5 +194,26 @@ impl Ring {
     #[inline(always)]
     fn slot(&self, position: u64) -> &Slot {
         &self.slots[position as usize & (self.slots.len() - 1)]
+    }
+}
+
+#[cfg(all(test, not(loom)))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn items_keep_their_order_where_the_stamps_wrap() {
+        let ring = Ring::new(3).unwrap();
+        let start = (1 << 32) - 1000;
+        for position in start - ring.slots.len() as u64..start {
+            ring.fill(Claim(position), 0);
+        }
+        ring.producers.tail.store(start, Relaxed);
+        ring.consumers.head.store(start, Relaxed);
+        for item in 1..2000 {
+            assert!(ring.take() == Err(Miss::Blocked), "before item {item}");
+            ring.fill(ring.claim().ok().unwrap(), item);
+            assert!(ring.take() == Ok(item), "item {item}");
+        }
     }
 }

@@ -45,7 +45,7 @@ pub use mutex::{Mutex, MutexGuard};
 pub use own_line::OwnLine;
 pub use patience::{Patience, Spin, back_off, set_spin_limit};
 pub use prefetch::{
-    prefetch_ahead, prefetch_for_read, prefetch_for_write, prefetch_start_for_write,
+    Scratch, prefetch_ahead, prefetch_for_read, prefetch_for_write, prefetch_start_for_write,
 };
 pub use quick_clock::QuickClock;
 pub use ring::ArrayQueue;

@@ -1,4 +1,23 @@
 //! Hints to the processor, which change no result.
+//!
+//! A prefetch for writing does nothing on AMD's processors if this core still has a copy of the
+//! line, as a producer has of one that its consumer has only read. The producer's next atomic
+//! operation then waits for a whole transfer. So a consumer *writes* to each line that it has read.
+
+use std::sync::atomic::AtomicU8;
+use std::sync::atomic::Ordering::Relaxed;
+
+/// A byte for a consumer to write, where it may write nothing else.
+#[derive(Default)]
+pub struct Scratch(AtomicU8);
+
+impl Scratch {
+    #[inline(always)]
+    pub fn write(&self) {
+        // Relaxed: nobody reads it.
+        self.0.store(0, Relaxed);
+    }
+}
 
 /// Starts to fetch the cache lines of a small `item` that this thread will soon write.
 #[inline(always)]

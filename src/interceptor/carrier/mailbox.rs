@@ -257,7 +257,9 @@ impl<B: Default, A> Mailbox<B, A> {
         let actor = inner.actor.take()?;
         let (most, mut room) = (takes(&actor).min(BATCH), 0);
         while batch.len() < most {
-            let Some(message) = inner.queue.pop_front() else { break };
+            // `take` writes to its place, so that the prefetch in `push_if_scheduled` works.
+            let Some(message) = inner.queue.front_mut().map(Message::take) else { break };
+            std::mem::forget(inner.queue.pop_front());
             room += u32::from(message.takes_room());
             batch.push(message);
         }

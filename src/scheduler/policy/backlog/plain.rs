@@ -172,19 +172,21 @@ impl Backlog {
             (self.serials_in_ring().start, self.ring.len.min(self.ring.batch_size));
         (taken.first_serial, taken.key, taken.operation) = (first, 0, Operation::Infer);
         (taken.rows, taken.cost) = (count, count);
-        let items = &self.ring.items[..];
+        let items = &mut self.ring.items[..];
         for serial in first..first + count {
-            let item = &items[place(serial, items)];
+            let item = &mut items[place(serial, items)];
+            // A write, so that the prefetch in `accept_plain` works.
+            let stands_for = std::mem::take(&mut item.stands_for);
             taken.data.push(item.data);
             taken.arrivals.push(item.arrival);
             self.ring.len -= 1;
-            if item.stands_for > 0 {
+            if stands_for > 0 {
                 self.counts.timed -= 1;
                 self.ledger.note_wait(
                     item.arrival,
                     self.ring.filled,
                     &self.lanes.clock,
-                    item.stands_for,
+                    stands_for,
                 );
             }
             fail_point("scheduler take");
