@@ -42,13 +42,10 @@ impl Index {
 
     /// Adds the entry with this key, or replaces it.
     pub fn put(&mut self, key: u128, slot: usize, own: Summary) {
-        let (before, after) = self.split(self.root, key);
         let weight = FixedState::default().hash_one(key);
         let node = Node { key, weight, own, subtree: own, children: [None; 2] };
         self.nodes.resize(self.nodes.len().max(slot + 1), node);
-        self.nodes[slot] = node;
-        let before = self.merge(before, Some(slot as u32));
-        self.root = self.merge(before, after);
+        self.root = self.put_below(self.root, slot as u32, &node);
     }
 
     pub fn remove(&mut self, key: u128) {
@@ -80,6 +77,18 @@ impl Index {
         self.search(node.children[side], side, from, test)
             .or_else(|| test(&node.own).then_some(at))
             .or_else(|| self.search(node.children[1 - side], side, from, test))
+    }
+
+    /// One pass down to where `node` belongs, since this runs under the lock at every turn.
+    fn put_below(&mut self, link: Link, slot: u32, node: &Node) -> Link {
+        if let Some(at) = link.filter(|&at| self.node(at).weight > node.weight) {
+            let side = if node.key < self.node(at).key { BEFORE } else { AFTER };
+            let child = self.put_below(self.node(at).children[side], slot, node);
+            return self.adopt(at, side, child);
+        }
+        let (before, after) = self.split(link, node.key);
+        self.nodes[slot as usize] = Node { children: [before, None], ..*node };
+        self.adopt(slot, AFTER, after)
     }
 
     /// Takes a tree apart into the keys below `key` and those above.
