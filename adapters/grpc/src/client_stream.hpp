@@ -22,8 +22,9 @@ public:
     /// Takes metadata until the first exchange. Any thread may cancel it.
     grpc::ClientContext& context() { return context_; }
 
-    /// Sends `request` and waits for its reply. After an error the stream is of no more use.
-    grpc::Status exchange(const v1::Request& request, gpr_timespec deadline, v1::Reply* reply);
+    /// Sends `request`, with the time that is left once there is a connection, and waits for its
+    /// reply. After an error the stream is of no more use.
+    grpc::Status exchange(v1::Request& request, gpr_timespec deadline, v1::Reply* reply);
 
 private:
     /// Whether that many operations all succeeded. Cancels the stream at the deadline.

@@ -165,8 +165,6 @@ GrpcReply Link::request(v1::Request& message, Clock::time_point deadline) {
     const Premise premise{outages_, true};
     return persist(premise, deadline, [&](v1::Reply* reply) {
         if (!stream_) add_token(stream_.emplace(stub_).context());
-        message.set_timeout_ns(
-            std::max<std::chrono::nanoseconds>(deadline - Clock::now(), 1ns).count());
         auto status = watch(stream_->context(), premise,
                             [&] { return stream_->exchange(message, to_grpc(deadline), reply); });
         if (!status.ok()) stream_.reset();

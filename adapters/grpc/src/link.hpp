@@ -25,7 +25,7 @@ public:
     GrpcReply join(const v1::JoinRequest& message, Clock::time_point deadline,
                    v1::Admission* admission);
     GrpcReply leave(const v1::SessionRequest& message, Clock::time_point deadline);
-    /// For one thread at a time. Sets the message's timeout, never to 0.
+    /// For one thread at a time. Sets the message's timeout.
     GrpcReply request(v1::Request& message, Clock::time_point deadline);
 
     /// Sends heartbeats for `key` from now on. An empty one stops them, and so ends any request,

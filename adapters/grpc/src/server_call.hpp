@@ -5,6 +5,8 @@
 #include <grpcpp/support/byte_buffer.h>
 #include <grpcpp/support/proto_buffer_reader.h>
 
+#include <new>
+
 #include "decode.hpp"
 #include "service.hpp"
 #include "weir/v1/coordinator.pb.h"
@@ -24,6 +26,9 @@ grpc::Status read_message(Bytes input, Body body) {
         return grpc::Status::OK;
     } catch (const Malformed& malformed) {
         return {grpc::INVALID_ARGUMENT, malformed.complaint};
+    } catch (const std::bad_alloc&) {
+        // gRPC would swallow it, and leave a stream waiting for ever.
+        return {grpc::INTERNAL, "the server is out of memory"};
     }
 }
 

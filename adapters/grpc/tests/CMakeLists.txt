@@ -1,6 +1,10 @@
 add_compile_options(-O0 -g1)
 
-weir_add_test_program(grpc weir::grpc c_api.c calls.cpp failures.cpp listening.cpp support.cpp)
+weir_add_test_program(grpc weir::grpc c_api.c calls.cpp failures.cpp listening.cpp streams.cpp
+  support.cpp)
+target_include_directories(test_grpc PRIVATE ../src)
+target_include_directories(test_grpc SYSTEM PRIVATE "${CMAKE_CURRENT_BINARY_DIR}/../generated")
+target_link_libraries(test_grpc PRIVATE gRPC::grpc++ protobuf::libprotobuf)
 
 weir_add_fuzzer(grpc fuzz.cpp)
 target_include_directories(fuzz_grpc PRIVATE ../src)
