@@ -1,8 +1,8 @@
 //! Hints to the processor, which change no result.
 //!
-//! A prefetch for writing does nothing on AMD's processors if this core still has a copy of the
-//! line, as a producer has of one that its consumer has only read. The producer's next atomic
-//! operation then waits for a whole transfer. So a consumer *writes* to each line that it has read.
+//! On Zen 4, a producer gains nothing by prefetching a line that its consumer has only read: its
+//! next atomic operation still waits for a whole transfer. So a consumer *writes* to each line that
+//! it has read, which leaves the producer no copy.
 
 use std::sync::atomic::AtomicU8;
 use std::sync::atomic::Ordering::Relaxed;
