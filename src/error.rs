@@ -77,7 +77,6 @@ impl Status {
 
     /// What `bail!` calls, so that each of its many uses is short.
     #[cold]
-    #[inline(never)]
     pub fn formatted(self, message: std::fmt::Arguments<'_>) -> Error {
         self.with(message.to_string())
     }
@@ -106,7 +105,6 @@ impl Error {
 }
 
 impl From<Status> for Error {
-    #[inline]
     fn from(status: Status) -> Self {
         status.because(Status::TABLE[status as usize - 1].2)
     }
@@ -124,12 +122,6 @@ macro_rules! bail {
     ($status:ident, $($message:tt)+) => {
         return Err($crate::error::Status::$status.formatted(format_args!($($message)+)))
     };
-}
-
-/// What a caught panic said.
-pub fn panic_text(panic: &(dyn std::any::Any + Send)) -> &str {
-    let formatted = panic.downcast_ref::<String>().map(String::as_str);
-    formatted.or_else(|| panic.downcast_ref::<&str>().copied()).unwrap_or("unknown")
 }
 
 /// Refuses a `value` past its stated `limit`.

@@ -1,19 +1,21 @@
 //! Weir is the flow-control core of an inference server: it decides what runs next, what waits,
 //! and for how long. Hosts use it through `include/weir.h`; `docs/architecture.md` is the map.
 //!
-//! Imports point one way: `ffi` → a part → `observe` → `sync`, `error`, `close_mode`, `sort`.
+//! Imports point one way: `ffi` → a part → `common`, `observe` → `sync` → `error`. No part imports
+//! another.
+
+pub mod error;
+#[allow(unsafe_code)]
+pub mod sync;
+
+pub mod common;
+pub mod observe;
 
 pub mod scheduler;
 pub mod allocator;
-pub mod close_mode;
-pub mod error;
-pub mod interceptor;
-pub mod sort;
-#[allow(unsafe_code)]
-pub mod sync;
 pub mod barrier;
 pub mod queue;
-pub mod observe;
+pub mod interceptor;
 
 #[cfg(not(loom))]
 #[allow(unsafe_code)]

@@ -1,9 +1,9 @@
 """Runs every loom model, and shows that each one fails when its protocol is broken.
 
-Each src/<part>/loom_breaks.ini lists breaks of that part's models:
+Each src/<part>/tests/loom_breaks.ini lists breaks of that part's models:
 
     [what goes wrong]
-    file = event.rs         a path from the table's folder
+    file = event.rs         a path from the part's folder
     after = fn notify(      optional: the text is then the first one after this
     text = fence(SeqCst);   an expression, or whole statements that declare nothing
     broken =                what runs in its place
@@ -86,13 +86,13 @@ def read_breaks() -> tuple[list[Break], bool]:
     """The breaks that fit the sources, and whether all did."""
     breaks: list[Break] = []
     all_fit = True
-    for table in sorted(ROOT.glob("src/*/loom_breaks.ini")):
+    for table in sorted(ROOT.glob("src/**/loom_breaks.ini")):
         rows = configparser.ConfigParser(interpolation=None, delimiters="=")
         rows.read(table, encoding="utf-8")
         for name in rows.sections():
-            row, part = rows[name], table.parent.name
+            row, part = rows[name], table.relative_to(ROOT).parts[1]
             try:
-                file = (table.parent / row["file"]).resolve()
+                file = (ROOT / "src" / part / row["file"]).resolve()
                 start, end = locate(row, file.read_text("utf-8"))
                 # On one line, so that the copy keeps the line numbers.
                 broken, models = row["broken"].replace("\n", " "), tuple(row["fails"].split())

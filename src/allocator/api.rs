@@ -60,7 +60,6 @@ impl<B: Backend> Allocator<B> {
         self.acquire_while_held(request, timeout)
     }
 
-    #[inline(never)]
     pub(super) fn acquire_while_held(&self, request: Request, timeout: Option<Timeout>) -> Outcome {
         let mut reason = Reason::new();
         match self.0.first_attempt(request, &mut reason) {

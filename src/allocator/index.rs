@@ -118,7 +118,6 @@ impl Index {
     }
 
     /// Returns the parent.
-    #[inline(never)]
     fn adopt(&mut self, parent: u32, side: usize, child: Link) -> Link {
         self.nodes[parent as usize].children[side] = child;
         let Node { own, children, .. } = *self.node(parent);

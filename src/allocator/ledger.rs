@@ -70,7 +70,6 @@ impl Ledger {
         }
     }
 
-    #[inline(always)]
     pub fn home_row(&self) -> Option<Row<'_>> {
         self.tally.home_row()
     }
@@ -90,7 +89,6 @@ impl Ledger {
 
     /// The stamp, if the charge takes few steps and makes no new peak. Follow it with `count_grant`
     /// or `refund`.
-    #[inline(always)]
     pub fn charge_quickly(&self, row: Row, size: u64) -> Option<u64> {
         if self.is_shared() {
             let (stamp, taken, total) = self.prospect(size);
@@ -102,7 +100,6 @@ impl Ledger {
     }
 
     /// Call only after `is_per_thread`. False if the ledger has moved since.
-    #[inline(always)]
     fn charge_row(&self, row: Row, size: u64) -> bool {
         let has_stayed = self.add_to_row(row, TAKEN, size);
         if !has_stayed {
@@ -128,7 +125,6 @@ impl Ledger {
     }
 
     /// The stamp, the bytes taken, and the bytes that would be in use with `size` more.
-    #[inline(always)]
     fn prospect(&self, size: u64) -> (u64, u64, u64) {
         // Acquire, on both: pairs with `signal` and `credit`, so that the attempt which follows
         // sees all the memory that its stamp stands for.
@@ -138,7 +134,6 @@ impl Ledger {
         (returned.wrapping_add(signals), taken, difference(taken, returned) + size)
     }
 
-    #[inline(always)]
     fn exchange_taken(&self, from: u64, size: u64) -> bool {
         // Relaxed: taking bytes publishes nothing.
         self.taken.compare_exchange(from, from.wrapping_add(size), Relaxed, Relaxed).is_ok()
@@ -153,7 +148,6 @@ impl Ledger {
         }
     }
 
-    #[inline(always)]
     pub fn count_grant(row: Row, size: u64) {
         row.add(GRANTS, 1);
         row.add(CONFIRMED, size);
@@ -177,7 +171,6 @@ impl Ledger {
     }
 
     /// Call after the backend has the block back.
-    #[inline(always)]
     pub fn credit(&self, row: Row, size: u64) {
         if self.is_per_thread() {
             self.add_to_row(row, RETURNED, size);
@@ -186,7 +179,6 @@ impl Ledger {
         }
     }
 
-    #[inline(always)]
     pub fn credit_shared(&self, size: u64) {
         // AcqRel: pairs with `watch`, and with every load of the stamp.
         self.returned.fetch_add(size, AcqRel);
@@ -217,7 +209,6 @@ impl Ledger {
         if self.is_shared() { self.shared_balance().max(0) as u64 } else { self.in_use_by_rows() }
     }
 
-    #[inline(always)]
     fn shared_balance(&self) -> i64 {
         // Acquire: pairs with `credit`, whose charge is then in `taken`.
         let returned = self.returned.load(Acquire);
@@ -231,7 +222,6 @@ impl Ledger {
     }
 
     /// The bytes in use, without attempts under way. It errs low.
-    #[inline(never)]
     pub fn confirmed(&self) -> u64 {
         let (taken, returned_in_rows) = (self.tally.sum(CONFIRMED), self.tally.sum(RETURNED));
         if self.is_per_thread() {
@@ -251,18 +241,15 @@ impl Ledger {
     }
 
     /// False only if it is sure that fewer than `size` bytes are in use.
-    #[inline(always)]
     pub fn may_hold(&self, size: u64) -> bool {
         !self.is_shared() || self.shared_counters_hold(size)
     }
 
     /// `size` is above 0.
-    #[inline(always)]
     pub fn shared_counters_hold(&self, size: u64) -> bool {
         size as i64 <= self.shared_balance()
     }
 
-    #[inline(always)]
     pub fn limit(&self) -> u64 {
         // Relaxed: waiters read it under the lock that its writer takes next.
         self.limit.load(Relaxed)
@@ -275,27 +262,23 @@ impl Ledger {
     }
 
     /// Moves to the shared counters, unless that is done.
-    #[inline]
     pub fn share(&self) {
         if !self.is_shared() {
             self.fold();
         }
     }
 
-    #[inline(always)]
     pub fn is_shared(&self) -> bool {
         // Acquire: pairs with the Release in `fold`.
         self.mode.load(Acquire) == SHARED
     }
 
-    #[inline(always)]
     pub fn is_per_thread(&self) -> bool {
         // Relaxed: `add_to_row` fences and looks again.
         self.mode.load(Relaxed) == PER_THREAD
     }
 
     /// False if the ledger has moved meanwhile. The amount counts either way.
-    #[inline(always)]
     fn add_to_row(&self, row: Row, column: usize, amount: u64) -> bool {
         row.add(column, amount);
         // Pairs with the heavy fence in `fold`.
@@ -308,7 +291,6 @@ impl Ledger {
     }
 
     #[cold]
-    #[inline(never)]
     fn fold(&self) {
         let _alone = self.mover.lock();
         if self.is_per_thread() {
@@ -330,7 +312,6 @@ impl Ledger {
     }
 }
 
-#[inline(always)]
 fn difference(taken: u64, returned: u64) -> u64 {
     (taken.wrapping_sub(returned) as i64).max(0) as u64
 }

@@ -26,7 +26,6 @@ pub struct OwnerStats {
 }
 
 impl<B: Backend> Clone for Owner<B> {
-    #[inline]
     fn clone(&self) -> Self {
         Self(self.0.clone())
     }
@@ -48,7 +47,6 @@ impl<B: Backend> Owner<B> {
         Ok(self.own_request(need))
     }
 
-    #[inline]
     fn own_request(&self, need: Need) -> Request<'_> {
         Request { need, urgency: self.0.urgency, owner: Some(&self.0.account) }
     }

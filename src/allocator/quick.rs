@@ -20,7 +20,6 @@ pub struct Missed<'a, B: Backend> {
 
 impl<B: Backend> Allocator<B> {
     /// `need` is an ordinary block.
-    #[inline(always)]
     pub fn allocate_quickly<'a>(
         &self,
         need: Need,
@@ -42,7 +41,6 @@ impl<B: Backend> Allocator<B> {
         })
     }
 
-    #[inline(always)]
     pub fn free_quickly(&self, block: Block, need: Need) -> Option<()> {
         let shared = &*self.0;
         let (ledger, size) = (&shared.ledger, need.bytes());

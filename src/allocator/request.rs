@@ -27,7 +27,6 @@ pub struct Need {
 
 impl Need {
     /// The same as `block` for all but odd arguments, which it leaves to that: it takes fewer steps.
-    #[inline(always)]
     pub fn ordinary_block(size: usize, alignment: usize) -> Option<Self> {
         let alignment = match alignment {
             0 => DEFAULT_ALIGNMENT,
@@ -39,7 +38,6 @@ impl Need {
     }
 
     /// An `alignment` of 0 stands for the default.
-    #[inline]
     pub fn block(size: usize, alignment: usize) -> Result<Self> {
         let alignment = if alignment == 0 { DEFAULT_ALIGNMENT } else { alignment };
         if !is_valid(alignment) {
@@ -56,12 +54,10 @@ impl Need {
         Self::block(size, 1).map(|_| Self { size, alignment: 0 })
     }
 
-    #[inline(always)]
     pub fn is_block(self) -> bool {
         self.alignment != 0
     }
 
-    #[inline(always)]
     pub(super) fn bytes(self) -> u64 {
         self.size as u64
     }
@@ -72,7 +68,6 @@ impl Need {
     }
 }
 
-#[inline(always)]
 fn is_valid(alignment: usize) -> bool {
     alignment.is_power_of_two() && alignment <= MAX_ALIGNMENT
 }
@@ -98,7 +93,6 @@ pub struct Request<'a> {
 }
 
 impl Request<'_> {
-    #[inline(always)]
     pub fn new(need: Need) -> Self {
         Self { need, urgency: 0, owner: None }
     }

@@ -119,7 +119,6 @@ impl<B: Backend> Shared<B> {
     }
 
     /// False if a plain request can go straight to the ledger.
-    #[inline(always)]
     pub fn needs_care(&self) -> bool {
         self.flags.load(Relaxed) != 0
     }
@@ -222,7 +221,6 @@ impl<B: Backend> Shared<B> {
         }
     }
 
-    #[inline(never)]
     pub fn release(&self, block: Block, need: Need, owner: Option<&Account>) -> Result<()> {
         let size = need.bytes();
         if need.is_block() && (block == Block::NONE || size == 0) {
@@ -249,7 +247,6 @@ impl<B: Backend> Shared<B> {
     }
 
     /// Call after a credit or a refund.
-    #[inline(always)]
     pub fn wake_waiters(&self) {
         if self.has_waiters.load(Relaxed) {
             self.changed();
@@ -257,7 +254,6 @@ impl<B: Backend> Shared<B> {
     }
 
     #[cold]
-    #[inline(never)]
     pub fn changed(&self) {
         self.update(|_| ());
     }
@@ -311,7 +307,6 @@ impl<B: Backend> Shared<B> {
     }
 
     /// The same for a `caller` that may be a waiter, whose cue it returns.
-    #[inline(never)]
     pub fn update_as(&self, caller: Option<Ticket>, change: &mut dyn FnMut(&mut State)) -> Cue {
         // If the allocator is broken, a caller finds that out at its next step.
         let (mut cue, mut waker) = (Cue::SleepUntil(Instant::ZERO), None);
@@ -362,7 +357,6 @@ impl<B: Backend> Shared<B> {
         Some(self.ledger.limit()).filter(|&limit| limit != NO_LIMIT)
     }
 
-    #[inline]
     fn has_flag(&self, flag: u8) -> bool {
         self.flags.load(Relaxed) & flag != 0
     }

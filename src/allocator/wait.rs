@@ -44,7 +44,6 @@ pub(super) fn now() -> Instant {
 
 /// The blocking form, after the first attempt.
 #[cold]
-#[inline(never)]
 pub(super) fn block<B: Backend>(
     allocator: &Allocator<B>,
     request: Request,

@@ -50,7 +50,6 @@ pub fn run(mut calls: Calls) {
 }
 
 /// Call before blocking.
-#[inline]
 pub fn catch_up() {
     if let Some(put_off) = replace(None) {
         run_chain(put_off, LONGEST_CHAIN);
@@ -58,7 +57,6 @@ pub fn catch_up() {
     }
 }
 
-#[inline(never)]
 fn run_chain(mut calls: Calls, longest: usize) {
     let (here, mut turns) = (ThreadId::current(), calls.len().saturating_add(longest));
     let (mut has_served_others, mut panic) = (false, None);
@@ -94,7 +92,6 @@ fn move_to_new_thread(calls: Calls) -> Calls {
 }
 
 /// A thread that is running its destructors puts nothing off.
-#[inline]
 fn replace(calls: Option<Calls>) -> Option<Calls> {
     PUT_OFF.try_with(|slot| slot.replace(calls)).ok().flatten()
 }

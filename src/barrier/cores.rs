@@ -38,7 +38,6 @@ impl Cores {
     }
 
     /// For a member who begins to wait at `now`.
-    #[inline(always)]
     pub fn arrive(&self, round: &Round, now: Instant) -> (&Core, Advice) {
         let core = self.here();
         if core.round.load(Relaxed) != round.number {
@@ -50,7 +49,6 @@ impl Cores {
     }
 
     /// For the last member of a round, who does not wait.
-    #[inline(always)]
     pub fn pass(&self, round: &Round) {
         let core = self.here();
         core.crowd.arrive(round.number, round.member_count as u64, self.count);
@@ -68,20 +66,17 @@ impl Cores {
         cores.map(|core| Instant(core.0.began.load(Relaxed))).min().unwrap_or_else(Instant::now)
     }
 
-    #[inline(always)]
     fn here(&self) -> &Core {
         &self.cores[current_core() & (self.cores.len() - 1)].0
     }
 }
 
 impl Core {
-    #[inline(always)]
     pub fn note_wait(&self, nanos: u64) {
         self.crowd.note_wait(nanos);
         self.record(nanos);
     }
 
-    #[inline(always)]
     fn record(&self, nanos: u64) {
         // Loom would take the lock for an ordering that the barrier gives.
         if !cfg!(loom) {

@@ -116,7 +116,6 @@ impl Barrier {
         self.update(|state, _| state.rounds.arrive(member, round))
     }
 
-    #[inline(always)]
     pub fn arrive_and_wait(
         &self,
         member: MemberId,
@@ -137,7 +136,6 @@ impl Barrier {
         self.block(member, round, Standing::Waiting { news, if_plain: arrival.round }, timeout)
     }
 
-    #[inline(never)]
     fn arrive_locked_and_wait(
         &self,
         member: MemberId,
@@ -212,7 +210,6 @@ impl Barrier {
         self.0.hub.time_out(now);
     }
 
-    #[inline(always)]
     fn block(&self, member: MemberId, round: u64, standing: Standing, timeout: Timeout) -> Verdict {
         let (mut news, mut if_plain) = match standing {
             Standing::Ended(verdict) => return verdict,
@@ -235,7 +232,6 @@ impl Barrier {
         verdict
     }
 
-    #[inline(always)]
     fn wait_for_news(
         &self,
         known: News,
@@ -260,7 +256,6 @@ impl Barrier {
         latest
     }
 
-    #[inline(never)]
     fn look_again(&self, member: MemberId, round: u64, deadline: Instant) -> Standing {
         self.0.hub.read(|state, _| match state.standing(member, round) {
             Standing::Waiting { .. } if deadline.has_passed() => {
@@ -271,7 +266,6 @@ impl Barrier {
     }
 
     /// Applies a change, and then ends every round that is complete.
-    #[inline(always)]
     fn update<T>(&self, change: impl FnOnce(&mut State, &mut Waits) -> T) -> T {
         let (result, sealed) = self.change(change);
         if let Some(round) = sealed {
@@ -289,7 +283,6 @@ impl Barrier {
     }
 
     /// Also returns the round that this thread has sealed, and must run the step for.
-    #[inline(always)]
     fn change<T>(&self, change: impl FnOnce(&mut State, &mut Waits) -> T) -> (T, Option<Round>) {
         self.0.hub.update(|state, waits| {
             (change(state, waits), state.end_complete_rounds(self.0.step.is_some(), waits))
@@ -344,7 +337,6 @@ impl State {
     }
 
     /// True if there was news.
-    #[inline]
     fn publish(&mut self) -> bool {
         let is_news = std::mem::replace(&mut self.published, self.news) != self.news;
         if is_news || self.is_lane_open {
@@ -393,7 +385,6 @@ impl State {
         }
     }
 
-    #[inline(always)]
     fn standing_after_arrival(&self, member: MemberId, round: u64) -> Standing {
         if round < self.rounds.roster.round() {
             self.standing(member, round)
@@ -402,7 +393,6 @@ impl State {
         }
     }
 
-    #[inline(always)]
     fn waiting(&self) -> Standing {
         let running = || self.rounds.roster.report();
         let if_plain = self.rounds.sealed().cloned().unwrap_or_else(running);
@@ -423,7 +413,6 @@ impl Rules for State {
         self.publish();
     }
 
-    #[inline]
     fn enter(&mut self) {
         if std::mem::take(&mut self.is_lane_open) {
             let (news, seats) = self.lane.shut();
@@ -435,7 +424,6 @@ impl Rules for State {
     }
 
     /// Publishes the news, and opens the lane if the round ahead needs nothing else.
-    #[inline]
     fn settle(&mut self, waits: &mut Waits) -> bool {
         let roster = &self.rounds.roster;
         let is_plain = self.may_use_lane && roster.is_quiet() && !self.rounds.is_closed;
@@ -457,7 +445,6 @@ impl Rules for State {
         if let &Topic::Round(number) = topic { Round { number, ..running } } else { running }
     }
 
-    #[inline]
     fn deadline(&self) -> Instant {
         self.rounds.deadline()
     }

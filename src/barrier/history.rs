@@ -39,7 +39,6 @@ impl History {
     }
 
     /// A member that left and joined again may arrive again.
-    #[inline]
     pub fn note_arrival(&mut self, round: u64, member: MemberId) {
         if !self.withdrawn.is_empty() {
             self.withdrawn.remove(&(round, member));

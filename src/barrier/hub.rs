@@ -89,7 +89,6 @@ impl<R: Rules> Hub<R> {
         self.update(|rules, waits| look(rules, waits))
     }
 
-    #[inline]
     pub fn update<T>(&self, change: impl FnOnce(&mut R, &mut Waits) -> T) -> T {
         let (mut change, mut result) = (Some(change), None);
         self.transact(&mut |rules, waits| result = change.take().map(|it| it(rules, waits)));
@@ -97,7 +96,6 @@ impl<R: Rules> Hub<R> {
     }
 
     /// A panic may leave the state half changed, so it closes the object, which ends every wait.
-    #[inline(never)]
     fn transact(&self, change: &mut dyn FnMut(&mut R, &mut Waits)) {
         let mut locked = self.locked.lock();
         let Locked { rules, waits } = &mut *locked;

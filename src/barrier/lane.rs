@@ -54,14 +54,12 @@ pub struct Arrival {
 }
 
 impl Lane {
-    #[inline(always)]
     pub fn news(&self) -> News {
         // Acquire: pairs with `arrive` and `publish`.
         (self.word.load(Acquire) >> 32) as News
     }
 
     /// `None` if this arrival needs the lock. Nothing has changed then.
-    #[inline(always)]
     pub fn arrive(&self, member: MemberId, named: Option<u64>) -> Option<Arrival> {
         // Acquire: pairs with the Release in `publish`.
         let mut word = self.word.load(Acquire);
@@ -93,7 +91,6 @@ impl Lane {
         None
     }
 
-    #[inline(always)]
     fn seat_of(&self, member: MemberId) -> Option<usize> {
         let has = |seat: &usize| self.plan.ids[*seat].load(Acquire) == member;
         // Most hosts count their members from 0.
@@ -140,7 +137,6 @@ impl Lane {
     }
 }
 
-#[inline(always)]
 fn pack(news: News) -> u64 {
     u64::from(news) << 32
 }

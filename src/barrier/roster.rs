@@ -14,7 +14,6 @@ use super::verdict::Few;
 use crate::bail;
 use crate::error::{Result, check_limit};
 use crate::observe::{Listing, trace};
-use crate::sort::sort;
 use crate::sync::{Arc, Instant};
 
 pub type MemberId = u64;
@@ -33,7 +32,6 @@ pub struct Seat {
 }
 
 impl Seat {
-    #[inline]
     pub fn counts(self) -> bool {
         self.first_round.is_some()
     }
@@ -50,7 +48,6 @@ pub struct Arrivals {
 
 impl Arrivals {
     /// False if it had arrived already.
-    #[inline]
     pub fn record(&mut self, seat: Seat) -> bool {
         let is_new = self.seats.insert(seat.index);
         self.count_up_to(self.counted + usize::from(is_new && seat.counts()));
@@ -64,7 +61,6 @@ impl Arrivals {
         had_arrived
     }
 
-    #[inline]
     pub fn has(&self, seat: Seat) -> bool {
         self.seats.contains(seat.index)
     }
@@ -74,7 +70,6 @@ impl Arrivals {
         self.counted == 0 && self.seats.without(&Seats::default()).next().is_none()
     }
 
-    #[inline]
     pub fn count(&self) -> usize {
         self.counted
     }
@@ -84,7 +79,6 @@ impl Arrivals {
         (self.counted > 0).then_some(self.began)
     }
 
-    #[inline]
     fn count_up_to(&mut self, counted: usize) {
         if self.counted == 0 && counted > 0 {
             self.began = Instant::now();
@@ -208,7 +202,6 @@ impl Roster {
         Ok(seat)
     }
 
-    #[inline]
     pub fn seat(&self, member: MemberId) -> Result<Seat> {
         match self.seats.get(&member) {
             Some(&seat) => Ok(seat),
@@ -216,41 +209,34 @@ impl Roster {
         }
     }
 
-    #[inline]
     pub fn round(&self) -> u64 {
         self.round
     }
 
     /// The round of a seat's next arrival, at the earliest.
-    #[inline]
     pub fn round_of(&self, seat: Seat) -> u64 {
         self.round + u64::from(!seat.counts())
     }
 
     /// Joiners included.
-    #[inline]
     pub fn len(&self) -> usize {
         self.ids.len()
     }
 
-    #[inline]
     pub fn is_empty(&self) -> bool {
         self.ids.is_empty()
     }
 
     /// How many count in this round.
-    #[inline]
     pub fn expected(&self) -> usize {
         self.len() - self.joiner_count
     }
 
-    #[inline]
     pub fn all_in(&self, arrivals: &Arrivals) -> bool {
         arrivals.counted == self.expected() && arrivals.counted > 0
     }
 
     /// Call after recording an arrival.
-    #[inline]
     pub fn note_if_last(&mut self, member: MemberId, seat: Seat, arrivals: &Arrivals) {
         if seat.counts() && self.all_in(arrivals) {
             self.note_last(member, 1, self.round);
@@ -282,7 +268,6 @@ impl Roster {
         worst
     }
 
-    #[inline(always)]
     pub fn trace(&mut self, seat: Seat, member: MemberId, entry: Entry) {
         if trace::is_on() {
             self.timeline.of_member(seat.index, member, self.round_of(seat), entry);
@@ -300,26 +285,22 @@ impl Roster {
     }
 
     /// From here on, whoever joins waits for a later round.
-    #[inline]
     pub fn begin(&mut self) {
         self.has_begun = true;
     }
 
     /// Forgets this round's arrivals, and keeps those of joiners who came early.
-    #[inline]
     pub fn clear(&self, arrivals: &mut Arrivals) {
         arrivals.seats.remove_all(&self.counted);
         arrivals.counted = 0;
     }
 
-    #[inline]
     pub fn next_round(&mut self) {
         self.round += 1;
         self.has_begun = false;
     }
 
     /// Counts the joiners from this round on. If there were any, `recount` all `Arrivals`.
-    #[inline]
     pub fn admit(&mut self) -> bool {
         let any = self.joiner_count > 0;
         if any {
@@ -345,7 +326,6 @@ impl Roster {
     }
 
     /// Whether nothing has happened since the last complete round.
-    #[inline]
     pub fn is_quiet(&self) -> bool {
         !self.has_begun && self.version == self.known_version
     }
@@ -362,18 +342,15 @@ impl Roster {
         arrivals.count_up_to(arrivals.seats.count_within(&self.counted));
     }
 
-    #[inline]
     pub fn version(&self) -> u64 {
         self.version
     }
 
     /// Later results report only the changes after `version`.
-    #[inline]
     pub fn acknowledge(&mut self, version: u64) {
         self.known_version = version;
     }
 
-    #[inline]
     pub fn report(&self) -> Round {
         Round {
             number: self.round,
@@ -399,7 +376,7 @@ impl Roster {
     fn ids_of(&self, seats: &Seats, without: &Seats, most: usize) -> Vec<MemberId> {
         let mut ids: Vec<_> =
             seats.without(without).take(most).map(|index| self.ids[index]).collect();
-        sort(&mut ids);
+        ids.sort_unstable();
         ids
     }
 

@@ -61,7 +61,6 @@ impl Rounds {
         }
     }
 
-    #[inline]
     pub fn check_open(&self) -> Result<()> {
         if self.is_closed { Err(Status::Closed.into()) } else { Ok(()) }
     }
@@ -92,7 +91,6 @@ impl Rounds {
     }
 
     /// Returns the round of the arrival. One that names its round may be repeated.
-    #[inline]
     pub fn arrive(&mut self, member: MemberId, named: Option<u64>) -> Result<u64> {
         if let Some(finished) = named.filter(|&round| round < self.roster.round()) {
             return self.check_took_part(member, finished).map(|()| finished);
@@ -127,7 +125,6 @@ impl Rounds {
     }
 
     /// Starts the round's clock, unless it is running or no longer matters.
-    #[inline]
     pub fn begin(&mut self) {
         self.roster.begin();
         let is_limited = self.limit.time != Timeout::FOREVER;
@@ -137,7 +134,6 @@ impl Rounds {
     }
 
     /// Seals the round if everybody has just arrived.
-    #[inline]
     pub fn seal(&mut self) -> Option<Round> {
         if !self.roster.all_in(&self.arrivals) || self.sealed.is_some() || self.is_closed {
             return None;
@@ -167,7 +163,6 @@ impl Rounds {
             .then(|| Verdict::failure(Status::NoMembers, self.roster.report()))
     }
 
-    #[inline]
     pub fn deadline(&self) -> Instant {
         if self.is_closed { Instant::NEVER } else { self.deadline }
     }
@@ -199,7 +194,6 @@ impl Rounds {
     }
 
     /// Ends the round and starts the next. False if the round was plain.
-    #[inline]
     pub fn finish(&mut self, verdict: &Verdict) -> bool {
         let is_news = verdict.outcome.is_err() || verdict.round.membership_changed;
         if is_news {
@@ -224,7 +218,6 @@ impl Rounds {
     }
 
     /// Lets the joiners into the round that `finish` has just started.
-    #[inline]
     pub fn admit(&mut self) {
         if self.roster.admit() {
             self.roster.recount(&mut self.arrivals);

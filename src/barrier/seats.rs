@@ -10,13 +10,11 @@ impl Seats {
         Self([first_64].into())
     }
 
-    #[inline]
     pub fn contains(&self, seat: usize) -> bool {
         self.word(seat / 64) & (1 << (seat % 64)) != 0
     }
 
     /// False if it was there already.
-    #[inline]
     pub fn insert(&mut self, seat: usize) -> bool {
         if seat / 64 >= self.0.len() {
             self.0.resize(seat / 64 + 1, 0);
@@ -35,7 +33,6 @@ impl Seats {
         was_there
     }
 
-    #[inline]
     pub fn remove_all(&mut self, other: &Self) {
         self.0.iter_mut().zip(&other.0).for_each(|(word, others)| *word &= !others);
     }
@@ -55,7 +52,6 @@ impl Seats {
         })
     }
 
-    #[inline]
     fn word(&self, at: usize) -> u64 {
         self.0.get(at).copied().unwrap_or(0)
     }

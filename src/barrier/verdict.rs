@@ -19,7 +19,6 @@ pub struct Round {
 }
 
 impl Round {
-    #[inline]
     pub fn missing(&self) -> &[MemberId] {
         self.missing.as_ref().map_or(&[], |ids| ids)
     }
@@ -32,7 +31,6 @@ pub struct Verdict {
 }
 
 impl Verdict {
-    #[inline]
     pub fn success(round: Round) -> Self {
         Self { outcome: Ok(()), round }
     }

@@ -130,7 +130,6 @@ pub struct Waits {
 }
 
 impl Waits {
-    #[inline]
     pub fn count(&self) -> usize {
         self.pending.len()
     }
@@ -189,7 +188,6 @@ impl Waits {
         first.is_some_and(|id| self.end(id, verdict.clone()))
     }
 
-    #[inline]
     pub fn end_topic(&mut self, topic: &Topic, verdict: &Verdict) {
         while self.count() > 0 && self.end_first_few(topic, verdict) {}
     }
@@ -231,7 +229,6 @@ impl Waits {
         }
     }
 
-    #[inline]
     pub fn next_deadline(&self) -> Instant {
         self.by_deadline.first().map_or(Instant::NEVER, |entry| Instant(entry.0))
     }
@@ -246,7 +243,6 @@ impl Waits {
         self.uncollected.remove(&id)
     }
 
-    #[inline]
     pub fn take_ended(&mut self) -> Option<Ended> {
         // Looking first saves copying it.
         if self.ended.is_some() { self.ended.take() } else { None }

@@ -4,7 +4,7 @@ use std::ffi::{c_char, c_void};
 
 use super::status::weir_status;
 use crate::bail;
-use crate::close_mode::CloseMode;
+use crate::common::CloseMode;
 use crate::error::Result;
 use crate::sync::{self, Timeout};
 

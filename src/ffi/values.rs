@@ -82,7 +82,6 @@ pub struct weir_histogram {
 }
 
 impl<const FIRST: u64> From<&Histogram<FIRST>> for weir_histogram {
-    #[inline(never)]
     fn from(histogram: &Histogram<FIRST>) -> Self {
         let buckets: [u64; BUCKETS] = histogram.buckets;
         Self { count: histogram.count(), sum: histogram.sum as f64, first_bound: FIRST, buckets }

@@ -4,7 +4,7 @@ use loom::thread;
 
 use super::Carrier;
 use super::test_host::{Count, Handler, TestHost, create, data, post, start};
-use crate::close_mode::CloseMode;
+use crate::common::CloseMode;
 use crate::sync::{Arc, Timeout};
 
 type Scenario = fn(&Arc<Carrier<TestHost>>, &Count);

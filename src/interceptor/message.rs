@@ -25,7 +25,6 @@ impl Kind {
     pub(super) const RESUME: Self = Self(15);
     const FIRST_OF_HOST: u32 = 16;
 
-    #[inline(always)]
     pub fn known(code: u32) -> Option<Self> {
         if code > Self::LAST_CONTROL && code < Self::FIRST_OF_HOST {
             None
@@ -34,7 +33,6 @@ impl Kind {
         }
     }
 
-    #[inline(always)]
     pub fn new(code: u32) -> Result<Self> {
         let Some(kind) = Self::known(code) else {
             bail!(InvalidArgument, "message type {code} is reserved: the host's own start at 16");
@@ -42,18 +40,15 @@ impl Kind {
         Ok(kind)
     }
 
-    #[inline(always)]
     pub fn code(self) -> u32 {
         self.0
     }
 
     /// Whether it needs room in a mailbox. Credit and control messages do not.
-    #[inline(always)]
     pub(super) fn is_bounded(self) -> bool {
         self == Self::DATA || self.0 >= Self::FIRST_OF_HOST
     }
 
-    #[inline(always)]
     pub(super) fn is_credit(self) -> bool {
         self == Self::READY || self == Self::USELESS
     }
@@ -73,29 +68,24 @@ pub struct Message<B> {
 const LOCAL: u32 = 1 << 31;
 
 impl<B: Default> Message<B> {
-    #[inline(always)]
     pub fn new(source: Id, kind: Kind, micro_batch: i64, body: B) -> Self {
         Self { source, micro_batch, kind, origin: LOCAL, body }
     }
 
     /// Moves the message out. Senders pass `&mut`, so that a refused body stays theirs.
-    #[inline(always)]
     pub(super) fn take(&mut self) -> Self {
         Self { body: mem::take(&mut self.body), ..*self }
     }
 
-    #[inline(always)]
     pub(super) fn is_local(&self) -> bool {
         self.origin >= LOCAL
     }
 
     /// Whether it counts against the capacity of this rank's mailbox.
-    #[inline(always)]
     pub(super) fn takes_room(&self) -> bool {
         self.kind.is_bounded() && self.is_local()
     }
 
-    #[inline(always)]
     pub(super) fn arrow(&self) -> Option<u32> {
         (self.origin > LOCAL).then(|| self.origin - LOCAL)
     }

@@ -1,7 +1,7 @@
 //! What a bug on a busy thread does: the run ends with a status, and nobody is left waiting.
 
 use super::test_host::{Handler, create, data, post, start};
-use crate::close_mode::CloseMode;
+use crate::common::CloseMode;
 use crate::error::Status;
 use crate::sync::{Timeout, arm_fail_point};
 

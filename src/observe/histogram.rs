@@ -15,12 +15,10 @@ pub type Durations = Histogram<1000>;
 pub type Sizes = Histogram<1>;
 
 impl<const FIRST: u64> Histogram<FIRST> {
-    #[inline]
     pub fn record(&mut self, value: u64) {
         self.record_many(value, 1);
     }
 
-    #[inline]
     pub fn record_many(&mut self, value: u64, times: u64) {
         let bucket = u64::BITS - (value.saturating_sub(1) / FIRST).leading_zeros();
         self.buckets[(bucket as usize).min(BUCKETS - 1)] += times;

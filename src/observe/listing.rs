@@ -6,7 +6,6 @@ use foldhash::fast::FixedState;
 use slab::Slab;
 
 use super::{Metrics, State};
-use crate::sort::sort;
 use crate::sync::global::Mutex;
 use crate::sync::{Arc, Weak};
 
@@ -44,7 +43,6 @@ static DIRECTORY: Mutex<Directory> =
 impl Listing {
     /// `kind` is the object's label in metrics, and its name if it has none. The second live object
     /// called "a" becomes "a#2". A name that has a '#' is always numbered, so none can collide.
-    #[inline(never)]
     pub fn new(kind: &'static str, name: Option<&str>) -> Self {
         let given_name: Box<str> = name.filter(|name| !name.is_empty()).unwrap_or(kind).into();
         let mut directory = DIRECTORY.lock();
@@ -74,13 +72,11 @@ impl Listing {
     /// Takes the object out of every output, and frees its name. Call it when the host destroys the
     /// object, under none of its locks: it waits out a reader, who is thus never the last owner and
     /// never runs the host's destructors.
-    #[inline(never)]
     pub fn withdraw(&self) {
         *self.0.source.lock() = None;
         self.unlist();
     }
 
-    #[inline(never)]
     fn unlist(&self) {
         let key = (self.0.kind, self.0.given_name.clone());
         let entries = &mut DIRECTORY.lock().entries;
@@ -110,9 +106,9 @@ pub(super) fn for_each_source(visit: &mut dyn FnMut(&Arc<Entry>, &dyn Source)) {
         entries.extend(namesakes.iter().map(|(_, entry)| entry.clone()));
     }
     let numbered = entries.iter().enumerate();
-    let mut order =
+    let mut order: Vec<_> =
         numbered.map(|(index, it)| (it.kind, &*it.given_name, it.place, index)).collect();
-    sort(&mut order);
+    order.sort_unstable();
     for entry in order.iter().map(|it| &entries[it.3]) {
         if let Some(source) = &*entry.source.lock() {
             source.reach(&mut |source| visit(entry, source));

@@ -6,7 +6,7 @@ use std::fmt::Arguments;
 use slab::Slab;
 
 use super::Listing;
-use super::attendant::{Attendant, Post};
+use super::callback_thread::{CallbackThread, Control};
 use super::text::Escaped;
 use crate::error::Result;
 use crate::sync::global::Mutex;
@@ -30,7 +30,7 @@ pub type OnLine = Box<dyn Fn(Level, String) + Send>;
 
 pub struct Logger {
     key: usize,
-    _attendant: Attendant,
+    _thread: CallbackThread,
 }
 
 #[derive(Default)]
@@ -42,14 +42,13 @@ struct Inbox {
 struct Reader {
     least: Level,
     inbox: Arc<Mutex<Inbox>>,
-    post: Arc<Post>,
+    control: Arc<Control>,
 }
 
 static READERS: Mutex<Slab<Reader>> = Mutex::new(Slab::new());
 
 /// Logs "`kind` `name`: `message`". It takes a lock that the whole process shares: for rare events.
 #[cold]
-#[inline(never)]
 pub fn write(level: Level, about: &Listing, message: Arguments<'_>) {
     for (_, reader) in READERS.lock().iter().filter(|(_, reader)| level >= reader.least) {
         let mut inbox = reader.inbox.lock();
@@ -60,7 +59,7 @@ pub fn write(level: Level, about: &Listing, message: Arguments<'_>) {
             inbox.lost += 1;
         }
         drop(inbox);
-        reader.post.bell.ring();
+        reader.control.bell.ring();
     }
 }
 
@@ -77,9 +76,9 @@ impl Logger {
             }
             Instant::NEVER
         };
-        let attendant = Attendant::start("weir-log", Box::new(round))?;
-        let key = READERS.lock().insert(Reader { least, inbox, post: attendant.post.clone() });
-        Ok(Self { key, _attendant: attendant })
+        let thread = CallbackThread::start("weir-log", Box::new(round))?;
+        let key = READERS.lock().insert(Reader { least, inbox, control: thread.control.clone() });
+        Ok(Self { key, _thread: thread })
     }
 }
 

@@ -50,7 +50,6 @@ pub struct Metrics {
 
 impl Metrics {
     /// For a counter or a gauge.
-    #[inline(never)]
     pub fn value(&mut self, metric: &Metric, labels: Labels<'_>, value: u64) {
         let (labels, name) = (self.labels(labels), metric.name);
         writeln!(self.family(metric), "{name}{{{labels}}} {}", metric.number(value.into()));
@@ -65,7 +64,6 @@ impl Metrics {
         self.buckets(metric, labels, FIRST, &histogram.buckets, histogram.sum);
     }
 
-    #[inline(never)]
     fn buckets(
         &mut self,
         metric: &Metric,

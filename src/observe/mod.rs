@@ -3,7 +3,7 @@
 //! Each object has a [`Listing`], which gives it a unique name and leads readers to its [`Source`].
 //! Nothing is pushed: an object keeps its own counts under its own lock, and is asked for them.
 
-mod attendant;
+mod callback_thread;
 mod dump;
 mod histogram;
 mod listing;
@@ -23,7 +23,5 @@ pub use sampler::Sampler;
 pub use state::{Activity, Fact, State};
 pub use text::Text;
 
-#[cfg(all(test, not(loom)))]
+#[cfg(test)]
 mod tests;
-#[cfg(all(test, loom))]
-mod loom_tests;

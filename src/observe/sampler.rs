@@ -18,7 +18,6 @@ pub struct Sampler {
 impl Sampler {
     /// How many events this one stands for; 0 means that it need not be timed. `coarse` is
     /// `Instant::coarse()`, which may have been read a few events ago.
-    #[inline]
     pub fn weight(&mut self, coarse: Instant) -> u64 {
         if self.tick != coarse.0 as u32 {
             (self.tick, self.timed) = (coarse.0 as u32, 0);

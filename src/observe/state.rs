@@ -34,7 +34,6 @@ pub struct Fact {
 }
 
 impl Fact {
-    #[inline(never)]
     pub fn detail(&mut self, detail: Arguments<'_>) -> &mut Self {
         self.detail = detail.to_string();
         self
@@ -62,7 +61,6 @@ pub struct State {
 
 impl State {
     /// The object as a whole, in a few words.
-    #[inline(never)]
     pub fn summary(&mut self, summary: Arguments<'_>) {
         self.summary = summary.to_string();
     }
@@ -82,7 +80,6 @@ impl State {
         self.add(Verb::Runs, who, what, since)
     }
 
-    #[inline(never)]
     fn add(
         &mut self,
         verb: Verb,

@@ -13,7 +13,6 @@ pub struct Text {
 
 impl Text {
     /// What `write!` calls.
-    #[inline(never)]
     pub fn write_fmt(&mut self, arguments: Arguments<'_>) {
         self.is_cut |= fmt::write(&mut Growth(&mut self.string), arguments).is_err();
     }

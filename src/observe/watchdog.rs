@@ -5,7 +5,7 @@ use std::hash::BuildHasher;
 use foldhash::HashSet;
 use foldhash::fast::FixedState;
 
-use super::attendant::Attendant;
+use super::callback_thread::CallbackThread;
 use super::dump::Snapshot;
 use super::{Activity, Format};
 use crate::error::Result;
@@ -23,7 +23,7 @@ pub struct Stall {
 }
 
 pub struct Watchdog {
-    _attendant: Attendant,
+    _thread: CallbackThread,
 }
 
 impl Watchdog {
@@ -35,26 +35,26 @@ impl Watchdog {
     ) -> Result<Self> {
         let shortest = thresholds.into_iter().fold(Timeout::FOREVER, Timeout::min);
         let period = Timeout(shortest.0 / 4).max(SHORTEST_PERIOD);
-        let mut patrol = Patrol { thresholds, format, reported: HashSet::default() };
+        let mut checker = Checker { thresholds, format, reported: HashSet::default() };
         let round = move |is_last: bool| {
             // Without memory for the dump there is nothing to say yet; the next look tries again.
-            if let Some(Ok(stall)) = if is_last { None } else { patrol.look() } {
+            if let Some(Ok(stall)) = if is_last { None } else { checker.look() } {
                 on_stall(stall);
             }
             Instant::now().after(period)
         };
-        Ok(Self { _attendant: Attendant::start("weir-watchdog", Box::new(round))? })
+        Ok(Self { _thread: CallbackThread::start("weir-watchdog", Box::new(round))? })
     }
 }
 
-struct Patrol {
+struct Checker {
     thresholds: [Timeout; 4],
     format: Format,
     /// What was overdue at the last look, so that each stall is reported once.
     reported: HashSet<u64>,
 }
 
-impl Patrol {
+impl Checker {
     fn look(&mut self) -> Option<Result<Stall>> {
         let snapshot = Snapshot::take();
         let mut overdue = HashSet::default();

@@ -62,7 +62,6 @@ impl Queue {
         Ok(Self(shared))
     }
 
-    #[inline(always)]
     pub fn push(&self, item: usize, timeout: Timeout) -> Result<()> {
         match self.try_push(item) {
             Ok(()) => Ok(()),
@@ -70,7 +69,6 @@ impl Queue {
         }
     }
 
-    #[inline(always)]
     pub fn pop(&self, timeout: Timeout) -> Result<usize> {
         match self.0.try_pop() {
             Ok(item) => Ok(item),
@@ -105,7 +103,6 @@ impl Queue {
         self.0.stats()
     }
 
-    #[inline(always)]
     fn try_push(&self, item: usize) -> Result<(), Miss> {
         let claim = self.0.ring.claim()?;
         if self.0.poppers.has_sleepers() {
@@ -116,14 +113,12 @@ impl Queue {
         Ok(())
     }
 
-    #[inline(never)]
     fn fill_and_wake(&self, claim: Claim, item: usize) {
         let shared = self.0.clone();
         shared.ring.fill(claim, item);
         shared.poppers.wake_one();
     }
 
-    #[inline(never)]
     fn push_slowly(&self, item: usize, miss: Miss, timeout: Timeout) -> Result<()> {
         let this = self.clone();
         let attempt = || this.try_push(item).map(|()| item);
@@ -137,7 +132,6 @@ impl Queue {
         }
     }
 
-    #[inline(never)]
     fn pop_slowly(&self, miss: Miss, timeout: Timeout) -> Result<usize> {
         let shared = self.0.clone();
         let surely = || shared.try_pop_surely();
@@ -149,7 +143,6 @@ impl Queue {
 }
 
 impl Shared {
-    #[inline(always)]
     fn try_pop(&self) -> Result<usize, Miss> {
         let item = self.ring.take()?;
         if self.pushers.has_sleepers() {

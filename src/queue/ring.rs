@@ -79,7 +79,6 @@ impl Ring {
         Ok(Self { producers, consumers, slots: slots.into(), capacity: capacity as u64 })
     }
 
-    #[inline(always)]
     pub fn claim(&self) -> Result<Claim, Miss> {
         let Producers { tail, known_head } = &self.producers;
         // Relaxed: the exchange below checks it.
@@ -108,7 +107,6 @@ impl Ring {
         claimed.map(Claim).map_err(|_| Miss::Contended)
     }
 
-    #[inline(always)]
     pub fn fill(&self, Claim(position): Claim, item: usize) {
         let slot = self.slot(position);
         // Relaxed: the stamp publishes it. Release: pairs with the Acquire in `take`.
@@ -117,7 +115,6 @@ impl Ring {
     }
 
     /// Leaves the producers' cache line alone, so `Blocked` may be premature: see `confirm_empty`.
-    #[inline(always)]
     pub fn take(&self) -> Result<usize, Miss> {
         let position = self.head();
         let slot = self.slot(position);
@@ -160,7 +157,6 @@ impl Ring {
     }
 
     /// How many items have ever been taken.
-    #[inline]
     pub fn head(&self) -> u64 {
         // Acquire: pairs with the exchange in `take`.
         self.consumers.head.load(Acquire)
@@ -175,13 +171,11 @@ impl Ring {
         self.end().saturating_sub(self.head()).min(self.capacity)
     }
 
-    #[inline]
     pub fn capacity(&self) -> u64 {
         self.capacity
     }
 
     /// Whether the two sides have room to keep out of each other's cache lines.
-    #[inline(always)]
     pub fn is_large(&self) -> bool {
         self.capacity > 2 * WRITE_AHEAD
     }
@@ -191,7 +185,6 @@ impl Ring {
         self.producers.tail.load(Acquire)
     }
 
-    #[inline(always)]
     fn slot(&self, position: u64) -> &Slot {
         &self.slots[position as usize & (self.slots.len() - 1)]
     }

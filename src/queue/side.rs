@@ -61,12 +61,10 @@ impl Side {
         Self { role, sleepers, event, patience, record, track }
     }
 
-    #[inline(always)]
     pub fn has_sleepers(&self) -> bool {
         self.sleepers.load(Relaxed) != 0
     }
 
-    #[inline(never)]
     pub fn wake_one(&self) {
         self.event.notify_one();
     }

@@ -21,20 +21,17 @@ pub(super) struct Lease {
 }
 
 impl Batch {
-    #[inline(always)]
     pub(super) fn new(instance: Instance, mut lease: Box<Lease>) -> Self {
         // It has none, so there is nothing to drop.
         std::mem::forget(lease.instance.replace(instance));
         Self(lease)
     }
 
-    #[inline(always)]
     pub fn contents(&self) -> &Taken {
         &self.0.taken
     }
 
     /// Fails for a handle that the host has released, until its storage is leased again.
-    #[inline(always)]
     pub fn instance(&self) -> Result<&Instance> {
         self.0.instance.as_ref().ok_or(RELEASED)
     }
@@ -70,7 +67,6 @@ impl Batch {
         outcome
     }
 
-    #[inline(always)]
     pub fn release(mut self) {
         if let Some(instance) = self.0.instance.take() {
             instance.release(self.0);
@@ -78,7 +74,6 @@ impl Batch {
     }
 
     /// Releases this batch, and dequeues from where it came: its instance, or that one's selector.
-    #[inline(always)]
     pub fn release_and_dequeue(mut self, timeout: Timeout) -> Result<Self> {
         if let Door::Selector(membership) = &self.instance()?.0.port.door {
             let selector = membership.selector.clone();
@@ -87,7 +82,6 @@ impl Batch {
         self.0.instance.take().ok_or(RELEASED)?.dequeue_after(Some(self.0), timeout)
     }
 
-    #[inline(never)]
     fn release_and_select(mut self, selector: &Selector, timeout: Timeout) -> Result<Self> {
         let instance = self.0.instance.take().ok_or(RELEASED)?;
         instance.release_in(instance.begin(), self.0);

@@ -80,12 +80,10 @@ impl Group {
         kept.0.clone()
     }
 
-    #[inline]
     pub fn mergers(&self) -> impl Iterator<Item = &Merger> {
         std::iter::successors(self.merger.get(), |merger| merger.into.merger.get())
     }
 
-    #[inline]
     fn root(&self) -> &Self {
         let mut group = self;
         while let Some(merger) = group.merger.get() {
@@ -94,7 +92,6 @@ impl Group {
         group
     }
 
-    #[inline]
     pub fn is_contended(&self) -> bool {
         self.root().is_contended.load(Relaxed)
     }
@@ -109,7 +106,6 @@ impl Group {
         }
     }
 
-    #[inline]
     pub fn try_lock(&self) -> Option<Seat<'_>> {
         let group = self.root();
         let referee = group.referee.0.try_lock()?;
@@ -151,19 +147,16 @@ impl Group {
 }
 
 impl Seat<'_> {
-    #[inline(always)]
     pub fn arbiter(&mut self) -> &mut Arbiter<Arc<Port>> {
         &mut self.referee.arbiter
     }
 
     /// For an arbiter that is settled.
-    #[inline]
     pub fn leave(mut self, wakes: &mut Wakes) {
         wakes.take_all(&mut self.arbiter().woken);
         self.note_changes();
     }
 
-    #[inline]
     fn note_changes(&mut self) {
         let (group, Referee { arbiter, is_sweep_due, .. }) = (self.group, &mut *self.referee);
         if arbiter.needs_sweeping() && !mem::replace(is_sweep_due, true) {

@@ -92,7 +92,6 @@ impl Instance {
     }
 
     /// Dequeues, and under the same lock first ends the instance's last batch, if that is given.
-    #[inline(never)]
     pub(super) fn dequeue_after(self, last: Option<Box<Lease>>, timeout: Timeout) -> Result<Batch> {
         if last.is_some() {
             self.0.model.prefetch();
@@ -101,7 +100,6 @@ impl Instance {
         Ok(Batch::new(self, lease))
     }
 
-    #[inline(never)]
     pub(super) fn dequeue_in<'a>(
         &'a self,
         mut it: Transaction<'a>,
@@ -149,14 +147,12 @@ impl Instance {
     }
 
     /// Locks what a batch of this instance needs.
-    #[inline(always)]
     pub(super) fn begin(&self) -> Transaction<'_> {
         let it = self.0.model.begin();
         if self.0.needs_pools { it.with_arbiter() } else { it }
     }
 
     /// `follows_release` spares a second reading of the clock.
-    #[inline(never)]
     pub(super) fn attempt(&self, it: &mut Transaction<'_>, follows_release: bool) -> Attempt {
         it.run(|state, pools| {
             if !follows_release || state.pace.is_hurried {
@@ -176,7 +172,6 @@ impl Instance {
         })
     }
 
-    #[inline(always)]
     pub(super) fn note_start(
         &self,
         state: &mut State,
@@ -189,14 +184,12 @@ impl Instance {
         }
     }
 
-    #[inline(never)]
     pub(super) fn release_in(&self, mut it: Transaction<'_>, lease: Box<Lease>) {
         // Even a failure ends the batch.
         let _ = self.end_batch(&mut it, lease);
         it.commit();
     }
 
-    #[inline(never)]
     fn end_batch(&self, it: &mut Transaction<'_>, mut lease: Box<Lease>) -> Result<()> {
         let (is_timed, index) = (lease.taken.stands_for > 0, it.state.spare_leases.len());
         lease.taken.begin_release(self.0.id);

@@ -126,13 +126,11 @@ impl Model {
     }
 
     /// Fetches the state in one go, and not line after line, when it is likely not in the cache.
-    #[inline(always)]
     pub(super) fn prefetch(&self) {
         prefetch_start_for_write(&self.0.state, HOT_LINES);
     }
 
     /// Accepts a payload, waiting up to `wait` for room in the queue.
-    #[inline]
     pub fn enqueue(
         &self,
         payload: &Payload,
@@ -143,7 +141,6 @@ impl Model {
         self.enqueue_in(self.begin(), payload, pin, wait)
     }
 
-    #[inline(never)]
     pub(super) fn enqueue_in(
         &self,
         mut it: Transaction<'_>,
@@ -165,7 +162,6 @@ impl Model {
         outcome
     }
 
-    #[inline(never)]
     fn try_enqueue(
         &self,
         it: &mut Transaction<'_>,
@@ -204,7 +200,6 @@ impl Model {
         outcome.inspect_err(|error| self.begin().state.policy.ledger().note_refusal(error.status))
     }
 
-    #[inline(always)]
     fn own(&self, instance: Option<&Instance>) -> Result<Option<InstanceId>> {
         if instance.is_some_and(|it| !Arc::ptr_eq(&it.0.model.0, &self.0)) {
             return Err(Status::InvalidArgument.because(c"payload.instance is of another model"));

@@ -1,7 +1,7 @@
 //! What a host can set, and the limits on it. Defaults are already filled in here.
 
 use crate::bail;
-pub use crate::close_mode::CloseMode;
+pub use crate::common::CloseMode;
 use crate::error::{Result, check_limit};
 use crate::sync::Timeout;
 
@@ -210,7 +210,6 @@ pub struct Payload {
 
 impl Payload {
     /// Whether it sets nothing but its data.
-    #[inline(always)]
     pub fn is_plain(&self) -> bool {
         let numbers = u64::from(self.rows >> 1 | self.level) | self.cost | self.key;
         numbers | self.timeout.0 as u64 == 0 && self.operation == Operation::Infer && !self.nested

@@ -22,7 +22,6 @@ pub(super) struct Outcomes {
 
 impl Outcomes {
     /// True if there are any, which the caller must then `report`.
-    #[inline]
     pub fn claim(&mut self, state: &mut State) -> bool {
         if state.policy.has_outcomes() {
             self.claim_all(state);

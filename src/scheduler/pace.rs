@@ -27,20 +27,17 @@ pub(super) struct Pace {
     last_event: Instant,
 }
 
-#[inline(always)]
 fn tick(now: Instant) -> Instant {
     Instant(now.0 >> TICK_SHIFT)
 }
 
 impl State {
-    #[inline]
     pub fn start_timing(&mut self) -> Result<()> {
         timer::start()?;
         (self.pace.is_timed, self.pace.is_hurried) = (true, false);
         Ok(())
     }
 
-    #[inline(always)]
     pub fn read_clock(&mut self) {
         match self.pace.clock.estimate() {
             Some(now) if now < self.policy.next_deadline() => self.policy.advance(now),
@@ -48,13 +45,11 @@ impl State {
         }
     }
 
-    #[inline(never)]
     pub fn read_true_clock(&mut self) {
         self.policy.advance(self.pace.clock.read());
     }
 
     /// Keeps up with the time, and reads the clock in any case if `must`.
-    #[inline(always)]
     pub fn keep_time(&mut self, must: bool) {
         if must || !self.pace.is_hurried {
             self.read_clock();
@@ -62,7 +57,6 @@ impl State {
     }
 
     /// How many payloads an arrival stands for.
-    #[inline(always)]
     pub fn sample_arrival(&mut self, model: &Shared) -> u8 {
         let tick = tick(self.policy.now());
         let stands_for = self.pace.payloads.weight(tick);
@@ -70,7 +64,6 @@ impl State {
     }
 
     /// How many batches the one that has just started stands for.
-    #[inline(always)]
     pub fn sample_batch(&mut self, model: &Shared, id: InstanceId) -> u8 {
         let tick = tick(self.policy.now());
         let stands_for = self.pace.batches.weight(tick);
@@ -82,7 +75,6 @@ impl State {
     }
 
     /// The time of an event in a trace, for a step that has kept time. It waits for no lock.
-    #[inline(always)]
     pub fn time_event(&mut self) -> Instant {
         let Pace { is_hurried, clock, last_event, .. } = &mut self.pace;
         let now = match is_hurried {
@@ -94,7 +86,6 @@ impl State {
         *last_event
     }
 
-    #[inline(always)]
     fn sample(&mut self, model: &Shared, stands_for: u64) -> u8 {
         match (stands_for, self.pace.is_hurried) {
             // Nothing is ever due in a model that is not timed, so this changes only the time.

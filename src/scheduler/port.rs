@@ -26,7 +26,6 @@ impl Port {
         self.name.get().map_or("", String::as_str)
     }
 
-    #[inline]
     pub fn wake(&self) {
         match &self.door {
             Door::Own(bell) => bell.ring(),
@@ -40,14 +39,12 @@ impl Port {
 pub(super) struct Wakes(smallvec::SmallVec<[Arc<Port>; 16]>);
 
 impl Wakes {
-    #[inline]
     pub fn take_all(&mut self, ports: &mut Vec<Arc<Port>>) {
         while let Some(port) = ports.pop() {
             self.0.push(port);
         }
     }
 
-    #[inline]
     pub fn wake(&mut self) {
         while let Some(port) = self.0.pop() {
             port.wake();

@@ -209,7 +209,6 @@ impl Selector {
     }
 
     /// Changes the state, then tells whoever should try a dequeue because of it.
-    #[inline]
     fn change(&self, action: impl FnOnce(&mut State)) {
         let mut state = self.0.state.lock();
         action(&mut state);

@@ -32,7 +32,6 @@ impl<W> ArbiterAccess<W> for NoPools {
 
 impl Model {
     /// An `enqueue` of a payload that sets nothing but its data.
-    #[inline(always)]
     pub fn enqueue_plain(&self, data: usize, wait: Timeout) -> Result<Ticket> {
         let mut state = self.0.state.0.lock();
         let step = catch_unwind(AssertUnwindSafe(|| {
@@ -57,7 +56,6 @@ impl Model {
         }
     }
 
-    #[inline(never)]
     fn enqueue_plain_in_full(
         &self,
         state: Locked<'_>,
@@ -67,7 +65,6 @@ impl Model {
         self.enqueue_in(self.resume(state), &Payload { data, ..Payload::default() }, None, wait)
     }
 
-    #[inline(always)]
     fn end_shortcut(&self, state: Locked<'_>, may_wait: bool) {
         self.set_alarm(&state);
         match state.has_news() {
@@ -76,14 +73,12 @@ impl Model {
         }
     }
 
-    #[inline(never)]
     fn commit_shortcut(&self, state: Locked<'_>, may_wait: bool) {
         self.prefetch();
         self.resume(state).commit_as(may_wait);
     }
 
     #[cold]
-    #[inline(never)]
     fn fail_shortcut(&self, state: Locked<'_>, panic: Box<dyn Any + Send>) -> Error {
         let mut it = self.resume(state);
         let error = self.abandon(&mut it.state, &mut it.pools, panic);
@@ -93,7 +88,6 @@ impl Model {
 }
 
 impl Instance {
-    #[inline(always)]
     pub fn dequeue(&self, timeout: Timeout) -> Result<Batch> {
         // It keeps the instance alive through any wait, and then goes into the batch.
         let this = self.clone();
@@ -123,7 +117,6 @@ impl Instance {
         }
     }
 
-    #[inline(always)]
     pub(super) fn release(&self, mut lease: Box<Lease>) {
         let (model, id) = (&self.0.model, self.0.id);
         if !self.0.is_simple {

@@ -14,7 +14,7 @@ use super::model::{self, Locked, Model, Policy, State};
 use super::outcomes::Outcomes;
 use super::policy::{Arbiter, ArbiterAccess};
 use super::port::{Port, Wakes};
-use crate::error::{Error, Result, Status, panic_text};
+use crate::error::{Error, Result, Status};
 use crate::observe::log::{self, Level};
 use crate::sync::{Arc, Instant};
 
@@ -27,12 +27,10 @@ pub(super) struct Pools<'a> {
 }
 
 impl ArbiterAccess<Arc<Port>> for Pools<'_> {
-    #[inline(always)]
     fn is_at_hand(&self) -> bool {
         !self.is_withheld
     }
 
-    #[inline(always)]
     fn arbiter(&mut self) -> &mut Arbiter<Arc<Port>> {
         self.seat.as_mut().expect("the arbiter is locked for an instance with needs").arbiter()
     }
@@ -40,7 +38,6 @@ impl ArbiterAccess<Arc<Port>> for Pools<'_> {
 
 impl<'a> Pools<'a> {
     /// Takes the seat, and brings the model's claims through any mergers that it has not seen.
-    #[inline]
     fn join(&mut self, seat: Seat<'a>, group: &Group, state: &mut State) {
         if group.mergers().next().is_some() {
             for merger in group.mergers().skip(state.mergers_seen) {
@@ -51,7 +48,6 @@ impl<'a> Pools<'a> {
         (self.seat, self.is_withheld) = (Some(seat), false);
     }
 
-    #[inline]
     fn try_join(&mut self, group: &'a Group, state: &mut State) -> bool {
         let Some(seat) = group.try_lock() else { return false };
         self.join(seat, group, state);
@@ -69,7 +65,6 @@ pub(super) struct Transaction<'a> {
 
 impl<'a> Transaction<'a> {
     /// Also locks the model's group, if it has one. The model is unlocked for any wait.
-    #[inline(never)]
     pub fn with_arbiter(mut self) -> Self {
         let Some(group) = self.missing_group() else { return self };
         if self.pools.try_join(group, &mut self.state) {
@@ -83,13 +78,11 @@ impl<'a> Transaction<'a> {
         it
     }
 
-    #[inline(always)]
     fn missing_group(&self) -> Option<&'a Group> {
         self.model.0.group.get().filter(|_| self.pools.seat.is_none()).map(|group| &**group)
     }
 
     /// Runs a step of the policy.
-    #[inline(always)]
     pub fn run<R>(
         &mut self,
         step: impl FnOnce(&mut State, &mut Pools<'a>) -> Result<R>,
@@ -100,18 +93,15 @@ impl<'a> Transaction<'a> {
         }
     }
 
-    #[inline(always)]
     pub fn commit(self) {
         self.commit_as(true);
     }
 
     /// Rather than wait for the arbiter, leaves the claims to the workers or the timer.
-    #[inline(always)]
     pub fn commit_without_waiting(self) {
         self.commit_as(false);
     }
 
-    #[inline(never)]
     pub fn commit_as(mut self, may_wait: bool) {
         if self.pools.seat.is_none() && !self.state.has_news() && self.state.policy.woken.is_empty()
         {
@@ -149,7 +139,6 @@ impl<'a> Transaction<'a> {
     }
 
     /// Brings the offers and the grants in line with the changes.
-    #[inline(never)]
     fn settle(&mut self) -> Result<()> {
         let (model, missing) = (self.model, self.missing_group());
         self.run(|state, pools| {
@@ -168,7 +157,6 @@ impl<'a> Transaction<'a> {
         })
     }
 
-    #[inline(never)]
     fn publish(self) {
         let (Self { pools, mut state, model }, mut wakes) = (self, Wakes::default());
         if let Some(seat) = pools.seat {
@@ -194,24 +182,20 @@ impl<'a> Transaction<'a> {
 
 impl State {
     /// Whether a commit may have anybody to tell.
-    #[inline(always)]
     pub fn has_news(&self) -> bool {
         self.policy.is_stirred() || self.policy.has_outcomes() || self.blocked_callers > 0
     }
 }
 
 impl Model {
-    #[inline(always)]
     pub(super) fn begin(&self) -> Transaction<'_> {
         self.resume(self.0.state.0.lock())
     }
 
-    #[inline(always)]
     pub(super) fn resume<'a>(&'a self, state: Locked<'a>) -> Transaction<'a> {
         Transaction { state, pools: Pools::default(), model: self }
     }
 
-    #[inline(always)]
     pub(super) fn set_alarm(&self, state: &State) {
         if state.pace.is_timed {
             self.0.alarm.set(state.policy.next_deadline());
@@ -228,7 +212,6 @@ impl Model {
         Self::complete(self.begin().with_arbiter(), step)
     }
 
-    #[inline(never)]
     fn complete(mut it: Transaction<'_>, step: &mut Step<'_>) -> Result<()> {
         let outcome = it.run(|state, pools| {
             state.keep_time(false);
@@ -245,7 +228,7 @@ impl Model {
         pools: &mut Pools<'_>,
         panic: Box<dyn Any + Send>,
     ) -> Error {
-        let text = panic_text(&*panic);
+        let text = crate::sync::panic::describe(&*panic);
         log::write(Level::Error, &self.0.listing, format_args!("a bug in Weir closed it: {text}"));
         let State { policy, spare_leases, .. } = state;
         // Should this fail too, the commit still reports and wakes as far as it got.

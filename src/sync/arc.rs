@@ -34,7 +34,6 @@ impl<T> Arc<T> {
     }
 
     /// Reads nothing behind the pointer.
-    #[inline(always)]
     pub(super) fn address(this: &Self) -> usize {
         base::Arc::as_ptr(&this.0).addr()
     }
@@ -45,7 +44,6 @@ impl<T> Arc<T> {
 }
 
 impl<T> Drop for Arc<T> {
-    #[inline]
     fn drop(&mut self) {
         // SAFETY: the field is taken once, here, and not used again.
         let strong = unsafe { ManuallyDrop::take(&mut self.0) };
@@ -56,7 +54,6 @@ impl<T> Drop for Arc<T> {
 }
 
 impl<T> Clone for Arc<T> {
-    #[inline]
     fn clone(&self) -> Self {
         Self(self.0.clone())
     }
@@ -71,7 +68,6 @@ impl<T: Default> Default for Arc<T> {
 impl<T> Deref for Arc<T> {
     type Target = T;
 
-    #[inline(always)]
     fn deref(&self) -> &T {
         let Tracked(value) = &**self.0;
         value
@@ -113,7 +109,6 @@ impl<T> Anything for T {}
 
 /// Keeps the memory until the value is gone, so that it is always a weak reference that frees it.
 #[cold]
-#[inline(never)]
 fn drop_reported(strong: base::Arc<dyn Anything + '_>) {
     let memory = base::Arc::downgrade(&strong);
     tsan::release(memory.as_ptr().cast::<()>());
@@ -122,7 +117,6 @@ fn drop_reported(strong: base::Arc<dyn Anything + '_>) {
 }
 
 #[cold]
-#[inline(never)]
 fn drop_weak_reported(weak: base::Weak<dyn Anything + '_>) {
     // Makes the report and the decrement one step, so that whoever frees has seen all reports.
     static ONE_AT_A_TIME: base::Mutex<()> = base::Mutex::new(());

@@ -16,14 +16,12 @@ pub mod unreported {
     pub use super::base::{AtomicU8, AtomicU64, AtomicUsize};
 }
 
-#[inline(always)]
 fn before<A>(atomic: &A, order: Ordering) {
     if matches!(order, Release | AcqRel | SeqCst) {
         tsan::release(atomic);
     }
 }
 
-#[inline(always)]
 fn after<A, R>(atomic: &A, order: Ordering, result: R) -> R {
     if matches!(order, Acquire | AcqRel | SeqCst) {
         tsan::acquire(atomic);
@@ -48,18 +46,15 @@ macro_rules! atomic {
                 Self(base::$name::new(value))
             }
 
-            #[inline(always)]
             pub fn load(&self, order: Ordering) -> $value {
                 after(self, order, self.0.load(order))
             }
 
-            #[inline(always)]
             pub fn store(&self, value: $value, order: Ordering) {
                 before(self, order);
                 self.0.store(value, order);
             }
 
-            #[inline(always)]
             pub fn compare_exchange(
                 &self,
                 current: $value,
@@ -71,7 +66,6 @@ macro_rules! atomic {
                 after(self, success, self.0.compare_exchange(current, new, success, failure))
             }
 
-            #[inline(always)]
             pub fn fetch_update(
                 &self,
                 set: Ordering,
@@ -83,7 +77,6 @@ macro_rules! atomic {
             }
 
             $(
-                #[inline(always)]
                 pub fn $update(&self, value: $value, order: Ordering) -> $value {
                     before(self, order);
                     after(self, order, self.0.$update(value, order))

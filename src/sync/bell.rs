@@ -28,14 +28,12 @@ impl Bell {
         OWN.try_with(Arc::clone).unwrap_or_default()
     }
 
-    #[inline]
     pub fn listen(&self) -> Rings {
         // Acquire: pairs with the Release in `ring`.
         Rings(self.rings.load(Acquire))
     }
 
     /// Waits for a ring after `since`. False if the deadline came first.
-    #[inline]
     pub fn wait(&self, since: Rings, deadline: Instant) -> bool {
         self.event.wait_until(deadline, || self.listen().0 != since.0)
     }
@@ -46,7 +44,6 @@ impl Bell {
     }
 
     /// Wakes every listener.
-    #[inline]
     pub fn ring(&self) {
         // Release: pairs with the Acquire in `listen`.
         self.rings.fetch_add(1, Release);
@@ -54,7 +51,6 @@ impl Bell {
     }
 
     /// Wakes at least one listener, for a change that any of them can deal with.
-    #[inline]
     pub fn ring_for_one(&self) {
         // Release: pairs with the Acquire in `listen`.
         self.rings.fetch_add(1, Release);

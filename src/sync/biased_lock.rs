@@ -56,7 +56,6 @@ impl<T> BiasedLock<T> {
         guard
     }
 
-    #[inline(always)]
     fn lock_ordinary(&self) -> impl DerefMut<Target = T> {
         Guard { value: self.value.get(), _proof: self.ordinary.lock() }
     }
@@ -79,7 +78,6 @@ impl<T> Favoured<T> {
     }
 
     /// `None` unless it is biased.
-    #[inline(always)]
     pub fn try_enter(&mut self) -> Option<impl DerefMut<Target = T>> {
         let lock = &*self.0;
         // Relaxed, on both: the fence orders them, and the bias was given under the ordinary lock.
@@ -91,12 +89,10 @@ impl<T> Favoured<T> {
     }
 
     /// Takes the ordinary lock, and leaves the bias as it is.
-    #[inline(always)]
     pub fn lock(&mut self) -> impl DerefMut<Target = T> {
         self.0.lock_ordinary()
     }
 
-    #[inline(always)]
     pub fn lock_and_bias(&mut self, is_wanted: bool) -> impl DerefMut<Target = T> {
         let guard = self.0.lock_ordinary();
         // Relaxed: the lock orders it.
@@ -106,7 +102,6 @@ impl<T> Favoured<T> {
 }
 
 impl Drop for Inside<'_> {
-    #[inline(always)]
     fn drop(&mut self) {
         // Release: pairs with the Acquire in `BiasedLock::lock`.
         self.0.0.store(false, Release);
@@ -116,7 +111,6 @@ impl Drop for Inside<'_> {
 impl<T, Proof> Deref for Guard<T, Proof> {
     type Target = T;
 
-    #[inline(always)]
     fn deref(&self) -> &T {
         // SAFETY: a guard is handed out only with the lock, which its proof borrows and holds.
         unsafe { &*self.value }
@@ -124,7 +118,6 @@ impl<T, Proof> Deref for Guard<T, Proof> {
 }
 
 impl<T, Proof> DerefMut for Guard<T, Proof> {
-    #[inline(always)]
     fn deref_mut(&mut self) -> &mut T {
         // SAFETY: as for `deref`.
         unsafe { &mut *self.value }

@@ -50,7 +50,6 @@ pub struct Crowd {
 
 impl Crowd {
     /// Counts an arrival by one of `members`, who have `cores` among them.
-    #[inline(always)]
     pub fn arrive(&self, round: u64, members: u64, cores: u64) -> Advice {
         let (known, mut before) = (self.round.load(Relaxed), self.arrived.load(Relaxed));
         if known != round {
@@ -85,7 +84,6 @@ impl Crowd {
         }
     }
 
-    #[inline(always)]
     fn is_time_to_move(&self, round: u64) -> bool {
         match self.uneven_rounds.load(Relaxed) {
             0 => false,
@@ -94,7 +92,6 @@ impl Crowd {
         }
     }
 
-    #[inline]
     pub fn note_wait(&self, nanos: u64) {
         self.latest_wait_ns.store(nanos, Relaxed);
     }

@@ -30,7 +30,6 @@ impl Default for Event {
 impl Event {
     /// Waits until `ready` returns true, which it then returns. `ready` is tried first, often
     /// while spinning, and once more at the deadline; it may itself take the awaited thing.
-    #[inline]
     pub fn wait_until(&self, deadline: Instant, mut ready: impl FnMut() -> bool) -> bool {
         ready()
             || (deadline != Instant::ZERO
@@ -60,18 +59,15 @@ impl Event {
     }
 
     /// Call after making the condition true for one waiter, whichever it is.
-    #[inline]
     pub fn notify_one(&self) {
         self.notify(1);
     }
 
     /// Call after making the condition true.
-    #[inline]
     pub fn notify_all(&self) {
         self.notify(u32::MAX);
     }
 
-    #[inline]
     fn notify(&self, most: u32) {
         // SeqCst: pairs with the fence in `Registration::new`.
         fence(SeqCst);
@@ -96,7 +92,6 @@ impl Event {
     }
 }
 
-#[inline]
 fn asleep(waiters: u64) -> u32 {
     waiters as u32 - (waiters >> 32) as u32
 }

@@ -19,12 +19,12 @@ impl Futex {
     /// Sleeps if the word is still `seen`, and may return early. False once the deadline is past.
     pub fn wait(&self, seen: u32, deadline: Instant) -> bool {
         let time = (deadline != Instant::NEVER).then_some(deadline.0);
-        super::linux::futex_wait(&self.word.0, seen, time);
+        super::os::futex_wait(&self.word.0, seen, time);
         !deadline.has_passed()
     }
 
     pub fn wake(&self, sleepers: u32) {
-        super::linux::futex_wake(&self.word.0, sleepers);
+        super::os::futex_wake(&self.word.0, sleepers);
     }
 }
 

@@ -5,16 +5,15 @@ use std::sync::atomic::compiler_fence;
 
 use super::atomic::Ordering::SeqCst;
 use super::atomic::fence;
-use super::linux;
+use super::os;
 
 /// Whether this process may use the two fences below. The first call can take milliseconds.
 pub fn has_lopsided_fence() -> bool {
     static HAS: OnceLock<bool> = OnceLock::new();
-    cfg!(loom) || *HAS.get_or_init(linux::enable_fence_all_threads)
+    cfg!(loom) || *HAS.get_or_init(os::enable_fence_all_threads)
 }
 
 /// Free of cost, and as good as a `SeqCst` fence towards a thread that calls [`heavy_fence`].
-#[inline(always)]
 pub fn light_fence() {
     if cfg!(loom) { fence(SeqCst) } else { compiler_fence(SeqCst) }
 }
@@ -22,8 +21,8 @@ pub fn light_fence() {
 /// Makes every running thread of the process execute a fence.
 pub fn heavy_fence() {
     fence(SeqCst);
-    if !cfg!(loom) && !linux::fence_all_threads() {
+    if !cfg!(loom) && !os::fence_all_threads() {
         // A sandbox has since forbidden the call. No processor buffers a store for this long.
-        linux::sleep(10_000_000);
+        os::sleep(10_000_000);
     }
 }

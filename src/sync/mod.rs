@@ -2,7 +2,7 @@
 //!
 //! Each primitive has two shims built in, so that the parts need neither: under `--cfg loom` it is
 //! loom's, and in a host built with ThreadSanitizer it reports the ordering that it provides.
-//! What the operating system provides is all in `linux`.
+//! What the operating system provides is all in `os`.
 
 mod arc;
 pub mod atomic;
@@ -10,13 +10,13 @@ mod bell;
 mod crowd;
 mod biased_lock;
 mod event;
-mod fail_point;
 mod futex;
 pub mod global;
-mod linux;
 mod lopsided;
 mod mutex;
+mod os;
 mod own_line;
+pub mod panic;
 mod patience;
 mod prefetch;
 mod quick_clock;
@@ -36,20 +36,19 @@ pub use bell::{Bell, Rings};
 pub use biased_lock::{BiasedLock, Favoured};
 pub use crowd::{Advice, Crowd};
 pub use event::Event;
-#[cfg(test)]
-pub use fail_point::arm_fail_point;
-pub use fail_point::fail_point;
-pub use linux::{core_count, current_core};
 pub use lopsided::{has_lopsided_fence, heavy_fence, light_fence};
 pub use mutex::{Mutex, MutexGuard};
+pub use os::{core_count, current_core};
 pub use own_line::OwnLine;
+#[cfg(test)]
+pub use panic::arm_fail_point;
+pub use panic::fail_point;
 pub use patience::{Patience, Spin, back_off, set_spin_limit};
 pub use prefetch::{
     Scratch, prefetch_ahead, prefetch_for_read, prefetch_for_write, prefetch_start_for_write,
 };
 pub use quick_clock::QuickClock;
 pub use ring::ArrayQueue;
-pub use seat::Quiet;
 pub use sharded::Sharded;
 pub use spin_lock::{SpinGuard, SpinLock};
 pub use tally::{Row, Tally};
@@ -58,5 +57,5 @@ pub use time::{Instant, Timeout};
 pub use timer::Alarm;
 pub use visit::{Visit, bequeath};
 
-#[cfg(all(test, loom))]
-mod loom_tests;
+#[cfg(test)]
+mod tests;

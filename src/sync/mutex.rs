@@ -26,8 +26,6 @@ impl<T> Mutex<T> {
         Self(base::Mutex::new(value))
     }
 
-    /// Not inlined: it has hundreds of callers, and the hottest paths take other locks.
-    #[inline(never)]
     pub fn lock(&self) -> MutexGuard<'_, T> {
         let guard = self.0.lock();
         #[cfg(loom)]
@@ -36,7 +34,6 @@ impl<T> Mutex<T> {
         MutexGuard(ManuallyDrop::new(guard))
     }
 
-    #[inline(always)]
     pub fn try_lock(&self) -> Option<MutexGuard<'_, T>> {
         let guard = self.0.try_lock();
         #[cfg(loom)]
@@ -46,7 +43,6 @@ impl<T> Mutex<T> {
 }
 
 impl<T> Drop for MutexGuard<'_, T> {
-    #[inline(never)]
     fn drop(&mut self) {
         tsan::release::<T>(&**self.0);
         // SAFETY: the field is dropped once, here, and not used again.
@@ -57,14 +53,12 @@ impl<T> Drop for MutexGuard<'_, T> {
 impl<T> Deref for MutexGuard<'_, T> {
     type Target = T;
 
-    #[inline(always)]
     fn deref(&self) -> &T {
         &self.0
     }
 }
 
 impl<T> DerefMut for MutexGuard<'_, T> {
-    #[inline(always)]
     fn deref_mut(&mut self) -> &mut T {
         &mut self.0
     }

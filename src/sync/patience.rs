@@ -35,12 +35,10 @@ pub fn set_spin_limit(limit: Timeout) {
     LIMIT_NS.store(limit.nanos(), Relaxed);
 }
 
-#[inline]
 pub(super) fn limit_ns() -> u64 {
     if cfg!(loom) { 0 } else { LIMIT_NS.load(Relaxed) }
 }
 
-#[inline]
 fn pauses() -> u64 {
     SWITCH_NS.min(limit_ns()) / PAUSE_NS
 }
@@ -54,7 +52,7 @@ pub fn back_off(tries: &mut u32) {
         _ if cfg!(loom) => {}
         0..8 => (0..2 << *tries).for_each(|_| std::hint::spin_loop()),
         8..64 => std::thread::yield_now(),
-        _ => super::linux::sleep(50_000),
+        _ => super::os::sleep(50_000),
     }
     *tries = tries.saturating_add(1);
 }
@@ -72,7 +70,6 @@ impl Spin {
     pub const BRISK: Self = Self(4);
 
     /// Spins for about the price of a yield, whether or not that has paid before.
-    #[inline]
     pub fn until(self, ready: &mut impl FnMut() -> bool) -> bool {
         for _ in 0..pauses().div_ceil(self.0) {
             (0..self.0).for_each(|_| std::hint::spin_loop());
@@ -99,14 +96,12 @@ impl Patience {
     }
 
     /// True if `ready` came true without a sleep.
-    #[inline]
     pub fn stay_awake(&self, deadline: Instant, ready: &mut impl FnMut() -> bool) -> bool {
         let longest = Timeout((limit_ns() as i64).saturating_mul(LIMITS_IN_A_CROWD));
         let end = || deadline.min(Instant::now().after(longest));
         self.spin(Spin::KEEN, ready) || self.give_way(end(), ready, || false)
     }
 
-    #[inline]
     pub fn spin(&self, spin: Spin, ready: &mut impl FnMut() -> bool) -> bool {
         pauses() > 0 && self.spinning.is_worth_trying() && self.spinning.note(spin.until(ready))
     }
@@ -171,7 +166,6 @@ impl Record {
         Self(AtomicU8::new(0))
     }
 
-    #[inline]
     fn is_worth_trying(&self) -> bool {
         let record = self.0.load(Relaxed);
         record < Self::SUSPENDED
@@ -179,7 +173,6 @@ impl Record {
     }
 
     /// Returns `success`.
-    #[inline]
     fn note(&self, success: bool) -> bool {
         let old = self.0.load(Relaxed);
         let doubt = old & !Self::SUSPENDED;

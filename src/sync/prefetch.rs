@@ -12,7 +12,6 @@ use std::sync::atomic::Ordering::Relaxed;
 pub struct Scratch(AtomicU8);
 
 impl Scratch {
-    #[inline(always)]
     pub fn write(&self) {
         // Relaxed: nobody reads it.
         self.0.store(0, Relaxed);
@@ -20,7 +19,6 @@ impl Scratch {
 }
 
 /// Starts to fetch the cache lines of a small `item` that this thread will soon write.
-#[inline(always)]
 pub fn prefetch_for_write<T>(item: &T) {
     let first = std::ptr::from_ref(item).cast::<u8>();
     prefetch_line_for_write(first);
@@ -30,20 +28,17 @@ pub fn prefetch_for_write<T>(item: &T) {
 }
 
 /// The same for the first `lines` cache lines of a large `item`.
-#[inline(always)]
 pub fn prefetch_start_for_write<T>(item: &T, lines: usize) {
     let first = std::ptr::from_ref(item).cast::<u8>();
     (0..lines).for_each(|line| prefetch_line_for_write(first.wrapping_add(64 * line)));
 }
 
 /// For a thread that has written `item` in an array, and will go on to write those after it.
-#[inline(always)]
 pub fn prefetch_ahead<T>(item: &T) {
     const ITEMS_AHEAD: usize = 8;
     prefetch_line_for_write(std::ptr::from_ref(item).wrapping_add(ITEMS_AHEAD).cast());
 }
 
-#[inline(always)]
 fn prefetch_line_for_write(_address: *const u8) {
     #[cfg(target_arch = "x86_64")]
     // SAFETY: a prefetch neither reads, writes nor faults, and old processors ignore this one.
@@ -53,7 +48,6 @@ fn prefetch_line_for_write(_address: *const u8) {
 }
 
 /// Starts to fetch the cache line of an `item` that this thread will soon read.
-#[inline(always)]
 pub fn prefetch_for_read<T>(_item: &T) {
     #[cfg(target_arch = "x86_64")]
     // SAFETY: a prefetch neither reads, writes nor faults, and every x86-64 processor has this one.

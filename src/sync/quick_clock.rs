@@ -42,12 +42,10 @@ struct Anchor {
 
 impl QuickClock {
     /// `None` if it is time to `read`.
-    #[inline(always)]
     pub fn estimate(&self) -> Option<Instant> {
         self.estimate_at(cycles()?)
     }
 
-    #[inline(always)]
     fn estimate_at(&self, cycles: u64) -> Option<Instant> {
         let passed = cycles.wrapping_sub(self.anchor.cycles);
         (passed < self.span.into())
@@ -55,7 +53,6 @@ impl QuickClock {
     }
 
     /// The true time.
-    #[inline(never)]
     pub fn read(&mut self) -> Instant {
         let (before, time, after) = (cycles(), Instant::now(), cycles());
         self.span = 0;
@@ -107,7 +104,6 @@ fn measure(anchor: Anchor) {
 }
 
 /// Loom needs the same steps on every run.
-#[inline(always)]
 fn cycles() -> Option<u64> {
     #[cfg(all(target_arch = "x86_64", not(loom)))]
     // SAFETY: every x86-64 processor has the instruction, and the system's clock uses it too.

@@ -14,13 +14,11 @@ impl<T> ArrayQueue<T> {
     }
 
     /// Gives the item back if the queue is full.
-    #[inline]
     pub fn push(&self, item: T) -> Result<(), T> {
         tsan::release(self);
         self.0.push(item)
     }
 
-    #[inline]
     pub fn pop(&self) -> Option<T> {
         self.0.pop().inspect(|_| tsan::acquire(self))
     }

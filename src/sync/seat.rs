@@ -5,9 +5,8 @@
 //! for. A thread that finds another's name takes a slower path; one that reuses the address of a
 //! dead thread inherits its words.
 
-use super::atomic::Ordering::Relaxed;
 use super::atomic::unreported::AtomicUsize;
-use super::linux::thread_pointer;
+use super::os::thread_pointer;
 
 const SEAT_COUNT: usize = 512;
 
@@ -20,8 +19,6 @@ pub(super) static SEATS: [Seat; 0] = [];
 #[derive(Default)]
 #[repr(align(64))]
 pub(super) struct Seat {
-    /// The thread, for as long as it is known to be `Quiet`.
-    quiet: AtomicUsize,
     /// The thread, or the object that it is visiting.
     pub presence: AtomicUsize,
     /// The object to which the visitor has been left a reference.
@@ -31,15 +28,10 @@ pub(super) struct Seat {
 impl Seat {
     #[cfg(not(loom))]
     const fn new() -> Self {
-        Self {
-            quiet: AtomicUsize::new(0),
-            presence: AtomicUsize::new(0),
-            bequest: AtomicUsize::new(0),
-        }
+        Self { presence: AtomicUsize::new(0), bequest: AtomicUsize::new(0) }
     }
 
     /// This thread's seat, which others may share, and its name.
-    #[inline(always)]
     pub fn home() -> Option<(&'static Self, usize)> {
         let thread = thread_pointer();
         Some((SEATS.get(spread(thread, SEAT_COUNT))?, thread))
@@ -47,37 +39,6 @@ impl Seat {
 }
 
 /// A number below `count`, which is a power of two above 1, that threads seldom share.
-#[inline(always)]
 pub(super) fn spread(thread: usize, count: usize) -> usize {
     ((thread as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - count.ilog2())) as usize
-}
-
-/// Remembers that this thread has no error message, so that a success need not go and clear it.
-///
-/// Relaxed throughout: only a thread itself stores its name, or acts on finding it.
-pub struct Quiet;
-
-impl Quiet {
-    /// True only after `mark`, and not always then.
-    #[inline(always)]
-    pub fn is_known() -> bool {
-        matches!(Seat::home(), Some((seat, thread)) if seat.quiet.load(Relaxed) == thread)
-    }
-
-    #[inline]
-    pub fn mark() {
-        if let Some((seat, thread)) = Seat::home() {
-            // Taking it from another would have the two fight over the cache line.
-            if seat.quiet.load(Relaxed) == 0 {
-                seat.quiet.store(thread, Relaxed);
-            }
-        }
-    }
-
-    #[inline]
-    pub fn unmark() {
-        if let Some((seat, _)) = Seat::home().filter(|_| Self::is_known()) {
-            seat.quiet.store(0, Relaxed);
-        }
-    }
 }

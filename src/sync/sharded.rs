@@ -16,7 +16,6 @@ impl<T: Clone> Sharded<T> {
     }
 
     /// Keeps the object alive. Threads with neighbouring keys use different counts.
-    #[inline(always)]
     pub fn hold(&self, key: u64) -> Arc<OwnLine<T>> {
         self.0[key as usize % SHARDS].clone()
     }

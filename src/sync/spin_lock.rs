@@ -45,7 +45,6 @@ mod polled {
             Self { locked, turnstile, value: UnsafeCell::new(value) }
         }
 
-        #[inline(always)]
         pub fn lock(&self) -> SpinGuard<'_, T> {
             if !try_lock(&self.locked) {
                 contend(&self.locked, &self.turnstile);
@@ -55,7 +54,6 @@ mod polled {
 
         /// For one of several threads that each take it again and again. A contender first stays
         /// away for a while, so that the holder has many turns before the line changes cores.
-        #[inline(always)]
         pub fn lock_in_stream(&self) -> SpinGuard<'_, T> {
             if !try_lock(&self.locked) {
                 (0..PAUSES_IN_STREAM).for_each(|_| spin_loop());
@@ -65,14 +63,12 @@ mod polled {
         }
     }
 
-    #[inline(always)]
     fn try_lock(locked: &AtomicBool) -> bool {
         // Acquire: pairs with the Release in the guard's drop.
         !locked.swap(true, Acquire)
     }
 
     #[cold]
-    #[inline(never)]
     fn contend(locked: &AtomicBool, turnstile: &Mutex<()>) {
         // Relaxed: only a hint that trying is worth the holder's cache line.
         let look = || !locked.load(Relaxed) && try_lock(locked);
@@ -90,12 +86,10 @@ mod polled {
 
     impl<T> SpinGuard<'_, T> {
         /// A drop that is sure to be inlined.
-        #[inline(always)]
         pub fn unlock(self) {
             std::mem::ManuallyDrop::new(self).open();
         }
 
-        #[inline(always)]
         fn open(&self) {
             // Release: pairs with the Acquire in `try_lock`.
             self.0.locked.store(false, Release);
@@ -103,7 +97,6 @@ mod polled {
     }
 
     impl<T> Drop for SpinGuard<'_, T> {
-        #[inline(always)]
         fn drop(&mut self) {
             self.open();
         }
@@ -112,7 +105,6 @@ mod polled {
     impl<T> Deref for SpinGuard<'_, T> {
         type Target = T;
 
-        #[inline(always)]
         fn deref(&self) -> &T {
             // SAFETY: this guard holds the lock.
             unsafe { &*self.0.value.get() }
@@ -120,7 +112,6 @@ mod polled {
     }
 
     impl<T> DerefMut for SpinGuard<'_, T> {
-        #[inline(always)]
         fn deref_mut(&mut self) -> &mut T {
             // SAFETY: as for `deref`.
             unsafe { &mut *self.0.value.get() }

@@ -4,7 +4,7 @@ use std::marker::PhantomData;
 
 use super::atomic::Ordering::{Acquire, Relaxed, Release};
 use super::atomic::unreported::{AtomicU64, AtomicUsize};
-use super::linux::thread_pointer;
+use super::os::thread_pointer;
 use super::seat::spread;
 
 const HOMES: usize = 64;
@@ -46,7 +46,6 @@ impl<const COLUMNS: usize> Default for Tally<COLUMNS> {
 
 impl<const COLUMNS: usize> Tally<COLUMNS> {
     /// This thread's row, if it has one where it looks first.
-    #[inline(always)]
     pub fn home_row(&self) -> Option<Row<'_, COLUMNS>> {
         let (thread, home) = this_thread();
         let row = self.rows.get(home)?;
@@ -73,14 +72,12 @@ impl<const COLUMNS: usize> Tally<COLUMNS> {
 }
 
 impl<const COLUMNS: usize> Cells<COLUMNS> {
-    #[inline(always)]
     fn as_row(&self, is_own: bool) -> Row<'_, COLUMNS> {
         Row { cells: &self.cells, is_own, not_send: PhantomData }
     }
 }
 
 impl<const COLUMNS: usize> Row<'_, COLUMNS> {
-    #[inline(always)]
     pub fn add(self, column: usize, amount: u64) {
         let cell = &self.cells[column];
         // Release, on both: pairs with the Acquire in `sum`.
@@ -94,7 +91,6 @@ impl<const COLUMNS: usize> Row<'_, COLUMNS> {
 }
 
 /// A key that no other live thread has, and the row to try first.
-#[inline(always)]
 fn this_thread() -> (usize, usize) {
     let key = thread_pointer();
     (key, spread(key, HOMES))

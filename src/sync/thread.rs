@@ -5,7 +5,7 @@ use loom::thread as base;
 #[cfg(not(loom))]
 use std::thread as base;
 
-use super::linux::with_signals_blocked;
+use super::os::{reset_scheduling, with_signals_blocked};
 use crate::error::{Result, Status};
 
 pub struct JoinHandle(base::JoinHandle<()>);
@@ -23,25 +23,30 @@ impl JoinHandle {
 pub struct ThreadId(usize);
 
 impl ThreadId {
-    #[inline]
     pub fn current() -> Self {
         #[cfg(loom)]
         loom::thread_local!(static MARK: Box<u8> = Box::new(0));
         #[cfg(loom)]
         return MARK.with(|mark| Self(std::ptr::from_ref::<u8>(mark).addr()));
         #[cfg(not(loom))]
-        Self(super::linux::thread_pointer())
+        Self(super::os::thread_pointer())
     }
 
     /// A number below `count`, which is a power of two above 1, that threads seldom share.
-    #[inline]
     pub fn spread(self, count: usize) -> usize {
         super::seat::spread(self.0, count)
     }
 }
 
-/// Starts a thread that takes none of the host's signals. Linux shows 15 bytes of the name.
+/// Starts a thread that takes none of the host's signals, and has the process's priority and CPU
+/// mask, whichever thread calls this. Linux shows 15 bytes of the name.
 pub fn spawn(name: &str, body: impl FnOnce() + Send + 'static) -> Result<JoinHandle> {
+    // The standard library aborts if one of its small allocations fails, so look for room first.
+    std::hint::black_box(&mut Vec::<u8>::new()).try_reserve_exact(4096)?;
+    let body = || {
+        reset_scheduling();
+        body();
+    };
     // The host's callbacks run here, and C code expects the stack that pthreads would give it.
     let builder = base::Builder::new().name(name.into()).stack_size(8 << 20);
     #[cfg(loom)]

@@ -1,6 +1,6 @@
 //! The monotonic clock, in nanoseconds. Nothing here overflows: sums stop at "never".
 
-use super::linux;
+use super::os;
 
 /// A moment on the monotonic clock, or on a test's virtual one. It also serves as a deadline.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -11,19 +11,16 @@ impl Instant {
     pub const ZERO: Self = Self(0);
     pub const NEVER: Self = Self(u64::MAX);
 
-    #[inline]
     pub fn now() -> Self {
-        Self(linux::precise_time())
+        Self(os::precise_time())
     }
 
     /// The same clock as of the kernel's last tick, a few milliseconds ago at most. It is several
     /// times cheaper, and good enough to say for how long something has been stuck.
-    #[inline]
     pub fn coarse() -> Self {
-        Self(linux::coarse_time())
+        Self(os::coarse_time())
     }
 
-    #[inline]
     pub fn after(self, timeout: Timeout) -> Self {
         match timeout {
             Timeout::FOREVER => Self::NEVER,
@@ -32,13 +29,11 @@ impl Instant {
     }
 
     /// Nanoseconds from `earlier` to this moment, or 0.
-    #[inline]
     pub fn since(self, earlier: Self) -> u64 {
         self.0.saturating_sub(earlier.0)
     }
 
     /// Reads the clock only for a deadline that is neither `ZERO` nor `NEVER`.
-    #[inline]
     pub fn has_passed(self) -> bool {
         self == Self::ZERO || (self != Self::NEVER && self <= Self::now())
     }
@@ -52,24 +47,20 @@ impl Timeout {
     pub const NO_WAIT: Self = Self(0);
     pub const FOREVER: Self = Self(i64::MAX);
 
-    #[inline]
     pub fn waits(self) -> bool {
         self.0 > 0
     }
 
-    #[inline]
     pub fn nanos(self) -> u64 {
         self.0.max(0) as u64
     }
 
     /// For an option, where 0 or less means the default.
-    #[inline]
     pub fn or(self, default: Self) -> Self {
         if self.waits() { self } else { default }
     }
 
     /// When a wait that starts now ends. Reads the clock only if that matters.
-    #[inline]
     pub fn deadline(self) -> Instant {
         match self {
             Self::FOREVER => Instant::NEVER,

@@ -3,15 +3,13 @@
 //! The sanitizer cannot see uninstrumented code, so without this every hand-off through Weir would
 //! look like a race. Its hooks are weak symbols: in any other host each call is a load and a branch.
 
-use super::linux::TSAN_HOOKS as HOOKS;
+use super::os::TSAN_HOOKS as HOOKS;
 
-#[inline(always)]
 pub fn is_active() -> bool {
     HOOKS.acquire.is_some()
 }
 
 /// What follows happens after every earlier [`release`] of the same object.
-#[inline(always)]
 pub fn acquire<T>(object: *const T) {
     if is_active() {
         report_acquire(object.cast());
@@ -19,7 +17,6 @@ pub fn acquire<T>(object: *const T) {
 }
 
 /// What came before happens before every later [`acquire`] of the same object.
-#[inline(always)]
 pub fn release<T>(object: *const T) {
     if is_active() {
         report_release(object.cast());
@@ -27,14 +24,12 @@ pub fn release<T>(object: *const T) {
 }
 
 #[cold]
-#[inline(never)]
 fn report_acquire(address: *const ()) {
     // SAFETY: the hook is the sanitizer's, which uses the address only as a key.
     HOOKS.acquire.inspect(|hook| unsafe { hook(address) });
 }
 
 #[cold]
-#[inline(never)]
 fn report_release(address: *const ()) {
     // SAFETY: as above.
     HOOKS.release.inspect(|hook| unsafe { hook(address) });

@@ -22,13 +22,11 @@ pub struct Visit<'a, T> {
 impl<'a, T> Visit<'a, T> {
     /// `None` if the thread has no seat yet, is on a visit already, or runs under ThreadSanitizer.
     /// Use `hold` then.
-    #[inline(always)]
     pub fn begin(object: &Arc<T>) -> Option<Self> {
         let (seat, thread) = Seat::home()?;
         Self::begin_at(seat, thread, object)
     }
 
-    #[inline(always)]
     pub(super) fn begin_at(seat: &'a Seat, thread: usize, object: &Arc<T>) -> Option<Self> {
         // Relaxed, on both: only this thread stores its name, and what tells the host that the call
         // has begun orders the store before a bequest.
@@ -46,7 +44,6 @@ impl<'a, T> Visit<'a, T> {
     }
 
     /// Keeps the object alive by a visit, or else by a reference.
-    #[inline(always)]
     pub fn hold(object: &Arc<T>) -> Result<Self, Arc<T>> {
         match Self::begin(object) {
             Some(visit) => Ok(visit),
@@ -59,7 +56,6 @@ impl<'a, T> Visit<'a, T> {
 }
 
 impl<T> Drop for Visit<'_, T> {
-    #[inline(always)]
     fn drop(&mut self) {
         // Release: pairs with the Acquire in `bequeath_at`.
         self.seat.presence.store(self.thread, Release);
@@ -95,7 +91,6 @@ pub(super) fn bequeath_at<T>(seat: &Seat, object: &Arc<T>) {
 }
 
 #[cold]
-#[inline(never)]
 fn accept_bequest<T>(seat: &Seat, object: ManuallyDrop<Arc<T>>) {
     if take_bequest(seat, &object) {
         drop(ManuallyDrop::into_inner(object));
@@ -108,7 +103,6 @@ fn take_bequest<T>(seat: &Seat, object: &Arc<T>) -> bool {
 }
 
 /// Odd, so that it is no thread's name.
-#[inline(always)]
 fn mark<T>(object: &Arc<T>) -> usize {
     Arc::address(object) | 1
 }

@@ -70,7 +70,6 @@ pub(super) fn to_pointer(block: Block) -> *mut c_void {
 }
 
 impl Backend for Host {
-    #[inline(always)]
     fn allocate(&self, need: Need, reason: &mut Reason) -> Result<Block, Refusal> {
         let mut block = null_mut();
         // So that a failure without a text shows none left over from before.
@@ -85,7 +84,6 @@ impl Backend for Host {
         Err(explain(status, reason))
     }
 
-    #[inline(always)]
     fn free(&self, block: Block, need: Need) {
         // SAFETY: the host promises that the block came from this backend.
         unsafe { (self.free)(self.context.pointer(), to_pointer(block), need.size, need.alignment) }

@@ -46,13 +46,11 @@ pub unsafe extern "C" fn weir_allocator_allocate(
 
 /// Runs a way round the whole of a function, which gives `None` if it has done nothing. It builds
 /// no `Error`, since merely passing one on would take as long as all the rest.
-#[inline(always)]
 fn shortcut(body: impl FnOnce() -> Option<weir_status>) -> Option<weir_status> {
     guard_or(Some(WEIR_INTERNAL_ERROR), || Ok(body()))
 }
 
 /// The arguments, if there is nothing odd about them.
-#[inline(always)]
 unsafe fn ordinary(
     allocator: *mut weir_allocator,
     size: usize,
@@ -64,7 +62,6 @@ unsafe fn ordinary(
 }
 
 #[cold]
-#[inline(never)]
 unsafe fn wait_for_block(
     missed: Missed<Host>,
     timeout_ns: i64,
@@ -75,7 +72,6 @@ unsafe fn wait_for_block(
 }
 
 #[cold]
-#[inline(never)]
 unsafe extern "C" fn allocate_slowly(
     allocator: *mut weir_allocator,
     size: usize,
@@ -114,7 +110,6 @@ pub unsafe extern "C" fn weir_allocator_free(
 }
 
 #[cold]
-#[inline(never)]
 unsafe extern "C" fn free_slowly(
     allocator: *mut weir_allocator,
     block: *mut c_void,

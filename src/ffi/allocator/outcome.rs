@@ -11,7 +11,6 @@ use crate::ffi::status::weir_status;
 use crate::ffi::support::{guard, inline_error, output};
 use crate::sync::Timeout;
 
-#[inline(always)]
 pub fn timeout(timeout_ns: i64) -> Option<Timeout> {
     (timeout_ns != WEIR_DEFAULT_TIMEOUT).then_some(Timeout(timeout_ns))
 }
@@ -20,7 +19,6 @@ pub fn timeout(timeout_ns: i64) -> Option<Timeout> {
 ///
 /// # Safety
 /// `block` is null or writable.
-#[inline(always)]
 pub unsafe fn give_block(
     block: *mut *mut c_void,
     acquire: impl FnOnce() -> Result<*mut c_void>,
@@ -34,7 +32,6 @@ pub unsafe fn give_block(
 }
 
 /// The error must become this thread's last before the thread calls this again.
-#[inline(always)]
 pub fn pointer(outcome: Outcome) -> Result<*mut c_void> {
     match outcome {
         Ok(block) => Ok(to_pointer(block)),
@@ -44,7 +41,6 @@ pub fn pointer(outcome: Outcome) -> Result<*mut c_void> {
 
 /// Keeps a report for `weir_last_error` without the heap, which may be what has run out.
 #[cold]
-#[inline(never)]
 pub fn error(failure: &Failure) -> Error {
     match *failure {
         Failure::Plain(ref error) => error.clone(),

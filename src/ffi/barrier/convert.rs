@@ -23,12 +23,10 @@ pub struct Value {
     pub context: HostContext,
 }
 
-#[inline]
 pub fn named(number: u64) -> Option<u64> {
     (number != WEIR_THIS_ROUND).then_some(number)
 }
 
-#[inline]
 pub fn somebody(member: MemberId) -> Option<MemberId> {
     (member != WEIR_NO_MEMBER).then_some(member)
 }
@@ -54,7 +52,6 @@ pub unsafe fn members(ids: *const MemberId, count: usize) -> Result<Vec<MemberId
     Ok(unsafe { support::array(ids, count, MAX_MEMBERS, "members") }?.to_vec())
 }
 
-#[inline(always)]
 pub fn view(round: &Round) -> weir_round {
     let missing = round.missing();
     weir_round {
@@ -73,7 +70,6 @@ pub fn view(round: &Round) -> weir_round {
 ///
 /// # Safety
 /// `result` is null or a writable sized struct.
-#[inline(always)]
 pub unsafe fn report_inline(
     result: *mut weir_round,
     body: impl FnOnce() -> Result<Verdict>,
@@ -94,7 +90,6 @@ pub unsafe fn report_inline(
 
 /// # Safety
 /// As for `report_inline`.
-#[inline(always)]
 unsafe fn fill(result: *mut weir_round, round: &Round) -> Result<()> {
     // SAFETY: the caller's promise covers the size field, and then a struct of that size.
     unsafe {
@@ -110,7 +105,6 @@ unsafe fn fill(result: *mut weir_round, round: &Round) -> Result<()> {
 ///
 /// # Safety
 /// As for `report_inline`.
-#[inline(never)]
 pub unsafe fn report(result: *mut weir_round, body: &dyn Fn() -> Result<Verdict>) -> weir_status {
     // SAFETY: the caller's promise.
     unsafe { report_inline(result, body) }
@@ -120,7 +114,6 @@ pub unsafe fn report(result: *mut weir_round, body: &dyn Fn() -> Result<Verdict>
 ///
 /// # Safety
 /// `done` may be called once with `context` on any thread; `ticket` is null or writable.
-#[inline(never)]
 pub unsafe fn start_wait(
     timeout_ns: i64,
     done: weir_round_fn,

@@ -26,7 +26,6 @@ pub struct OwnedBody {
 type Words = [u64; WEIR_INLINE_BYTES / 8];
 
 impl OwnedBody {
-    #[inline(always)]
     fn buffer(data: *const c_void, size: usize, release: weir_destroy_fn, of: *mut c_void) -> Self {
         Self { size, release, words: [data as u64, of as u64, 0] }
     }
@@ -35,7 +34,6 @@ impl OwnedBody {
     ///
     /// # Safety
     /// `body` is null, which is empty, or valid. It need not outlive a successful `receiver`.
-    #[inline]
     pub unsafe fn offer<R>(
         body: *mut weir_body,
         receiver: impl FnOnce(&mut Self) -> Result<R>,
@@ -73,7 +71,6 @@ impl OwnedBody {
     ///
     /// # Safety
     /// `body` is the host's.
-    #[inline(never)]
     pub unsafe fn take_or_release(body: &mut weir_body) -> Result<Self> {
         // SAFETY: the caller's promise.
         unsafe {
@@ -85,7 +82,6 @@ impl OwnedBody {
     ///
     /// # Safety
     /// `body` is the host's.
-    #[inline(always)]
     pub unsafe fn take_usual(body: &mut weir_body) -> Option<Self> {
         let weir_body { data, size, release, .. } = *body;
         if data.is_null() {
@@ -114,7 +110,6 @@ impl OwnedBody {
     }
 
     /// Shows it to a callback, which takes the buffer if it clears `release`.
-    #[inline(always)]
     pub fn as_c(&self) -> weir_body {
         let Self { size, release, words } = *self;
         match release {
@@ -129,14 +124,12 @@ impl OwnedBody {
     }
 
     /// For a buffer that has a new owner.
-    #[inline(always)]
     pub fn disown(&mut self) {
         (self.size, self.release) = (0, None);
     }
 }
 
 impl Drop for OwnedBody {
-    #[inline(always)]
     fn drop(&mut self) {
         if let Some(release) = self.release {
             // SAFETY: the buffer's one owner calls its release once, with its context.

@@ -254,14 +254,10 @@ pub unsafe extern "C" fn weir_carrier_post(
         if let (Ok(carrier), Some((kind, message))) =
             (borrow(carrier), weir_message::usual(message))
         {
-            if carrier.try_post(
-                (message.destination, kind),
-                #[inline(always)]
-                || {
-                    let body = OwnedBody::take_usual(&mut message.body)?;
-                    Some(Message::new(message.source, kind, message.micro_batch, body))
-                },
-            ) {
+            if carrier.try_post((message.destination, kind), || {
+                let body = OwnedBody::take_usual(&mut message.body)?;
+                Some(Message::new(message.source, kind, message.micro_batch, body))
+            }) {
                 return status_code(Ok(()));
             }
         }
@@ -271,7 +267,6 @@ pub unsafe extern "C" fn weir_carrier_post(
 
 /// # Safety
 /// As for `weir_carrier_post`.
-#[inline(never)]
 unsafe extern "C" fn post_in_full(
     carrier: *mut weir_carrier,
     message: *mut weir_message,

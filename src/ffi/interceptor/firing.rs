@@ -42,7 +42,6 @@ impl From<Scopes> for weir_scopes {
 
 /// # Safety
 /// `firing` is null or live, and no other thread uses it.
-#[inline(always)]
 unsafe fn reach<'a>(firing: *const weir_firing) -> Result<&'a mut Firing<C>> {
     // SAFETY: both kinds of handle point at a `Firing` that Weir is not using meanwhile.
     required(unsafe { firing.cast::<Firing<C>>().cast_mut().as_mut() }, "firing")

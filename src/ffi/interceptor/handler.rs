@@ -29,7 +29,6 @@ pub type weir_handler_fn = Option<
 
 /// # Safety
 /// `interceptor` is null, or the one that this thread's running handler was given.
-#[inline(always)]
 unsafe fn reach<'a>(interceptor: *const weir_interceptor) -> Result<&'a mut Context<'a, C>> {
     // SAFETY: it points at a `Context` that outlives the handler, and Weir does not use it
     // meanwhile.
@@ -49,12 +48,10 @@ pub unsafe extern "C" fn weir_interceptor_send(
         if let (Some(context), Some((kind, message))) =
             (interceptor.cast::<Context<C>>().as_mut(), weir_message::usual(message))
         {
-            if context.try_send(
-                (message.destination, kind),
-                #[inline(always)]
-                || Some((message.micro_batch, OwnedBody::take_usual(&mut message.body)?)),
-            ) {
-                context.thread.clear();
+            if context.try_send((message.destination, kind), || {
+                Some((message.micro_batch, OwnedBody::take_usual(&mut message.body)?))
+            }) {
+                crate::ffi::support::status_code(Ok(()));
                 return WEIR_OK;
             }
         }
@@ -66,7 +63,6 @@ pub unsafe extern "C" fn weir_interceptor_send(
 ///
 /// # Safety
 /// As for `weir_interceptor_send`.
-#[inline(never)]
 unsafe extern "C" fn send_in_full(
     interceptor: *mut weir_interceptor,
     message: *mut weir_message,

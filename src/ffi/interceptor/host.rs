@@ -11,9 +11,7 @@ use super::registry::{HandleFn, Type};
 use super::transport::{Wire, weir_packet};
 use crate::error::Result;
 use crate::ffi::status::{WEIR_OK, WEIR_TIMEOUT};
-use crate::ffi::support::{
-    HostContext, OwnMessage, call_host, host_error, last_error, status_code,
-};
+use crate::ffi::support::{HostContext, call_host, host_error, last_error, status_code};
 use crate::interceptor::{Context, Firing, Header, Host, Message, Node, Outcome};
 use crate::sync::Arc;
 
@@ -33,7 +31,7 @@ impl Host for C {
     type Task = Task;
     type Observer = Observer;
     type Doorbell = Doorbell;
-    type Thread = OwnMessage;
+    type Thread = ();
     type Wire = Wire;
 
     fn create(of_type: Arc<Type>, node: &Node<Self>) -> Result<Actor> {
@@ -50,18 +48,15 @@ impl Host for C {
         Ok(Actor { handler: of_type.handle, state, _of_type: of_type })
     }
 
-    fn this_thread() -> OwnMessage {
-        OwnMessage::find()
-    }
+    fn this_thread() {}
 
-    #[inline(always)]
     fn handle(context: &mut Context<Self>, message: &mut Message<OwnedBody>) -> Result<()> {
         let Some(actor) = context.state() else { return Ok(()) };
         let (handler, state) = (actor.handler, actor.state.pointer());
         let mut shown = weir_message::of(message, context.id());
         // From here the buffer belongs to `shown`, which the handler may change.
         message.body.disown();
-        context.thread.clear();
+        status_code(Ok(()));
         // SAFETY: the host's function with its own state; the pointers last for the call. A failure
         // leaves a C string as the last error, and `shown` has a live body.
         unsafe {
@@ -80,7 +75,6 @@ impl Host for C {
         task.fire.is_some()
     }
 
-    #[inline(always)]
     fn fire(task: &Task, firing: &mut Firing<Self>) -> Result<()> {
         let Some(fire) = task.fire else { return Ok(()) };
         // SAFETY: the host's function with its own context; the firing lasts for the call.
@@ -110,7 +104,6 @@ impl Host for C {
         }
     }
 
-    #[inline(always)]
     fn transmit(wire: &Wire, rank: u32, header: Header, body: &mut OwnedBody) -> Result<()> {
         let mut packet = weir_packet { header, body: body.as_c() };
         // SAFETY: the host's function with its own context; the packet lasts for the call.
@@ -128,7 +121,6 @@ impl Host for C {
         wire.receive.is_some()
     }
 
-    #[inline(always)]
     fn receive(
         wire: &Wire,
         take: impl FnOnce(&Header, &mut OwnedBody) -> Result<()>,

@@ -71,7 +71,6 @@ pub struct weir_message {
 sized_struct!(weir_message, body);
 
 impl weir_message {
-    #[inline(always)]
     pub(super) fn of(message: &Message<OwnedBody>, destination: Id) -> Self {
         let Message { source, micro_batch, kind, .. } = *message;
         let (struct_size, body) = (size_of::<Self>() as u32, message.body.as_c());
@@ -83,7 +82,6 @@ impl weir_message {
     ///
     /// # Safety
     /// `message` is null or valid.
-    #[inline(always)]
     pub(super) unsafe fn usual<'a>(message: *mut Self) -> Option<(Kind, &'a mut Self)> {
         // SAFETY: the caller's promise, and a struct of the whole size has every field.
         unsafe {

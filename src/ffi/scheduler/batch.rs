@@ -133,7 +133,6 @@ pub unsafe extern "C" fn weir_batch_release_and_dequeue(
 }
 
 /// A released batch's storage is its model's again, so a second release must not take it.
-#[inline(always)]
 unsafe fn take_leased(batch: *mut weir_batch) -> Result<Batch> {
     // SAFETY: the header's rules for handles.
     let batch = unsafe { borrow(batch) }?;

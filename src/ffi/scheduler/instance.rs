@@ -150,7 +150,6 @@ pub unsafe extern "C" fn weir_instance_destroy(instance: *mut weir_instance) {
 }
 
 /// The whole body of a dequeue.
-#[inline(always)]
 pub(super) unsafe fn give_batch(
     out: *mut *mut weir_batch,
     name: &str,

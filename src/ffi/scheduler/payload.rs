@@ -57,7 +57,6 @@ const OPERATIONS: [Operation; 4] =
 const _: () = assert!(size_of::<weir_payload>() == 64, "data_if_plain must see each field");
 
 /// For a payload that sets nothing else.
-#[inline(always)]
 pub(super) unsafe fn data_if_plain(payload: *const weir_payload) -> Option<usize> {
     // SAFETY: the header's rules for structs: it has its size, and as many bytes as that says.
     let (it, words) = unsafe {
@@ -72,7 +71,6 @@ pub(super) unsafe fn data_if_plain(payload: *const weir_payload) -> Option<usize
         .then(|| it.data.expose_provenance())
 }
 
-#[inline(never)]
 pub(super) unsafe fn enqueue(
     model: &Model,
     payload: *const weir_payload,
@@ -84,7 +82,6 @@ pub(super) unsafe fn enqueue(
     model.enqueue(&payload, pin.as_deref(), wait)
 }
 
-#[inline(always)]
 pub(super) unsafe fn read(
     payload: *const weir_payload,
 ) -> Result<(Payload, Option<ManuallyDrop<Instance>>)> {

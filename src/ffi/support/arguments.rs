@@ -15,12 +15,10 @@ pub(super) fn null(name: &str) -> Error {
 }
 
 /// For a function pointer, or anything else that C may leave NULL.
-#[inline]
 pub fn required<T>(value: Option<T>, name: &str) -> Result<T> {
     value.ok_or_else(|| null(name))
 }
 
-#[inline]
 pub fn boolean(value: u32, name: &str) -> Result<bool> {
     if value > 1 {
         bail!(InvalidArgument, "{name} is {value}, but must be 0 or 1");
@@ -32,7 +30,6 @@ pub fn boolean(value: u32, name: &str) -> Result<bool> {
 ///
 /// # Safety
 /// `out` is null, or writable for `'a`.
-#[inline(always)]
 pub unsafe fn output<'a, T>(out: *mut T, name: &str) -> Result<&'a mut MaybeUninit<T>> {
     // SAFETY: the caller's promise; `MaybeUninit` asks nothing of the contents.
     required(unsafe { out.cast::<MaybeUninit<T>>().as_mut() }, name)
@@ -42,7 +39,6 @@ pub unsafe fn output<'a, T>(out: *mut T, name: &str) -> Result<&'a mut MaybeUnin
 ///
 /// # Safety
 /// `out` is null or writable.
-#[inline(always)]
 pub unsafe fn write_optional<T>(out: *mut T, value: T) {
     if !out.is_null() {
         // SAFETY: the caller's promise.

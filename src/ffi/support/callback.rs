@@ -12,7 +12,6 @@ use crate::ffi::status::{WEIR_OK, weir_status};
 /// # Safety
 /// `message` is null or a C string.
 #[cold]
-#[inline(never)]
 pub unsafe fn host_error(status: weir_status, message: *const c_char) -> Error {
     // SAFETY: the caller's promise.
     let text = (!message.is_null()).then(|| unsafe { CStr::from_ptr(message) }.to_string_lossy());
@@ -25,7 +24,6 @@ pub unsafe fn host_error(status: weir_status, message: *const c_char) -> Error {
 }
 
 /// Runs a callback that may fail, whose message is never one left over from before.
-#[inline(always)]
 pub fn call_host(callback: impl FnOnce() -> weir_status) -> Result<()> {
     status_code(Ok(()));
     match callback() {

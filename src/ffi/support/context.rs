@@ -23,7 +23,6 @@ impl HostContext {
         Self { pointer, destroy }
     }
 
-    #[inline]
     pub fn pointer(&self) -> *mut c_void {
         self.pointer
     }

@@ -5,9 +5,9 @@ use std::cell::{Cell, UnsafeCell};
 use std::ffi::{CStr, CString, c_char};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use crate::error::{Error, Message, Result, Status, panic_text};
+use crate::error::{Error, Message, Result, Status};
 use crate::ffi::status::{WEIR_OK, weir_status};
-use crate::sync::Quiet;
+use crate::sync::panic;
 
 /// The room for a message that needs no heap, with its terminator.
 const INLINE_SIZE: usize = 768;
@@ -28,7 +28,6 @@ impl Drop for Formatted {
 }
 
 /// Runs the body of a function that returns a status.
-#[inline(always)]
 pub fn guard(body: impl FnOnce() -> Result<()>) -> weir_status {
     match catch_unwind(AssertUnwindSafe(body)) {
         Ok(outcome) => status_code(outcome),
@@ -37,7 +36,6 @@ pub fn guard(body: impl FnOnce() -> Result<()>) -> weir_status {
 }
 
 /// Runs the body of a function that returns no status, and so leaves the last message alone.
-#[inline(always)]
 pub fn guard_or<T>(fallback: T, body: impl FnOnce() -> Result<T>) -> T {
     match catch_unwind(AssertUnwindSafe(body)) {
         Ok(Ok(value)) => value,
@@ -47,7 +45,6 @@ pub fn guard_or<T>(fallback: T, body: impl FnOnce() -> Result<T>) -> T {
 
 /// Runs `body`, whose callbacks may leave messages of their own, and puts this thread's back. So a
 /// host can clean up after a failure, and then ask why it failed.
-#[inline(never)]
 pub(super) fn keeping_message(body: &mut dyn FnMut()) {
     let message = MESSAGE.get();
     // SAFETY: the message is a C string, and only this thread uses the buffer.
@@ -62,44 +59,18 @@ pub(super) fn keeping_message(body: &mut dyn FnMut()) {
     }
     // SAFETY: as above.
     INLINE.with(|buffer| unsafe { *buffer.get() = inline });
-    Quiet::unmark();
     MESSAGE.set(message);
 }
 
 /// Makes `outcome` this thread's last, for a return value or for a callback that is about to run.
-#[inline(always)]
 pub fn status_code(outcome: Result<()>) -> weir_status {
     match outcome {
         Ok(()) => {
-            if !Quiet::is_known() {
-                clear_message();
-            }
+            MESSAGE.set(c"".as_ptr());
             WEIR_OK
         }
         Err(error) => fail(error),
     }
-}
-
-/// This thread's message, for a loop that looks it up once and clears it often.
-pub struct OwnMessage(*const Cell<*const c_char>);
-
-impl OwnMessage {
-    pub fn find() -> Self {
-        Self(MESSAGE.with(std::ptr::from_ref))
-    }
-
-    #[inline(always)]
-    pub fn clear(&self) {
-        // SAFETY: the cell has no destructor, and `self` cannot leave the thread that has it.
-        unsafe { &*self.0 }.set(c"".as_ptr());
-    }
-}
-
-#[cold]
-#[inline(never)]
-fn clear_message() {
-    MESSAGE.set(c"".as_ptr());
-    Quiet::mark();
 }
 
 /// An error whose text takes nothing from the heap, which may be what has run out; `None` if it is
@@ -119,9 +90,7 @@ pub fn last_error() -> *const c_char {
     MESSAGE.get()
 }
 
-#[inline(never)]
 fn fail(error: Error) -> weir_status {
-    Quiet::unmark();
     MESSAGE.set(match error.message {
         Message::Fixed(text) => text.as_ptr(),
         Message::Formatted(text) => {
@@ -136,17 +105,9 @@ fn fail(error: Error) -> weir_status {
 }
 
 #[cold]
-fn describe(panic: Box<dyn Any + Send>) -> Error {
-    let text = panic_text(&*panic);
+fn describe(payload: Box<dyn Any + Send>) -> Error {
+    let text = panic::describe(&*payload);
     Status::InternalError.with(format!("a bug in Weir stopped the call: {text}"))
-}
-
-/// Keeps Rust from printing a panic. The hook is this library's own, as its copy of `std` is.
-pub(super) fn silence_panics() {
-    static ONCE: std::sync::Once = std::sync::Once::new();
-    if !cfg!(debug_assertions) {
-        ONCE.call_once(|| std::panic::set_hook(Box::new(|_| ())));
-    }
 }
 
 #[cfg(test)]
@@ -160,10 +121,13 @@ mod tests {
 
     #[test]
     fn panic_becomes_a_status_and_success_clears_its_message() {
-        assert_eq!(guard(|| panic!("slot {}", 7)), Status::InternalError as weir_status);
-        assert!(message().ends_with("slot 7"));
+        panic::install_hook();
+        let (status, line) = (guard(|| panic!("slot {}", 7)), line!());
+        let ending = format!("slot 7 (at src/ffi/support/guard.rs:{line})");
+        assert_eq!(status, Status::InternalError as weir_status);
+        assert!(message().ends_with(&ending), "{}", message());
         assert_eq!(guard_or(3, || panic!("ignored")), 3);
-        assert!(message().ends_with("slot 7"));
+        assert!(message().ends_with(&ending));
         assert_eq!(guard(|| Ok(())), WEIR_OK);
         assert_eq!(message(), "");
     }

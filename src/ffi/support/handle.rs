@@ -3,9 +3,10 @@
 use std::mem::{ManuallyDrop, transmute_copy};
 
 use super::arguments::{null, output};
-use super::guard::{guard, guard_or, keeping_message, silence_panics};
+use super::guard::{guard, guard_or, keeping_message};
 use crate::error::Result;
 use crate::ffi::status::weir_status;
+use crate::sync::panic;
 
 /// Ties an opaque C type to the object that it stands for. Declare it with [`crate::handle!`].
 ///
@@ -30,7 +31,6 @@ macro_rules! handle {
     };
 }
 
-#[inline(always)]
 pub fn into_raw<H: Handle>(object: H::Object) -> *mut H {
     // SAFETY: by `Handle`, the object is a pointer. Its ownership moves into the copy.
     unsafe { transmute_copy(&ManuallyDrop::new(object)) }
@@ -46,7 +46,6 @@ pub fn as_raw<H: Handle>(object: &H::Object) -> *mut H {
 ///
 /// # Safety
 /// `handle` is null, or came from `into_raw` and has not been taken.
-#[inline(always)]
 pub unsafe fn take<H: Handle>(handle: *const H) -> Result<H::Object> {
     if handle.is_null() {
         return Err(null(H::NAME));
@@ -60,7 +59,6 @@ pub unsafe fn take<H: Handle>(handle: *const H) -> Result<H::Object> {
 ///
 /// # Safety
 /// As for `take`.
-#[inline(always)]
 pub unsafe fn borrow<H: Handle>(handle: *const H) -> Result<ManuallyDrop<H::Object>> {
     // SAFETY: the copy is never dropped, so the host stays the owner.
     unsafe { take(handle) }.map(ManuallyDrop::new)
@@ -76,7 +74,7 @@ pub unsafe fn create<H: Handle>(
     make: impl FnOnce() -> Result<H::Object>,
     close: impl FnOnce(&H::Object),
 ) -> weir_status {
-    silence_panics();
+    panic::install_hook();
     guard(|| {
         // SAFETY: the caller's promise.
         let out = unsafe { output(out, H::NAME) }.map(|out| out.write(std::ptr::null_mut()));

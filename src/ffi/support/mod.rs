@@ -5,13 +5,11 @@ mod callback;
 mod context;
 mod guard;
 mod handle;
-#[cfg(not(any(test, debug_assertions)))]
-mod no_backtrace;
 mod sized;
 
 pub use arguments::{array, boolean, optional_text, output, required, text, write_optional};
 pub use callback::{call_host, host_error};
 pub use context::HostContext;
-pub use guard::{OwnMessage, guard, guard_or, inline_error, last_error, status_code};
+pub use guard::{guard, guard_or, inline_error, last_error, status_code};
 pub use handle::{Handle, as_raw, borrow, create, destroy, into_raw, take};
 pub use sized::{SizedStruct, read, read_array, write};

@@ -47,7 +47,6 @@ macro_rules! sized_struct {
 ///
 /// # Safety
 /// `source` is null, or has as many readable bytes as its `struct_size` says.
-#[inline(always)]
 pub unsafe fn read<T: SizedStruct>(source: *const T) -> Result<T> {
     let mut copy = MaybeUninit::<T>::uninit();
     // SAFETY: the caller's promise covers the size field, and then a struct of that size. Both
@@ -96,7 +95,6 @@ pub unsafe fn read_array<T: SizedStruct>(
 ///
 /// # Safety
 /// `target` is null, or has as many writable bytes as its `struct_size` says.
-#[inline]
 pub unsafe fn write<T: SizedStruct>(target: *mut T, value: T) -> Result<()> {
     // SAFETY: the caller's promise, and `value` is of that shape.
     unsafe { copy_out(const { &Shape::of::<T>() }, (&raw const value).cast(), target.cast()) }
@@ -115,7 +113,6 @@ impl Shape {
     }
 }
 
-#[inline(never)]
 unsafe fn copy_out(shape: &Shape, own: *const u8, host: *mut u8) -> Result<()> {
     if host.is_null() {
         return Err(null(shape.name));
@@ -130,7 +127,6 @@ unsafe fn copy_out(shape: &Shape, own: *const u8, host: *mut u8) -> Result<()> {
     Ok(())
 }
 
-#[inline(never)]
 unsafe fn copy_in(shape: &Shape, host: *const u8, own: *mut u8) -> Result<()> {
     // SAFETY: `host` has `size` bytes, and a `SizedStruct` is valid with the rest left zero.
     unsafe {

@@ -28,14 +28,12 @@ pub struct Step<B> {
 
 impl<B: Body> Step<B> {
     /// What the body gave, or else the first input's.
-    #[inline(always)]
     pub(super) fn take_output(&mut self) -> B {
         let passed_on = || Some(mem::take(&mut self.inputs.first_mut()?.body));
         self.output.take().or_else(passed_on).unwrap_or_default()
     }
 
     /// Releases the bodies.
-    #[inline]
     pub fn clear(&mut self) {
         self.inputs.clear();
         self.output = None;
@@ -61,7 +59,6 @@ pub struct Flow<B> {
 }
 
 /// Whether step `number` is the last of a period.
-#[inline]
 fn completes(number: u64, period: u32) -> bool {
     period == 1 || (number + 1) % u64::from(period) == 0
 }
@@ -95,7 +92,6 @@ impl<B: Body> Flow<B> {
     }
 
     /// Takes a *ready*, a *useless*, or a submitted item.
-    #[inline(always)]
     pub fn receive(&mut self, message: Message<B>, outbox: &mut Outbox<B>) -> Result<()> {
         let is_item = message.kind == Kind::READY;
         match &mut self.rule {
@@ -119,7 +115,6 @@ impl<B: Body> Flow<B> {
     }
 
     /// Fills an empty `step` if the node can fire. While `draining`, no new micro-batch begins.
-    #[inline(always)]
     pub fn begin(&mut self, step: &mut Step<B>, draining: bool) -> Result<bool> {
         let (ports, number) = (&mut self.ports, self.begun);
         (step.number, step.calls_fire, step.repeats) = (number, true, false);
@@ -167,7 +162,6 @@ impl<B: Body> Flow<B> {
     }
 
     /// Sends *ready* downstream and then *useless* upstream. The caller clears the step.
-    #[inline(always)]
     pub fn finish(&mut self, step: &mut Step<B>, outbox: &mut Outbox<B>) {
         let ports = &mut self.ports;
         let outputs = 0..ports.outputs.len();
@@ -189,13 +183,11 @@ impl<B: Body> Flow<B> {
     }
 
     /// Whether its firings are where micro-batches begin.
-    #[inline]
     pub fn is_origin(&self) -> bool {
         self.ports.inputs.is_empty()
     }
 
     /// For a serving source: how many submissions of this run its edges have had credit for.
-    #[inline]
     pub fn submission_limit(&self) -> Option<u64> {
         let Rule::Serve(_) = self.rule else { return None };
         let limits = self.ports.outputs.iter().map(|it| it.answered + u64::from(it.buffer));

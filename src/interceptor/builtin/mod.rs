@@ -132,7 +132,6 @@ impl<H: Host> Shell<H> {
     }
 
     /// An error comes with the micro-batch that it is about.
-    #[inline(never)]
     pub fn handle(
         &mut self,
         context: &mut Context<H>,
@@ -159,7 +158,6 @@ impl<H: Host> Shell<H> {
         self.fire(context, bench).map_err(|error| (bench.firing.micro_batch(), error))
     }
 
-    #[inline(always)]
     fn fire(&mut self, context: &mut Context<H>, bench: &mut Workbench<H>) -> Result<()> {
         let Workbench { firing, outbox } = bench;
         let (index, node) = (context.index(), context.node());
@@ -196,7 +194,6 @@ impl<H: Host> Shell<H> {
         Ok(())
     }
 
-    #[inline(never)]
     fn finish_in_order(
         &mut self,
         context: &mut Context<H>,
@@ -212,7 +209,6 @@ impl<H: Host> Shell<H> {
         }
     }
 
-    #[inline(always)]
     fn finish(
         &mut self,
         context: &mut Context<H>,
@@ -230,14 +226,11 @@ impl<H: Host> Shell<H> {
     }
 }
 
-#[inline(never)]
 fn send_all<H: Host>(context: &mut Context<H>, outbox: &mut Outbox<H::Body>) {
     for (destination, message) in outbox.iter_mut() {
-        if !context.try_send(
-            (*destination, message.kind),
-            #[inline(always)]
-            || Some((message.micro_batch, std::mem::take(&mut message.body))),
-        ) {
+        if !context.try_send((*destination, message.kind), || {
+            Some((message.micro_batch, std::mem::take(&mut message.body)))
+        }) {
             // Credit is refused only once the run has failed, and that failure has been reported.
             let _ = context.send(*destination, message);
         }

@@ -9,7 +9,6 @@ use std::mem;
 use crate::bail;
 use crate::error::Result;
 use crate::interceptor::{Body, Edge, Id, Kind, Message, try_collect};
-use crate::sort::sort;
 
 const MOST_EDGES_NAMED: usize = 16;
 
@@ -53,8 +52,8 @@ impl<B: Body> Ports<B> {
     pub fn new(id: Id, inputs: &[Edge], outputs: &[Edge]) -> Result<Self> {
         let mut neighbours = try_collect(inputs.iter().map(|edge| edge.from).zip(0..))?;
         let mut downstream = try_collect(outputs.iter().map(|edge| edge.to).zip(0..))?;
-        sort(&mut neighbours);
-        sort(&mut downstream);
+        neighbours.sort_unstable();
+        downstream.sort_unstable();
         neighbours.try_reserve_exact(downstream.len())?;
         neighbours.append(&mut downstream);
         let input = |&Edge { from, buffer, .. }| {
@@ -85,7 +84,6 @@ impl<B: Body> Ports<B> {
     }
 
     /// Takes a *ready* or a *useless*, and returns the position of the port that it came to.
-    #[inline(always)]
     pub fn receive(&mut self, message: Message<B>) -> Result<usize> {
         let (source, id, is_item) = (message.source, self.id, message.kind == Kind::READY);
         let (upstream, downstream) = self.neighbours.split_at(self.inputs.len());
@@ -124,7 +122,6 @@ impl<B: Body> Ports<B> {
     }
 
     /// Whether every input has an item and every output a free slot.
-    #[inline]
     pub fn are_ready(&self) -> bool {
         self.empty_inputs == 0 && self.full_outputs == 0
     }
@@ -134,7 +131,6 @@ impl<B: Body> Ports<B> {
             || self.outputs.iter().any(|output| output.taken > 0)
     }
 
-    #[inline(always)]
     pub fn consume(&mut self, port: usize) -> Option<Message<B>> {
         let items = &mut self.inputs[port].items;
         let item = items.pop_front()?;
@@ -148,14 +144,12 @@ impl<B: Body> Ports<B> {
         Some(Message::new(item.source, item.kind, item.micro_batch, item.body.share()))
     }
 
-    #[inline(always)]
     pub fn answer(&mut self, port: usize, micro_batch: i64, outbox: &mut Outbox<B>) {
         let input = &mut self.inputs[port];
         input.unanswered -= 1;
         outbox.push((input.from, Message::new(self.id, Kind::USELESS, micro_batch, B::default())));
     }
 
-    #[inline(always)]
     pub fn take_slots(&mut self, ports: std::ops::Range<usize>) {
         for output in &mut self.outputs[ports] {
             output.taken += 1;
@@ -164,7 +158,6 @@ impl<B: Body> Ports<B> {
     }
 
     /// Sends one item along edges whose slots have been taken for it.
-    #[inline(always)]
     pub fn send(
         &self,
         ports: std::ops::Range<usize>,

@@ -24,7 +24,6 @@ pub(super) struct Actor<H: Host> {
 }
 
 impl<H: Host> Actor<H> {
-    #[inline(never)]
     pub fn new(part: Part<H>, label: Label, registry: &Registry<H>) -> Result<Box<Self>> {
         let node = &*part.node;
         let (shell, state, edges) = match node.built_in() {

@@ -6,7 +6,7 @@ use super::desk::{Desk, Sender};
 use super::meter::Pulse;
 use super::run::{Run, Scopes};
 use super::timeline::Call;
-use crate::close_mode::CloseMode;
+use crate::common::CloseMode;
 use crate::error::{Result, Status};
 use crate::interceptor::{Edge, Host, Id, Kind, Message, Node};
 use crate::observe::trace;
@@ -29,28 +29,23 @@ pub struct Context<'a, H: Host> {
 }
 
 impl<H: Host> Context<'_, H> {
-    #[inline(always)]
     pub fn id(&self) -> Id {
         self.actor.label.id
     }
 
-    #[inline(always)]
     pub(in crate::interceptor) fn index(&self) -> usize {
         self.actor.label.index as usize
     }
 
-    #[inline(always)]
     pub(super) fn has_mail(&self) -> bool {
         self.core.mailboxes[self.index()].has_mail()
     }
 
-    #[inline(always)]
     pub fn node(&self) -> &Node<H> {
         &self.actor.node
     }
 
     /// What `Host::create` made, unless the type is built in.
-    #[inline(always)]
     pub fn state(&mut self) -> Option<&mut H::Actor> {
         self.actor.state.as_mut()
     }
@@ -78,7 +73,6 @@ impl<H: Host> Context<'_, H> {
 
     /// The usual send of a busy thread. The `rest` of the message, its micro-batch and body, is
     /// asked for once it is sure of its place. False if it takes `send`.
-    #[inline(always)]
     pub fn try_send(
         &mut self,
         (to, kind): (Id, Kind),
@@ -92,19 +86,13 @@ impl<H: Host> Context<'_, H> {
             self.actor.last_receiver = to;
         }
         let Some(mut desk) = self.desk.try_enter() else { return false };
-        desk.put_with(
-            to,
-            kind,
-            #[inline(always)]
-            || {
-                let (micro_batch, body) = rest()?;
-                Some(Message::new(self.actor.label.id, kind, micro_batch, body))
-            },
-        )
+        desk.put_with(to, kind, || {
+            let (micro_batch, body) = rest()?;
+            Some(Message::new(self.actor.label.id, kind, micro_batch, body))
+        })
     }
 
     /// Never blocks. It fills in the source, and takes the body only if it succeeds.
-    #[inline(never)]
     pub fn send(&mut self, destination: Id, message: &mut Message<H::Body>) -> Result<()> {
         let (core, run) = (self.core, self.run);
         let index = core.plan.destination(destination, message.kind)?;
@@ -130,14 +118,12 @@ impl<H: Host> Context<'_, H> {
     }
 
     /// Counts a call of the host that is about to be made. True if it must be made by `timed`.
-    #[inline(always)]
     pub(in crate::interceptor) fn count_call(&mut self) -> bool {
         self.pulse.beat();
         self.actor.pace.is_due()
     }
 
     #[cold]
-    #[inline(never)]
     pub(in crate::interceptor) fn timed(
         &mut self,
         call: Call,
@@ -171,7 +157,6 @@ impl<H: Host> Context<'_, H> {
 
     /// Shows a message that calls no host.
     #[cold]
-    #[inline(never)]
     pub(in crate::interceptor) fn trace_receipt(&self, call: Call) {
         self.core.trace_begin(self.index(), Instant::now(), &call);
         self.core.trace_end(self.index(), Instant::now(), &call);

@@ -39,12 +39,10 @@ impl Phase {
     pub const IDLE: Self = Self(3);
 
     /// Whether new work may come in.
-    #[inline(always)]
     pub fn admits(self) -> bool {
         self == Self::RUNNING
     }
 
-    #[inline(always)]
     pub fn handles(self) -> bool {
         self.0 <= Self::DRAINING.0
     }
@@ -162,26 +160,22 @@ impl<H: Host> State<H> {
 pub(super) type Locked<'a, H> = MutexGuard<'a, State<H>>;
 
 impl<H: Host> Core<H> {
-    #[inline]
     pub(super) fn lock(&self) -> Locked<'_, H> {
         self.busy.state.lock()
     }
 
-    #[inline]
     pub fn phase(&self) -> Phase {
         // Acquire: pairs with the Release in `set_phase`.
         Phase(self.phase.load(Acquire))
     }
 
     /// For the hottest paths, which learn nothing else from the phase.
-    #[inline(always)]
     pub fn seems_to_handle(&self) -> bool {
         // Relaxed: a late look lets one more message through, as an early one would have.
         Phase(self.phase.load(Relaxed)).handles()
     }
 
     /// For under the lock of a scheduled mailbox.
-    #[inline(always)]
     pub(super) fn seems_to_admit(&self) -> bool {
         // Relaxed: as above. The mailbox was scheduled after the start, and the run outlasts that.
         Phase(self.phase.load(Relaxed)).admits()
@@ -240,7 +234,6 @@ impl<H: Host> Core<H> {
         self.unlock_and_wake(state, seat);
     }
 
-    #[inline(never)]
     pub(super) fn lock_and_schedule(&self, index: usize) {
         self.schedule(self.lock(), index);
     }

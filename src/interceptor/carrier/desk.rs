@@ -71,7 +71,6 @@ pub struct Desk<H: Host> {
     is_announced: bool,
 }
 
-#[inline(always)]
 fn place_of(id: Id) -> usize {
     id as usize % TRAYS
 }
@@ -83,7 +82,6 @@ impl<H: Host> Desk<H> {
     }
 
     /// If a tray for `to` has room for that kind, puts there what `make` gives.
-    #[inline(always)]
     pub fn put_with(
         &mut self,
         to: Id,
@@ -151,7 +149,6 @@ impl<H: Host> Desk<H> {
         route.thread.is_none_or(|seat| seat as usize == self.seat)
     }
 
-    #[inline(never)]
     fn hold(&mut self, core: &Core<H>, mut actor: Box<Actor<H>>) {
         for place in 0..TRAYS {
             let Tray { label, actor: held, .. } = &self.trays[place];
@@ -173,7 +170,6 @@ impl<H: Host> Desk<H> {
     }
 
     /// The tray at the place of `first` if it has messages, or else the first after it that has.
-    #[inline(always)]
     fn next_filled(&self, first: Id) -> Option<usize> {
         let mut place = place_of(first);
         while self.trays[place].messages.is_empty() {
@@ -188,7 +184,6 @@ impl<H: Host> Desk<H> {
     /// Keeps an `actor` whose turn is over, and replaces it and its empty `batch` with the next to
     /// have messages. It does so only if the desk is settled, and the tray free. Whoever has called
     /// `settle` must also have found that the `actor` has no mail.
-    #[inline(always)]
     pub fn exchange(&mut self, actor: &mut Box<Actor<H>>, batch: &mut Box<Batch<H::Body>>) -> bool {
         let own = place_of(actor.label.id);
         if self.is_unsettled || self.trays[own].label.room != 0 {
@@ -204,7 +199,6 @@ impl<H: Host> Desk<H> {
 
     /// For a settled desk: an interceptor with messages, which replace the empty `batch`. It tries
     /// `first` first.
-    #[inline(always)]
     pub fn take_next(
         &mut self,
         first: Id,
@@ -242,7 +236,6 @@ impl<H: Host> Desk<H> {
     }
 
     /// Returns its mailbox if the caller must now schedule that.
-    #[inline(never)]
     fn empty_tray(&mut self, core: &Core<H>, place: usize) -> Option<usize> {
         let Tray { label, messages, actor } = &mut self.trays[place];
         let index = label.index as usize;
@@ -252,7 +245,6 @@ impl<H: Host> Desk<H> {
     }
 
     /// Hands everything in. The caller must `schedule` the mailboxes that it is given.
-    #[inline(never)]
     pub fn clear(&mut self, core: &Core<H>, schedule: &mut dyn FnMut(usize)) {
         if mem::take(&mut self.is_announced) {
             for place in 0..TRAYS {

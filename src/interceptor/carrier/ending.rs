@@ -4,7 +4,7 @@ use super::actor::Actor;
 use super::core::{Core, Hold, Locked, Phase};
 use super::judge::Report;
 use super::run::Run;
-use crate::close_mode::CloseMode;
+use crate::common::CloseMode;
 use crate::error::{Error, Status};
 use crate::interceptor::builtin::UNLIMITED;
 use crate::interceptor::transport::Signal;

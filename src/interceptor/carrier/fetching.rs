@@ -14,7 +14,6 @@ use crate::interceptor::Host;
 impl<H: Host> Context<'_, H> {
     /// For a desk that has nothing more to do. True if the empty `batch` now has a message, and
     /// its receiver is the present interceptor.
-    #[inline(never)]
     pub(super) fn fetch(&mut self, batch: &mut Batch<H::Body>, left_over: &mut LeftOver) -> bool {
         let core = self.core;
         let Some(transport) = core.transport.as_ref().filter(|it| H::can_receive(&it.wire)) else {
@@ -31,22 +30,18 @@ impl<H: Host> Context<'_, H> {
         self.pulse.set_task(Task::Chore);
         // The stint's limit must count these waits too.
         self.pulse.read_clock();
-        let outcome = H::receive(
-            &transport.wire,
-            #[inline(always)]
-            |header, body| {
-                let Some((from, address)) = transport.message_of_run(header, self.run.stamp) else {
-                    return transport.deliver(header, body);
-                };
-                match core.receiver(&address) {
-                    Ok(index) if self.change_to(index) => {}
-                    _ => return transport.deliver(header, body),
-                }
-                // It cannot fail, as the batch is empty.
-                mem::forget(batch.try_push(self.run.arrival(from, &address, body)));
-                Ok(())
-            },
-        );
+        let outcome = H::receive(&transport.wire, |header, body| {
+            let Some((from, address)) = transport.message_of_run(header, self.run.stamp) else {
+                return transport.deliver(header, body);
+            };
+            match core.receiver(&address) {
+                Ok(index) if self.change_to(index) => {}
+                _ => return transport.deliver(header, body),
+            }
+            // It cannot fail, as the batch is empty.
+            mem::forget(batch.try_push(self.run.arrival(from, &address, body)));
+            Ok(())
+        });
         if outcome.is_err() {
             let _ = core.abort_unless(self.run, outcome);
         }
@@ -61,7 +56,6 @@ impl<H: Host> Context<'_, H> {
 
     /// Call before the next fetch, and before the stint ends. Until then the rank is not quiet, so
     /// nobody reads the count, and an answer need not wait for it.
-    #[inline(always)]
     pub(super) fn count_fetched(&mut self) {
         if let Some(from) = self.uncounted.take() {
             self.core.count_arrival(self.run, from);
@@ -69,7 +63,6 @@ impl<H: Host> Context<'_, H> {
     }
 
     /// False if that interceptor has mail.
-    #[inline(always)]
     fn change_to(&mut self, index: usize) -> bool {
         if index == self.index() {
             return !self.has_mail();

@@ -62,7 +62,6 @@ pub enum Reception<A> {
 }
 
 impl<B: Default, A> Inner<B, A> {
-    #[inline(always)]
     fn reserve(&mut self) -> Result<()> {
         if self.room <= 0 {
             self.is_wanted = true;
@@ -73,7 +72,6 @@ impl<B: Default, A> Inner<B, A> {
         Ok(())
     }
 
-    #[inline(always)]
     fn push(&mut self, message: &mut Message<B>, has_mail: &AtomicBool) -> Result<bool> {
         if self.queue.len() == self.queue.capacity() && (self.room > 0 || !message.takes_room()) {
             self.grow()?;
@@ -93,12 +91,10 @@ impl<B: Default, A> Inner<B, A> {
 
     /// It grows as far as it is used, and then stays, so that a warm send never allocates.
     #[cold]
-    #[inline(never)]
     fn grow(&mut self) -> Result<()> {
         Ok(self.queue.try_reserve(1)?)
     }
 
-    #[inline(always)]
     fn lend(&mut self) -> Option<A> {
         if self.is_scheduled {
             return None;
@@ -108,7 +104,6 @@ impl<B: Default, A> Inner<B, A> {
     }
 
     /// True if posters should be woken.
-    #[inline(always)]
     fn set_room(&mut self, room: i32) -> bool {
         self.room = room;
         room > 0 && std::mem::take(&mut self.is_wanted)
@@ -116,7 +111,6 @@ impl<B: Default, A> Inner<B, A> {
 
     /// Gives back the room of messages that have been taken out. True if posters should be woken:
     /// each time half the capacity has gone by, since a wake-up costs as much as many messages.
-    #[inline(always)]
     fn free(&mut self, count: u32, capacity: u32) -> bool {
         self.room += count as i32;
         let passes_a_half = |inner: &Self| {
@@ -148,14 +142,12 @@ impl<B: Default, A> Mailbox<B, A> {
     }
 
     /// True if the caller must now schedule the mailbox.
-    #[inline(never)]
     pub fn push(&self, message: &mut Message<B>) -> Result<bool> {
         self.inner.lock().push(message, &self.has_mail)
     }
 
     /// For a bounded message of this rank. True if it has pushed what `make` gives: some thread is
     /// sure to come, and `admits` held under the lock.
-    #[inline(always)]
     pub fn push_if_scheduled(
         &self,
         admits: impl FnOnce() -> bool,
@@ -227,7 +219,6 @@ impl<B: Default, A> Mailbox<B, A> {
         inner.set_room(room)
     }
 
-    #[inline(always)]
     pub fn has_mail(&self) -> bool {
         self.has_mail.load(Relaxed)
     }
@@ -246,7 +237,6 @@ impl<B: Default, A> Mailbox<B, A> {
 
     /// Begins a turn, of as many messages as the interceptor `takes`. Also tells whether posters
     /// should be woken.
-    #[inline(always)]
     pub fn begin_turn(
         &self,
         batch: &mut Batch<B>,

@@ -21,12 +21,10 @@ const STRIDE: u32 = 251;
 /// So is the first after a pause of this length, and thus every call of a light load.
 const PAUSE_NS: u64 = 1_000_000;
 
-#[inline]
 pub fn now() -> Instant {
     if cfg!(loom) { Instant::ZERO } else { Instant::now() }
 }
 
-#[inline(always)]
 fn add(counter: &AtomicU64, amount: u64) {
     counter.store(counter.load(Relaxed).wrapping_add(amount), Relaxed);
 }
@@ -48,12 +46,10 @@ impl Meter {
         Self { series: series as u32, ..Self::default() }
     }
 
-    #[inline(always)]
     pub fn note_taken(&self, messages: usize) {
         self.taken.store(self.handled() + messages as u64, Relaxed);
     }
 
-    #[inline(always)]
     pub fn note_handled(&self) {
         add(&self.handled, 1);
     }
@@ -62,7 +58,6 @@ impl Meter {
         add(&self.busy_ns, nanos);
     }
 
-    #[inline(always)]
     pub fn handled(&self) -> u64 {
         self.handled.load(Relaxed)
     }
@@ -92,24 +87,20 @@ impl Pace {
         Self { countdown: 1, weight: 1, debt_ns: FIRST_DEBT_NS, last_timed: Instant::ZERO }
     }
 
-    #[inline(always)]
     pub fn is_brief(&self) -> bool {
         self.debt_ns == 0
     }
 
     /// Counts a call. If it is to be timed, `record` must follow.
-    #[inline(always)]
     pub fn is_due(&mut self) -> bool {
         self.countdown = self.countdown.wrapping_sub(1);
         self.countdown == 0
     }
 
-    #[inline]
     pub fn time_the_next(&mut self) {
         (self.weight, self.countdown) = (self.weight - self.countdown + 1, 1);
     }
 
-    #[inline]
     pub fn resume(&mut self, now: Instant) {
         if now.since(self.last_timed) >= PAUSE_NS {
             self.time_the_next();
@@ -149,7 +140,6 @@ pub enum Task {
 }
 
 impl Pulse {
-    #[inline(always)]
     pub fn set_task(&self, task: Task) {
         let word = match task {
             Task::Idle => IDLE,
@@ -167,7 +157,6 @@ impl Pulse {
         }
     }
 
-    #[inline(always)]
     pub fn beat(&self) {
         add(&self.calls, 1);
     }
@@ -177,7 +166,6 @@ impl Pulse {
         self.calls.load(Relaxed)
     }
 
-    #[inline]
     pub fn read_clock(&self) -> Instant {
         let now = now();
         self.clock.store(now.0, Relaxed);
@@ -185,7 +173,6 @@ impl Pulse {
     }
 
     /// The thread's present call began no earlier, and exactly then if it is a timed one.
-    #[inline]
     pub fn clock(&self) -> Instant {
         Instant(self.clock.load(Relaxed))
     }

@@ -30,7 +30,7 @@ use self::core::{Busy, Phase, State};
 use super::graph::Plan;
 use super::{Failure, Graph, Host, Kind, Message, NO_ID, Outcome, Registry, Transport};
 use crate::bail;
-use crate::close_mode::CloseMode;
+use crate::common::CloseMode;
 use crate::error::{Error, Result, Status, check_limit};
 use crate::observe::{Durations, Listing};
 use crate::sync::{Arc, Instant, Mutex, OwnLine, SpinLock, ThreadId, Timeout, spawn};

@@ -17,7 +17,6 @@ fn not_running() -> Error {
 impl<H: Host> Carrier<H> {
     /// The usual post to a busy interceptor, which cannot fail. False if it takes `post`. A
     /// scheduled mailbox keeps the run from ending by itself, so it needs no lock but its own.
-    #[inline(always)]
     pub fn try_post(
         &self,
         (to, kind): (Id, Kind),
@@ -72,7 +71,6 @@ impl<H: Host> Carrier<H> {
     }
 
     /// Repeats an `attempt` that finds no room, until the timeout.
-    #[inline(never)]
     fn with_patience(
         &self,
         index: usize,

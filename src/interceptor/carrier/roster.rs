@@ -54,7 +54,6 @@ impl Seats {
     }
 
     /// Says that a desk is now in use. True if the caller must then wake a watcher.
-    #[inline]
     pub fn announce(&self, seat: usize) -> bool {
         self.note_change(seat);
         // SeqCst: pairs with the fence in `ask_to_be_told`; one of the two sees the other's store.
@@ -63,7 +62,6 @@ impl Seats {
     }
 
     /// By itself, says that a desk is no longer in use.
-    #[inline]
     pub fn note_change(&self, seat: usize) {
         let changes = &self.all[seat].desk_changes;
         // Relaxed: a watcher that misses an end only watches for longer.

@@ -20,7 +20,6 @@ fn channel_mark(from: u32, to: u32) -> u64 {
 
 impl<H: Host> Run<H> {
     /// Another rank's message. It travelled on its sender's credit, so it needs no room.
-    #[inline(always)]
     pub(super) fn arrival(
         &self,
         from: u32,
@@ -91,7 +90,6 @@ impl<H: Host> Core<H> {
     }
 
     /// For a bounded message from that rank, which has left the mailbox.
-    #[inline(always)]
     pub(super) fn return_credit(
         &self,
         run: &Run<H>,
@@ -209,7 +207,6 @@ impl<H: Host> Core<H> {
     }
 
     /// The index of the interceptor that another rank's message is for.
-    #[inline(always)]
     pub(super) fn receiver(&self, address: &Address) -> Result<usize> {
         let index = self.plan.destination(address.destination, address.kind)?;
         if self.plan.routes[index].rank != self.rank {
@@ -218,7 +215,6 @@ impl<H: Host> Core<H> {
         Ok(index)
     }
 
-    #[inline(never)]
     pub(super) fn count_arrival(&self, run: &Run<H>, from: u32) {
         // Relaxed: as in `send_abroad`.
         run.balance.fetch_sub(channel_mark(from, self.rank), Relaxed);

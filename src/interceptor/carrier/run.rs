@@ -9,7 +9,6 @@
 use super::core::Core;
 use crate::interceptor::transport::{Signal, Stamp};
 use crate::interceptor::{Host, Id, Kind, Message, Numbers, Outcome, digest};
-use crate::sort::sort;
 use crate::sync::atomic::AtomicU64;
 use crate::sync::{Instant, Mutex, Weak};
 
@@ -84,14 +83,12 @@ impl<H: Host> Run<H> {
         }
     }
 
-    #[inline]
     pub fn begin_micro_batch(&self, micro_batch: i64) {
         if self.options.releases_scopes {
             self.note_live(micro_batch);
         }
     }
 
-    #[inline(never)]
     fn note_live(&self, micro_batch: i64) {
         self.ledger.lock().live.insert(micro_batch, 0);
     }
@@ -107,7 +104,7 @@ impl<H: Host> Run<H> {
     /// For a run that has ended.
     pub(super) fn release_the_rest(&self) {
         let mut rest: Vec<i64> = self.ledger.lock().live.keys().copied().collect();
-        sort(&mut rest);
+        rest.sort_unstable();
         rest.into_iter().for_each(|micro_batch| self.release(micro_batch));
     }
 }
@@ -118,7 +115,6 @@ fn origin_mark(id: Id) -> u64 {
 
 impl<H: Host> Core<H> {
     /// Enters a *ready* or a *useless* that is about to be sent.
-    #[inline]
     pub(super) fn tally_if_credit(&self, run: &Run<H>, to: Id, message: &Message<H::Body>) {
         if run.options.releases_scopes && message.kind.is_credit() {
             self.tally_credit(run, to, message);
@@ -137,7 +133,6 @@ impl<H: Host> Core<H> {
     }
 
     /// Enters that an origin is done with a micro-batch.
-    #[inline]
     pub fn tally_origin(&self, run: &Run<H>, id: Id, micro_batch: i64) {
         if run.options.releases_scopes {
             let amount = origin_mark(id).wrapping_neg();

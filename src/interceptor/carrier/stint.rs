@@ -48,7 +48,6 @@ impl<H: Host> Tools<H> {
     }
 
     /// Begins with a scheduled interceptor. The caller must then `clear_desk`.
-    #[inline(never)]
     pub fn run_stint(
         &mut self,
         core: &Core<H>,
@@ -101,7 +100,6 @@ impl<H: Host> Tools<H> {
 impl<H: Host> Context<'_, H> {
     /// Handles the batch and empties it. Once the run is halting, the rest is released. False if
     /// the interceptor must go back to its mailbox.
-    #[inline(always)]
     fn take_turn(&mut self, bench: &mut Workbench<H>, batch: &mut Batch<H::Body>) -> bool {
         fail_point("turn");
         let meter = &self.core.mailboxes[self.index()].meter;
@@ -135,12 +133,10 @@ impl<H: Host> Context<'_, H> {
 
     /// The error is boxed so that the usual outcome stays in a register.
     #[cold]
-    #[inline(never)]
     fn handle_timed(&mut self, message: &mut Message<H::Body>) -> Result<(), Box<Error>> {
         self.timed(Call::handle(message), &mut |this| H::handle(this, message)).map_err(Box::new)
     }
 
-    #[inline(never)]
     fn take_built_in_turn(&mut self, bench: &mut Workbench<H>, batch: &mut Batch<H::Body>) -> bool {
         let Some(mut shell) = self.actor.shell.take() else {
             unreachable!("a type is one or the other")
@@ -164,7 +160,6 @@ impl<H: Host> Context<'_, H> {
     }
 
     #[cold]
-    #[inline(never)]
     fn cut_short(&mut self, failure: Option<(i64, Error)>, batch: &mut Batch<H::Body>) -> bool {
         self.core.mailboxes[self.index()].meter.note_taken(0);
         if let Some((micro_batch, error)) = failure {
@@ -175,7 +170,6 @@ impl<H: Host> Context<'_, H> {
     }
 
     /// Changes to the desk's next interceptor, if there is one and the stint `goes_on`.
-    #[inline(never)]
     fn change_over(
         &mut self,
         may_stay: bool,
@@ -203,7 +197,6 @@ impl<H: Host> Context<'_, H> {
 }
 
 /// Takes a scheduled interceptor out of its mailbox, with a batch.
-#[inline(never)]
 fn collect<H: Host>(
     core: &Core<H>,
     run: &Run<H>,
@@ -229,7 +222,6 @@ fn collect<H: Host>(
 
 /// Returns an interceptor to its mailbox. If that has more, it is `left_over` for a thread whose
 /// stint is ending; otherwise another is woken for it.
-#[inline(never)]
 pub(super) fn put_back<H: Host>(
     core: &Core<H>,
     actor: Box<Actor<H>>,

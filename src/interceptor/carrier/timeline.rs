@@ -15,7 +15,6 @@ pub(in crate::interceptor) struct Call {
 
 impl Call {
     #[cold]
-    #[inline(never)]
     pub fn handle<B: Default>(message: &Message<B>) -> Self {
         let name = match message.kind {
             Kind::START => &Name("start", ""),
@@ -39,7 +38,6 @@ impl<H: Host> Core<H> {
     }
 
     /// Starts an arrow at an interceptor, or else outside.
-    #[inline(never)]
     pub(super) fn trace_departure(&self, sender: Option<usize>, message: &mut Message<H::Body>) {
         let Some(mut recorder) = trace::recorder() else { return };
         let (track, name) = match sender {
@@ -56,7 +54,6 @@ impl<H: Host> Core<H> {
         }
     }
 
-    #[inline(never)]
     pub(super) fn trace_begin(&self, index: usize, now: Instant, call: &Call) {
         let Some(mut recorder) = trace::recorder() else { return };
         let track = self.track_of(&mut recorder, index);
@@ -66,7 +63,6 @@ impl<H: Host> Core<H> {
         }
     }
 
-    #[inline(never)]
     pub(super) fn trace_end(&self, index: usize, now: Instant, call: &Call) {
         let Some(mut recorder) = trace::recorder() else { return };
         let track = self.track_of(&mut recorder, index);

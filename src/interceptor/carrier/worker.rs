@@ -34,7 +34,6 @@ pub(super) struct Worker<H: Host> {
 }
 
 impl<H: Host> Worker<H> {
-    #[inline(never)]
     pub fn new(seat: usize) -> Box<Self> {
         Box::new(Self { tools: Tools::new(seat), kit: None, last_began: Instant::ZERO })
     }
@@ -75,7 +74,6 @@ impl<H: Host> Worker<H> {
 
     /// Lends the calling thread to a carrier without threads, for a bounded amount of work. False
     /// if there was none, or another caller is at it; the seat's bell rings when that changes.
-    #[inline(never)]
     pub fn lend_thread(core: &Core<H>) -> bool {
         let mut state = core.lock();
         let Some(mut worker) = state.spare_worker.take() else {
@@ -107,7 +105,6 @@ impl<H: Host> Worker<H> {
         claims > 0
     }
 
-    #[inline(never)]
     fn claim(&mut self, core: &Core<H>, state: &mut Locked<H>, has_watched: bool) -> Option<Work> {
         let duty = state.roster.pop(&core.seats, self.tools.seat, has_watched);
         let work = duty.map(Work::Duty).or_else(|| core.find_chore(state).map(Work::Chore))?;
@@ -121,7 +118,6 @@ impl<H: Host> Worker<H> {
     }
 
     /// Does the work without the lock, as a busy thread.
-    #[inline(never)]
     fn perform<'a>(
         &mut self,
         core: &'a Core<H>,
@@ -147,7 +143,6 @@ impl<H: Host> Worker<H> {
         state
     }
 
-    #[inline(always)]
     fn work(&mut self, core: &Core<H>, work: Work) {
         let Some((run, bench)) = &mut self.kit else { return };
         match work {

@@ -6,12 +6,11 @@ use super::{Edge, Node, Role};
 use crate::error::Result;
 use crate::interceptor::{Host, try_collect};
 use crate::observe::Text;
-use crate::sort::sort;
 use crate::sync::Arc;
 
 pub fn write<H: Host>(nodes: &[Arc<Node<H>>], edges: &[Edge]) -> Result<String> {
     let mut by_rank = try_collect(nodes.iter().map(|node| i64::from(node.rank)).zip(0_u32..))?;
-    sort(&mut by_rank);
+    by_rank.sort_unstable();
     let mut out = Text::default();
     writeln!(out, "digraph weir {{\n  rankdir=LR;\n  node [shape=box];");
     for cluster in by_rank.chunk_by(|one, next| one.0 == next.0) {

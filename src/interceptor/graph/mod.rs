@@ -14,7 +14,6 @@ pub(super) use plan::{Part, Plan, Route};
 use super::{Host, Id, Numbers, try_collect};
 use crate::bail;
 use crate::error::{Result, check_limit};
-use crate::sort::sort;
 use crate::sync::{Arc, Mutex};
 
 const MAX_NODES: usize = 1 << 20;
@@ -87,7 +86,7 @@ impl<H: Host> Graph<H> {
     fn snapshot(&self) -> Result<(Nodes<H>, Vec<Edge>)> {
         let declared = self.0.lock();
         let mut by_id = try_collect(declared.nodes.iter().map(|node| node.id).zip(0_u32..))?;
-        sort(&mut by_id);
+        by_id.sort_unstable();
         let nodes = try_collect(by_id.iter().map(|it| declared.nodes[it.1 as usize].clone()))?;
         Ok((nodes, try_collect(declared.edges.iter().copied())?))
     }

@@ -53,7 +53,6 @@ pub struct Plan {
 }
 
 impl Plan {
-    #[inline(never)]
     pub fn build<H: Host>(graph: &Graph<H>, rank_count: u32) -> Result<(Self, Vec<Part<H>>)> {
         let (nodes, edges) = graph.snapshot()?;
         let mut parts =
@@ -107,25 +106,21 @@ impl Plan {
     }
 
     /// Consecutive ids, which are the usual kind, need no search.
-    #[inline(always)]
     pub fn position(&self, id: Id) -> Option<usize> {
         let offset = id.wrapping_sub(self.first_id) as u64;
         if offset < self.consecutive { Some(offset as usize) } else { self.search(id) }
     }
 
-    #[inline(never)]
     fn search(&self, id: Id) -> Option<usize> {
         self.routes.binary_search_by_key(&id, |route| route.id).ok()
     }
 
-    #[inline]
     pub fn index_of(&self, id: Id) -> Result<usize> {
         let Some(index) = self.position(id) else { bail!(NotFound, "no interceptor has id {id}") };
         Ok(index)
     }
 
     /// The index of a message's destination, if that can take the message.
-    #[inline]
     pub fn destination(&self, id: Id, kind: Kind) -> Result<usize> {
         let index = self.index_of(id)?;
         if self.routes[index].built_in.is_some() && !kind.is_credit() {

@@ -48,7 +48,6 @@ impl<H: Host> Transport<H> {
     }
 
     /// Never waits. It takes the body only if it succeeds.
-    #[inline(never)]
     pub fn deliver(&self, header: &Header, body: &mut H::Body) -> Result<()> {
         let packet = Packet::decode(header, body, self.rank, self.rank_count)?;
         let mut inbox = self.inbox.lock();
@@ -85,7 +84,6 @@ impl<H: Host> Transport<H> {
     }
 
     /// The same as `send`, in fewer steps.
-    #[inline(always)]
     pub(super) fn send_message(
         &self,
         to: u32,
@@ -97,7 +95,6 @@ impl<H: Host> Transport<H> {
     }
 
     /// Takes the body only if it succeeds.
-    #[inline(never)]
     pub(super) fn send(
         &self,
         to: u32,
@@ -169,7 +166,6 @@ impl<H: Host> Transport<H> {
     }
 
     /// The sender and the address, if it is another rank's message in that run.
-    #[inline(always)]
     pub(super) fn message_of_run(&self, header: &Header, run: Stamp) -> Option<(u32, Address)> {
         Address::peek(header, run).filter(|&(from, _)| from < self.rank_count && from != self.rank)
     }

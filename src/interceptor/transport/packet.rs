@@ -71,7 +71,6 @@ pub struct Packet<B> {
 
 impl Signal {
     /// The text of a signal that has one replaces `body`.
-    #[inline]
     pub fn encode<B: Body>(&self, from: u32, stamp: Stamp, body: &mut B) -> Header {
         let (tag, small, rest): (u64, u32, [u64; 3]) = match *self {
             Self::Message(address) => return address.encode(from, stamp),
@@ -101,7 +100,6 @@ impl Signal {
 
 impl<B: Body> Packet<B> {
     /// Takes the body only if the header is sound.
-    #[inline]
     pub fn decode(header: &Header, body: &mut B, rank: u32, rank_count: u32) -> Result<Self> {
         let Words { tag, small, from, stamp, rest: [a, b, c] } = Words::of(header);
         let text = || String::from_utf8_lossy(body.bytes()).into_owned();
@@ -140,20 +138,17 @@ impl<B: Body> Packet<B> {
 }
 
 impl Address {
-    #[inline(always)]
     pub fn encode(self, from: u32, stamp: Stamp) -> Header {
         let rest = [self.source as u64, self.destination as u64, self.micro_batch as u64];
         Words { tag: 0, small: self.kind.code(), from, stamp, rest }.header()
     }
 
     /// The sender and the address, if it is a message with that stamp.
-    #[inline(always)]
     pub fn peek(header: &Header, stamp: Stamp) -> Option<(u32, Self)> {
         let words = Some(Words::of(header)).filter(|it| it.tag == 0 && it.stamp == stamp)?;
         Some((words.from, Self::of(Kind::known(words.small)?, words.rest)))
     }
 
-    #[inline(always)]
     fn of(kind: Kind, [source, destination, micro_batch]: [u64; 3]) -> Self {
         let (source, destination) = (source as Id, destination as Id);
         Self { source, destination, kind, micro_batch: micro_batch as i64 }
@@ -170,7 +165,6 @@ struct Words {
 }
 
 impl Words {
-    #[inline(always)]
     fn header(self) -> Header {
         let Self { tag, small, from, stamp, rest: [a, b, c] } = self;
         let (first, second) = (MAGIC | tag | pair(0, small), pair(from, stamp.fingerprint));
@@ -181,7 +175,6 @@ impl Words {
         header
     }
 
-    #[inline(always)]
     fn of(header: &Header) -> Self {
         let word =
             |index: usize| header[8 * index..].first_chunk().copied().map_or(0, u64::from_le_bytes);

@@ -14,7 +14,7 @@ pub use recorder::{Name, Recorder, Track, TrackId, is_on, recorder};
 use super::listing::Entry;
 use crate::error::{Result, Status};
 use crate::sync::atomic::Ordering::Relaxed;
-use crate::sync::global::{AtomicU32, Mutex, SpinLock};
+use crate::sync::global::{AtomicU32, Mutex};
 use crate::sync::{Arc, Instant, OwnLine};
 
 const SHARD_COUNT: usize = 16;
@@ -26,8 +26,8 @@ const FULL: u32 = 2;
 
 /// Relaxed throughout: it is a hint, and the shards' locks order the rest.
 static MODE: OwnLine<AtomicU32> = OwnLine(AtomicU32::new(OFF));
-static SHARDS: [OwnLine<SpinLock<Shard>>; SHARD_COUNT] =
-    [const { OwnLine(SpinLock::new(Shard::IDLE)) }; SHARD_COUNT];
+static SHARDS: [OwnLine<Mutex<Shard>>; SHARD_COUNT] =
+    [const { OwnLine(Mutex::new(Shard::IDLE)) }; SHARD_COUNT];
 static SESSION: Mutex<Option<Session>> = Mutex::new(None);
 /// The number of the latest trace. Held while one starts or stops.
 static LATEST: Mutex<u32> = Mutex::new(0);

@@ -7,7 +7,7 @@ use std::sync::atomic::AtomicU64;
 use super::{Event, FULL, MODE, OFF, Phase, SESSION, SHARD_COUNT, SHARDS, Shard};
 use crate::observe::Listing;
 use crate::sync::atomic::Ordering::Relaxed;
-use crate::sync::global::SpinGuard;
+use crate::sync::global::MutexGuard;
 use crate::sync::{Instant, ThreadId};
 
 /// What an event is called, and what its number is; "" for none. `&Name("batch", "payloads")`
@@ -26,16 +26,14 @@ const NO_TRACK: TrackId = TrackId(u32::MAX);
 pub(super) const BLANK: Event =
     Event { time: Instant::ZERO, value: 0, name: NAMELESS, track: NO_TRACK, phase: Phase::Mark };
 
-/// One load. Test it on the hot path, and do the rest in a function that is not inlined.
-#[inline(always)]
+/// Whether a trace is running. This is one load, so a hot path can ask before it does more.
 pub fn is_on() -> bool {
     MODE.0.load(Relaxed) != OFF
 }
 
 /// Holds a lock, under which no other may be taken.
-pub struct Recorder(SpinGuard<'static, Shard>);
+pub struct Recorder(MutexGuard<'static, Shard>);
 
-#[inline(always)]
 pub fn recorder() -> Option<Recorder> {
     let shard = is_on().then(|| SHARDS[ThreadId::current().spread(SHARD_COUNT)].0.lock())?;
     (shard.trace != 0).then(|| Recorder(shard))
@@ -43,48 +41,40 @@ pub fn recorder() -> Option<Recorder> {
 
 impl Recorder {
     /// `name` is written only at a track's first use in a trace.
-    #[inline]
     pub fn track(&mut self, track: &Track, owner: &Listing, name: Arguments<'_>) -> TrackId {
         self.known(track).unwrap_or_else(|| self.introduce(track, owner, name))
     }
 
     /// Opens a slice. Slices on one track nest. One that never ends is shown as unfinished.
-    #[inline]
     pub fn begin(&mut self, track: TrackId, time: Instant, name: &'static Name, value: u64) {
         self.push(Event { time, value, name, track, phase: Phase::Begin });
     }
 
     /// Closes the track's innermost slice. If that began before the trace, `name` names it.
-    #[inline]
     pub fn end(&mut self, track: TrackId, time: Instant, name: &'static Name) {
         self.push(Event { time, value: 0, name, track, phase: Phase::End });
     }
 
     /// A moment.
-    #[inline]
     pub fn mark(&mut self, track: TrackId, time: Instant, name: &'static Name, value: u64) {
         self.push(Event { time, value, name, track, phase: Phase::Mark });
     }
 
     /// The new level of a track that is drawn as a graph.
-    #[inline]
     pub fn count(&mut self, track: TrackId, time: Instant, name: &'static Name, value: u64) {
         self.push(Event { time, value, name, track, phase: Phase::Count });
     }
 
     /// A moment at which an arrow starts. No two of one object's arrows in flight share `arrow`.
-    #[inline]
     pub fn depart(&mut self, track: TrackId, time: Instant, name: &'static Name, arrow: u64) {
         self.push(Event { time, value: arrow, name, track, phase: Phase::Depart });
     }
 
     /// Ends an arrow, from a track of the same object, at the slice that is open on `track`.
-    #[inline]
     pub fn arrive(&mut self, track: TrackId, time: Instant, arrow: u64) {
         self.push(Event { time, value: arrow, name: NAMELESS, track, phase: Phase::Arrive });
     }
 
-    #[inline(always)]
     fn push(&mut self, event: Event) {
         let has_room = self.0.chunk.len() < self.0.chunk.capacity();
         if (MODE.0.load(Relaxed) != FULL && has_room) || self.refill() {
@@ -113,7 +103,6 @@ impl Recorder {
     }
 
     /// `None` before the track's first use in this trace.
-    #[inline(always)]
     pub fn known(&self, track: &Track) -> Option<TrackId> {
         let word = track.0.load(Relaxed);
         ((word >> 32) as u32 == self.0.trace).then_some(TrackId(word as u32))

@@ -17,7 +17,6 @@ const BATCH: &Name = &Name("batch", "payloads");
 const USED: &Name = &Name("used", "units");
 
 impl model::Shared {
-    #[inline(never)]
     pub(in crate::scheduler) fn trace_enqueue(&self, state: &mut State, ticket: Ticket) {
         let Some(mut recorder) = trace::recorder() else { return };
         let now = state.time_event();
@@ -25,7 +24,6 @@ impl model::Shared {
         recorder.depart(track, now, ENQUEUE, ticket);
     }
 
-    #[inline]
     pub(in crate::scheduler) fn observe_drops(&self, outcomes: &[(usize, Option<Status>)]) {
         let count = outcomes.iter().filter(|it| it.1.is_some()).count();
         if let Some(mut recorder) = trace::recorder().filter(|_| count > 0) {
@@ -43,14 +41,12 @@ impl model::Shared {
         }
     }
 
-    #[inline(always)]
     fn queue_track(&self, recorder: &mut Recorder) -> TrackId {
         recorder.track(&self.queue_track, &self.listing, format_args!("queue"))
     }
 }
 
 impl Instance {
-    #[inline(never)]
     pub(in crate::scheduler) fn trace_start(
         &self,
         state: &mut State,
@@ -69,7 +65,6 @@ impl Instance {
         }
     }
 
-    #[inline(never)]
     pub(in crate::scheduler) fn trace_end(&self, state: &mut State, seat: Option<&mut Seat<'_>>) {
         let Some(mut recorder) = trace::recorder() else { return };
         let now = state.time_event();
@@ -80,7 +75,6 @@ impl Instance {
         }
     }
 
-    #[inline(always)]
     fn track(&self, recorder: &mut Recorder) -> TrackId {
         recorder.known(&self.0.port.track).unwrap_or_else(|| self.new_track(recorder))
     }
@@ -91,7 +85,6 @@ impl Instance {
         recorder.track(&port.track, &self.0.model.0.listing, format_args!("{}", port.name()))
     }
 
-    #[inline(never)]
     fn trace_pools(
         &self,
         recorder: &mut Recorder,

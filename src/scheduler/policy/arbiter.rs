@@ -12,10 +12,10 @@
 
 use std::mem::replace;
 
-use super::arena::{Arena, Slot};
-use super::chain::Links;
-use super::list::{List, order};
 use super::pools::{Pool, Pools, Share};
+use crate::common::arena::{Arena, Slot};
+use crate::common::linked_list::Links;
+use crate::common::sorted_list::{SortedList, sorted_by};
 use crate::error::Result;
 use crate::scheduler::options::{Need, PoolName, UNLIMITED};
 use crate::sync::fail_point;
@@ -61,7 +61,7 @@ pub struct Claim {
     links: Links,
 }
 
-order!(ByScore for Claim: links, (u128, u64) = |claim| (claim.score, claim.serial));
+sorted_by!(ByScore for Claim: links, (u128, u64) = |claim| (claim.score, claim.serial));
 
 /// `W` says whom to wake for a claim.
 pub struct Arbiter<W> {
@@ -70,7 +70,7 @@ pub struct Arbiter<W> {
     pub woken: Vec<W>,
     claims: Arena<Claim>,
     wakers: slab::Slab<W>,
-    waiting: List<Claim, ByScore>,
+    waiting: SortedList<Claim, ByScore>,
     nested_waiters: usize,
     pools_with_waiters: usize,
     unclaimed_grants: usize,
@@ -90,7 +90,7 @@ impl<W> Default for Arbiter<W> {
             woken: Vec::new(),
             claims: Arena::default(),
             wakers: slab::Slab::new(),
-            waiting: List::default(),
+            waiting: SortedList::default(),
             nested_waiters: 0,
             pools_with_waiters: 0,
             unclaimed_grants: 0,
@@ -168,7 +168,7 @@ impl<W: Clone> Arbiter<W> {
     /// After a panic: works everything out again from each claim's stage, and has all look again.
     pub fn repair(&mut self) {
         self.pools.forget_claims();
-        self.waiting = List::default();
+        self.waiting = SortedList::default();
         (self.nested_waiters, self.pools_with_waiters, self.unclaimed_grants) = (0, 0, 0);
         self.claims.slots().for_each(|id| self.count_in(id));
         self.woken.extend(self.wakers.iter().map(|(_, waker)| waker.clone()));
@@ -205,7 +205,6 @@ impl<W: Clone> Arbiter<W> {
 
     /// Makes the claim wait for `demand`, unless it already waits or is granted for just that.
     /// `wakes` says whether a grant should be announced.
-    #[inline]
     pub fn stake(&mut self, id: ClaimId, demand: Demand, wakes: bool) {
         let claim = &mut self.claims[id];
         claim.wakes = wakes;
@@ -222,7 +221,6 @@ impl<W: Clone> Arbiter<W> {
         self.start_waiting(id);
     }
 
-    #[inline]
     fn start_waiting(&mut self, id: ClaimId) {
         let claim = &self.claims[id];
         self.nested_waiters += usize::from(claim.demand.is_nested);
@@ -234,7 +232,6 @@ impl<W: Clone> Arbiter<W> {
         self.is_unsettled = true;
     }
 
-    #[inline]
     fn join_the_line(&mut self, id: ClaimId) {
         let claim = &mut self.claims[id];
         let clocks =
@@ -248,7 +245,6 @@ impl<W: Clone> Arbiter<W> {
     }
 
     /// Ends whatever the claim waits for or holds.
-    #[inline]
     pub fn withdraw(&mut self, id: ClaimId) {
         let claim = &mut self.claims[id];
         match replace(&mut claim.stage, Stage::Idle) {
@@ -265,7 +261,6 @@ impl<W: Clone> Arbiter<W> {
     }
 
     /// Grants until nothing more fits. Call it after a series of changes.
-    #[inline]
     pub fn settle(&mut self) {
         if std::mem::take(&mut self.is_unsettled) {
             while let Some(id) = self.next_to_go() {
@@ -281,7 +276,6 @@ impl<W: Clone> Arbiter<W> {
     }
 
     /// Settles for a claim whose worker is here: there is no need to wake it.
-    #[inline]
     pub fn settle_for(&mut self, id: ClaimId) {
         (self.claims[id].wakes, self.claims[id].is_overdue) = (false, false);
         self.settle();
@@ -295,14 +289,12 @@ impl<W: Clone> Arbiter<W> {
     }
 
     /// A claim that ties with this waiting one, and whose worker is being woken for its grant.
-    #[inline(always)]
     fn grant_to_take_over(&self, id: ClaimId) -> Option<ClaimId> {
         let claim = &self.claims[id];
         let is_possible = claim.stage == Stage::Waiting && !claim.has_selector;
         if is_possible && self.unclaimed_grants > 0 { self.find_equal_grant(claim) } else { None }
     }
 
-    #[inline(never)]
     fn find_equal_grant(&self, claim: &Claim) -> Option<ClaimId> {
         self.recent_grants.into_iter().flatten().find(|&id| {
             let other = &self.claims[id];
@@ -313,12 +305,10 @@ impl<W: Clone> Arbiter<W> {
         })
     }
 
-    #[inline]
     pub fn is_granted(&self, id: ClaimId) -> bool {
         self.claims[id].stage == Stage::Granted
     }
 
-    #[inline]
     pub fn is_waiting(&self, id: ClaimId) -> bool {
         self.claims[id].stage == Stage::Waiting
     }
@@ -330,7 +320,6 @@ impl<W: Clone> Arbiter<W> {
         (matches!(stage, Stage::Granted | Stage::Holding), amounts)
     }
 
-    #[inline]
     pub fn has_lapsed(&self, id: ClaimId) -> bool {
         self.claims[id].stage == Stage::Lapsed
     }
@@ -344,7 +333,6 @@ impl<W: Clone> Arbiter<W> {
     }
 
     /// The largest batch cost that a granted claim can have, with what else is free.
-    #[inline]
     pub fn affordable(&self, id: ClaimId) -> u64 {
         let claim = &self.claims[id];
         let costs = claim.shares.iter().map(|share| {
@@ -354,7 +342,6 @@ impl<W: Clone> Arbiter<W> {
     }
 
     /// Turns a grant into a running batch of an affordable cost.
-    #[inline]
     pub fn hold(&mut self, id: ClaimId, cost: u64) {
         let claim = &mut self.claims[id];
         for share in &claim.shares {
@@ -366,16 +353,14 @@ impl<W: Clone> Arbiter<W> {
         self.unclaimed_grants -= 1;
     }
 
-    #[inline]
     pub fn release(&mut self, id: ClaimId, charge: u64) {
         self.withdraw(id);
         self.claims[id].score += u128::from(charge);
     }
 
     /// True while somebody waits and a grant has not been collected.
-    #[inline]
     pub fn needs_sweeping(&self) -> bool {
-        self.unclaimed_grants > 0 && self.waiting.len() > 0
+        self.unclaimed_grants > 0 && !self.waiting.is_empty()
     }
 
     /// Takes back each grant that the last sweep also saw, if others wait for its pools. Without
@@ -392,7 +377,6 @@ impl<W: Clone> Arbiter<W> {
         }
     }
 
-    #[inline]
     fn next_to_go(&mut self) -> Option<ClaimId> {
         self.serial += 1;
         let (search, mut blocked_pools) = (self.serial, 0);
@@ -421,7 +405,6 @@ impl<W: Clone> Arbiter<W> {
         None
     }
 
-    #[inline]
     fn grant(&mut self, id: ClaimId) {
         self.stop_waiting(id);
         fail_point("scheduler grant");
@@ -440,7 +423,6 @@ impl<W: Clone> Arbiter<W> {
         }
     }
 
-    #[inline]
     fn stop_waiting(&mut self, id: ClaimId) {
         self.waiting.remove(&mut self.claims, id);
         let claim = &self.claims[id];

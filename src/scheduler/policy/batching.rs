@@ -10,7 +10,6 @@
 //! 5. Wait until 1 applies.
 
 use crate::scheduler::options::{BatchOptions, UNLIMITED};
-use crate::sort::sort;
 use crate::sync::Instant;
 
 pub struct Rules {
@@ -22,7 +21,7 @@ pub struct Rules {
 
 impl Rules {
     pub fn new(mut options: BatchOptions) -> Self {
-        sort(&mut options.preferred_sizes);
+        options.preferred_sizes.sort_unstable();
         let target = options.preferred_sizes.last().copied().unwrap_or(options.max_size);
         Self {
             runs_alone: options.unbatched || options.max_size == 0,
@@ -32,7 +31,6 @@ impl Rules {
     }
 
     /// What a payload costs in a batch of its own.
-    #[inline]
     pub fn weight(&self, rows: u32, cost: u64) -> u64 {
         if self.options.padded { cost.saturating_mul(rows.into()) } else { cost }
     }
@@ -46,13 +44,11 @@ impl Rules {
     }
 
     /// True if a queue of so many rows gives a batch at once, whatever is in it.
-    #[inline]
     pub fn surely_ready(&self, rows: u64) -> bool {
         !self.options.max_delay.waits() || rows >= self.target
     }
 
     /// About how many batches so many payloads make.
-    #[inline]
     pub fn batches_in(&self, payloads: usize) -> usize {
         match self.runs_alone {
             true => payloads,
@@ -60,7 +56,6 @@ impl Rules {
         }
     }
 
-    #[inline]
     fn prefers(&self, rows: u64) -> bool {
         let sizes = &self.options.preferred_sizes;
         rows == self.target || sizes.binary_search_by(|&size| u64::from(size).cmp(&rows)).is_ok()
@@ -76,14 +71,12 @@ pub struct Totals {
 }
 
 impl Totals {
-    #[inline(always)]
     pub fn add(&mut self, rows: u32, cost: u64) {
         self.rows += u64::from(rows);
         self.cost_sum += cost;
         self.largest_cost = self.largest_cost.max(cost);
     }
 
-    #[inline(always)]
     pub fn cost(&self, rules: &Rules) -> u64 {
         if rules.options.padded {
             self.largest_cost.saturating_mul(self.rows)
@@ -118,7 +111,6 @@ impl Prefix {
 
     /// Adds the next payload; false if no more can follow. The first always fits, so that a payload
     /// which was accepted before the limits were lowered still runs, alone.
-    #[inline(always)]
     pub fn push(&mut self, rules: &Rules, budget: u64, rows: u32, cost: u64, at: Instant) -> bool {
         let mut totals = self.totals;
         totals.add(rows, cost);
@@ -139,7 +131,6 @@ impl Prefix {
     }
 
     /// When this prefix, being the whole queue or full, gives a batch.
-    #[inline(always)]
     pub fn due(&self, rules: &Rules) -> Instant {
         let can_grow = !self.is_full && self.totals.cost(rules) < rules.options.max_cost;
         match can_grow && self.preferred == 0 && !rules.surely_ready(self.totals.rows) {
@@ -149,7 +140,6 @@ impl Prefix {
     }
 
     /// How many payloads that batch has.
-    #[inline]
     pub fn batch_count(&self, rules: &Rules, now: Instant) -> u32 {
         let delay = rules.options.max_delay;
         if delay.waits() && self.oldest.after(delay) <= now {

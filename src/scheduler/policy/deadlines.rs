@@ -5,9 +5,9 @@
 //! and a bucket is spread over the lower ones only when its time has come. Adding and removing cost
 //! the same however many are waiting.
 
-use super::arena::{Arena, Slot};
-use super::chain::Chain;
 use super::entry::{ByDeadline, Entry};
+use crate::common::arena::{Arena, Slot};
+use crate::common::linked_list::LinkedList;
 use crate::sync::Instant;
 
 #[derive(Default)]
@@ -22,14 +22,13 @@ pub struct Deadlines {
 
 #[derive(Default)]
 struct Bucket {
-    entries: Chain<Entry, ByDeadline>,
+    entries: LinkedList<Entry, ByDeadline>,
     /// The earliest deadline put here since it was last empty.
     earliest: Instant,
 }
 
 impl Deadlines {
     /// No payload expires before this.
-    #[inline(always)]
     pub fn next(&self) -> Instant {
         match self.occupied {
             0 => Instant::NEVER,
@@ -76,7 +75,6 @@ impl Deadlines {
         None
     }
 
-    #[inline(always)]
     fn bucket_of(&self, entry: &Entry) -> usize {
         (u64::BITS - (entry.deadline.max(self.base).0 ^ self.base.0).leading_zeros()) as usize
     }

@@ -1,10 +1,10 @@
 //! A payload as Weir stores it, and the orders in which it is listed.
 
-use super::arena::Slot;
 use super::batching::{Prefix, Rules};
-use super::chain::{Links, thread};
 use super::ledger::Stamp;
-use super::list::order;
+use crate::common::arena::Slot;
+use crate::common::linked_list::{Links, linked_by};
+use crate::common::sorted_list::sorted_by;
 use crate::scheduler::options::{MAX_PAYLOADS, Operation, Ticket};
 use crate::sync::Instant;
 
@@ -56,12 +56,11 @@ pub enum Stage {
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Rank(u32, u64, u64);
 
-order!(ByRank for Entry: in_lane, Rank = |entry| entry.rank());
-thread!(ByDeadline for Entry: in_expiry);
-thread!(ByArrival for Entry: in_arrivals);
+sorted_by!(ByRank for Entry: in_lane, Rank = |entry| entry.rank());
+linked_by!(ByDeadline for Entry: in_expiry);
+linked_by!(ByArrival for Entry: in_arrivals);
 
 impl Entry {
-    #[inline(always)]
     pub fn rank(&self) -> Rank {
         let deadline = if self.ranks_by_deadline { self.deadline.0 } else { 0 };
         let is_ordinary = self.level > 0 && !self.is_nested;
@@ -73,24 +72,20 @@ impl Entry {
         matches!(self.stage, Stage::Running | Stage::RunningCancelled)
     }
 
-    #[inline(always)]
     pub fn can_expire(&self) -> bool {
         self.deadline != Instant::NEVER && !self.is_demoted
     }
 
-    #[inline(always)]
     pub fn weight(&self, rules: &Rules) -> u64 {
         rules.weight(self.rows, self.cost)
     }
 
     /// False if no payload can follow this one in the batch.
-    #[inline(always)]
     pub fn extend(&self, prefix: &mut Prefix, rules: &Rules, budget: u64) -> bool {
         prefix.push(rules, budget, self.rows, self.cost, self.arrival.at())
     }
 
     /// The top bit, as much of the serial as fits, and the slot.
-    #[inline]
     pub fn ticket(&self, slot: Slot) -> Ticket {
         match self.was_plain {
             true => plain_ticket(self.serial),
@@ -103,7 +98,6 @@ impl Entry {
     }
 }
 
-#[inline(always)]
 pub fn plain_ticket(serial: u64) -> Ticket {
     1 << 62 | serial
 }

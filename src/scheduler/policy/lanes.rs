@@ -5,12 +5,12 @@
 
 use foldhash::HashMap;
 
-use super::arena::{Arena, Slot};
 use super::batching::{Prefix, Rules};
-use super::chain::Links;
 use super::entry::{ByRank, Entry, Rank};
 use super::ledger::{Clock, Stamp};
-use super::list::{List, order};
+use crate::common::arena::{Arena, Slot};
+use crate::common::linked_list::Links;
+use crate::common::sorted_list::{SortedList, sorted_by};
 use crate::error::Result;
 use crate::scheduler::options::UNLIMITED;
 use crate::sync::Instant;
@@ -28,7 +28,7 @@ pub struct LaneName {
 
 pub struct Lane {
     pub name: LaneName,
-    pub queue: List<Entry, ByRank>,
+    pub queue: SortedList<Entry, ByRank>,
     rows: u64,
     /// Payloads in the queue, or in a batch from which they may come back.
     users: u32,
@@ -52,12 +52,12 @@ enum Phase {
     Ready,
 }
 
-order!(ByHead for Lane: links, Rank = |lane| lane.rank);
-order!(ByDue for Lane: links, (Instant, Rank) = |lane| (lane.due, lane.rank));
+sorted_by!(ByHead for Lane: links, Rank = |lane| lane.rank);
+sorted_by!(ByDue for Lane: links, (Instant, Rank) = |lane| (lane.due, lane.rank));
 
 #[derive(Default)]
 struct Takers {
-    ready: List<Lane, ByHead>,
+    ready: SortedList<Lane, ByHead>,
     /// Payloads in their lanes, ready or not.
     waiting: usize,
     /// Nothing more will arrive, so there is no point in a delay.
@@ -77,7 +77,7 @@ pub struct Lanes {
     last_used: Option<(LaneName, Slot)>,
     sweep_at: usize,
     takers: Vec<Takers>,
-    filling: List<Lane, ByDue>,
+    filling: SortedList<Lane, ByDue>,
     stale: Vec<Slot>,
 }
 
@@ -93,7 +93,7 @@ impl Lanes {
             last_used: None,
             sweep_at: 0,
             takers: vec![Takers::default()],
-            filling: List::default(),
+            filling: SortedList::default(),
             stale: Vec::new(),
         }
     }
@@ -104,23 +104,19 @@ impl Lanes {
         self.takers[audience as usize].is_flushing = false;
     }
 
-    #[inline]
     pub fn get(&self, lane: Slot) -> &Lane {
         &self.lanes[lane]
     }
 
-    #[inline(always)]
     pub fn ready(&self, audience: Audience) -> impl Iterator<Item = Slot> {
         self.takers[audience as usize].ready.iter(&self.lanes)
     }
 
-    #[inline]
     pub fn waiting(&self, audience: Audience) -> usize {
         self.takers[audience as usize].waiting
     }
 
     /// About how many batches of unpinned payloads are ready.
-    #[inline]
     pub fn batches_ready(&self) -> usize {
         let ready = &self.takers[ANYONE as usize].ready;
         let in_first = |lane| self.rules.batches_in(self.lanes[lane].queue.len());
@@ -146,14 +142,14 @@ impl Lanes {
     pub fn forget_queues(&mut self) {
         for lane in self.lanes.slots() {
             let lane = &mut self.lanes[lane];
-            (lane.queue, lane.rows, lane.phase) = (List::default(), 0, Phase::Empty);
+            (lane.queue, lane.rows, lane.phase) = (SortedList::default(), 0, Phase::Empty);
         }
         self.takers.fill_with(Takers::default);
-        (self.filling, self.stale, self.next_due) = (List::default(), Vec::new(), Instant::NEVER);
+        (self.filling, self.stale, self.next_due) =
+            (SortedList::default(), Vec::new(), Instant::NEVER);
     }
 
     /// The lane of that name, with one more user.
-    #[inline(always)]
     pub fn join(&mut self, name: LaneName) -> Result<Slot> {
         let lane = match self.last_used {
             Some((last, lane)) if last == name => lane,
@@ -163,17 +159,14 @@ impl Lanes {
         Ok(lane)
     }
 
-    #[inline(always)]
     pub fn rejoin(&mut self, lane: Slot) {
         self.lanes[lane].users += 1;
     }
 
-    #[inline]
     pub fn leave(&mut self, lane: Slot, users: usize) {
         self.lanes[lane].users -= users as u32;
     }
 
-    #[inline(never)]
     fn find_or_make(&mut self, name: LaneName) -> Result<Slot> {
         let lane = match self.by_name.get(&name) {
             Some(&lane) => lane,
@@ -201,7 +194,7 @@ impl Lanes {
         self.stale.try_reserve(self.lanes.len() + 1)?;
         let lane = self.lanes.insert(Lane {
             name,
-            queue: List::default(),
+            queue: SortedList::default(),
             rows: 0,
             users: 0,
             phase: Phase::Empty,
@@ -215,7 +208,6 @@ impl Lanes {
         Ok(lane)
     }
 
-    #[inline(always)]
     pub fn insert(&mut self, entries: &mut Arena<Entry>, slot: Slot) {
         let id = entries[slot].lane;
         let lane = &mut self.lanes[id];
@@ -263,7 +255,6 @@ impl Lanes {
     }
 
     /// How many payloads the batch of a ready lane has, within what the pools can afford.
-    #[inline(always)]
     pub fn batch_count(&self, entries: &Arena<Entry>, id: Slot, affordable: u64) -> usize {
         let (lane, options) = (&self.lanes[id], &self.rules.options);
         let (waiting, budget) = (lane.queue.len(), affordable.min(options.max_cost));
@@ -281,7 +272,6 @@ impl Lanes {
     }
 
     /// Removes the first `count` payloads of a lane, showing each to `visit` with its weight.
-    #[inline(always)]
     pub fn take(
         &mut self,
         entries: &mut Arena<Entry>,
@@ -290,21 +280,15 @@ impl Lanes {
         mut visit: impl FnMut(Slot, &mut Entry, u64),
     ) {
         let lane = &mut self.lanes[id];
-        lane.queue.remove_first(
-            entries,
-            count,
-            #[inline(always)]
-            |slot, entry| {
-                lane.rows -= u64::from(entry.rows);
-                visit(slot, entry, entry.weight(&self.rules));
-            },
-        );
+        lane.queue.remove_first(entries, count, |slot, entry| {
+            lane.rows -= u64::from(entry.rows);
+            visit(slot, entry, entry.weight(&self.rules));
+        });
         self.takers[lane.name.audience as usize].waiting -= count;
-        if lane.queue.len() == 0 { self.unlist(id) } else { self.review(entries, id) }
+        if lane.queue.is_empty() { self.unlist(id) } else { self.review(entries, id) }
     }
 
     /// Lists a lane afresh after any change to it.
-    #[inline(never)]
     fn review(&mut self, entries: &Arena<Entry>, id: Slot) {
         self.unlist(id);
         if let Some(head) = self.lanes[id].queue.first() {
@@ -312,7 +296,6 @@ impl Lanes {
         }
     }
 
-    #[inline(always)]
     fn list_with_head(&mut self, entries: &Arena<Entry>, id: Slot, head: Slot) {
         let (lane, mut due) = (&self.lanes[id], Instant::ZERO);
         if !self.rules.surely_ready(lane.rows) && !self.skips_delay(lane.name) {
@@ -336,7 +319,6 @@ impl Lanes {
     }
 
     /// Makes the lanes whose delay is over ready.
-    #[inline]
     pub fn ripen(&mut self) {
         while let Some(lane) =
             self.filling.first().filter(|&it| self.lanes[it].due <= self.clock.now)
@@ -346,7 +328,6 @@ impl Lanes {
         }
     }
 
-    #[inline(never)]
     fn prefix(&self, entries: &Arena<Entry>, lane: Slot, budget: u64) -> Prefix {
         let mut prefix = Prefix::EMPTY;
         let mut queue = self.lanes[lane].queue.iter(entries);
@@ -369,7 +350,6 @@ impl Lanes {
         name.is_control || self.takers[name.audience as usize].is_flushing
     }
 
-    #[inline(always)]
     fn list(&mut self, id: Slot, due: Instant) {
         let lane = &mut self.lanes[id];
         if due <= self.clock.now {
@@ -383,7 +363,6 @@ impl Lanes {
         }
     }
 
-    #[inline(always)]
     fn unlist(&mut self, id: Slot) {
         let lane = &mut self.lanes[id];
         match std::mem::replace(&mut lane.phase, Phase::Empty) {

@@ -28,7 +28,6 @@ pub struct Stamp {
 }
 
 impl Clock {
-    #[inline(always)]
     pub fn advance(&mut self, now: Instant) {
         if self.is_short_of_pools {
             self.pool_wait += now.since(self.now);
@@ -36,14 +35,12 @@ impl Clock {
         self.now = Instant(self.now.0.max(now.0));
     }
 
-    #[inline(always)]
     pub fn stamp(&self) -> Stamp {
         Stamp { at: self.now, pool_wait: (self.pool_wait >> POOL_WAIT_SHIFT) as u32 }
     }
 }
 
 impl Stamp {
-    #[inline(always)]
     pub fn at(self) -> Instant {
         self.at
     }
@@ -93,13 +90,11 @@ impl Ledger {
         self.dropped[place(&Self::DROP_REASONS, reason)]
     }
 
-    #[inline(never)]
     pub fn note_run(&mut self, time: u64, count: u8) {
         self.run_time.record_many(time, count.into());
     }
 
     /// For a payload that starts now, and stands for `count` of them.
-    #[inline(never)]
     pub fn note_wait(&mut self, arrival: Stamp, filled: Stamp, clock: &Clock, count: u8) {
         let (now, ready) =
             (clock.stamp(), if filled.at() > arrival.at() { filled } else { arrival });

@@ -12,7 +12,6 @@ struct Load {
 }
 
 impl Load {
-    #[inline]
     fn has_room(&self, weight: u64) -> bool {
         self.size < self.limit.size && self.cost + weight <= self.limit.cost
     }
@@ -42,7 +41,6 @@ impl Levels {
         Self { total: Load { limit, ..Load::default() }, levels: levels.map(with_load).collect() }
     }
 
-    #[inline]
     pub fn check(&self, level: u32) -> Result<u16> {
         if level as usize >= self.levels.len() {
             check_limit("level", level as usize, self.levels.len() - 1)?;
@@ -50,7 +48,6 @@ impl Levels {
         Ok(level as u16)
     }
 
-    #[inline]
     pub fn options(&self, level: u16) -> &LevelOptions {
         &self.levels[usize::from(level)].1
     }
@@ -64,7 +61,6 @@ impl Levels {
         Ok(())
     }
 
-    #[inline]
     pub fn admit(&self, level: u16, weight: u64) -> Result<()> {
         let load = &self.levels[usize::from(level)].0;
         if level == 0 || (self.total.has_room(weight) && load.has_room(weight)) {
@@ -89,17 +85,14 @@ impl Levels {
         if level == 0 { own } else { both }
     }
 
-    #[inline]
     pub fn add(&mut self, level: u16, weight: u64) {
         self.update(level, |load| (load.size, load.cost) = (load.size + 1, load.cost + weight));
     }
 
-    #[inline]
     pub fn remove(&mut self, level: u16, weight: u64) {
         self.update(level, |load| (load.size, load.cost) = (load.size - 1, load.cost - weight));
     }
 
-    #[inline(always)]
     fn update(&mut self, level: u16, change: impl Fn(&mut Load)) {
         if level > 0 {
             change(&mut self.total);

@@ -6,17 +6,14 @@
 //! it is.
 
 mod arbiter;
-mod arena;
 mod backlog;
 mod batching;
-mod chain;
 mod deadlines;
 mod dispatcher;
 mod entry;
 mod lanes;
 mod ledger;
 mod levels;
-mod list;
 mod pools;
 
 pub use arbiter::{Arbiter, ClaimId};

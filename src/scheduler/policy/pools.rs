@@ -21,13 +21,11 @@ pub struct Share {
 }
 
 impl Share {
-    #[inline]
     pub fn at(&self, cost: u64) -> u64 {
         self.count.saturating_add(self.count_per_cost.saturating_mul(cost))
     }
 
     /// The largest cost at which the need is within `room`.
-    #[inline]
     pub fn cost_within(&self, room: u64) -> u64 {
         room.saturating_sub(self.count).checked_div(self.count_per_cost).unwrap_or(UNLIMITED)
     }
@@ -79,18 +77,15 @@ impl Needs {
 }
 
 impl Pool {
-    #[inline]
     pub fn free(&self) -> u64 {
         self.limit.saturating_sub(self.used)
     }
 
-    #[inline]
     pub fn spare(&self, search: u64) -> u64 {
         if self.spare.0 == search { self.spare.1 } else { self.free() }
     }
 
     /// True if this is the need that leaves nothing for later waiters.
-    #[inline]
     pub fn set_aside(&mut self, search: u64, need: u64) -> bool {
         let was_used_up = self.spare == (search, 0);
         self.spare = (search, self.spare(search).saturating_sub(need));
@@ -99,17 +94,14 @@ impl Pool {
 
     /// The least score that a claim starts to wait with. A pool with room for all its users has
     /// none: its busiest user would lift the others' scores, and so blur their priorities.
-    #[inline]
     pub fn contended_clock(&self) -> Option<u128> {
         self.is_contended().then_some(self.clock)
     }
 
-    #[inline]
     pub fn advance_clock(&mut self, score: u128) {
         self.clock = self.clock.max(score);
     }
 
-    #[inline]
     fn is_contended(&self) -> bool {
         self.total_need > self.limit.into()
     }
@@ -151,7 +143,6 @@ impl Pools {
         self.by_name.get(name).map(|&id| &self.pools[id])
     }
 
-    #[inline]
     pub fn any_is_contended(&self) -> bool {
         self.contended > 0
     }
@@ -263,14 +254,12 @@ fn check_covers(pool: &PoolName, limit: Option<u64>, need: u64) -> Result<()> {
 impl Index<PoolId> for Pools {
     type Output = Pool;
 
-    #[inline]
     fn index(&self, id: PoolId) -> &Pool {
         &self.pools[id]
     }
 }
 
 impl IndexMut<PoolId> for Pools {
-    #[inline]
     fn index_mut(&mut self, id: PoolId) -> &mut Pool {
         &mut self.pools[id]
     }

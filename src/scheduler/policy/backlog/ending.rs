@@ -3,13 +3,13 @@
 //! They stay in their entries meanwhile, so that dropping a whole queue allocates nothing: a host
 //! does that when memory has run out.
 
-use super::{Backlog, Chain, Entry, Slot, Stage};
+use super::{Backlog, Entry, LinkedList, Slot, Stage};
 use crate::error::Status;
 use crate::scheduler::policy::entry::ByRank;
 
 /// Dropped payloads, in the order of their dropping.
 #[derive(Default)]
-pub struct Drops(Chain<Entry, ByRank>);
+pub struct Drops(LinkedList<Entry, ByRank>);
 
 impl Backlog {
     /// For an entry that is in no queue.
@@ -26,7 +26,6 @@ impl Backlog {
     }
 
     /// The caller must fetch them all with `next_drop`.
-    #[inline]
     pub fn claim_drops(&mut self) -> Drops {
         self.has_outcomes = false;
         std::mem::take(&mut self.drops)
@@ -40,9 +39,8 @@ impl Backlog {
     }
 
     /// With ordered completion: whether the oldest payload has been released.
-    #[inline]
     pub fn has_completion(&self) -> bool {
-        let oldest = self.arrivals.as_ref().and_then(Chain::first);
+        let oldest = self.arrivals.as_ref().and_then(LinkedList::first);
         oldest.is_some_and(|slot| self.entries[slot].stage == Stage::Released)
     }
 

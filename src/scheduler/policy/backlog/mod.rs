@@ -5,15 +5,15 @@ mod plain;
 mod running;
 mod salvage;
 
-use super::arena::{Arena, Slot};
 use super::batching::Rules;
-use super::chain::{Chain, Links};
 use super::deadlines::Deadlines;
 use super::entry::{ByArrival, Entry, Stage, plain_serial};
 use super::lanes::{ANYONE, Audience, LaneName, Lanes};
 use super::ledger::{Ledger, Stamp};
 use super::levels::Levels;
 use crate::bail;
+use crate::common::arena::{Arena, Slot};
+use crate::common::linked_list::{LinkedList, Links};
 use crate::error::{Error, Result, Status};
 use crate::scheduler::options::*;
 use crate::sync::{Instant, Timeout, fail_point, prefetch_for_write};
@@ -53,7 +53,7 @@ pub struct Backlog {
     deadlines: Deadlines,
     drops: Drops,
     /// Only with ordered completion: every payload that is neither dropped nor reported.
-    arrivals: Option<Chain<Entry, ByArrival>>,
+    arrivals: Option<LinkedList<Entry, ByArrival>>,
     spilled: Spilled,
     first_serial: u64,
     default_level: u32,
@@ -78,7 +78,7 @@ impl Backlog {
             has_outcomes: false,
             made_room: false,
             deadlines: Deadlines::default(),
-            arrivals: options.ordered_completion.then(Chain::default),
+            arrivals: options.ordered_completion.then(LinkedList::default),
             first_serial,
             default_level: options.default_level,
             ranks_by_deadline: options.earliest_deadline_first,
@@ -94,7 +94,6 @@ impl Backlog {
     }
 
     /// Checks a payload against the limits that waiting cannot cure, and fills in its defaults.
-    #[inline(always)]
     pub fn describe(&self, payload: &Payload, pool_limit: u64) -> Result<Entry> {
         let BatchOptions { max_size, padded, .. } = self.lanes.rules.options;
         let rows = payload.rows.max(1);
@@ -110,7 +109,6 @@ impl Backlog {
         Ok(self.entry(&Payload { rows, cost, ..*payload }, level, self.lanes.clock.stamp()))
     }
 
-    #[inline(always)]
     fn entry(&self, payload: &Payload, level: u16, arrival: Stamp) -> Entry {
         let timeout = payload.timeout.or(Timeout::FOREVER).min(self.levels.options(level).timeout);
         Entry {
@@ -135,7 +133,6 @@ impl Backlog {
         }
     }
 
-    #[inline(always)]
     fn check_cost(&self, rows: u32, cost: u64, pool_limit: u64) -> Result<()> {
         let weight = self.lanes.rules.weight(rows, cost);
         let budget = self.lanes.rules.options.max_cost;
@@ -145,7 +142,6 @@ impl Backlog {
         Ok(())
     }
 
-    #[inline(always)]
     pub fn accept(&mut self, mut entry: Entry, lane: LaneName) -> Result<Ticket> {
         self.levels.admit(entry.level, entry.weight(&self.lanes.rules))?;
         self.is_crowded = self.entries.len() > MAX_PAYLOADS / 2;
@@ -167,7 +163,6 @@ impl Backlog {
     }
 
     /// Moves the clock on: payloads expire, and delays end.
-    #[inline(always)]
     pub fn advance(&mut self, now: Instant) {
         self.lanes.clock.advance(now);
         if self.next_deadline() <= self.lanes.clock.now {
@@ -175,7 +170,6 @@ impl Backlog {
         }
     }
 
-    #[inline(never)]
     fn do_what_is_due(&mut self) {
         fail_point("scheduler expire");
         if self.ring.next_deadline <= self.lanes.clock.now {
@@ -195,7 +189,6 @@ impl Backlog {
         self.lanes.ripen();
     }
 
-    #[inline(always)]
     pub fn next_deadline(&self) -> Instant {
         match self.counts.waiting {
             0 => self.ring.next_deadline,
@@ -262,7 +255,6 @@ impl Backlog {
         self.lanes.heads().map(|(slot, is_ready)| (self.entries[slot].arrival.at(), is_ready)).min()
     }
 
-    #[inline]
     pub fn head(&self, lane: Slot) -> &Entry {
         &self.entries[self.lanes.get(lane).queue.first().expect("a ready lane has a head")]
     }
@@ -272,12 +264,10 @@ impl Backlog {
         self.end_as_dropped(slot, reason);
     }
 
-    #[inline(never)]
     fn start_waiting_again(&mut self, slot: Slot) {
         self.start_waiting(slot);
     }
 
-    #[inline(always)]
     fn start_waiting(&mut self, slot: Slot) {
         let entry = &mut self.entries[slot];
         entry.stage = Stage::Waiting;

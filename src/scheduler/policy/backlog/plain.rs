@@ -10,8 +10,8 @@ use std::ops::Range;
 use foldhash::HashMap;
 
 use super::{Backlog, Entry, Slot, Stage, Taken};
+use crate::common::linked_list::NONE;
 use crate::scheduler::options::{Operation, Payload, Ticket, UNLIMITED};
-use crate::scheduler::policy::chain::NONE;
 use crate::scheduler::policy::entry::plain_ticket;
 use crate::scheduler::policy::ledger::Stamp;
 use crate::sync::{Instant, fail_point, prefetch_for_write};
@@ -59,13 +59,11 @@ pub struct Spilled {
     sweep_at: usize,
 }
 
-#[inline(always)]
 fn place(serial: u64, items: &[Item]) -> usize {
     serial as usize & items.len().wrapping_sub(1)
 }
 
 impl Ring {
-    #[inline(always)]
     fn at(&self, serial: u64) -> &Item {
         &self.items[place(serial, &self.items)]
     }
@@ -87,17 +85,14 @@ impl Backlog {
         self.ring.next_deadline = Instant::NEVER;
     }
 
-    #[inline(always)]
     pub fn ring_has_room(&self) -> bool {
         self.ring.len < self.ring.capacity && self.counts.waiting == 0 && !self.is_crowded
     }
 
-    #[inline(always)]
     pub fn serials_in_ring(&self) -> Range<u64> {
         self.next_serial - self.ring.len..self.next_serial
     }
 
-    #[inline(always)]
     pub fn accept_plain(&mut self, data: usize, stands_for: u8) -> Ticket {
         if self.ring.len == self.ring.items.len() as u64 {
             self.grow_ring();
@@ -132,7 +127,6 @@ impl Backlog {
     }
 
     /// Works out when a ring that is not empty gives a batch.
-    #[inline(always)]
     fn look_at_head(&mut self, arrival: Instant) {
         let due = arrival.0.saturating_add(self.ring.delay);
         if self.ring.len >= self.ring.batch_size || due <= self.lanes.clock.now.0 {
@@ -142,19 +136,16 @@ impl Backlog {
         self.ring.next_deadline = Instant(due.min(arrival.0.saturating_add(self.ring.timeout)));
     }
 
-    #[inline(always)]
     fn become_ready(&mut self, arrival: Instant) {
         (self.ring.is_ready, self.lanes.front_changed) = (true, true);
         self.ring.next_deadline = Instant(arrival.0.saturating_add(self.ring.timeout));
     }
 
-    #[inline]
     pub(super) fn first_arrival_in_ring(&self) -> Instant {
         self.ring.at(self.next_serial - self.ring.len).arrival.at()
     }
 
     /// For a ring that has filled, or whose `next_deadline` has come.
-    #[inline(never)]
     pub(super) fn ripen_ring(&mut self) {
         if !self.ring.is_ready {
             self.ring.filled = self.lanes.clock.stamp();
@@ -166,7 +157,6 @@ impl Backlog {
         }
     }
 
-    #[inline(always)]
     pub(super) fn take_plain(&mut self, taken: &mut Taken) {
         let (first, count) =
             (self.serials_in_ring().start, self.ring.len.min(self.ring.batch_size));
@@ -199,14 +189,12 @@ impl Backlog {
         }
     }
 
-    #[inline(always)]
     pub fn spill(&mut self) {
         if self.ring.len > 0 {
             self.spill_all();
         }
     }
 
-    #[inline(never)]
     fn spill_all(&mut self) {
         while let Some(slot) = self.pop_as_entry() {
             self.start_waiting_again(slot);

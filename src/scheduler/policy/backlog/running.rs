@@ -42,7 +42,6 @@ pub enum Transit {
 
 impl Backlog {
     /// Forms a batch from the ring or a ready lane, within what the pools can afford.
-    #[inline(always)]
     pub fn take(&mut self, lane: Slot, affordable: u64, taken: &mut Taken) {
         taken.lane = lane;
         taken.data.clear();
@@ -57,7 +56,6 @@ impl Backlog {
         self.made_room = true;
     }
 
-    #[inline(never)]
     fn take_entries(&mut self, affordable: u64, taken: &mut Taken) {
         let (lane, clock) = (taken.lane, self.lanes.clock);
         let mut count = self.lanes.batch_count(&self.entries, lane, affordable);
@@ -70,26 +68,20 @@ impl Backlog {
         let filled = self.lanes.get(lane).filled;
         taken.key = self.lanes.get(lane).name.key;
         let (mut totals, mut any_can_expire) = (Totals::default(), false);
-        self.lanes.take(
-            &mut self.entries,
-            lane,
-            count,
-            #[inline(always)]
-            |slot, entry, weight| {
-                (entry.stage, taken.operation) = (Stage::Running, entry.operation);
-                taken.data.push(entry.data);
-                taken.slots.push(slot);
-                totals.add(entry.rows, entry.cost);
-                any_can_expire |= entry.can_expire();
-                self.levels.remove(entry.level, weight);
-                self.counts.nested -= u32::from(entry.is_nested);
-                if let stands_for @ 1.. = std::mem::take(&mut entry.stands_for) {
-                    self.counts.timed -= 1;
-                    self.ledger.note_wait(entry.arrival, filled, &clock, stands_for);
-                }
-                fail_point("scheduler take");
-            },
-        );
+        self.lanes.take(&mut self.entries, lane, count, |slot, entry, weight| {
+            (entry.stage, taken.operation) = (Stage::Running, entry.operation);
+            taken.data.push(entry.data);
+            taken.slots.push(slot);
+            totals.add(entry.rows, entry.cost);
+            any_can_expire |= entry.can_expire();
+            self.levels.remove(entry.level, weight);
+            self.counts.nested -= u32::from(entry.is_nested);
+            if let stands_for @ 1.. = std::mem::take(&mut entry.stands_for) {
+                self.counts.timed -= 1;
+                self.ledger.note_wait(entry.arrival, filled, &clock, stands_for);
+            }
+            fail_point("scheduler take");
+        });
         (taken.rows, taken.cost) = (totals.rows, totals.cost(&self.lanes.rules));
         self.counts.waiting -= count as u64;
         if any_can_expire {
@@ -105,7 +97,6 @@ impl Backlog {
         if taken.lane == RING { ANYONE } else { self.lanes.get(taken.lane).name.audience }
     }
 
-    #[inline(always)]
     pub fn ticket(&self, taken: &Taken, index: usize) -> Ticket {
         match taken.lane {
             RING => plain_ticket(taken.first_serial + index as u64),
@@ -179,7 +170,6 @@ impl Backlog {
         (taken.rows, taken.cost) = (totals.rows, totals.cost(&self.lanes.rules));
     }
 
-    #[inline(always)]
     pub fn complete(&mut self, taken: &Taken) {
         self.counts.completed += taken.data.len() as u64;
         if taken.lane != RING && !taken.slots.is_empty() {
@@ -187,7 +177,6 @@ impl Backlog {
         }
     }
 
-    #[inline(never)]
     fn complete_entries(&mut self, taken: &Taken) {
         self.lanes.leave(taken.lane, taken.slots.len());
         if self.arrivals.is_none() {
@@ -202,13 +191,11 @@ impl Backlog {
 
 impl Taken {
     /// From here on its payloads count as completed, even if a panic cuts the release short.
-    #[inline(always)]
     pub fn begin_release(&mut self, instance: usize) {
         self.transit = Transit::Ending(instance as u32);
     }
 
     /// Empty unless the batch is plain.
-    #[inline(always)]
     pub fn plain_serials(&self) -> Range<u64> {
         let count = if self.lane == RING { self.data.len() as u64 } else { 0 };
         self.first_serial..self.first_serial + count

@@ -8,7 +8,6 @@ use crate::sync::fail_point;
 
 impl<W: Clone> Dispatcher<W> {
     /// Leases a batch to the instance if it can start now; else it competes, and will be woken.
-    #[inline(always)]
     pub fn take<A: ArbiterAccess<W>>(
         &mut self,
         id: InstanceId,
@@ -53,20 +52,17 @@ impl<W: Clone> Dispatcher<W> {
     }
 
     /// Has the batch that `take` gave start now, for a caller that has only since read the clock.
-    #[inline]
     pub fn restart(&mut self, id: InstanceId) {
         self.instances[id].running_since = Some(self.now());
     }
 
     /// A worker whose `take` found nothing begins to wait.
-    #[inline]
     pub fn add_worker(&mut self, id: InstanceId) {
         self.instances[id].workers += 1;
         self.listeners += 1;
     }
 
     /// It has woken. It must call `take` next.
-    #[inline]
     pub fn remove_worker(&mut self, id: InstanceId) {
         self.instances[id].workers -= 1;
         self.listeners -= 1;
@@ -79,7 +75,6 @@ impl<W: Clone> Dispatcher<W> {
     }
 
     /// Ends a batch, after its `begin_release`. Returns what it added to the instance's score.
-    #[inline(always)]
     pub fn release<A: ArbiterAccess<W>>(
         &mut self,
         id: InstanceId,
@@ -141,7 +136,6 @@ impl<W: Clone> Dispatcher<W> {
         self.instances[id].payloads = taken.data.len();
     }
 
-    #[inline(always)]
     pub fn ticket(&self, taken: &Taken, index: usize) -> Ticket {
         self.backlog.ticket(taken, index)
     }

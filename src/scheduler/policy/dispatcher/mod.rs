@@ -143,18 +143,15 @@ impl<W: Clone> Dispatcher<W> {
     }
 
     /// Tells the model the time, which stands still otherwise.
-    #[inline(always)]
     pub fn advance(&mut self, now: Instant) {
         self.backlog.advance(now);
     }
 
-    #[inline(always)]
     pub fn now(&self) -> Instant {
         self.backlog.lanes.clock.now
     }
 
     /// Whether a payload waits whose wait will be recorded, so that `take` needs the exact time.
-    #[inline(always)]
     pub fn has_timed_payloads(&self) -> bool {
         self.backlog.counts.timed > 0
     }
@@ -164,12 +161,10 @@ impl<W: Clone> Dispatcher<W> {
     }
 
     /// When `advance` must next be called.
-    #[inline(always)]
     pub fn next_deadline(&self) -> Instant {
         self.backlog.next_deadline()
     }
 
-    #[inline(always)]
     pub fn has_outcomes(&self) -> bool {
         self.backlog.has_outcomes
     }
@@ -198,13 +193,11 @@ impl<W: Clone> Dispatcher<W> {
     }
 
     /// True once after anything that a blocked enqueue or close may be waiting for.
-    #[inline]
     pub fn take_progress(&mut self) -> bool {
         std::mem::take(&mut self.backlog.made_room)
     }
 
     /// Its wait will be recorded `stands_for` times.
-    #[inline(always)]
     pub fn enqueue(
         &mut self,
         payload: &Payload,
@@ -219,18 +212,15 @@ impl<W: Clone> Dispatcher<W> {
         self.backlog.accept(Entry { stands_for, ..entry }, lane)
     }
 
-    #[inline(always)]
     pub fn ring_has_room(&self) -> bool {
         self.backlog.ring_has_room()
     }
 
     /// Only if the ring has room.
-    #[inline(always)]
     pub fn enqueue_plain(&mut self, data: usize, stands_for: u8) -> Ticket {
         self.backlog.accept_plain(data, stands_for)
     }
 
-    #[inline(always)]
     fn describe(&self, payload: &Payload, pin: Option<InstanceId>) -> Result<(Entry, LaneName)> {
         let is_control = payload.operation != Operation::Infer;
         let pinned_to = pin.map(|id| &self.instances[id]);
@@ -265,7 +255,6 @@ impl<W: Clone> Dispatcher<W> {
     }
 
     /// Whether `react` has anything to do.
-    #[inline(always)]
     pub fn is_stirred(&self) -> bool {
         self.is_draining
             || (self.listeners > 0 && (self.backlog.lanes.front_changed || self.has_spare_worker))
@@ -275,7 +264,6 @@ impl<W: Clone> Dispatcher<W> {
         self.is_draining
     }
 
-    #[inline(always)]
     fn stir(&mut self) {
         self.backlog.lanes.front_changed = true;
     }

@@ -5,7 +5,7 @@
 
 use super::{ANYONE, Arbiter, ArbiterAccess, ClaimId, Demand, Dispatcher, Instance, InstanceId};
 use super::{Life, Miss, Offer, Operation, UNLIMITED, audience};
-use crate::scheduler::policy::arena::Slot;
+use crate::common::arena::Slot;
 use crate::scheduler::policy::backlog::{Backlog, RING};
 use crate::sync::Instant;
 
@@ -18,23 +18,19 @@ pub(super) struct Work {
 
 impl<W: Clone> Instance<W> {
     /// Whether an offer would have any effect.
-    #[inline]
     fn is_listening(&self) -> bool {
         self.workers > 0 || if self.claim.is_some() { self.competes } else { self.has_selector }
     }
 
-    #[inline]
     fn is_about_to_start(&self) -> bool {
         self.workers > 0
             && matches!(self.offer, Offer::Open | Offer::Staked { is_granted: true, .. })
     }
 
-    #[inline(always)]
     fn shares_work(&self) -> bool {
         self.is_ready && self.life == Life::Open
     }
 
-    #[inline(always)]
     pub(super) fn work(&self, id: InstanceId, backlog: &Backlog) -> Option<Work> {
         if self.running_since.is_some() {
             None
@@ -47,7 +43,6 @@ impl<W: Clone> Instance<W> {
         }
     }
 
-    #[inline(never)]
     fn work_in_lanes(&self, id: InstanceId, backlog: &Backlog) -> Option<Work> {
         let lanes = &backlog.lanes;
         let weight = |lane| backlog.head(lane).weight(&lanes.rules);
@@ -68,7 +63,6 @@ impl<W: Clone> Instance<W> {
     }
 
     /// For a worker that is here. Returns the largest batch cost that it can afford.
-    #[inline(never)]
     pub(super) fn claim_now(
         &mut self,
         claim: ClaimId,
@@ -85,7 +79,6 @@ impl<W: Clone> Instance<W> {
         Err(Miss::NoWork)
     }
 
-    #[inline]
     fn note_stake(&mut self, demand: Demand, now: Instant) {
         if !matches!(self.offer, Offer::Staked { .. }) {
             self.staked_since = now;
@@ -94,7 +87,6 @@ impl<W: Clone> Instance<W> {
     }
 
     /// False if that takes the arbiter, which is not at hand.
-    #[inline]
     pub(super) fn retract(&mut self, access: &mut impl ArbiterAccess<W>) -> bool {
         if let (Offer::Staked { .. }, Some(claim)) = (self.offer, self.claim) {
             if !access.is_at_hand() {

@@ -2,11 +2,13 @@
 
 use loom::thread;
 
-use super::atomic::AtomicU32;
-use super::atomic::Ordering::Relaxed;
-use super::seat::Seat;
-use super::visit::bequeath_at;
-use super::{Arc, Bell, Event, Instant, Mutex, Visit};
+use crate::sync::atomic::AtomicU32;
+use crate::sync::atomic::Ordering::Relaxed;
+use crate::sync::seat::Seat;
+use crate::sync::timer::Timer;
+use crate::sync::timer::agenda::Target;
+use crate::sync::visit::bequeath_at;
+use crate::sync::{Arc, Bell, Event, Instant, Mutex, Visit};
 
 /// Permits and the event that announces them. All Relaxed: the event must supply the ordering.
 #[derive(Default)]
@@ -102,5 +104,32 @@ fn visited_object_is_dropped_once_and_not_during_the_visit() {
         drop(visit);
         destroyer.join().unwrap();
         assert_eq!(drops.load(Relaxed), 1);
+    });
+}
+
+#[test]
+fn alarm_that_is_set_during_its_action_rings_again() {
+    model(|| {
+        // How much work there is, and how much the action has seen.
+        let (timer, work) = (Arc::<Timer>::default(), Arc::<Mutex<(u32, u32)>>::default());
+        let seen = work.clone();
+        let target = Target::new(move || {
+            let mut work = seen.lock();
+            work.1 = work.0;
+        });
+        let key = timer.state.lock().agenda.add(target.clone());
+        let (same_timer, same_work) = (timer.clone(), work.clone());
+        let setter = thread::spawn(move || {
+            for _ in 0..2 {
+                same_work.lock().0 += 1;
+                if Instant::ZERO < target.pending() {
+                    same_timer.schedule(key, Instant::ZERO);
+                }
+            }
+        });
+        while work.lock().1 < 2 {
+            timer.step();
+        }
+        setter.join().unwrap();
     });
 }

@@ -1,10 +1,10 @@
-//! Every interleaving of an attendant's thread with those who ring it and end it.
+//! Every interleaving of a callback thread with those who ring it and end it.
 
-use super::attendant::Attendant;
+use crate::observe::callback_thread::CallbackThread;
 use crate::sync::{Arc, Instant, Mutex};
 
 #[test]
-fn attendant_ends_and_its_last_round_sees_all_that_came_before() {
+fn callback_thread_ends_and_its_last_round_sees_all_that_came_before() {
     let mut model = loom::model::Builder::new();
     model.preemption_bound = Some(2);
     model.check(|| {
@@ -16,10 +16,10 @@ fn attendant_ends_and_its_last_round_sees_all_that_came_before() {
             lines.1 += std::mem::take(&mut lines.0);
             Instant::NEVER
         };
-        let attendant = Attendant::start("test", Box::new(round)).unwrap();
+        let thread = CallbackThread::start("test", Box::new(round)).unwrap();
         loom::thread::yield_now();
         lines.lock().0 += 1;
-        drop(attendant);
+        drop(thread);
         assert_eq!(*lines.lock(), (0, 1));
     });
 }

@@ -1,13 +1,13 @@
 //! Reusable slots for the items of linked lists.
 //!
-//! Not the `slab` crate: this grows by a quarter, to bound the memory for each payload; it reports
-//! a failure to grow; and a freed slot stays readable, which makes a stale ticket harmless.
+//! This differs from the `slab` crate in three ways. It grows by a quarter, which bounds the memory
+//! for each item. It reports a failure to grow. And a freed slot stays readable, so that a stale
+//! ticket can be looked up and found to be stale.
 
 use std::collections::VecDeque;
-use std::ops::{Index, IndexMut};
+use std::ops::{Index, IndexMut, Range};
 
 use crate::error::Result;
-use crate::sync::prefetch_for_write;
 
 pub type Slot = u32;
 
@@ -24,7 +24,6 @@ impl<T> Default for Arena<T> {
 
 impl<T> Arena<T> {
     /// Makes sure that the next `insert`, and any `free`, allocates nothing.
-    #[inline]
     pub fn make_room(&mut self) -> Result<()> {
         if self.len() == self.items.capacity() { self.grow() } else { Ok(()) }
     }
@@ -36,14 +35,9 @@ impl<T> Arena<T> {
         Ok(self.items.try_reserve_exact(more)?)
     }
 
-    #[inline(always)]
     pub fn insert(&mut self, item: T) -> Slot {
         if let Some(slot) = self.free.pop_front() {
             self[slot] = item;
-            // Another core usually had the next one last, and fetching it takes as long as a call.
-            if let Some(&next) = self.free.front() {
-                prefetch_for_write(&self[next]);
-            }
             slot
         } else {
             self.items.push(item);
@@ -51,31 +45,31 @@ impl<T> Arena<T> {
         }
     }
 
-    /// The item stays in place until its slot is reused, which is next, while it is in the cache.
-    #[inline]
+    /// Frees a slot. It is the next to be reused, since it is likely to be in the cache.
     pub fn free(&mut self, slot: Slot) {
         self.free.push_front(slot);
     }
 
-    /// These are reused last, so that items which leave in order go on lying in order.
-    #[inline]
+    /// Frees slots that are reused last, so that the items of a queue stay in order in memory.
     pub fn free_all(&mut self, slots: &[Slot]) {
         self.free.extend(slots);
     }
 
-    #[inline]
+    /// The item in a slot that may never have been used.
+    pub fn get(&self, slot: Slot) -> Option<&T> {
+        self.items.get(slot as usize)
+    }
+
     pub fn len(&self) -> usize {
         self.items.len() - self.free.len()
     }
 
-    /// Starts to fetch some slots from `first` on.
-    #[inline(always)]
-    pub fn prefetch(&self, first: Slot, count: usize) {
-        self.items.iter().skip(first as usize).take(count).for_each(prefetch_for_write);
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
     }
 
     /// Every slot that was ever used, the free ones too.
-    pub fn slots(&self) -> std::ops::Range<Slot> {
+    pub fn slots(&self) -> Range<Slot> {
         0..self.items.len() as Slot
     }
 }
@@ -83,14 +77,12 @@ impl<T> Arena<T> {
 impl<T> Index<Slot> for Arena<T> {
     type Output = T;
 
-    #[inline(always)]
     fn index(&self, slot: Slot) -> &T {
         &self.items[slot as usize]
     }
 }
 
 impl<T> IndexMut<Slot> for Arena<T> {
-    #[inline(always)]
     fn index_mut(&mut self, slot: Slot) -> &mut T {
         &mut self.items[slot as usize]
     }

@@ -1,21 +1,20 @@
-//! What Weir asks of Linux and its loader. A port to another system replaces this file.
+//! Linux: its clocks, futexes and thread settings, and the weak symbols of its loader.
+
+use std::sync::OnceLock;
 
 #[cfg(not(loom))]
 pub use futex::{futex_wait, futex_wake};
 
 /// Nanoseconds on the monotonic clock.
-#[inline]
 pub fn precise_time() -> u64 {
     read_clock(libc::CLOCK_MONOTONIC)
 }
 
 /// The same clock, as of the kernel's last tick.
-#[inline]
 pub fn coarse_time() -> u64 {
     read_clock(libc::CLOCK_MONOTONIC_COARSE)
 }
 
-#[inline]
 fn read_clock(clock: libc::clockid_t) -> u64 {
     let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
     // SAFETY: the pointer is to a live timespec.
@@ -54,7 +53,6 @@ pub fn core_count() -> usize {
 }
 
 /// The number of the core that this thread was on a moment ago.
-#[inline]
 pub fn current_core() -> usize {
     // SAFETY: sched_getcpu has no preconditions. Its -1 for failure serves as well as any number.
     if cfg!(loom) { 0 } else { unsafe { libc::sched_getcpu() as usize } }
@@ -62,7 +60,6 @@ pub fn current_core() -> usize {
 
 /// An aligned address that no other live thread has. In a shared library, `pthread_self` and
 /// thread-local storage each cost a call.
-#[inline(always)]
 pub fn thread_pointer() -> usize {
     let pointer;
     // SAFETY: the platform's ABI keeps the thread pointer there; pthread_self has no preconditions.
@@ -83,13 +80,64 @@ pub fn with_signals_blocked<R>(action: impl FnOnce() -> R) -> R {
     unsafe {
         let (mut blocked, mut before) = std::mem::zeroed();
         libc::sigfillset(&mut blocked);
-        for fault in [libc::SIGSEGV, libc::SIGBUS, libc::SIGFPE, libc::SIGILL, libc::SIGTRAP] {
+        for fault in
+            [libc::SIGSEGV, libc::SIGBUS, libc::SIGFPE, libc::SIGILL, libc::SIGTRAP, libc::SIGSYS]
+        {
             libc::sigdelset(&mut blocked, fault);
         }
         libc::pthread_sigmask(libc::SIG_BLOCK, &blocked, &mut before);
         let result = action();
         libc::pthread_sigmask(libc::SIG_SETMASK, &before, std::ptr::null_mut());
         result
+    }
+}
+
+/// The CPU mask and priority that the process had when it loaded Weir.
+struct Scheduling {
+    cores: Option<libc::cpu_set_t>,
+    policy: libc::c_int,
+    parameters: libc::sched_param,
+    nice: libc::c_int,
+}
+
+static AT_LOAD: OnceLock<Scheduling> = OnceLock::new();
+
+#[used]
+#[unsafe(link_section = ".init_array")]
+static ON_LOAD: extern "C" fn() = {
+    extern "C" fn remember_scheduling() {
+        AT_LOAD.get_or_init(Scheduling::of_main_thread);
+    }
+    remember_scheduling
+};
+
+impl Scheduling {
+    fn of_main_thread() -> Self {
+        // SAFETY: all zeroes is a valid cpu_set_t and sched_param, and each size is its own.
+        unsafe {
+            let (main, (mut cores, mut parameters)) = (libc::getpid(), std::mem::zeroed());
+            let is_known = libc::sched_getaffinity(main, size_of_val(&cores), &mut cores) == 0;
+            libc::sched_getparam(main, &mut parameters);
+            let nice = libc::getpriority(libc::PRIO_PROCESS, main as libc::id_t);
+            let policy = libc::sched_getscheduler(main);
+            Self { cores: is_known.then_some(cores), policy, parameters, nice }
+        }
+    }
+}
+
+/// Gives this thread the process's CPU mask and priority, in place of those of the thread that
+/// started it, which may be pinned or run in the background. Linux refuses to raise a priority
+/// beyond RLIMIT_NICE, and then the thread keeps the one that it has.
+pub fn reset_scheduling() {
+    let Scheduling { cores, policy, parameters, nice } =
+        AT_LOAD.get_or_init(Scheduling::of_main_thread);
+    // SAFETY: each pointer is to a live value of the size passed. The id 0 means this thread.
+    unsafe {
+        if let Some(cores) = cores {
+            libc::sched_setaffinity(0, size_of_val(cores), cores);
+        }
+        libc::setpriority(libc::PRIO_PROCESS, 0, *nice);
+        libc::sched_setscheduler(0, *policy, parameters);
     }
 }
 
@@ -167,27 +215,4 @@ unsafe extern "C" {
     // Written once by the loader, before any code runs.
     #[link_name = "__weir_tsan_hooks"]
     pub safe static TSAN_HOOKS: TsanHooks;
-}
-
-#[cfg(all(test, not(loom)))]
-mod tests {
-    use std::thread;
-
-    #[test]
-    fn sleep_ends_under_signals_that_come_faster_than_the_timers_slack() {
-        extern "C" fn ignore(_: libc::c_int) {}
-        // SAFETY: the handler does nothing, and no other test uses this signal.
-        unsafe { libc::signal(libc::SIGURG, ignore as *const () as libc::sighandler_t) };
-        let sleeper = thread::spawn(|| {
-            // SAFETY: it sets only this thread's slack, in nanoseconds.
-            unsafe { libc::prctl(libc::PR_SET_TIMERSLACK, 10_000_000_000_u64) };
-            super::sleep(20_000_000);
-        });
-        while !sleeper.is_finished() {
-            let thread = std::os::unix::thread::JoinHandleExt::as_pthread_t(&sleeper);
-            // SAFETY: the thread has not been joined.
-            unsafe { libc::pthread_kill(thread, libc::SIGURG) };
-            thread::yield_now();
-        }
-    }
 }

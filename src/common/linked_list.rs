@@ -1,4 +1,7 @@
 //! A doubly linked list that runs through the items of an arena.
+//!
+//! An item has one [`Links`] field for each list that it can be in at once. So adding and removing
+//! allocate nothing, and an item can be removed by its slot without a search.
 
 use std::marker::PhantomData;
 
@@ -19,55 +22,52 @@ impl Links {
 }
 
 /// Names the field through which one kind of list runs.
-pub trait Thread<T> {
+pub trait Linkage<T> {
     fn links(item: &T) -> Links;
     fn links_mut(item: &mut T) -> &mut Links;
 }
 
-/// `thread!(Name for Item: links_field)`.
-macro_rules! thread {
-    ($name:ident for $item:ty: $links:tt) => {
+/// `linked_by!(Name for Item: links_field)` declares a [`Linkage`].
+macro_rules! linked_by {
+    ($name:ident for $item:ident $(<$($generic:ident),+>)?: $links:tt) => {
         pub struct $name;
 
-        impl $crate::scheduler::policy::chain::Thread<$item> for $name {
-            #[inline(always)]
-            fn links(item: &$item) -> Links {
+        impl$(<$($generic),+>)? $crate::common::linked_list::Linkage<$item$(<$($generic),+>)?>
+            for $name
+        {
+            fn links(item: &$item$(<$($generic),+>)?) -> Links {
                 item.$links
             }
 
-            #[inline(always)]
-            fn links_mut(item: &mut $item) -> &mut Links {
+            fn links_mut(item: &mut $item$(<$($generic),+>)?) -> &mut Links {
                 &mut item.$links
             }
         }
     };
 }
-pub(super) use thread;
+pub(crate) use linked_by;
 
-pub struct Chain<T, F> {
+pub struct LinkedList<T, F> {
     head: Slot,
     tail: Slot,
     field: PhantomData<fn(T, F)>,
 }
 
-impl<T, F> Default for Chain<T, F> {
+impl<T, F> Default for LinkedList<T, F> {
     fn default() -> Self {
         Self { head: NONE, tail: NONE, field: PhantomData }
     }
 }
 
-impl<T, F: Thread<T>> Chain<T, F> {
-    #[inline(always)]
+impl<T, F: Linkage<T>> LinkedList<T, F> {
     pub fn first(&self) -> Option<Slot> {
         (self.head != NONE).then_some(self.head)
     }
 
-    #[inline(always)]
     pub fn last(&self) -> Option<Slot> {
         (self.tail != NONE).then_some(self.tail)
     }
 
-    #[inline(always)]
     pub fn iter<'a>(&self, items: &'a Arena<T>) -> impl Iterator<Item = Slot> + use<'a, T, F> {
         let mut next = self.head;
         std::iter::from_fn(move || {
@@ -78,20 +78,17 @@ impl<T, F: Thread<T>> Chain<T, F> {
         })
     }
 
-    #[inline(always)]
     pub fn push(&mut self, items: &mut Arena<T>, slot: Slot) {
         self.link(items, slot, Links { previous: self.tail, next: NONE });
     }
 
     /// Puts an item between two neighbours.
-    #[inline(always)]
     pub fn link(&mut self, items: &mut Arena<T>, slot: Slot, links: Links) {
         *F::links_mut(&mut items[slot]) = links;
         *self.next_of(items, links.previous) = slot;
         *self.previous_of(items, links.next) = slot;
     }
 
-    #[inline(always)]
     pub fn remove(&mut self, items: &mut Arena<T>, slot: Slot) {
         let Links { previous, next } = F::links(&items[slot]);
         *self.next_of(items, previous) = next;
@@ -99,18 +96,15 @@ impl<T, F: Thread<T>> Chain<T, F> {
     }
 
     /// Removes every item before `next`, without visiting them.
-    #[inline(always)]
     pub fn start_at(&mut self, items: &mut Arena<T>, next: Slot) {
         self.head = next;
         *self.previous_of(items, next) = NONE;
     }
 
-    #[inline(always)]
     fn next_of<'a>(&'a mut self, items: &'a mut Arena<T>, slot: Slot) -> &'a mut Slot {
         if slot == NONE { &mut self.head } else { &mut F::links_mut(&mut items[slot]).next }
     }
 
-    #[inline(always)]
     fn previous_of<'a>(&'a mut self, items: &'a mut Arena<T>, slot: Slot) -> &'a mut Slot {
         if slot == NONE { &mut self.tail } else { &mut F::links_mut(&mut items[slot]).previous }
     }

@@ -1,8 +1,8 @@
 //! The core, on made-up sources. Other tests' objects are in the same process, so these look only
 //! at their own lines.
 
-use super::text::{Decimal, Escaped};
-use super::*;
+use crate::observe::text::{Decimal, Escaped};
+use crate::observe::*;
 use crate::sync::{Arc, Instant};
 
 struct Made(Listing);

@@ -8,31 +8,31 @@ use crate::sync::atomic::Ordering::{Acquire, Release};
 use crate::sync::{Arc, Bell, Instant, JoinHandle, spawn};
 
 #[cfg(not(loom))]
-thread_local!(static IS_ATTENDANT: Cell<bool> = const { Cell::new(false) });
+thread_local!(static IS_CALLBACK_THREAD: Cell<bool> = const { Cell::new(false) });
 #[cfg(loom)]
-loom::thread_local!(static IS_ATTENDANT: Cell<bool> = Cell::new(false));
+loom::thread_local!(static IS_CALLBACK_THREAD: Cell<bool> = Cell::new(false));
 
-/// Dropping it ends the thread, and waits for that. An attendant's own thread does not wait: it
+/// Dropping it ends the thread, and waits for that. A callback thread does not wait: it
 /// could be waiting for itself, or for one that is dropping it in turn.
-pub(super) struct Attendant {
-    pub post: Arc<Post>,
+pub(super) struct CallbackThread {
+    pub control: Arc<Control>,
     thread: Option<JoinHandle>,
 }
 
 #[derive(Default)]
-pub(super) struct Post {
+pub(super) struct Control {
     /// Asks for a round now.
     pub bell: Bell,
     is_ending: AtomicBool,
 }
 
-impl Attendant {
+impl CallbackThread {
     /// `round` returns when it is next due. Its argument tells it that this is the last.
     pub fn start(name: &str, mut round: Box<dyn FnMut(bool) -> Instant + Send>) -> Result<Self> {
-        let post = Arc::<Post>::default();
-        let own = post.clone();
+        let control = Arc::<Control>::default();
+        let own = control.clone();
         let thread = spawn(name, move || {
-            IS_ATTENDANT.with(|it| it.set(true));
+            IS_CALLBACK_THREAD.with(|it| it.set(true));
             loop {
                 // Acquire: pairs with the Release in `drop`.
                 let (rings, is_last) = (own.bell.listen(), own.is_ending.load(Acquire));
@@ -43,16 +43,16 @@ impl Attendant {
                 own.bell.sleep(rings, due);
             }
         })?;
-        Ok(Self { post, thread: Some(thread) })
+        Ok(Self { control, thread: Some(thread) })
     }
 }
 
-impl Drop for Attendant {
+impl Drop for CallbackThread {
     fn drop(&mut self) {
         // Release: pairs with the Acquire in the thread's loop.
-        self.post.is_ending.store(true, Release);
-        self.post.bell.ring();
-        if let Some(thread) = self.thread.take().filter(|_| !IS_ATTENDANT.with(Cell::get)) {
+        self.control.is_ending.store(true, Release);
+        self.control.bell.ring();
+        if let Some(thread) = self.thread.take().filter(|_| !IS_CALLBACK_THREAD.with(Cell::get)) {
             thread.join();
         }
     }

@@ -1,0 +1,52 @@
+use crate::common::callbacks::{Callback, Callbacks};
+use crate::common::waits::{Waiter, Waits};
+use crate::sync::{Arc, Instant, Mutex};
+
+type Heard = Arc<Mutex<Vec<u32>>>;
+
+fn listener(heard: &Heard, deadline: Instant) -> Waiter<u32> {
+    let heard = heard.clone();
+    let callback = Callback::new(move |outcome| heard.lock().push(outcome)).unwrap();
+    Waiter::Callback { callback, deadline }
+}
+
+#[test]
+fn callbacks_run_in_the_order_of_ending_and_only_when_notified() {
+    let (mut waits, heard) = (Waits::default(), Heard::default());
+    let ids = [30, 10, 20].map(|due| waits.add(due, listener(&heard, Instant(due.into()))));
+    assert_eq!(waits.iter().map(|it| it.0).collect::<Vec<_>>(), ids);
+    while let Some(id) = waits.first_overdue(Instant(25)) {
+        waits.end(id, *waits.get(id).unwrap());
+    }
+    assert_eq!((waits.next_deadline(), waits.len()), (Instant(30), 1));
+    assert!(heard.lock().is_empty());
+    waits.take_ended().unwrap().notify();
+    assert_eq!(*heard.lock(), [10, 20]);
+}
+
+#[test]
+fn stale_id_does_not_reach_the_wait_that_reuses_its_slot() {
+    let (mut waits, heard) = (Waits::default(), Heard::default());
+    let stale = waits.add('a', listener(&heard, Instant::NEVER));
+    assert_eq!(waits.end(stale, 1), Some('a'));
+    let fresh = waits.add('b', Waiter::Thread(Arc::default()));
+    assert_eq!((waits.end(stale, 2), waits.collect(fresh)), (None, None));
+    assert_eq!((waits.end(fresh, 3), waits.end(fresh, 4)), (Some('b'), None));
+    assert_eq!((waits.collect(fresh), waits.collect(fresh)), (Some(3), None));
+}
+
+#[test]
+fn long_chain_of_callbacks_does_not_nest() {
+    fn begin(left: u32, heard: Heard) {
+        let next = move |left| match left {
+            0 => heard.lock().push(0),
+            _ => begin(left - 1, heard),
+        };
+        let mut callbacks = Callbacks::default();
+        callbacks.push(Callback::new(next).unwrap(), left);
+        callbacks.run();
+    }
+    let heard = Heard::default();
+    begin(1_000_000, heard.clone());
+    assert_eq!(*heard.lock(), [0]);
+}

@@ -1,0 +1,6 @@
+//! What Weir asks of the operating system. Each system has a file with the same functions, and no
+//! code outside this folder knows which one is in use.
+
+mod linux;
+
+pub use linux::*;

@@ -1,0 +1,6 @@
+#[cfg(loom)]
+mod loom;
+#[cfg(not(loom))]
+mod threads;
+#[cfg(not(loom))]
+mod timer;
