@@ -15,13 +15,18 @@ pub type Durations = Histogram<1000>;
 pub type Sizes = Histogram<1>;
 
 impl<const FIRST: u64> Histogram<FIRST> {
+    /// The bucket that counts `value`.
+    pub fn bucket_of(value: u64) -> usize {
+        let bucket = u64::BITS - (value.saturating_sub(1) / FIRST).leading_zeros();
+        (bucket as usize).min(BUCKETS - 1)
+    }
+
     pub fn record(&mut self, value: u64) {
         self.record_many(value, 1);
     }
 
     pub fn record_many(&mut self, value: u64, times: u64) {
-        let bucket = u64::BITS - (value.saturating_sub(1) / FIRST).leading_zeros();
-        self.buckets[(bucket as usize).min(BUCKETS - 1)] += times;
+        self.buckets[Self::bucket_of(value)] += times;
         self.sum += u128::from(value) * u128::from(times);
     }
 
