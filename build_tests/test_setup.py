@@ -1,7 +1,11 @@
 """./run and scripts/setup/, against stand-ins for the network and the package manager."""
 
+import fcntl
 import hashlib
+import os
+import pty
 import shutil
+import termios
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
@@ -10,7 +14,7 @@ import pytest
 from support import ROOT, run
 
 CONTENT = bytes(range(256)) * 64
-BASIC_TOOLS = "chmod curl dirname env flock mkdir mv realpath sed sort uname"
+BASIC_TOOLS = "chmod curl dirname env flock mkdir mv realpath rm sed sha256sum sort uname"
 SHA256 = hashlib.sha256(CONTENT).hexdigest()
 
 
@@ -19,10 +23,13 @@ def shell(tmp_path, script, env=None, **options):
         "WEIR_CACHE_DIR": tmp_path / "a cache",
         "no_proxy": "127.0.0.1",
         "WEIR_NO_INSTALL": "",
+        "WEIR_USE_SUDO": "",
         **(env or {}),
     }
     prelude = f'set -euo pipefail; source "{ROOT}/scripts/setup/common.sh"'
-    return run(shutil.which("bash"), "-c", f"{prelude}\n{script}", cwd=tmp_path, env=env, **options)
+    command = shutil.which("bash"), "-c", f"{prelude}\n{script}"
+    # In a session of its own it has no terminal, even if these tests have one.
+    return run(*command, cwd=tmp_path, env=env, start_new_session=True, **options)
 
 
 class Site(BaseHTTPRequestHandler):
@@ -65,10 +72,10 @@ def test_a_download_happens_once(tmp_path, site):
 @pytest.mark.parametrize("then", ["whole", "no_ranges"])
 def test_an_interrupted_download_is_finished_by_the_next(tmp_path, site, then):
     site.manner = "cut_short"
-    assert "run again to resume" in shell(tmp_path, site.download, fails=True)
+    assert "run again to resume" in shell(tmp_path, f"{site.download} {SHA256}", fails=True)
     assert not (tmp_path / "a file").exists()
     site.manner = then
-    shell(tmp_path, site.download)
+    shell(tmp_path, f"{site.download} {SHA256}")
     assert (tmp_path / "a file").read_bytes() == CONTENT
     assert site.ranges[1] == "bytes=1000-"
 
@@ -85,9 +92,20 @@ def test_a_download_with_the_wrong_checksum_is_discarded(tmp_path, site):
     assert not (tmp_path / "a file.part").exists()
 
 
+def test_nothing_is_downloaded_without_a_checksum(tmp_path, site):
+    assert "needs the SHA-256" in shell(tmp_path, site.download, fails=True)
+    assert site.ranges == []
+
+
+def test_a_file_that_was_put_in_place_is_checked_and_kept(tmp_path, site):
+    (tmp_path / "a file").write_bytes(CONTENT[:1000])
+    assert "remove it" in shell(tmp_path, f"{site.download} {SHA256}", fails=True)
+    assert (tmp_path / "a file").read_bytes() == CONTENT[:1000]
+
+
 def test_an_error_page_is_not_taken_for_the_file(tmp_path, site):
     site.manner = "missing"
-    assert "404" in shell(tmp_path, site.download, fails=True)
+    assert "404" in shell(tmp_path, f"{site.download} {SHA256}", fails=True)
     assert not (tmp_path / "a file").exists()
 
 
@@ -114,10 +132,11 @@ DEBIAN = {
     "apt_get": 'echo "$*" >> apt.log',
     "dpkg_query": 'case "$*" in *present) echo installed;; *) exit 1;; esac',
 }
+SUDO = ': > sudo.log; exec "$@"'
 
 
 def test_only_missing_packages_are_installed_and_they_are_named(tmp_path):
-    env = machine(tmp_path, **DEBIAN, id="echo 1000", sudo=': > sudo.log; exec "$@"')
+    env = machine(tmp_path, **DEBIAN, id="echo 0", sudo=SUDO)
     assert shell(tmp_path, "ensure_packages present; ensure_commands sed", env) == ""
     output = shell(
         tmp_path, "ensure_packages present absent; ensure_commands ninja:ninja-build", env
@@ -129,6 +148,39 @@ def test_only_missing_packages_are_installed_and_they_are_named(tmp_path):
         line for line in (tmp_path / "apt.log").read_text().splitlines() if "install " in line
     ]
     assert [line.split()[-1] for line in installs] == ["absent", "ninja-build"]
+    assert not (tmp_path / "sudo.log").exists()
+
+
+@pytest.mark.parametrize(
+    ("answer", "agrees"), [("y\n", True), ("Yes\n", True), ("\n", False), ("yikes\n", False)]
+)
+def test_sudo_is_used_only_if_the_user_agrees(tmp_path, answer, agrees):
+    env = machine(tmp_path, **DEBIAN, id="echo 1000", sudo=SUDO)
+    keyboard, terminal = pty.openpty()
+    with open(keyboard, "r+b", buffering=0) as user, open(terminal):
+        user.write(answer.encode())
+        shell(
+            tmp_path,
+            "ensure_packages absent",
+            env,
+            fails=not agrees,
+            preexec_fn=lambda: fcntl.ioctl(terminal, termios.TIOCSCTTY, 0),
+        )
+        os.write(terminal, b"end")
+        screen = b""
+        while not screen.endswith(b"end"):
+            screen += user.read(1024)
+    assert b"Use sudo to install absent with apt-get? [y/N]" in screen
+    assert (tmp_path / "sudo.log").exists() == (tmp_path / "apt.log").exists() == agrees
+
+
+def test_without_a_terminal_sudo_needs_consent_beforehand(tmp_path):
+    env = machine(tmp_path, **DEBIAN, id="echo 1000", sudo=SUDO)
+    output = shell(tmp_path, "ensure_packages absent", env, fails=True, input="y\n")
+    assert "WEIR_USE_SUDO=1" in output
+    assert output.endswith("sudo apt-get install absent\n")
+    assert not (tmp_path / "sudo.log").exists()
+    shell(tmp_path, "ensure_packages absent", env | {"WEIR_USE_SUDO": "1"})
     assert (tmp_path / "sudo.log").exists()
 
 
@@ -138,7 +190,6 @@ def test_only_missing_packages_are_installed_and_they_are_named(tmp_path):
         pytest.param({**DEBIAN, "id": "echo 1000"}, {}, id="no_sudo"),
         pytest.param({**DEBIAN, "id": "echo 0"}, {"WEIR_NO_INSTALL": "1"}, id="told_not_to"),
         pytest.param({"apt_get": "exit 100", "id": "echo 0"}, {}, id="apt_fails"),
-        pytest.param({}, {}, id="not_debian"),
     ],
 )
 def test_what_cannot_be_installed_is_named(tmp_path, programs, extra):
@@ -150,24 +201,73 @@ def test_what_cannot_be_installed_is_named(tmp_path, programs, extra):
     assert not (tmp_path / "apt.log").exists()
 
 
-def test_a_rust_that_is_too_old_is_replaced_by_one_in_the_cache(tmp_path):
-    env = machine(tmp_path, cc="", cargo="echo cargo 1.63.0")
-    env["RUSTUP_UPDATE_ROOT"] = f"file://{tmp_path}"
-    assert "install Rust 1.85 or later" in shell(tmp_path, "ensure_cargo", env, fails=True)
+def test_a_system_without_apt_is_told_what_to_install(tmp_path):
+    # It may have dpkg all the same, to build packages with.
+    env = machine(tmp_path, dpkg_query="exit 1")
+    output = shell(tmp_path, "ensure_commands sed c++:g++ cmake", env, fails=True)
+    assert [line.strip() for line in output.splitlines()[1:]] == [
+        "a C++ compiler (on Debian: g++)",
+        "cmake (on Debian: cmake)",
+    ]
+    assert "ICU, with headers" in shell(tmp_path, "ensure_packages libicu-dev", env)
 
-    installer = (
-        tmp_path / "dist" / f"{run('uname', '-m').strip()}-unknown-linux-gnu" / "rustup-init"
-    )
-    installer.parent.mkdir(parents=True)
-    installer.write_text("""#!/bin/sh
-        mkdir -p "$CARGO_HOME/bin" && cd "$CARGO_HOME/bin"
-        printf '#!/bin/sh\\necho cargo 1.100.0' > cargo && chmod +x cargo
-    """)
-    assert shell(tmp_path, "ensure_cargo; cargo --version", env).endswith("cargo 1.100.0\n")
+
+def test_a_failed_build_names_the_libraries_that_were_not_found(tmp_path):
+    cmake = '[ "$1" = -S ] && echo "-- Skipping examples/http: it needs Boost"'
+    programs = {"cc": "", "c++": "", "ninja": "", "nproc": "", "cargo": "echo cargo 1.100.0"}
+    env = machine(tmp_path, **programs, cmake=cmake) | {"WEIR_BUILD_DIR": tmp_path / "tree"}
+    output = shell(tmp_path, "build_targets server", env, fails=True)
+    assert output.endswith("examples/http: it needs Boost\nerror: could not build server\n")
+
+
+INSTALLER = b"""#!/bin/sh
+    mkdir -p "$CARGO_HOME/bin" && cd "$CARGO_HOME/bin"
+    printf '#!/bin/sh\\necho cargo 1.100.0' > cargo && chmod +x cargo
+"""
+TRUST_INSTALLER = f"rustup_sha256[$(uname -m)]={hashlib.sha256(INSTALLER).hexdigest()}"
+
+
+@pytest.fixture
+def old_rust(tmp_path):
+    """The environment of a machine whose Rust is too old, and whose mirror has INSTALLER."""
+    path = shell(tmp_path, "echo archive/$rustup_version/$(uname -m)-unknown-linux-gnu").strip()
+    (tmp_path / path).mkdir(parents=True)
+    (tmp_path / path / "rustup-init").write_bytes(INSTALLER)
+    env = machine(tmp_path, cc="", cargo="echo cargo 1.63.0")
+    return env | {"RUSTUP_UPDATE_ROOT": f"file://{tmp_path}"}
+
+
+def test_a_rust_that_is_too_old_is_replaced_by_one_in_the_cache(tmp_path, old_rust):
+    output = shell(tmp_path, f"{TRUST_INSTALLER}; ensure_cargo; cargo --version", old_rust)
+    assert output.endswith("cargo 1.100.0\n")
     assert (
-        shell(tmp_path, "ensure_cargo; command -v cargo", env)
+        shell(tmp_path, "ensure_cargo; command -v cargo", old_rust)
         == f"{tmp_path}/a cache/rust/cargo/bin/cargo\n"
     )
+
+
+def test_an_installer_that_is_not_rustups_own_is_not_run(tmp_path, old_rust):
+    output = shell(tmp_path, "ensure_cargo", old_rust, fails=True)
+    assert "does not have the SHA-256" in output
+    assert "install Rust 1.85 or later" in output
+    assert not (tmp_path / "a cache/rust/cargo").exists()
+
+
+def test_rust_is_only_named_if_nothing_may_be_installed(tmp_path, old_rust):
+    env = old_rust | {"WEIR_NO_INSTALL": "1"}
+    output = shell(tmp_path, f"{TRUST_INSTALLER}; ensure_cargo", env, fails=True)
+    assert output.startswith("error: install Rust 1.85 or later")
+    assert not (tmp_path / "a cache").exists()
+
+
+def test_rusts_linters_are_only_named_if_nothing_may_be_installed(tmp_path):
+    cargo = '[ "$1" = --version ] && echo cargo 1.100.0'
+    env = machine(tmp_path, cc="", cargo=cargo, rustup=": > rustup.log")
+    output = shell(tmp_path, "ensure_rust_linters", env | {"WEIR_NO_INSTALL": "1"}, fails=True)
+    assert output.endswith("rustup component add rustfmt clippy\n")
+    assert not (tmp_path / "rustup.log").exists()
+    shell(tmp_path, "ensure_rust_linters", env)
+    assert (tmp_path / "rustup.log").exists()
 
 
 @pytest.mark.parametrize("arguments", ["dance", "test dance"])

@@ -1,5 +1,12 @@
 # shellcheck shell=bash
 
+rustup_version=1.28.2
+# Of rustup-init, by machine.
+declare -gA rustup_sha256=(
+    [x86_64]=20a06e644b0d9bd2fbdbfd52d42540bdde820ea7df86e92e533c073da0cdd43c
+    [aarch64]=e3853c5a252fca15252d07cb23a1bdd9377a8c6f3efa01531109281ae47f841c
+)
+
 # manifest_value KEY: prints a text of Cargo.toml's first table.
 manifest_value() { sed -n "/^$1 *= */{s/[^\"]*\"\(.*\)\"/\1/p;q}" "$WEIR_ROOT/Cargo.toml"; }
 
@@ -15,13 +22,23 @@ ensure_cargo() {
     PATH=$CARGO_HOME/bin:$PATH
     cargo_is_at_least "$oldest" && return
 
+    local advice="install Rust $oldest or later, then try again: see https://rustup.rs"
+    [[ -z ${WEIR_NO_INSTALL:-} ]] || die "$advice"
     say "Found no Rust $oldest or later; installing one in $WEIR_CACHE_DIR/rust"
-    local installer=$WEIR_CACHE_DIR/rust/rustup-init
+    { (install_rust) && cargo_is_at_least "$oldest"; } || die "$advice"
+}
+
+install_rust() {
+    local machine
+    machine=$(uname -m)
+    local sha256=${rustup_sha256[$machine]:-}
+    [[ -n $sha256 ]] || die "the SHA-256 of Rust's installer for $machine is not known"
     local site=${RUSTUP_UPDATE_ROOT:-https://static.rust-lang.org/rustup}
-    (download "$site/dist/$(uname -m)-unknown-linux-gnu/rustup-init" "$installer") &&
-        chmod +x "$installer" &&
+    local installer=$WEIR_CACHE_DIR/rust/$rustup_version/rustup-init
+    download "$site/archive/$rustup_version/$machine-unknown-linux-gnu/rustup-init" \
+        "$installer" "$sha256"
+    chmod +x "$installer" &&
         RUSTUP_INIT_SKIP_PATH_CHECK=yes "$installer" -y --no-modify-path --profile minimal >&2
-    cargo_is_at_least "$oldest" || die "install Rust $oldest or later: see https://rustup.rs"
 }
 
 cargo_is_at_least() {
@@ -33,6 +50,8 @@ cargo_is_at_least() {
 ensure_rust_linters() {
     ensure_cargo
     cargo fmt --version &>/dev/null && cargo clippy --version &>/dev/null && return
+    local advice="install rustfmt and clippy, then try again: rustup component add rustfmt clippy"
+    [[ -z ${WEIR_NO_INSTALL:-} ]] || die "$advice"
     say "Installing with rustup: rustfmt clippy"
-    rustup component add rustfmt clippy >&2 || die "install rustfmt and clippy for your Rust"
+    rustup component add rustfmt clippy >&2 || die "$advice"
 }
