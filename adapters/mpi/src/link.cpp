@@ -80,11 +80,15 @@ std::shared_ptr<Link> Link::open(MPI_Comm communicator, const Settings& settings
 }
 
 void Link::start_thread() {
-    // Like Weir's own threads, it takes none of the host's signals.
-    sigset_t all;
+    // Like Weir's own threads, it takes none of the host's signals. Faults stay open, because a
+    // fault that is blocked ends the process without running the host's handler.
+    sigset_t blocked;
     sigset_t before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
+    sigfillset(&blocked);
+    for (const int fault : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGSYS}) {
+        sigdelset(&blocked, fault);
+    }
+    pthread_sigmask(SIG_SETMASK, &blocked, &before);
     detail::shield([&] { thread_ = std::thread(&Link::serve, this); },
                    [&](const char* cause) { wire_.fail(cause); });
     pthread_sigmask(SIG_SETMASK, &before, nullptr);

@@ -1,4 +1,4 @@
-add_executable(test_mpi c_api.c endings.cpp scenarios.cpp traffic.cpp)
+add_executable(test_mpi c_api.c endings.cpp scenarios.cpp signals.cpp traffic.cpp)
 target_link_libraries(test_mpi PRIVATE test_harness weir::mpi)
 target_compile_options(test_mpi PRIVATE -O0 -g1)
 
@@ -26,6 +26,7 @@ add_mpi_tests(2
   credit_bounds_what_is_in_flight_and_no_send_blocks
   run_can_be_driven_without_blocking
   idle_ranks_back_off
+  own_thread_takes_no_signal_but_a_fault
   close_names_a_rank_that_does_not_answer
   adapter_may_be_destroyed_by_a_handler
   nothing_leaks)
