@@ -4,8 +4,10 @@ if(NOT Protobuf_FOUND)
   find_package(Protobuf MODULE QUIET)
 endif()
 if(Protobuf_FOUND)
-  find_package(gRPC CONFIG QUIET)
+  # The callback API, on which the server is built, is public from this version on.
+  find_package(gRPC 1.39 CONFIG QUIET)
 endif()
 if(NOT TARGET gRPC::grpc++)
-  set(weir_missing "gRPC (on Debian: libgrpc++-dev, libprotobuf-dev and protobuf-compiler-grpc)")
+  set(weir_missing
+    "gRPC 1.39 or later (on Debian: libgrpc++-dev, libprotobuf-dev and protobuf-compiler-grpc)")
 endif()

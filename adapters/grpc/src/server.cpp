@@ -38,9 +38,6 @@ public:
 
     void OnCancel() override { service_.interrupt(*request_); }
     void OnDone() override { delete this; }
-    /// Spares each call the wake-up of another thread for those two, which do no more than an
-    /// arrival does. gRPC calls this method internal, and sets it for its own default reactor.
-    bool InternalInlineable() override { return true; }
 
 private:
     Service& service_;

@@ -1,6 +1,8 @@
 #include "server_call.hpp"
 
-#include <grpcpp/impl/codegen/proto_utils.h>
+#include <grpcpp/support/slice.h>
+
+#include <cstdint>
 
 namespace weir::rpc {
 
@@ -27,8 +29,11 @@ grpc::Status encode(const Answer& answer, Bytes* output, v1::Reply message) {
     message.set_unlisted_count(answer->unlisted_count);
     message.set_body(answer->body);
     message.set_version(answer->version);
-    bool is_own_buffer = false;
-    return grpc::SerializationTraits<v1::Reply>::Serialize(message, output, &is_own_buffer);
+    // The slice is new and not yet shared, so it may be written to.
+    const grpc::Slice bytes(message.ByteSizeLong());
+    message.SerializeWithCachedSizesToArray(const_cast<std::uint8_t*>(bytes.begin()));
+    Bytes(&bytes, 1).Swap(output);
+    return grpc::Status::OK;
 }
 
 }  // namespace weir::rpc
