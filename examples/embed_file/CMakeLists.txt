@@ -1,15 +1,17 @@
 weir_skip_without_onnxruntime()
 
 find_package(nlohmann_json 3 QUIET)
-if(NOT nlohmann_json_FOUND)
-  message(STATUS "Skipping examples/embed_file: it needs nlohmann-json")
+find_package(ICU QUIET COMPONENTS uc)
+if(NOT nlohmann_json_FOUND OR NOT ICU_FOUND)
+  message(STATUS "Skipping examples/embed_file: it needs ICU and nlohmann-json")
   return()
 endif()
 
 add_library(embed_file_pipeline STATIC
   decoder.cpp model_stage.cpp options.cpp pipeline.cpp progress.cpp reader.cpp writer.cpp)
 target_link_libraries(embed_file_pipeline
-  PUBLIC weir::weir PRIVATE embedding nlohmann_json::nlohmann_json Threads::Threads)
+  PUBLIC weir::weir
+  PRIVATE embedding example_common ICU::uc nlohmann_json::nlohmann_json Threads::Threads)
 
 add_executable(embed_file main.cpp)
 target_link_libraries(embed_file PRIVATE embed_file_pipeline)

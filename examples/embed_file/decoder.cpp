@@ -1,46 +1,65 @@
 #include "decoder.hpp"
 
 #include <sys/stat.h>
+#include <unicode/ucnv.h>
+#include <unicode/ucnv_cb.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <array>
+#include <stdexcept>
 
 namespace embed_file {
 namespace {
 
-using namespace std::string_view_literals;
-
 constexpr std::size_t read_bytes = 64 << 10;
+constexpr std::size_t longest_mark = 4;
 
-struct Encoding {
-    const char* name;
-    std::string_view mark;
-    std::size_t unit_bytes;
-};
+void require(UErrorCode status) {
+    if (U_FAILURE(status)) throw std::runtime_error(std::string("ICU: ") + u_errorName(status));
+}
 
-// The first that matches counts, and the mark of UTF-32LE begins with that of UTF-16LE.
-constexpr std::array<Encoding, 6> encodings{{
-    {"UTF-32LE", "\xff\xfe\0\0"sv, 4},
-    {"UTF-32BE", "\0\0\xfe\xff"sv, 4},
-    {"UTF-16LE", "\xff\xfe", 2},
-    {"UTF-16BE", "\xfe\xff", 2},
-    {"UTF-8", "\xef\xbb\xbf", 1},
-    {"UTF-8", "", 1},
-}};
-
-bool starts_with(std::string_view text, std::string_view start) {
-    return text.substr(0, start.size()) == start;
+/// ICU's own stand-in for bad input is U+FFFD, which a valid file may hold too. This writes half a
+/// surrogate pair instead, which then fails as UTF-8 and so becomes Decoder::invalid.
+void mark_invalid(const void* /*context*/, UConverterToUnicodeArgs* output, const char* /*bytes*/,
+                  std::int32_t /*count*/, UConverterCallbackReason reason, UErrorCode* status) {
+    if (reason > UCNV_IRREGULAR) return;
+    constexpr char16_t half = 0xdc00;
+    *status = U_ZERO_ERROR;
+    ucnv_cbToUWriteUChars(output, &half, 1, 0, status);
 }
 
 }  // namespace
 
 Decoder::Decoder(const std::string& path)
-    : name_(path == "-" ? "standard input" : path), file_(open_file(path, "rb")) {
-    struct stat status = {};
-    if (!file_ || fstat(fileno(file_.get()), &status) != 0) throw_errno("cannot read", name_);
-    size_ = S_ISREG(status.st_mode) ? static_cast<std::uint64_t>(status.st_size) : 0;
-    detect_encoding();
+    : name_(path == "-" ? "standard input" : path),
+      file_(open_file(path, "rb")),
+      from_(nullptr, ucnv_close),
+      to_(nullptr, ucnv_close) {
+    struct stat about = {};
+    if (!file_ || fstat(fileno(file_.get()), &about) != 0) throw_errno("cannot read", name_);
+    size_ = S_ISREG(about.st_mode) ? static_cast<std::uint64_t>(about.st_size) : 0;
+    // A pipe may hold one short line and nothing more until that is answered.
+    while (!has_ended_ && raw_.size() < longest_mark && raw_.find_first_of("\r\n") == raw_.npos) {
+        read_more();
+    }
+
+    UErrorCode status = U_ZERO_ERROR;
+    std::int32_t mark_bytes = 0;
+    const auto count = static_cast<std::int32_t>(raw_.size());
+    encoding_ = ucnv_detectUnicodeSignature(raw_.data(), count, &mark_bytes, &status);
+    // The mark of UTF-7 is "+/v8", with which ordinary text may start.
+    if (encoding_ == nullptr || encoding_ == std::string_view("UTF-7")) {
+        encoding_ = "UTF-8";
+        mark_bytes = 0;
+    }
+    piece_end_ = static_cast<std::uint64_t>(mark_bytes);
+    raw_.erase(0, piece_end_);
+
+    from_.reset(ucnv_open(encoding_, &status));
+    to_.reset(ucnv_open("UTF-8", &status));
+    ucnv_setToUCallBack(from_.get(), mark_invalid, nullptr, nullptr, nullptr, &status);
+    ucnv_setSubstChars(to_.get(), &invalid, 1, &status);
+    require(status);
 }
 
 // Unlike fread, this takes what a pipe has now.
@@ -56,27 +75,6 @@ void Decoder::read_more() {
     has_ended_ = count == 0;
 }
 
-void Decoder::detect_encoding() {
-    for (const Encoding& encoding : encodings) {
-        while (!has_ended_ && raw_.size() < encoding.mark.size() &&
-               starts_with(encoding.mark, raw_)) {
-            read_more();
-        }
-        if (!starts_with(raw_, encoding.mark)) continue;
-
-        iconv_t converter = iconv_open("UTF-8", encoding.name);
-        if (reinterpret_cast<std::intptr_t>(converter) == -1) {
-            throw_errno("cannot decode", encoding.name);
-        }
-        converter_.reset(converter);
-        encoding_ = encoding.name;
-        unit_bytes_ = encoding.unit_bytes;
-        piece_end_ = encoding.mark.size();
-        raw_.erase(0, encoding.mark.size());
-        return;
-    }
-}
-
 std::string_view Decoder::next() {
     convert();
     while (piece_.empty() && !has_ended_) {
@@ -87,25 +85,19 @@ std::string_view Decoder::next() {
 }
 
 void Decoder::convert() {
-    // Room for the worst case, in which two bytes of UTF-16 become three.
-    piece_.resize(2 * raw_.size());
-    char* in = raw_.data();
+    // Each byte gives at most one character, and ICU may hold the start of another.
+    piece_.resize(U8_MAX_LENGTH * (raw_.size() + 1));
+    const char* in = raw_.data();
     char* out = piece_.data();
-    std::size_t in_left = raw_.size();
-    std::size_t out_left = piece_.size();
-    while (in_left > 0 && iconv(converter_.get(), &in, &in_left, &out, &out_left) == SIZE_MAX) {
-        const bool needs_more_input = errno == EINVAL;
-        if (needs_more_input && !has_ended_) break;
-        const std::size_t skipped = std::min(unit_bytes_, in_left);
-        in += skipped;
-        in_left -= skipped;
-        *out++ = invalid;
-        --out_left;
-    }
-    piece_.resize(piece_.size() - out_left);
+    UErrorCode status = U_ZERO_ERROR;
+    ucnv_convertEx(to_.get(), from_.get(), &out, out + piece_.size(), &in, in + raw_.size(),
+                   pivot_.data(), &pivot_start_, &pivot_end_, pivot_.data() + pivot_.size(),
+                   /* reset */ false, /* flush */ has_ended_, &status);
+    require(status);
+    piece_.resize(static_cast<std::size_t>(out - piece_.data()));
     piece_start_ = piece_end_;
-    piece_end_ += raw_.size() - in_left;
-    raw_.erase(0, raw_.size() - in_left);
+    piece_end_ += raw_.size();
+    raw_.clear();
 }
 
 std::optional<double> Decoder::share_before(std::size_t unread) const {

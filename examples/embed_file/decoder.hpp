@@ -1,8 +1,7 @@
 // A text file of any size, as pieces of UTF-8.
 #pragma once
 
-#include <iconv.h>
-
+#include <array>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -11,16 +10,20 @@
 
 #include "file.hpp"
 
+struct UConverter;
+
 namespace embed_file {
 
-/// Reads UTF-8, or the UTF-16 or UTF-32 that a byte-order mark announces. It throws
-/// std::system_error if the file cannot be read.
+/// Reads UTF-8, or the UTF-16 or UTF-32 that a byte-order mark announces. ICU knows the marks and
+/// does the decoding. It throws std::system_error if the file cannot be read.
 class Decoder {
 public:
     /// Stands for input that is not valid in its encoding. UTF-8 has no such byte.
     static constexpr char invalid = '\xff';
 
     explicit Decoder(const std::string& path);
+    Decoder(const Decoder&) = delete;
+    Decoder& operator=(const Decoder&) = delete;
 
     /// The next piece, which lasts until the next call. Empty at the end of the file.
     std::string_view next();
@@ -32,8 +35,9 @@ public:
     [[nodiscard]] std::optional<double> share_before(std::size_t unread) const;
 
 private:
+    using Converter = std::unique_ptr<UConverter, void (*)(UConverter*)>;
+
     void read_more();
-    void detect_encoding();
     void convert();
 
     std::string name_;
@@ -42,9 +46,12 @@ private:
     bool has_ended_ = false;
 
     const char* encoding_ = nullptr;
-    std::size_t unit_bytes_ = 1;
-    std::unique_ptr<std::remove_pointer_t<iconv_t>, int (*)(iconv_t)> converter_{nullptr,
-                                                                                 iconv_close};
+    Converter from_;
+    Converter to_;
+    /// ICU converts by way of UTF-16, and keeps here what it has not yet passed on.
+    std::array<char16_t, 1024> pivot_{};
+    char16_t* pivot_start_ = pivot_.data();
+    char16_t* pivot_end_ = pivot_.data();
 
     /// Read, and not yet converted.
     std::string raw_;

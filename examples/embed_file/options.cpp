@@ -7,9 +7,9 @@
 #include <algorithm>
 #include <charconv>
 #include <stdexcept>
-#include <thread>
 #include <vector>
 
+#include "common/cores.hpp"
 #include "embedding/model_files.hpp"
 
 namespace embed_file {
@@ -42,7 +42,7 @@ Writes the embedding of each line of INPUT to OUTPUT, as JSON Lines.
 INPUT may be - for standard input. OUTPUT is standard output by default.
 
   --model-dir DIR  folder with tokenizer.json and onnx/model.onnx
-  --threads N      threads of the model [the cores, up to 8]
+  --threads N      threads of the model [the cores that it may use, up to 8]
   --quiet          show no progress
   --help           print this and exit
 
@@ -52,7 +52,7 @@ Exit status: 0 done; 1 failed; 2 bad arguments; 3 done, but some lines were not 
 Options parse_options(int argc, char** argv) {
     Options options;
     options.model_dir = embedding::default_model_dir();
-    options.threads = std::clamp(static_cast<int>(std::thread::hardware_concurrency()), 1, 8);
+    options.threads = static_cast<int>(std::min(common::usable_cores(), 8U));
 
     const option flags[] = {{"model-dir", required_argument, nullptr, 'm'},
                             {"threads", required_argument, nullptr, 't'},

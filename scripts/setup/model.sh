@@ -71,10 +71,10 @@ ensure_model() {
     export WEIR_MODEL_DIR
 }
 
-# All that the embedding server needs to be built.
+# All that the embedding server and embed_file need to be built.
 ensure_server_libraries() {
     ensure_commands pkg-config
-    ensure_packages libcpp-httplib-dev nlohmann-json3-dev
+    ensure_packages libcpp-httplib-dev libicu-dev nlohmann-json3-dev
     ensure_onnxruntime
 }
 

@@ -79,6 +79,13 @@ def test_invalid_utf16_is_reported_and_the_rest_goes_on(tmp_path):
     embed(tmp_path, data).assert_has({1: wrong, 2: "word", 3: wrong, 4: "word", 5: wrong})
 
 
+def test_valid_text_that_looks_like_a_mark_or_a_bad_byte_is_text(tmp_path):
+    lines = "+/v8 a+b\nHello \ufffd\n"
+    result = embed(tmp_path, lines.encode())
+    assert (result.status, len(result.records)) == (0, 2)
+    assert result.output == embed(tmp_path, lines.encode("utf-16")).output
+
+
 def test_utf16_without_a_mark_is_not_taken_for_text(tmp_path):
     result = embed(tmp_path, "Hello\nHello".encode("utf-16-le"))
     result.assert_has({1: "byte-order mark", 2: "byte-order mark"})
