@@ -4,22 +4,29 @@
 //! were nested, a long chain would overflow the stack. So the callbacks that a callback causes are
 //! deferred until it returns, or until it blocks, since it might be waiting for one of them.
 //!
-//! Other threads can keep a chain going for ever, as when each callback makes room for a request
-//! that came while it ran. So a long chain that has served another thread moves to a thread of its
-//! own, and the host's call returns. A host with one thread never sees that.
+//! Callbacks run on the thread that ended their waits, unless that would hold its call up. These
+//! move to a pool of Weir's threads:
+//!
+//! - Those of other threads' waits, if the call has a deadline, since any of them might be slow.
+//! - The rest of a long chain that has served another thread. Other threads can keep a chain going
+//!   for ever, as when each callback makes room for a request that came while it ran.
+//! - One that has asked for a thread of its own.
+//!
+//! A host with one thread sees only the last. If no thread can start, the caller runs them after all.
 //!
 //! A callback's memory is taken when its wait begins, where a failure can be reported. Ending a wait
-//! and running its callback allocate nothing.
+//! and running its callback need none.
 
 use std::cell::Cell;
 use std::mem::{self, ManuallyDrop};
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::sync::OnceLock;
 
 #[cfg(loom)]
 use loom::thread_local;
 
 use crate::error::Result;
-use crate::sync::{Arc, Mutex, ThreadId, spawn};
+use crate::sync::{Instant, ThreadId, ThreadPool, tsan};
 
 /// How many callbacks a call runs for other threads, beyond those whose waits it ended itself.
 const LONGEST_CHAIN: usize = 16;
@@ -30,68 +37,106 @@ pub struct Callback<R>(Box<dyn AwaitsOutcome<R>>);
 impl<R: Send + 'static> Callback<R> {
     /// Fails only if no memory is left.
     pub fn new(function: impl FnOnce(R) + Send + 'static) -> Result<Self> {
+        Self::on_own_thread_if(|_| false, function)
+    }
+
+    /// Makes a callback that runs beside all others if `wants_thread` says so. That is asked by the
+    /// thread that ends the wait, under the object's lock.
+    pub fn on_own_thread_if(
+        wants_thread: impl Fn(&R) -> bool + Send + 'static,
+        function: impl FnOnce(R) + Send + 'static,
+    ) -> Result<Self> {
         // Stable Rust has no fallible `Box::new`, but a vector of one item converts to a box.
-        let mut one = Vec::new();
+        let (mut one, origin) = (Vec::new(), ThreadId::current());
         one.try_reserve_exact(1)?;
-        one.push(Node { function, outcome: None, origin: ThreadId::current(), next: None });
+        one.push(Node { function, wants_thread, outcome: None, origin, next: None });
         let boxed: Box<[_; 1]> = one.try_into().ok().expect("the vector has one item");
         Ok(Self(boxed))
     }
 }
 
-/// Callbacks that have their outcomes, in the order in which they will run.
+/// Callbacks that have their outcomes.
 #[derive(Default)]
 #[must_use]
 pub struct Callbacks {
+    in_order: Chain,
+    on_own_threads: Chain,
+}
+
+impl Callbacks {
+    pub fn push<R>(&mut self, callback: Callback<R>, outcome: R) {
+        let wants_thread = callback.0.wants_thread(&outcome);
+        let chain = if wants_thread { &mut self.on_own_threads } else { &mut self.in_order };
+        chain.push(callback.0.with_outcome(outcome));
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.in_order.count == 0 && self.on_own_threads.count == 0
+    }
+
+    /// Runs them now or, inside a callback, once that has returned. The caller must hold no lock.
+    pub fn run(self) {
+        self.run_by(Instant::NEVER);
+    }
+
+    /// Does the same for a call that must return by `deadline`.
+    pub fn run_by(self, deadline: Instant) {
+        let Self { mut in_order, mut on_own_threads } = self;
+        while let Some(ready) = on_own_threads.pop() {
+            let mut alone = Chain::default();
+            alone.push(ready);
+            in_order.append(alone.move_to_pool());
+        }
+        if in_order.count == 0 {
+            return;
+        }
+        match replace_deferred(None) {
+            Some(mut deferred) => {
+                deferred.append(in_order);
+                replace_deferred(Some(deferred));
+            }
+            None => in_order.run(LONGEST_CHAIN, deadline),
+        }
+    }
+
+    /// Runs what the current callback has deferred, if this thread is in one. Call it before blocking.
+    pub fn run_deferred() {
+        Self::run_deferred_by(Instant::NEVER);
+    }
+
+    /// Does the same for a call that must return by `deadline`.
+    pub fn run_deferred_by(deadline: Instant) {
+        if let Some(deferred) = replace_deferred(None) {
+            deferred.run(LONGEST_CHAIN, deadline);
+            replace_deferred(Some(Chain::default()));
+        }
+    }
+}
+
+/// A queue of callbacks that run one after another.
+#[derive(Default)]
+struct Chain {
     /// The queue is two stacks. `newest` is reversed into `oldest` whenever that runs out.
     oldest: Link,
     newest: Link,
     count: usize,
 }
 
-impl Callbacks {
-    pub fn push<R>(&mut self, callback: Callback<R>, outcome: R) {
-        self.push_ready(callback.0.with_outcome(outcome));
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.count == 0
-    }
-
-    /// Runs them now or, inside a callback, once that has returned. The caller must hold no lock.
-    pub fn run(self) {
-        if self.is_empty() {
-            return;
-        }
-        match replace_deferred(None) {
-            Some(mut deferred) => {
-                deferred.append(self);
-                replace_deferred(Some(deferred));
-            }
-            None => self.run_chain(LONGEST_CHAIN),
-        }
-    }
-
-    /// Runs what the current callback has deferred, if this thread is in one. Call it before blocking.
-    pub fn run_deferred() {
-        if let Some(deferred) = replace_deferred(None) {
-            deferred.run_chain(LONGEST_CHAIN);
-            replace_deferred(Some(Self::default()));
-        }
-    }
-
-    fn run_chain(mut self, longest: usize) {
-        let (here, mut turns) = (ThreadId::current(), self.count.saturating_add(longest));
+impl Chain {
+    fn run(self, longest: usize, deadline: Instant) {
+        let mut chain = self.leave_others_if_timed(deadline);
+        let (here, mut turns) = (ThreadId::current(), chain.count.saturating_add(longest));
         let (mut has_served_others, mut panic) = (false, None);
-        while let Some(ready) = self.pop() {
+        while let Some(ready) = chain.pop() {
             has_served_others |= ready.origin() != here;
             replace_deferred(Some(Self::default()));
             // If one panics, the rest must still run.
             panic = panic.or(catch_unwind(AssertUnwindSafe(|| ready.call())).err());
-            self.append(replace_deferred(None).unwrap_or_default());
+            let caused = replace_deferred(None).unwrap_or_default();
+            chain.append(caused.leave_others_if_timed(deadline));
             turns = turns.saturating_sub(1);
-            if turns == 0 && has_served_others && !self.is_empty() {
-                (self, turns) = (self.move_to_new_thread(), longest);
+            if turns == 0 && has_served_others {
+                (chain, turns) = (chain.move_to_pool(), longest);
             }
         }
         if let Some(panic) = panic {
@@ -99,22 +144,28 @@ impl Callbacks {
         }
     }
 
-    /// Gives the callbacks back if no thread can be started.
-    #[cold]
-    fn move_to_new_thread(self) -> Self {
-        let kept = Arc::new(Mutex::new(self));
-        let moved = kept.clone();
-        let run_all = move || {
-            let all = mem::take(&mut *moved.lock());
-            all.run_chain(usize::MAX);
-        };
-        match spawn("weir-callbacks", run_all) {
-            Ok(_detached) => Self::default(),
-            Err(_) => mem::take(&mut *kept.lock()),
+    /// Returns the callbacks that this thread is to run.
+    fn leave_others_if_timed(mut self, deadline: Instant) -> Self {
+        if deadline == Instant::NEVER {
+            return self;
         }
+        let (here, (mut own, mut others)) = (ThreadId::current(), <(Self, Self)>::default());
+        while let Some(ready) = self.pop() {
+            if ready.origin() == here { own.push(ready) } else { others.push(ready) }
+        }
+        own.append(others.move_to_pool());
+        own
     }
 
-    fn push_ready(&mut self, mut ready: Box<dyn Ready>) {
+    /// Gives the callbacks back if the pool cannot take them. Under loom there is no pool.
+    fn move_to_pool(self) -> Self {
+        if self.count == 0 || cfg!(loom) {
+            return self;
+        }
+        pool().submit(self).err().unwrap_or_default()
+    }
+
+    fn push(&mut self, mut ready: Box<dyn Ready>) {
         *ready.next() = self.newest.take();
         self.newest = Some(ready);
         self.count += 1;
@@ -135,27 +186,40 @@ impl Callbacks {
 
     fn append(&mut self, mut later: Self) {
         while let Some(ready) = later.pop() {
-            self.push_ready(ready);
+            self.push(ready);
         }
     }
+}
+
+fn pool() -> &'static ThreadPool<Chain> {
+    static POOL: OnceLock<ThreadPool<Chain>> = OnceLock::new();
+    let pool = POOL.get_or_init(|| {
+        let run = |chain: Chain| chain.run(usize::MAX, Instant::NEVER);
+        let pool = ThreadPool::new("weir-callbacks", run);
+        tsan::release(&POOL);
+        pool
+    });
+    tsan::acquire(&POOL);
+    pool
 }
 
 thread_local! {
     /// `Some` while this thread is inside a callback. It is `None` again before the thread ends, so
     /// it needs no destructor, and registering one would allocate.
     #[allow(clippy::missing_const_for_thread_local, reason = "loom's macro has no const form")]
-    static DEFERRED: Cell<Option<ManuallyDrop<Callbacks>>> = Cell::new(None);
+    static DEFERRED: Cell<Option<ManuallyDrop<Chain>>> = Cell::new(None);
 }
 
-fn replace_deferred(callbacks: Option<Callbacks>) -> Option<Callbacks> {
-    DEFERRED.with(|it| it.replace(callbacks.map(ManuallyDrop::new))).map(ManuallyDrop::into_inner)
+fn replace_deferred(chain: Option<Chain>) -> Option<Chain> {
+    DEFERRED.with(|it| it.replace(chain.map(ManuallyDrop::new))).map(ManuallyDrop::into_inner)
 }
 
 type Link = Option<Box<dyn Ready>>;
 
 /// One allocation has the function, its outcome and its place in a queue.
-struct Node<F, R> {
+struct Node<F, P, R> {
     function: F,
+    wants_thread: P,
     outcome: Option<R>,
     /// The thread that began the wait.
     origin: ThreadId,
@@ -163,6 +227,7 @@ struct Node<F, R> {
 }
 
 trait AwaitsOutcome<R>: Send {
+    fn wants_thread(&self, outcome: &R) -> bool;
     fn with_outcome(self: Box<Self>, outcome: R) -> Box<dyn Ready>;
 }
 
@@ -172,14 +237,23 @@ trait Ready: Send {
     fn next(&mut self) -> &mut Link;
 }
 
-impl<F: FnOnce(R) + Send + 'static, R: Send + 'static> AwaitsOutcome<R> for [Node<F, R>; 1] {
+impl<F, P, R> AwaitsOutcome<R> for [Node<F, P, R>; 1]
+where
+    F: FnOnce(R) + Send + 'static,
+    P: Fn(&R) -> bool + Send + 'static,
+    R: Send + 'static,
+{
+    fn wants_thread(&self, outcome: &R) -> bool {
+        (self[0].wants_thread)(outcome)
+    }
+
     fn with_outcome(mut self: Box<Self>, outcome: R) -> Box<dyn Ready> {
         self[0].outcome = Some(outcome);
         self
     }
 }
 
-impl<F: FnOnce(R) + Send, R: Send> Ready for [Node<F, R>; 1] {
+impl<F: FnOnce(R) + Send, P: Send, R: Send> Ready for [Node<F, P, R>; 1] {
     fn call(self: Box<Self>) {
         let [Node { function, outcome, .. }] = *self;
         function(outcome.expect("a callback is queued with its outcome"));

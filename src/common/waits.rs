@@ -19,7 +19,7 @@ use super::callbacks::{Callback, Callbacks};
 use super::linked_list::{LinkedList, Links, linked_by};
 use super::sorted_list::{SortedList, sorted_by};
 use crate::error::{Result, Status};
-use crate::sync::{Arc, Bell, Instant};
+use crate::sync::{Arc, Bell, Instant, Rings};
 
 pub const MAX_WAITS: usize = 1 << 20;
 
@@ -213,8 +213,14 @@ pub struct Ended {
 impl Ended {
     /// Wakes the threads, and then runs the callbacks. The caller must hold no lock.
     pub fn notify(self) {
+        self.notify_by(Instant::NEVER);
+    }
+
+    /// Does the same for a call that must return by `deadline`, or for an alarm's action. Unless
+    /// that is `NEVER`, the callbacks of other threads' waits are left to a thread of Weir's.
+    pub fn notify_by(self, deadline: Instant) {
         self.bells.iter().for_each(|bell| bell.ring());
-        self.callbacks.run();
+        self.callbacks.run_by(deadline);
     }
 }
 
@@ -222,16 +228,30 @@ impl Ended {
 ///
 /// `collect` locks the object and calls [`Waits::collect`]. If its argument is true, the deadline
 /// has passed, and it must first end the wait as timed out.
-pub fn block<R>(bell: &Bell, deadline: Instant, mut collect: impl FnMut(bool) -> Option<R>) -> R {
+pub fn block<R>(bell: &Bell, deadline: Instant, collect: impl FnMut(bool) -> Option<R>) -> R {
+    block_with(Bell::wait, bell, deadline, collect)
+}
+
+/// Does the same without spinning, for a thread that has spun already.
+pub fn sleep<R>(bell: &Bell, deadline: Instant, collect: impl FnMut(bool) -> Option<R>) -> R {
+    block_with(Bell::sleep, bell, deadline, collect)
+}
+
+fn block_with<R>(
+    wait: impl Fn(&Bell, Rings, Instant) -> bool,
+    bell: &Bell,
+    deadline: Instant,
+    mut collect: impl FnMut(bool) -> Option<R>,
+) -> R {
     let mut is_overdue = deadline == Instant::ZERO;
     if !is_overdue {
-        Callbacks::run_deferred();
+        Callbacks::run_deferred_by(deadline);
     }
     loop {
         let rings = bell.listen();
         match collect(is_overdue) {
             Some(outcome) => return outcome,
-            None => is_overdue = !bell.wait(rings, deadline),
+            None => is_overdue = !wait(bell, rings, deadline),
         }
     }
 }

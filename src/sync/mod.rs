@@ -18,6 +18,7 @@ mod os;
 mod own_line;
 pub mod panic;
 mod patience;
+mod pool;
 mod prefetch;
 mod quick_clock;
 mod ring;
@@ -44,6 +45,7 @@ pub use own_line::OwnLine;
 pub use panic::arm_fail_point;
 pub use panic::fail_point;
 pub use patience::{Patience, Spin, back_off, set_spin_limit};
+pub use pool::ThreadPool;
 pub use prefetch::{
     Scratch, prefetch_ahead, prefetch_for_read, prefetch_for_write, prefetch_start_for_write,
 };

@@ -1,6 +1,10 @@
+use std::sync::Barrier;
+use std::sync::mpsc::channel;
+use std::thread;
+
 use crate::common::callbacks::{Callback, Callbacks};
 use crate::common::waits::{Waiter, Waits};
-use crate::sync::{Arc, Instant, Mutex};
+use crate::sync::{Arc, Instant, Mutex, ThreadId};
 
 type Heard = Arc<Mutex<Vec<u32>>>;
 
@@ -49,4 +53,35 @@ fn long_chain_of_callbacks_does_not_nest() {
     let heard = Heard::default();
     begin(1_000_000, heard.clone());
     assert_eq!(*heard.lock(), [0]);
+}
+
+#[test]
+fn call_with_a_deadline_runs_only_its_own_threads_callbacks() {
+    for deadline in [Instant::ZERO, Instant(1), Instant::NEVER] {
+        let (tell, told) = channel();
+        let reporter = || {
+            let tell = tell.clone();
+            Callback::new(move |name| tell.send((name, ThreadId::current())).unwrap()).unwrap()
+        };
+        let mut callbacks = Callbacks::default();
+        callbacks.push(thread::scope(|it| it.spawn(reporter).join().unwrap()), "another's");
+        callbacks.push(reporter(), "own");
+        callbacks.run_by(deadline);
+        for (name, thread) in told.iter().take(2) {
+            assert_eq!(thread == ThreadId::current(), name == "own" || deadline == Instant::NEVER);
+        }
+    }
+}
+
+#[test]
+fn callbacks_that_want_their_own_threads_run_at_once() {
+    const COUNT: usize = 40;
+    let (all_run, mut callbacks) = (Arc::new(Barrier::new(COUNT + 1)), Callbacks::default());
+    for _ in 0..COUNT {
+        let all_run = all_run.clone();
+        let callback = Callback::on_own_thread_if(|&it| it, move |_| _ = all_run.wait());
+        callbacks.push(callback.unwrap(), true);
+    }
+    callbacks.run();
+    all_run.wait();
 }

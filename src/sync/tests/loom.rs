@@ -8,7 +8,7 @@ use crate::sync::seat::Seat;
 use crate::sync::timer::Timer;
 use crate::sync::timer::agenda::Target;
 use crate::sync::visit::bequeath_at;
-use crate::sync::{Arc, Bell, Event, Instant, Mutex, Visit};
+use crate::sync::{Arc, Bell, Event, Instant, Mutex, ThreadPool, Visit};
 
 /// Permits and the event that announces them. All Relaxed: the event must supply the ordering.
 #[derive(Default)]
@@ -81,6 +81,18 @@ fn bell_wakes_every_listener() {
         *shared.0.lock() = true;
         shared.1.ring();
         assert!(listeners.into_iter().all(|listener| listener.join().unwrap()));
+    });
+}
+
+#[test]
+fn job_that_waits_for_a_later_one_does_not_keep_it_from_running() {
+    model(|| {
+        let run = |job: Box<dyn FnOnce() + Send>| job();
+        let (pool, permits) =
+            (Box::leak(Box::new(ThreadPool::new("", run))), Arc::<Permits>::default());
+        let same = permits.clone();
+        assert!(pool.submit(Box::new(move || assert!(permits.take(Instant::NEVER)))).is_ok());
+        assert!(pool.submit(Box::new(move || same.give())).is_ok());
     });
 }
 
