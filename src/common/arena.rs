@@ -28,11 +28,15 @@ impl<T> Arena<T> {
         if self.len() == self.items.capacity() { self.grow() } else { Ok(()) }
     }
 
-    #[cold]
-    fn grow(&mut self) -> Result<()> {
-        let more = (self.items.len() / 4).max(2);
+    /// Makes room for `more` items beyond the slots that have been used.
+    pub fn reserve(&mut self, more: usize) -> Result<()> {
         self.free.try_reserve_exact(self.items.len() + more)?;
         Ok(self.items.try_reserve_exact(more)?)
+    }
+
+    #[cold]
+    fn grow(&mut self) -> Result<()> {
+        self.reserve((self.items.len() / 4).max(2))
     }
 
     pub fn insert(&mut self, item: T) -> Slot {

@@ -120,6 +120,18 @@ impl<W, R> Waits<W, R> {
         matches!(stage, Some(Stage::Waiting(_, Waiter::Callback { .. })))
     }
 
+    /// Moves the deadline of a callback that still waits.
+    pub fn set_deadline(&mut self, id: WaitId, deadline: Instant) {
+        let Some(slot) = self.slot(id).filter(|_| self.is_callback(id)) else { return };
+        if self.waits[slot].deadline != Instant::NEVER {
+            self.by_deadline.remove(&mut self.waits, slot);
+        }
+        self.waits[slot].deadline = deadline;
+        if deadline != Instant::NEVER {
+            self.by_deadline.insert(&mut self.waits, slot);
+        }
+    }
+
     /// Ends a wait, and returns what it was for. If it has ended already, this does nothing.
     pub fn end(&mut self, id: WaitId, outcome: R) -> Option<W> {
         let slot = self.get(id).and(self.slot(id))?;

@@ -10,7 +10,7 @@ use super::callback_thread::{CallbackThread, Control};
 use super::text::Escaped;
 use crate::error::Result;
 use crate::sync::global::Mutex;
-use crate::sync::{Arc, Instant};
+use crate::sync::{Arc, Instant, check_heap};
 
 /// How many lines may wait for one logger.
 const BACKLOG: usize = 1024;
@@ -52,6 +52,11 @@ static READERS: Mutex<Slab<Reader>> = Mutex::new(Slab::new());
 pub fn write(level: Level, about: &Listing, message: Arguments<'_>) {
     for (_, reader) in READERS.lock().iter().filter(|(_, reader)| level >= reader.least) {
         let mut inbox = reader.inbox.lock();
+        if check_heap().is_err() {
+            // The logger's thread needs the heap too, so it hears of the loss with the next line.
+            inbox.lost += 1;
+            continue;
+        }
         if inbox.lines.len() < BACKLOG {
             let line = format!("{} {}: {message}", about.0.kind, about.name());
             inbox.lines.push((level, Escaped::Line(&line).to_string()));

@@ -54,7 +54,7 @@ pub use ring::ArrayQueue;
 pub use sharded::Sharded;
 pub use spin_lock::{SpinGuard, SpinLock};
 pub use tally::{Row, Tally};
-pub use thread::{JoinHandle, ThreadId, spawn};
+pub use thread::{JoinHandle, ThreadId, check_heap, spawn};
 pub use time::{Instant, Timeout};
 pub use timer::Alarm;
 pub use visit::{Visit, bequeath};

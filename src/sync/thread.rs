@@ -38,11 +38,16 @@ impl ThreadId {
     }
 }
 
+/// Fails if the heap has run out. The standard library aborts if one of its small allocations fails,
+/// so call this before those that cannot be avoided when memory may be gone.
+pub fn check_heap() -> Result<()> {
+    Ok(std::hint::black_box(&mut Vec::<u8>::new()).try_reserve_exact(4096)?)
+}
+
 /// Starts a thread that takes none of the host's signals, and has the process's priority and CPU
 /// mask, whichever thread calls this. Linux shows 15 bytes of the name.
 pub fn spawn(name: &str, body: impl FnOnce() + Send + 'static) -> Result<JoinHandle> {
-    // The standard library aborts if one of its small allocations fails, so look for room first.
-    std::hint::black_box(&mut Vec::<u8>::new()).try_reserve_exact(4096)?;
+    check_heap()?;
     let body = || {
         reset_scheduling();
         body();

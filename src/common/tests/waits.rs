@@ -29,6 +29,20 @@ fn callbacks_run_in_the_order_of_ending_and_only_when_notified() {
 }
 
 #[test]
+fn moved_deadline_takes_its_new_place() {
+    let (mut waits, heard) = (Waits::default(), Heard::default());
+    let [early, never] =
+        [Instant(10), Instant::NEVER].map(|at| waits.add((), listener(&heard, at)));
+    waits.set_deadline(never, Instant(5));
+    assert_eq!(waits.first_overdue(Instant(20)), Some(never));
+    waits.set_deadline(never, Instant::NEVER);
+    assert_eq!(waits.first_overdue(Instant(20)), Some(early));
+    waits.end(early, 0);
+    waits.set_deadline(early, Instant(1));
+    assert_eq!(waits.next_deadline(), Instant::NEVER);
+}
+
+#[test]
 fn stale_id_does_not_reach_the_wait_that_reuses_its_slot() {
     let (mut waits, heard) = (Waits::default(), Heard::default());
     let stale = waits.add('a', listener(&heard, Instant::NEVER));
