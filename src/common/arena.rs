@@ -23,6 +23,14 @@ impl<T> Default for Arena<T> {
 }
 
 impl<T> Arena<T> {
+    /// An arena that allocates nothing more while it holds at most `capacity` items.
+    pub fn with_capacity(capacity: usize) -> Result<Self> {
+        let mut arena = Self::default();
+        arena.items.try_reserve_exact(capacity)?;
+        arena.free.try_reserve_exact(capacity)?;
+        Ok(arena)
+    }
+
     /// Makes sure that the next `insert`, and any `free`, allocates nothing.
     pub fn make_room(&mut self) -> Result<()> {
         if self.len() == self.items.capacity() { self.grow() } else { Ok(()) }

@@ -134,6 +134,10 @@ impl<T> FairQueue<T> {
         self.rivals[id].is_active
     }
 
+    pub fn score(&self, id: RivalId) -> Score {
+        self.rivals[id].score
+    }
+
     pub fn first(&self) -> Option<RivalId> {
         self.active.first()
     }

@@ -4,6 +4,8 @@
 //! | File | Job |
 //! |---|---|
 //! | `fair_share` | scores by which rivals take turns |
+//! | `tenants` | tenants' weights, and who gives way when a queue is full |
+//! | `learned_cost` | an estimate of how long work takes, learned from the work that has run |
 //! | `waits` | the waits of one object, whether a thread blocks in them or a callback ends them |
 //! | `callbacks` | the callbacks of waits that have ended, and the order in which they run |
 //! | `arena`, `linked_list`, `sorted_list` | containers that allocate nothing once they are warm |
@@ -13,8 +15,10 @@ pub mod arena;
 pub mod callbacks;
 mod close_mode;
 pub mod fair_share;
+pub mod learned_cost;
 pub mod linked_list;
 pub mod sorted_list;
+pub mod tenants;
 pub mod waits;
 
 pub use close_mode::CloseMode;

@@ -1,0 +1,163 @@
+//! An estimate of how long work takes, learned from the work that has run.
+//!
+//! The owner describes a piece of work by a few *features*, such as `[1, rows]` for a fixed time
+//! plus a time for each row. The estimate is the sum of each feature times its *rate*. A Kalman
+//! filter learns the rates, and lets them drift, so it follows a machine that speeds up or slows
+//! down. It also knows how sure it is. Work that is unlike all it has seen gets a wide [`Estimate`].
+//!
+//! A time far from what was expected moves the estimate only a little, so an outlier is soon
+//! forgotten. Several in a row show that the world has changed, and then learning starts again.
+//!
+//! Nothing is learned from work that does not run. So an owner that drops work on the word of an
+//! estimate must stop trusting one that has had no new sample for a long time.
+
+use std::array::from_fn;
+
+/// How far a rate may drift with each sample, as a fraction of itself.
+const DRIFT: f64 = 0.01;
+/// The range of the noise in one sample, as a fraction of its time.
+const NOISE: (f64, f64) = (0.03, 0.5);
+/// The weight of one sample in the estimate of that noise.
+const NOISE_GAIN: f64 = 0.05;
+/// A sample that is off by more than so many standard deviations is a surprise.
+const SURPRISE: f64 = 3.0;
+/// So many surprises in a row, all on one side, are a change.
+const CHANGE: i32 = 3;
+
+/// Nanoseconds: the best guess, and its standard deviation.
+#[derive(Clone, Copy, Debug)]
+pub struct Estimate {
+    pub mean: f64,
+    pub deviation: f64,
+}
+
+impl Estimate {
+    /// A time that the work will hardly beat. Use it to give up on work.
+    pub fn at_least(self) -> u64 {
+        (self.mean - 2.0 * self.deviation) as u64
+    }
+
+    /// A time that the work is likely to keep. Use it to decide how much work to take on.
+    pub fn at_most(self) -> u64 {
+        (self.mean + self.deviation) as u64
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct LearnedCost<const N: usize> {
+    rates: [f64; N],
+    covariance: [[f64; N]; N],
+    /// The largest value that each feature has had.
+    largest: [f64; N],
+    /// The variance of a sample, as a fraction of its time.
+    noise: f64,
+    /// Surprises in a row: positive for slow samples, and negative for fast ones.
+    surprises: i32,
+}
+
+impl<const N: usize> Default for LearnedCost<N> {
+    fn default() -> Self {
+        let (rates, covariance, largest) = ([0.0; N], [[0.0; N]; N], [0.0; N]);
+        Self { rates, covariance, largest, noise: NOISE.0 * NOISE.0, surprises: 0 }
+    }
+}
+
+impl<const N: usize> LearnedCost<N> {
+    /// Whether any sample has had this feature. One that none has had counts as free.
+    pub fn knows(&self, feature: usize) -> bool {
+        self.largest[feature] > 0.0
+    }
+
+    pub fn estimate(&self, features: [f64; N]) -> Estimate {
+        let variance = dot(self.covariance_with(features), features);
+        Estimate { mean: dot(self.rates, features), deviation: variance.max(0.0).sqrt() }
+    }
+
+    /// Takes a sample. No feature may be negative.
+    pub fn learn(&mut self, features: [f64; N], nanos: u64) {
+        let time = nanos.max(1) as f64;
+        self.drift(features, time);
+        let Estimate { mean, deviation } = self.estimate(features);
+        let spread = (deviation * deviation + self.noise * mean * mean).sqrt();
+        let error = (time - mean).clamp(-SURPRISE * spread, SURPRISE * spread);
+        self.surprises = match error.total_cmp(&(time - mean)) {
+            std::cmp::Ordering::Less => self.surprises.max(0) + 1,
+            std::cmp::Ordering::Greater => self.surprises.min(0) - 1,
+            std::cmp::Ordering::Equal => 0,
+        };
+        if self.surprises.abs() >= CHANGE {
+            self.start_again(features, time);
+            return self.learn(features, nanos);
+        }
+        let expected = if mean > 0.0 { mean } else { time };
+        self.correct(features, error, self.noise * expected * expected);
+        if spread > 0.0 {
+            let factor = 1.0 + NOISE_GAIN * ((error / spread).powi(2) - 1.0);
+            self.noise = (self.noise * factor).clamp(NOISE.0 * NOISE.0, NOISE.1 * NOISE.1);
+        }
+        self.forbid_negative_rates();
+    }
+
+    /// Adds doubt about the rates that this sample will test. The others stay as they were learned.
+    fn drift(&mut self, features: [f64; N], time: f64) {
+        let usual = dot(self.rates, features).min(time);
+        for (index, value) in features.into_iter().enumerate().filter(|it| it.1 > 0.0) {
+            let is_new = !self.knows(index);
+            self.largest[index] = self.largest[index].max(value);
+            // A rate of 0 must be able to drift too.
+            let scale = self.rates[index].max(0.1 * usual / self.largest[index]);
+            let variance = &mut self.covariance[index][index];
+            if is_new {
+                // For all that is known, this feature takes the whole time.
+                *variance = (time / value).powi(2);
+            } else if *variance < scale * scale {
+                *variance += (DRIFT * scale).powi(2);
+            }
+        }
+    }
+
+    /// Keeps the proportions of the rates as a first guess, and forgets how sure it was of them.
+    fn start_again(&mut self, features: [f64; N], time: f64) {
+        let mean = dot(self.rates, features);
+        let factor = if mean > 0.0 { time / mean } else { 1.0 };
+        self.rates = self.rates.map(|rate| rate * factor);
+        self.covariance = [[0.0; N]; N];
+        for index in (0..N).filter(|&index| self.largest[index] > 0.0) {
+            let scale = self.rates[index].max(time / self.largest[index]);
+            self.covariance[index][index] = scale * scale;
+        }
+        self.surprises = 0;
+    }
+
+    /// The filter's update, for a sample that was `error` above its estimate.
+    fn correct(&mut self, features: [f64; N], error: f64, noise: f64) {
+        let shared = self.covariance_with(features);
+        let total = dot(shared, features).max(0.0) + noise;
+        if total > 0.0 {
+            let gain = shared.map(|it| it / total);
+            self.rates = from_fn(|row| self.rates[row] + gain[row] * error);
+            self.covariance =
+                from_fn(|row| from_fn(|at| self.covariance[row][at] - gain[row] * shared[at]));
+        }
+    }
+
+    /// More work never takes less time. A negative rate becomes 0, and the rates that were making
+    /// up for it fall accordingly.
+    fn forbid_negative_rates(&mut self) {
+        for index in 0..N {
+            let (rate, row) = (self.rates[index], self.covariance[index]);
+            if rate < 0.0 && row[index] > 0.0 {
+                self.rates = from_fn(|at| self.rates[at] - row[at] * rate / row[index]);
+            }
+        }
+        self.rates = self.rates.map(|rate| rate.max(0.0));
+    }
+
+    fn covariance_with(&self, features: [f64; N]) -> [f64; N] {
+        self.covariance.map(|row| dot(row, features))
+    }
+}
+
+fn dot<const N: usize>(left: [f64; N], right: [f64; N]) -> f64 {
+    left.iter().zip(right).map(|(left, right)| left * right).sum()
+}
