@@ -1,6 +1,7 @@
 // The client's end of a stream of requests.
 #pragma once
 
+#include <grpc/support/time.h>
 #include <grpcpp/client_context.h>
 #include <grpcpp/completion_queue.h>
 

@@ -31,7 +31,10 @@ grpc::Status encode(const Answer& answer, Bytes* output, v1::Reply message) {
     message.set_version(answer->version);
     // The slice is new and not yet shared, so it may be written to.
     const grpc::Slice bytes(message.ByteSizeLong());
-    message.SerializeWithCachedSizesToArray(const_cast<std::uint8_t*>(bytes.begin()));
+    if (!message.SerializeToArray(const_cast<std::uint8_t*>(bytes.begin()),
+                                  static_cast<int>(bytes.size()))) {
+        return {grpc::INTERNAL, "the reply cannot be encoded"};
+    }
     Bytes(&bytes, 1).Swap(output);
     return grpc::Status::OK;
 }
