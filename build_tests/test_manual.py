@@ -10,6 +10,7 @@ from support import REUSE_CARGO_BUILD, ROOT, STRICT, HostProject, assert_host_wo
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")])
 FENCE = re.compile(r"^( *)```(\S+)\n(.*?)^\1```$", re.M | re.S)
 ADAPTERS = [f"-I{folder}" for folder in ROOT.glob("adapters/*/include")]
+ADAPTERS += [f"-I{ROOT / 'examples'}"]
 ADAPTERS += [f"-isystem{folder}" for folder in run("mpicc", "--showme:incdirs").split()]
 
 

@@ -8,9 +8,11 @@ foreach(source IN LISTS programs)
   set_tests_properties(example.${name} PROPERTIES TIMEOUT 120)
 endforeach()
 
-# Larger examples describe their own build.
-file(GLOB projects CONFIGURE_DEPENDS */CMakeLists.txt)
+# Larger examples describe their own build. The folders that they share come first.
+file(GLOB projects CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" */CMakeLists.txt)
+list(TRANSFORM projects REPLACE "/.*" "")
+list(PREPEND projects common http)
+list(REMOVE_DUPLICATES projects)
 foreach(project IN LISTS projects)
-  cmake_path(GET project PARENT_PATH folder)
-  add_subdirectory("${folder}")
+  add_subdirectory(${project})
 endforeach()

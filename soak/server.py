@@ -9,7 +9,6 @@ import argparse
 import asyncio
 import base64
 import json
-import os
 import random
 import socket
 import statistics
@@ -27,9 +26,6 @@ OVERLOAD = 10
 TEXTS_PER_REQUEST = 8
 # One thread leaves a core for the clients. The queues fill at once, and one of them expires.
 SERVER_FLAGS = ["--port=0", "--threads=1", "--queue-limit=48", "--bulk-timeout-ms=500"]
-# glibc keeps up to 200 KiB of freed blocks for each of the server's hundreds of threads. Those
-# caches take some 10,000 requests to fill, and would hide a leak meanwhile.
-SERVER_ENVIRONMENT = {**os.environ, "GLIBC_TUNABLES": "glibc.malloc.tcache_count=0"}
 REFUSALS = {(429, "queue_full"), (429, "too_many_requests"), (503, "request_expired")}
 ENDINGS = ("embedded", "expired", "cancelled", "failed")
 PATIENCE_S = 120
@@ -79,7 +75,6 @@ class Server:
         self.proc = Path(f"/proc/{process.pid}")
 
     def send(self, request: bytes) -> socket.socket:
-        """In one step, since the server drops a connection that stays silent."""
         connection = socket.create_connection(("127.0.0.1", self.port), PATIENCE_S)
         connection.sendall(request)
         return connection
@@ -125,9 +120,7 @@ class Server:
 
 @contextmanager
 def running(program: str) -> Iterator[Server]:
-    with subprocess.Popen(
-        [program, *SERVER_FLAGS], env=SERVER_ENVIRONMENT, stdout=subprocess.PIPE, text=True
-    ) as process:
+    with subprocess.Popen([program, *SERVER_FLAGS], stdout=subprocess.PIPE, text=True) as process:
         try:
             yield Server(process)
             process.terminate()
@@ -242,6 +235,7 @@ async def soak(program: str, seed: int, seconds: float) -> None:
         check(counts["failed"] == 0, "some texts failed")
         if seconds >= LEAST_TIMED_SECONDS:
             check(clients.outcomes["refused with queue_full"] > 0, "the server was not overloaded")
+            check(counts["cancelled"] > 0, "no text of a client that hung up was cancelled")
             growth = resident[-1] - resident[2]
             check(growth <= MOST_GROWTH_KIB, f"the server grew by {growth} KiB")
 

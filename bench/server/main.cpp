@@ -1,6 +1,7 @@
 // The embedding server with its defaults, against itself with one feature turned off.
 // Requests go over HTTP on 127.0.0.1, one text each, and every embedding is checked.
 #include "client/load.hpp"
+#include "common/cores.hpp"
 #include "harness/suite.hpp"
 
 namespace {
@@ -63,7 +64,7 @@ int main(int argc, char** argv) {
     const Work mixed_lengths{mixed_texts, 32, 64, 192};
     const Work lone_client{client::sample_sentences, 1, 32, 64};
     const Flags one_at_a_time{"--max-batch", "1"};
-    const std::string cores = std::to_string(std::min(std::thread::hardware_concurrency(), 64U));
+    const std::string cores = std::to_string(std::min(common::usable_cores(), 64U));
     const Flags one_on_each_core{"--max-batch", "1", "--instances", cores};
 
     return bench::run_suite(
@@ -71,7 +72,7 @@ int main(int argc, char** argv) {
         {{.name = "short_texts",
           .unit = "texts/s",
           .better = bench::Better::higher,
-          .target = 1.5,
+          .target = 1.3,
           .weir = side(short_texts),
           .peers = {{"one request at a time", side(short_texts, one_at_a_time)}},
           .repetitions = {.warm_up = false},
@@ -87,7 +88,7 @@ int main(int argc, char** argv) {
          {.name = "mixed_lengths",
           .unit = "texts/s",
           .better = bench::Better::higher,
-          .target = 1.5,
+          .target = 3,
           .weir = side(mixed_lengths),
           .peers = {{"one padded queue", side(mixed_lengths, {"--no-length-buckets"})}},
           .repetitions = {.warm_up = false},

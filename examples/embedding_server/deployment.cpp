@@ -6,6 +6,9 @@
 namespace server {
 namespace {
 
+using http::ApiError;
+namespace failure = http::failure;
+
 /// Only texts in the same bucket share a batch. There are four buckets for each doubling of length
 /// (8, 10, 12, 14, 16, 20, 24, ...), so past the first, less than a fifth of a batch is padding.
 std::uint64_t length_bucket(std::size_t tokens) {
@@ -28,22 +31,14 @@ weir::ModelOptions model_options(const Options& options, const Tier& tier) {
     return model;
 }
 
-/// Counts a request for as long as it is open.
-class OpenRequest {
-public:
-    explicit OpenRequest(std::atomic<std::size_t>& open) : open_(open), place_(++open) {}
-    OpenRequest(const OpenRequest&) = delete;
-    OpenRequest& operator=(const OpenRequest&) = delete;
-    ~OpenRequest() { --open_; }
-
-    [[nodiscard]] std::size_t place() const { return place_; }
-
-private:
-    std::atomic<std::size_t>& open_;
-    std::size_t place_;
-};
-
 }  // namespace
+
+/// A request that is being tokenised.
+struct Deployment::Intake {
+    std::shared_ptr<Job> job;
+    std::vector<std::string> texts;
+    std::vector<std::unique_ptr<Text>> payloads{};
+};
 
 Deployment::Deployment(weir::Scheduler& scheduler, const Engine& engine, Timeline& timeline,
                        const Options& options, Tier tier)
@@ -66,35 +61,35 @@ Deployment::~Deployment() {
     model_.close();
 }
 
-Embedded Deployment::embed(const std::vector<std::string>& texts) {
+void Deployment::embed(EmbeddingRequest request, const http::Reply& reply) {
     // Refusals come first: they matter most when there is no time for tokenising.
-    require_room(texts.size());
-    const OpenRequest request(open_requests_);
-    if (request.place() > options_.max_requests) {
+    require_room(request.texts.size());
+    auto open = std::make_unique<OpenRequest>(open_requests_);
+    if (open->place() > options_.max_requests) {
         throw ApiError(failure::too_many_requests, name() + " has " +
                                                        std::to_string(options_.max_requests) +
                                                        " open requests already; try again soon");
     }
 
-    Embedded result;
-    const auto job = std::make_shared<Job>(texts.size());
-    std::vector<std::unique_ptr<Text>> payloads;
-    for (const std::string& text : texts) {
-        payloads.push_back(
-            std::make_unique<Text>(Text{job, payloads.size(), engine_.tokenizer.encode(text)}));
-        result.tokens += payloads.back()->tokens.size();
+    const auto job = std::make_shared<Job>(model_, request, reply, std::move(open));
+    // The notice must not own the job, because the job owns the reply.
+    reply.on_hang_up([weak = std::weak_ptr(job)] {
+        if (const auto abandoned = weak.lock()) abandoned->cancel();
+    });
+    tokenise_next(std::make_shared<Intake>(Intake{job, std::move(request.texts)}), reply);
+}
+
+/// Each text is a task of its own, so that requests take turns on the helper threads, and so that
+/// the work stops when the client hangs up.
+void Deployment::tokenise_next(const std::shared_ptr<Intake>& intake, const http::Reply& reply) {
+    const std::size_t index = intake->payloads.size();
+    intake->payloads.push_back(std::make_unique<Text>(
+        Text{intake->job, index, engine_.tokenizer.encode(intake->texts[index])}));
+    if (index + 1 < intake->texts.size()) {
+        reply.post([this, intake](const http::Reply& same) { tokenise_next(intake, same); });
+    } else {
+        enqueue(std::move(intake->payloads), *intake->job);
     }
-    const auto tickets = enqueue(std::move(payloads), *job);
-    try {
-        result.embeddings = job->wait();
-    } catch (const ApiError&) {
-        // Cancelling a text that is running or has ended does nothing.
-        for (const weir::Ticket ticket : tickets) {
-            model_.cancel(ticket);
-        }
-        throw;
-    }
-    return result;
 }
 
 void Deployment::require_room(std::size_t texts) const {
@@ -109,9 +104,11 @@ void Deployment::require_room(std::size_t texts) const {
     }
 }
 
-std::vector<weir::Ticket> Deployment::enqueue(std::vector<std::unique_ptr<Text>> texts, Job& job) {
+void Deployment::enqueue(std::vector<std::unique_ptr<Text>> texts, Job& job) {
     const std::lock_guard lock(enqueueing_);
-    require_room(texts.size());
+    if (model_.room()->payloads < texts.size()) {
+        return job.fail(queue_full());
+    }
     std::vector<weir::Ticket> tickets;
     for (auto& text : texts) {
         weir::PayloadOptions payload;
@@ -125,7 +122,7 @@ std::vector<weir::Ticket> Deployment::enqueue(std::vector<std::unique_ptr<Text>>
         }
         tickets.push_back(*ticket);
     }
-    return tickets;
+    job.keep(std::move(tickets));
 }
 
 void Deployment::dropped(const Text& text, weir::Status reason) {

@@ -31,11 +31,6 @@ struct Tier {
     std::chrono::milliseconds timeout;
 };
 
-struct Embedded {
-    std::vector<embedding::Embedding> embeddings;
-    std::size_t tokens = 0;
-};
-
 class Deployment {
 public:
     Deployment(weir::Scheduler& scheduler, const Engine& engine, Timeline& timeline,
@@ -44,18 +39,22 @@ public:
     Deployment& operator=(const Deployment&) = delete;
     ~Deployment();
 
-    /// Blocks until every text has its embedding. If one fails, it cancels the others and throws
-    /// an ApiError. Any number of threads may call it.
-    Embedded embed(const std::vector<std::string>& texts);
+    /// Returns at once, and ends `reply` when every text has its embedding. If one fails or the
+    /// client hangs up, the others are cancelled. Throws an ApiError if there is no room. Any
+    /// number of threads may call it.
+    void embed(EmbeddingRequest request, const http::Reply& reply);
 
     [[nodiscard]] const std::string& name() const { return tier_.name; }
     [[nodiscard]] DeploymentStats stats() const;
 
 private:
+    struct Intake;
+
     void require_room(std::size_t texts) const;
-    std::vector<weir::Ticket> enqueue(std::vector<std::unique_ptr<Text>> texts, Job& job);
+    void tokenise_next(const std::shared_ptr<Intake>& intake, const http::Reply& reply);
+    void enqueue(std::vector<std::unique_ptr<Text>> texts, Job& job);
     void dropped(const Text& text, weir::Status reason);
-    [[nodiscard]] ApiError queue_full() const;
+    [[nodiscard]] http::ApiError queue_full() const;
 
     const Engine& engine_;
     const Options options_;

@@ -1,65 +1,75 @@
 // The texts of one request, which succeed or fail together.
 #pragma once
 
-#include <condition_variable>
+#include <atomic>
 #include <cstddef>
-#include <exception>
 #include <memory>
 #include <mutex>
-#include <utility>
+#include <string>
 #include <vector>
+#include <weir/scheduler.hpp>
 
-#include "api_error.hpp"
 #include "embedding/encoder.hpp"
+#include "http/reply.hpp"
+#include "protocol.hpp"
 
 namespace server {
 
-/// Collects a request's embeddings from whichever batches its texts end up in.
-class Job {
-public:
-    explicit Job(std::size_t texts) : embeddings_(texts), missing_(texts) {}
+class Job;
 
-    void succeed(std::size_t index, embedding::Embedding embedding) {
-        const std::lock_guard lock(mutex_);
-        embeddings_[index] = std::move(embedding);
-        if (--missing_ == 0) {
-            ended_.notify_one();
-        }
-    }
-
-    /// The first failure is the request's.
-    void fail(const ApiError& error) {
-        const std::lock_guard lock(mutex_);
-        if (!failure_) {
-            failure_ = std::make_exception_ptr(error);
-            ended_.notify_one();
-        }
-    }
-
-    /// Returns every embedding, or throws as soon as one text fails. It needs no timeout:
-    /// Weir ends each accepted payload exactly once, in a batch or in the drop callback.
-    std::vector<embedding::Embedding> wait() {
-        std::unique_lock lock(mutex_);
-        ended_.wait(lock, [&] { return missing_ == 0 || failure_; });
-        if (failure_) {
-            std::rethrow_exception(failure_);
-        }
-        return std::move(embeddings_);
-    }
-
-private:
-    std::mutex mutex_;
-    std::condition_variable ended_;
-    std::vector<embedding::Embedding> embeddings_;
-    std::size_t missing_;
-    std::exception_ptr failure_;
-};
-
-/// The payload that Weir schedules. It shares the job, which a failed request leaves early.
+/// The payload that Weir schedules. It shares the job, which may end while the text still runs.
 struct Text {
     std::shared_ptr<Job> job;
     std::size_t index;
     embedding::Tokens tokens;
+};
+
+/// Counts a request among its deployment's open ones.
+class OpenRequest {
+public:
+    explicit OpenRequest(std::atomic<std::size_t>& open) : open_(open), place_(++open) {}
+    OpenRequest(const OpenRequest&) = delete;
+    OpenRequest& operator=(const OpenRequest&) = delete;
+    ~OpenRequest() { --open_; }
+
+    [[nodiscard]] std::size_t place() const { return place_; }
+
+private:
+    std::atomic<std::size_t>& open_;
+    std::size_t place_;
+};
+
+/// Collects a request's embeddings from whichever batches its texts end up in, and replies. No
+/// thread waits for it, and it needs no timeout: Weir ends each accepted payload exactly once, in a
+/// batch or in the drop callback. Any thread may call it.
+class Job : public std::enable_shared_from_this<Job> {
+public:
+    Job(weir::Model<Text>& model, const EmbeddingRequest& request, http::Reply reply,
+        std::unique_ptr<OpenRequest> open);
+
+    /// Takes the tickets of its texts, to cancel them if it ends early or has done so already.
+    void keep(std::vector<weir::Ticket> tickets);
+
+    void succeed(const Text& text, embedding::Embedding embedding);
+
+    /// The first failure is the request's.
+    void fail(const http::ApiError& error);
+
+    /// Ends it with no reply, and cancels the texts that wait. False if it had ended already.
+    bool cancel();
+
+private:
+    void cancel(const std::vector<weir::Ticket>& tickets);
+
+    weir::Model<Text>& model_;
+    const http::Reply reply_;
+
+    std::mutex mutex_;
+    /// Null once it has ended. That is before the reply, so its client's next request has room.
+    std::unique_ptr<OpenRequest> open_;
+    std::vector<weir::Ticket> tickets_;
+    Embedded result_;
+    std::size_t missing_;
 };
 
 }  // namespace server

@@ -1,18 +1,19 @@
-// The server's command line.
+// The server's own flags. ../http adds those that every server has.
 #pragma once
 
 #include <cstddef>
 #include <cstdint>
 #include <string>
+#include <vector>
+
+#include "http/flags.hpp"
 
 namespace server {
 
-/// `usage()` says what each means.
+/// `flags_of` says what each means.
 struct Options {
     Options();
 
-    std::string host = "127.0.0.1";
-    std::uint32_t port = 8080;
     std::string model_dir;
     std::uint32_t instances = 1;
     std::uint32_t threads = 0;
@@ -24,16 +25,13 @@ struct Options {
     std::uint32_t max_requests = 128;
     std::uint32_t timeout_ms = 60'000;
     std::uint32_t bulk_timeout_ms = 600'000;
-    std::size_t max_body = std::size_t{8} << 20U;
     std::size_t memory_limit = 0;
     bool memory_retry = true;
-    std::uint32_t watchdog_ms = 30'000;
-    bool help = false;
 };
 
-/// Throws std::invalid_argument with the flag, its value and what is wrong with it.
-Options parse_options(int argc, char** argv);
+std::vector<http::Flag> flags_of(Options& options);
 
-std::string usage();
+/// Fills in what depends on the machine. Throws std::invalid_argument if two flags conflict.
+Options completed(Options options);
 
 }  // namespace server

@@ -2,45 +2,18 @@
 
 #include <algorithm>
 #include <cstdint>
-#include <nlohmann/json.hpp>
 #include <string_view>
+
+#include "http/json.hpp"
 
 namespace server {
 namespace {
 
-/// With `float` numbers, which print in half the digits of the same value as a double.
-using Json = nlohmann::basic_json<std::map, std::vector, std::string, bool, std::int64_t,
-                                  std::uint64_t, float>;
-
-std::string to_text(const Json& json) {
-    // An error message may quote the bad UTF-8 that it is about.
-    return json.dump(-1, ' ', false, Json::error_handler_t::replace);
-}
+using http::Json;
+using http::to_text;
 
 [[noreturn]] void reject(const char* field, const std::string& problem) {
-    throw ApiError(failure::invalid_request, problem, field);
-}
-
-Json parse_object(const std::string& body) {
-    // A body of nothing but brackets would take a hundred times its size, so it is cut short.
-    const auto limit_values = [left = 5 * max_texts_per_request](auto&&...) mutable {
-        if (left-- == 0) {
-            reject("input", "the body has too many JSON values: a request takes up to " +
-                                std::to_string(max_texts_per_request) + " texts, and no token ids");
-        }
-        return true;
-    };
-    try {
-        Json json = Json::parse(body, limit_values);
-        if (!json.is_object()) {
-            reject(nullptr, std::string("the body must be a JSON object, not ") + json.type_name());
-        }
-        return json;
-    } catch (const Json::exception& error) {
-        std::string cause = error.what();
-        cause = cause.substr(0, cause.find("; last read")).substr(cause.find("] ") + 2, 300);
-        throw ApiError(failure::invalid_json, "the body is not valid JSON: " + cause);
-    }
+    throw http::ApiError(http::failure::invalid_request, problem, field);
 }
 
 std::string take_text(Json& value, const std::string& name) {
@@ -97,21 +70,15 @@ std::string to_base64(const embedding::Embedding& embedding) {
     return text;
 }
 
-Json model_object(const std::string& name, std::time_t created) {
-    return {{"id", name}, {"object", "model"}, {"created", created}, {"owned_by", "weir"}};
-}
-
-const char* error_type(int status) {
-    if (status == failure::queue_full.status) {
-        return "rate_limit_error";
-    }
-    return status < failure::internal.status ? "invalid_request_error" : "server_error";
-}
-
 }  // namespace
 
-EmbeddingRequest parse_embedding_request(const std::string& body, std::size_t dimensions) {
-    Json json = parse_object(body);
+EmbeddingRequest parse_embedding_request(const http::Request& request, std::size_t dimensions) {
+    static const http::ApiError too_many(
+        http::failure::invalid_request,
+        "the body has too many JSON values: a request takes up to " +
+            std::to_string(max_texts_per_request) + " texts, and no token ids",
+        "input");
+    Json json = http::parse_object(request, 5 * max_texts_per_request, too_many);
     if (!json["model"].is_string()) {
         reject("model", "model is required, as a string; GET /v1/models lists the choices");
     }
@@ -126,40 +93,19 @@ EmbeddingRequest parse_embedding_request(const std::string& body, std::size_t di
     return {json["model"].get<std::string>(), take_texts(json["input"]), format == "base64"};
 }
 
-std::string embeddings_json(const EmbeddingRequest& request,
-                            const std::vector<embedding::Embedding>& embeddings,
-                            std::size_t tokens) {
+std::string embeddings_json(const Embedded& result) {
     Json data = Json::array();
-    for (const auto& embedding : embeddings) {
+    for (const auto& embedding : result.embeddings) {
         data.push_back(
             {{"object", "embedding"},
              {"index", data.size()},
-             {"embedding", request.base64 ? Json(to_base64(embedding)) : Json(embedding)}});
+             {"embedding", result.base64 ? Json(to_base64(embedding)) : Json(embedding)}});
     }
-    return to_text({{"object", "list"},
-                    {"model", request.model},
-                    {"data", std::move(data)},
-                    {"usage", {{"prompt_tokens", tokens}, {"total_tokens", tokens}}}});
-}
-
-std::string model_json(const std::string& name, std::time_t created) {
-    return to_text(model_object(name, created));
-}
-
-std::string model_list_json(const std::vector<std::string>& names, std::time_t created) {
-    Json data = Json::array();
-    for (const auto& name : names) {
-        data.push_back(model_object(name, created));
-    }
-    return to_text({{"object", "list"}, {"data", std::move(data)}});
-}
-
-std::string error_json(const ApiError& error) {
-    return to_text({{"error",
-                     {{"message", error.what()},
-                      {"type", error_type(error.kind().status)},
-                      {"param", error.param() != nullptr ? Json(error.param()) : Json()},
-                      {"code", error.kind().code}}}});
+    return to_text(
+        {{"object", "list"},
+         {"model", result.model},
+         {"data", std::move(data)},
+         {"usage", {{"prompt_tokens", result.tokens}, {"total_tokens", result.tokens}}}});
 }
 
 std::string stats_json(const Stats& stats) {

@@ -2,19 +2,15 @@
 #pragma once
 
 #include <cstddef>
-#include <ctime>
 #include <string>
 #include <vector>
 
-#include "api_error.hpp"
 #include "embedding/encoder.hpp"
+#include "http/message.hpp"
 #include "stats.hpp"
 #include "timeline.hpp"
 
 namespace server {
-
-/// With the charset, httplib does not compress: that costs more than embedding a short text.
-constexpr const char* json_type = "application/json; charset=utf-8";
 
 /// OpenAI's own limit.
 constexpr std::size_t max_texts_per_request = 2048;
@@ -25,15 +21,17 @@ struct EmbeddingRequest {
     bool base64 = false;
 };
 
-/// Throws an ApiError that names the cause. `dimensions` is the one size a request may ask for.
-EmbeddingRequest parse_embedding_request(const std::string& body, std::size_t dimensions);
+struct Embedded {
+    std::string model;
+    bool base64 = false;
+    std::vector<embedding::Embedding> embeddings;
+    std::size_t tokens = 0;
+};
 
-std::string embeddings_json(const EmbeddingRequest& request,
-                            const std::vector<embedding::Embedding>& embeddings,
-                            std::size_t tokens);
-std::string model_json(const std::string& name, std::time_t created);
-std::string model_list_json(const std::vector<std::string>& names, std::time_t created);
-std::string error_json(const ApiError& error);
+/// Throws an ApiError that names the cause. `dimensions` is the one size a request may ask for.
+EmbeddingRequest parse_embedding_request(const http::Request& request, std::size_t dimensions);
+
+std::string embeddings_json(const Embedded& result);
 std::string stats_json(const Stats& stats);
 std::string timeline_json(const std::vector<Timeline::Run>& runs);
 

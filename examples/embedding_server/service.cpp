@@ -2,6 +2,8 @@
 
 #include <chrono>
 
+#include "http/openai.hpp"
+
 namespace server {
 namespace {
 
@@ -23,16 +25,12 @@ Service::Service(const Options& options)
 }
 
 Deployment& Service::deployment(const std::string& name) {
-    std::string known;
     for (Deployment& deployment : deployments_) {
         if (deployment.name() == name) {
             return deployment;
         }
-        known += (known.empty() ? "" : ", ") + deployment.name();
     }
-    throw ApiError(failure::model_not_found,
-                   "there is no model '" + name.substr(0, 200) + "'; the models are " + known,
-                   "model");
+    throw http::unknown_model(name, names());
 }
 
 std::vector<std::string> Service::names() const {

@@ -1,4 +1,4 @@
-// All of the server but HTTP: the model, the scheduler and the deployments.
+// All of the server but its routes: the model, the scheduler and the deployments.
 #pragma once
 
 #include <cstddef>

@@ -5,10 +5,15 @@
 #include <utility>
 #include <vector>
 
-#include "byte_size.hpp"
+#include "http/byte_size.hpp"
 
 namespace server {
 namespace {
+
+using http::ApiError;
+
+constexpr http::Failure text_exceeds_memory{400, "text_exceeds_memory"};
+constexpr http::Failure out_of_memory{503, "out_of_memory"};
 
 void hand_back_later_half(weir::Batch<Text>& batch) {
     std::vector<std::size_t> later_half(batch.size() / 2);
@@ -17,11 +22,11 @@ void hand_back_later_half(weir::Batch<Text>& batch) {
 }
 
 std::string describe_limit(const ActivationMemory& memory) {
-    return "the server's memory limit of " + format_byte_size(memory.stats().limit_bytes);
+    return "the server's memory limit of " + http::format_byte_size(memory.stats().limit_bytes);
 }
 
 ApiError never_fits(const Text& text, const ActivationMemory& memory) {
-    return {failure::text_exceeds_memory,
+    return {text_exceeds_memory,
             "input[" + std::to_string(text.index) + "] has " + std::to_string(text.tokens.size()) +
                 " tokens, and needs more than " + describe_limit(memory) + "; shorten it",
             "input"};
@@ -55,7 +60,8 @@ void Worker::serve() {
         } catch (const ApiError& error) {
             fail(*batch, error);
         } catch (const std::exception& error) {
-            fail(*batch, {failure::internal, std::string("the model failed: ") + error.what()});
+            fail(*batch,
+                 {http::failure::internal, std::string("the model failed: ") + error.what()});
         }
         timeline_.end(run_number);
     }
@@ -82,7 +88,7 @@ void Worker::run_within_memory(Batch& batch) {
                     hand_back_later_half(batch);
                     break;
                 default:
-                    throw ApiError(failure::out_of_memory,
+                    throw ApiError(out_of_memory,
                                    "its batch did not fit " + describe_limit(*engine_.memory));
             }
         }
@@ -97,7 +103,7 @@ void Worker::run(const Batch& batch) {
     auto embeddings = engine_.encoder.encode(texts);
     tally_.count_batch(batch.size());
     for (std::size_t i = 0; i < batch.size(); ++i) {
-        batch[i].job->succeed(batch[i].index, std::move(embeddings[i]));
+        batch[i].job->succeed(batch[i], std::move(embeddings[i]));
     }
 }
 

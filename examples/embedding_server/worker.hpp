@@ -27,7 +27,7 @@ private:
     void serve();
     void run_within_memory(Batch& batch);
     void run(const Batch& batch);
-    void fail(const Batch& batch, const ApiError& error);
+    void fail(const Batch& batch, const http::ApiError& error);
 
     const std::string name_;
     const Engine& engine_;

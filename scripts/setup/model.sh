@@ -71,10 +71,13 @@ ensure_model() {
     export WEIR_MODEL_DIR
 }
 
+# All that examples/http needs to be built.
+ensure_http_libraries() { ensure_packages libboost-dev nlohmann-json3-dev zlib1g-dev; }
+
 # All that the embedding server and embed_file need to be built.
 ensure_server_libraries() {
-    ensure_commands pkg-config
-    ensure_packages libcpp-httplib-dev libicu-dev nlohmann-json3-dev
+    ensure_http_libraries
+    ensure_packages libicu-dev
     ensure_onnxruntime
 }
 

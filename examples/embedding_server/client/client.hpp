@@ -1,22 +1,24 @@
-// One connection to a ServerProcess.
+// A private embedding server, and one connection to it.
 #pragma once
 
 #include <cstddef>
 #include <map>
-#include <memory>
 #include <stdexcept>
 #include <string>
+#include <utility>
 #include <vector>
 
-#include "client/server_process.hpp"
-
-namespace httplib {
-class Client;
-}
+#include "http/client/client.hpp"
+#include "http/client/server_process.hpp"
 
 namespace client {
 
 using Embedding = std::vector<float>;
+
+struct ServerProcess : http::ServerProcess {
+    explicit ServerProcess(std::vector<std::string> flags = {})
+        : http::ServerProcess("embedding_server", std::move(flags)) {}
+};
 
 /// The cosine of the angle between two embeddings: 1 if they are the same.
 float similarity(const Embedding& a, const Embedding& b);
@@ -28,10 +30,7 @@ struct Refused : std::runtime_error {
 
 class Client {
 public:
-    explicit Client(const ServerProcess& server);
-    Client(const Client&) = delete;
-    Client& operator=(const Client&) = delete;
-    ~Client();
+    explicit Client(const ServerProcess& server) : http_(server.port()) {}
 
     /// Throws Refused, or std::runtime_error if there is no answer.
     std::vector<Embedding> embed(const std::vector<std::string>& texts);
@@ -43,7 +42,7 @@ public:
     std::map<std::string, std::size_t> memory_stats();
 
 private:
-    std::unique_ptr<httplib::Client> http_;
+    http::Client http_;
 };
 
 }  // namespace client

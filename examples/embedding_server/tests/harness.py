@@ -1,17 +1,13 @@
 """A server process to test, and the reference embeddings to compare its answers with."""
 
-import http.client
 import json
-import os
-import subprocess
 import time
-from dataclasses import dataclass
 from pathlib import Path
-from urllib.parse import urlsplit
 
-PROGRAM = os.environ["EMBEDDING_SERVER"]
+import served
+from served import WATCHDOG_S
+
 REFERENCE = json.loads((Path(__file__).parent / "reference.json").read_text(encoding="utf-8"))
-WATCHDOG_S = 150
 DAY_MS = 86_400_000
 
 
@@ -30,16 +26,7 @@ def assert_matches(embeddings, names):
         assert all(abs(actual - expected) <= 2e-5 for actual, expected in pairs), name
 
 
-def run_to_end(*flags):
-    return subprocess.run([PROGRAM, *flags], capture_output=True, text=True, timeout=WATCHDOG_S)
-
-
-@dataclass
-class Reply:
-    status: int
-    headers: http.client.HTTPMessage
-    body: dict
-
+class Reply(served.Reply):
     def assert_embeds(self, names):
         assert self.status == 200, self.body
         assert [item["index"] for item in self.body["data"]] == list(range(len(names)))
@@ -47,45 +34,13 @@ class Reply:
         tokens = sum(REFERENCE[name]["tokens"] for name in names)
         assert self.body["usage"] == {"prompt_tokens": tokens, "total_tokens": tokens}
 
-    def assert_error(self, status, code, mentions, param=None):
-        assert self.status == status, self.body
-        error = self.body["error"]
-        assert set(error) == {"message", "type", "param", "code"}
-        assert (error["code"], error["param"]) == (code, param)
-        assert mentions in error["message"]
 
-
-class Server:
-    def __init__(self, *flags, stderr=None):
-        command = [PROGRAM, "--port", 0, "--threads", 1, "--timeout-ms", DAY_MS, *flags]
-        self.process = subprocess.Popen(
-            map(str, command), stdout=subprocess.PIPE, stderr=stderr, text=True
-        )
-        greeting = self.process.stdout.readline()
-        assert greeting.startswith("listening on ")
-        self.url = greeting.split()[-1]
-        self.port = urlsplit(self.url).port
-
-    def kill(self):
-        self.process.kill()
-        self.process.communicate()
-
-    def request(self, method, path, body=None, headers=None, parse=json.loads):
-        connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=WATCHDOG_S)
-        try:
-            connection.request(method, path, body, headers or {})
-            response = connection.getresponse()
-            return Reply(response.status, response.headers, parse(response.read()))
-        finally:
-            connection.close()
-
-    def get_text(self, path):
-        reply = self.request("GET", path, parse=bytes.decode)
-        assert reply.status == 200, reply.body
-        return reply.body
+class Server(served.Served):
+    def __init__(self, *flags, **options):
+        super().__init__("--threads", 1, "--timeout-ms", DAY_MS, *flags, **options)
 
     def post(self, body, headers=None):
-        return self.request("POST", "/v1/embeddings", body, headers)
+        return Reply(**vars(self.request("POST", "/v1/embeddings", body, headers)))
 
     def embed(self, texts, model="minilm", **fields):
         request = {"model": model, "input": texts, **fields}

@@ -5,7 +5,8 @@ import json
 from concurrent.futures import as_completed
 from itertools import islice
 
-from harness import WATCHDOG_S, hold_until, texts_of
+from harness import hold_until, texts_of
+from served import WATCHDOG_S
 
 
 def test_bad_json_or_utf8_is_400(start):
@@ -54,7 +55,7 @@ def test_unknown_model_or_url_is_404(start):
 def test_body_past_the_limit_is_413(start):
     server = start("--max-body", "16k")
     full = b'{"model": "minilm", "input": "Hello"}'.ljust(16384)
-    # The type that curl -d sends, for which httplib has a lower limit of its own.
+    # The type that curl -d sends.
     server.post(full, {"Content-Type": "application/x-www-form-urlencoded"}).assert_embeds(["word"])
     for reply in [
         server.post(full + b" "),

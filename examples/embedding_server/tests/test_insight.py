@@ -1,14 +1,13 @@
 """Metrics, the state dump, traces, the watchdog, and the page in a real browser."""
 
 import json
-import os
 import re
-import shutil
 import signal
 import subprocess
 from concurrent.futures import FIRST_COMPLETED, wait
 
-from harness import WATCHDOG_S, hold_until
+from harness import hold_until
+from served import WATCHDOG_S
 
 LONG_TEXTS = ["word " * 250] * 8
 
@@ -74,25 +73,12 @@ def test_watchdog_prints_the_dump(start):
     assert re.match(r"stuck: model minilm: minilm/0 has ", server.process.stderr.readline())
 
 
-def show_page(server, profile):
-    browser = os.environ.get("WEIR_CHROMIUM") or shutil.which("chromium")
-    flags = "headless disable-gpu disable-quic no-first-run disable-background-networking"
-    flags += " disable-component-update disable-sync dump-dom virtual-time-budget=700"
-    flags += " no-sandbox" * (os.geteuid() == 0)
-    command = [browser, *(f"--{flag}" for flag in flags.split()), f"--user-data-dir={profile}"]
-    page = subprocess.run(
-        [*command, server.url], capture_output=True, text=True, timeout=WATCHDOG_S
-    )
-    assert page.returncode == 0, page.stderr
-    return page.stdout.split("<script>")[0]
-
-
 def test_page_draws_the_live_figures(start, background, tmp_path):
     server = start("--memory-limit", "64M", *hold_until(4))
     assert server.embed(["a", "b", "c", "d"]).status == 200
     background(server.embed, ["e", "f", "g"], "minilm-bulk")
     server.wait_for("accepted", 3, "minilm-bulk")
-    page = show_page(server, tmp_path)
+    page = server.show_page(tmp_path)
     section = dict(re.findall(r'<section id="(\w+)"(.*?)</section>', page, re.S))
     assert "live: 4 texts have run" in page
     assert "minilm 0<" in section["queues"] and "minilm-bulk 3<" in section["queues"]

@@ -4,7 +4,8 @@ import signal
 from pathlib import Path
 
 import pytest
-from harness import WATCHDOG_S, hold_until, run_to_end, texts_of
+from harness import hold_until, texts_of
+from served import WATCHDOG_S, run_to_end
 
 
 def test_sigterm_finishes_what_was_accepted(start, background):

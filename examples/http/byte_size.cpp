@@ -1,4 +1,4 @@
-#include "byte_size.hpp"
+#include "http/byte_size.hpp"
 
 #include <array>
 #include <cctype>
@@ -9,7 +9,7 @@
 #include <sstream>
 #include <stdexcept>
 
-namespace server {
+namespace http {
 namespace {
 
 constexpr std::array prefixes{'K', 'M', 'G', 'T'};
@@ -65,4 +65,4 @@ std::string format_byte_size(std::size_t bytes) {
     return out.str();
 }
 
-}  // namespace server
+}  // namespace http

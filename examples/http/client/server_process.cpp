@@ -1,4 +1,4 @@
-#include "client/server_process.hpp"
+#include "http/client/server_process.hpp"
 
 #include <fcntl.h>
 #include <sys/prctl.h>
@@ -12,7 +12,7 @@
 #include <stdexcept>
 #include <system_error>
 
-namespace client {
+namespace http {
 namespace {
 
 std::string read_line(int input) {
@@ -25,9 +25,9 @@ std::string read_line(int input) {
 
 }  // namespace
 
-ServerProcess::ServerProcess(std::vector<std::string> flags) {
+ServerProcess::ServerProcess(const std::string& name, std::vector<std::string> flags) {
     const std::string program =
-        std::filesystem::read_symlink("/proc/self/exe").replace_filename("embedding_server");
+        std::filesystem::read_symlink("/proc/self/exe").replace_filename(name);
     flags.insert(flags.begin(), {program, "--port", "0"});
     std::vector<char*> arguments;
     for (auto& flag : flags) {
@@ -65,4 +65,4 @@ void ServerProcess::stop() const {
     waitpid(pid_, nullptr, 0);
 }
 
-}  // namespace client
+}  // namespace http

@@ -1,4 +1,4 @@
-// A private embedding server, for the demo and the benchmark.
+// A private server, for a demo or a benchmark.
 #pragma once
 
 #include <sys/types.h>
@@ -6,13 +6,13 @@
 #include <string>
 #include <vector>
 
-namespace client {
+namespace http {
 
 class ServerProcess {
 public:
-    /// Starts the embedding_server beside this program on a free port of 127.0.0.1, and waits
+    /// Starts the program `name` beside this one on a free port of 127.0.0.1, and waits
     /// until it listens. Throws if it does not start.
-    explicit ServerProcess(std::vector<std::string> flags = {});
+    ServerProcess(const std::string& name, std::vector<std::string> flags);
     ServerProcess(const ServerProcess&) = delete;
     ServerProcess& operator=(const ServerProcess&) = delete;
     ~ServerProcess();
@@ -26,4 +26,4 @@ private:
     int port_ = 0;
 };
 
-}  // namespace client
+}  // namespace http
