@@ -289,9 +289,9 @@ typedef struct weir_scheduler_options {
     const weir_pool_limit *limits;
     /// At most 65,536.
     size_t limit_count;
-    /// A released instance with work waiting gets its next turn even before its worker is back.
-    /// If the worker stays away while rivals wait, it loses that turn after between once and twice
-    /// this time. The default is 100 ms.
+    /// A released instance that has work can get the next turn before its worker is back in dequeue.
+    /// This is how long after the release its pools wait for that worker, if a rival wants them.
+    /// The default is a sixteenth of the time that the latest batch took, and at least 50 us.
     int64_t turn_timeout_ns;
 } weir_scheduler_options;
 
@@ -324,8 +324,9 @@ weir_status weir_scheduler_get_pool_stats(const weir_scheduler *scheduler,
                                           int32_t device,
                                           weir_pool_stats *stats);
 
-/// Closes every model, as weir_model_close does; what is dropped gets WEIR_CLOSED. A selector
-/// closes with the last of its instances. Waits up to `timeout_ns` for all to finish.
+/// Closes every model, as weir_model_close does; what is dropped gets WEIR_CLOSED. In a drain,
+/// every model accepts nested payloads until all have run out of work. A selector closes with the
+/// last of its instances. Waits up to `timeout_ns` for all to finish.
 /// Returns WEIR_TIMEOUT if they have not; the closing goes on.
 weir_status weir_scheduler_close(weir_scheduler *scheduler,
                                  weir_close_mode mode,
@@ -340,6 +341,7 @@ void weir_scheduler_destroy(weir_scheduler *scheduler);
 
 /// What a payload asks for. All but the first are control operations: they are pinned, run alone,
 /// go before inference in their own order, and are under no queue limit or default timeout.
+/// They do not count as turns.
 typedef uint32_t weir_operation;
 
 #define WEIR_OPERATION_INFER 0
@@ -371,8 +373,8 @@ typedef struct weir_payload {
     /// 1 is the most urgent. The default is the model's default_level.
     uint32_t level;
     weir_operation operation;
-    /// Boolean: a running batch waits for this payload. It goes before every level, and waiters for
-    /// pools do not hold it back.
+    /// Boolean: a running batch waits for this payload. It goes before every level, other waiters do
+    /// not hold it back, and a drain still accepts it.
     uint32_t nested;
     /// Must be 0.
     uint32_t reserved;
@@ -440,11 +442,11 @@ typedef struct weir_model_options {
     size_t level_count;
     /// The default is the least urgent.
     uint32_t default_level;
-    /// Gets each payload that will never run, with WEIR_EXPIRED, WEIR_CANCELLED, WEIR_REMOVED (its
-    /// instance or model was closed), WEIR_CLOSED (the scheduler was), WEIR_TOO_LARGE (its pools
-    /// shrank) or WEIR_INTERNAL_ERROR. It runs inside whichever call on the model or its scheduler
-    /// dropped the payload, or on the timer thread, so several may run at once. Without it, a
-    /// dropped payload is forgotten: set it if `data` needs a reply or a free.
+    /// Gets each payload that ends outside a batch, with WEIR_EXPIRED, WEIR_CANCELLED, WEIR_REMOVED
+    /// (its instance or model was closed), WEIR_CLOSED (the scheduler was), WEIR_TOO_LARGE (its
+    /// pools shrank) or WEIR_INTERNAL_ERROR. It runs inside the call that dropped the payload, or on
+    /// one of Weir's threads, so several may run at once. Without it, a dropped payload is
+    /// forgotten, so set it if `data` needs a reply or a free.
     weir_drop_fn on_drop;
     /// Setting it turns on completion in arrival order.
     weir_complete_fn on_complete;
@@ -468,33 +470,33 @@ typedef struct weir_room {
 /// Payloads are counted so that accepted = waiting + running + completed + dropped.
 typedef struct weir_model_stats {
     uint32_t struct_size;
-    /// Threads that wait in weir_instance_dequeue.
+    /// The threads that wait in weir_instance_dequeue.
     uint64_t idle_workers;
-    /// Threads that wait in an enqueue or a close.
+    /// The calls that wait in an enqueue or a close.
     uint64_t blocked_callers;
     uint64_t accepted;
     uint64_t waiting;
     uint64_t running;
     uint64_t completed;
     uint64_t dropped;
-    /// Of those dropped.
+    /// These two are among the dropped payloads.
     uint64_t expired;
     uint64_t cancelled;
-    /// Not accepted.
+    /// The payloads that were not accepted.
     uint64_t refused;
+    /// How many times a payload was handed back.
     uint64_t handed_back;
-    /// Of each batch.
+    /// The rows of each batch.
     weir_histogram batch_rows;
-    /// From the start of a batch to its release. Past some thousands a second, this and the waits
-    /// are sampled: one is timed and counted for 61.
+    /// The time from the start of a batch to its release.
     weir_histogram run_ns;
-    /// From an enqueue to the start of the payload's first batch. The next three add up to it.
+    /// The time from an enqueue to the start of the payload's first batch. The next three add up to it.
     weir_histogram wait_ns;
-    /// While its batch was not ready.
+    /// The part of a wait during which its batch was not ready.
     weir_histogram wait_to_fill_ns;
-    /// While no instance, or no worker, was free.
+    /// The part during which no instance, or no worker, was free.
     weir_histogram wait_for_instance_ns;
-    /// While a free instance waited for pools.
+    /// The part during which a free instance waited for pools.
     weir_histogram wait_for_pool_ns;
 } weir_model_stats;
 
@@ -504,8 +506,8 @@ weir_status weir_model_create(weir_scheduler *scheduler,
                               const weir_model_options *options,
                               weir_model **model);
 
-/// Queues a payload, waiting up to `timeout_ns` for room. `ticket` may be NULL. Once accepted, the
-/// payload may run or be dropped even before this returns.
+/// Queues a payload, waiting up to `timeout_ns` for room. Callers that wait get in by their order of
+/// arrival. `ticket` may be NULL. An accepted payload may run or be dropped even before this returns.
 /// Returns WEIR_FULL if there was no room in time, WEIR_TOO_LARGE if it could never fit a batch,
 /// the queue or a pool, or WEIR_CLOSED.
 weir_status weir_model_enqueue(weir_model *model,
@@ -545,7 +547,8 @@ weir_status weir_model_set_queue_limit(weir_model *model,
                                        uint64_t max_queue_size,
                                        uint64_t max_queue_cost);
 
-/// Refuses new payloads. Those that wait run without delay (WEIR_DRAIN), or are dropped with
+/// Refuses new payloads, except nested ones while a drain still runs earlier batches.
+/// Those that wait run without delay (WEIR_DRAIN), or are dropped with
 /// WEIR_REMOVED (WEIR_ABORT, or no instance is left). Then the instances close. Waits up to
 /// `timeout_ns` until every batch is released and every callback has returned.
 /// Returns WEIR_TIMEOUT if that is not so yet; the closing goes on, and may be changed to an abort.
@@ -591,13 +594,13 @@ typedef struct weir_instance_options {
     /// For traces and dumps, which show it after its model's name and a slash. The default
     /// is its number within the model, from 0.
     const char *name;
-    /// Whose pools it needs. Not negative.
+    /// The device whose pools it needs. It must not be negative.
     int32_t device;
     /// Boolean: it gets only control operations until weir_instance_set_ready.
     uint32_t not_ready;
     /// Start each with WEIR_INIT.
     const weir_need *needs;
-    /// At most 64.
+    /// There can be at most 64.
     size_t need_count;
     /// Makes it a member of this selector for life. Its batches then come from the selector alone.
     weir_selector *selector;
@@ -608,7 +611,7 @@ typedef struct weir_instance_options {
 typedef struct weir_instance_stats {
     uint32_t struct_size;
     weir_instance_state state;
-    /// That it has started.
+    /// How many batches it has started.
     uint64_t batches;
 } weir_instance_stats;
 
@@ -648,7 +651,7 @@ void weir_instance_destroy(weir_instance *instance);
 typedef struct weir_selector_options {
     uint32_t struct_size;
     /// With it, the members compete for pools even while nobody is in dequeue. It runs inside any
-    /// call on the scheduler or its children, or on the timer thread.
+    /// call on the scheduler or its children, or on one of Weir's threads.
     weir_ready_fn on_ready;
     void *context;
     weir_destroy_fn destroy_context;
@@ -704,9 +707,11 @@ weir_status weir_batch_get_payload(const weir_batch *batch,
                                    weir_payload *payload,
                                    weir_ticket *ticket);
 
-/// Returns the payloads at `indices`, which must rise, to the head of their queue, with their age,
-/// deadline and ticket. No queue limit refuses them. The batch keeps the rest, and must still be
-/// released. `costs` is NULL, or has a new cost for each, where 0 keeps the old.
+/// Returns the payloads at `indices`, which must rise, to the head of their queue, with their age
+/// and ticket. They do not count against the queue's limits, and their time in the batch does not
+/// count against their timeouts. The batch keeps the rest, and must still be released. `costs` is
+/// NULL, or has a new cost for each, where 0 keeps the old one.
+/// A hand-back is all or nothing: after an error, every payload is still in the batch.
 /// Returns WEIR_TOO_LARGE if a new cost could never fit.
 weir_status weir_batch_hand_back(weir_batch *batch,
                                  const size_t *indices,

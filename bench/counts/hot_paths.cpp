@@ -17,7 +17,7 @@ namespace bench {
 namespace {
 
 /// A step enqueues a whole batch, dequeues it and releases it.
-void count_batch(const char* name, std::uint32_t size, bool needs_pool, Extras extras = {}) {
+void count_batch(const char* name, std::uint32_t size, bool needs_pool) {
     const auto scheduler = create_scheduler(1);
     auto options = WEIR_INIT(weir_model_options);
     options.max_batch_size = size;
@@ -26,7 +26,7 @@ void count_batch(const char* name, std::uint32_t size, bool needs_pool, Extras e
     const auto instance = create_instance(model, needs_pool);
     count(name, [&] {
         for (std::uint32_t i = 0; i < size; ++i) {
-            enqueue(model.get(), nullptr, extras);
+            enqueue(model.get(), nullptr);
         }
         weir_batch* batch = nullptr;
         ok(weir_instance_dequeue(instance.get(), WEIR_NO_WAIT, &batch));
@@ -41,13 +41,13 @@ void count_cancel() {
     const auto model = create(weir_model_create, scheduler, WEIR_INIT(weir_model_options));
     std::vector<weir_ticket> tickets(10'000);
     for (weir_ticket& ticket : tickets) {
-        enqueue(model.get(), nullptr, {.timeout_ns = WEIR_SECONDS(3600)}, &ticket);
+        enqueue(model.get(), nullptr, WEIR_SECONDS(3600), &ticket);
     }
     std::size_t next = 0;
     count("scheduler_cancel", [&] {
         next = (next + 7919) % tickets.size();
         ok(weir_model_cancel(model.get(), tickets[next]));
-        enqueue(model.get(), nullptr, {.timeout_ns = WEIR_SECONDS(3600)}, &tickets[next]);
+        enqueue(model.get(), nullptr, WEIR_SECONDS(3600), &tickets[next]);
     });
 }
 
@@ -171,7 +171,6 @@ int main() {
     if (const auto trace = weir::Trace::start()) {
         bench::count_batch("scheduler_one_traced", 1, false);
     }
-    bench::count_batch("scheduler_one_keyed", 1, false, {.key = 1});
     bench::count_batch("scheduler_one_pooled", 1, true);
     bench::count_batch("scheduler_32_pooled", 32, true);
     bench::count_cancel();

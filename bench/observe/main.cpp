@@ -1,4 +1,4 @@
-// What a running trace costs the scheduler's shortest path.
+// What a running trace costs the scheduler.
 
 #include <weir/observe.hpp>
 
@@ -11,13 +11,13 @@ namespace {
 constexpr std::uint64_t steps = 20'000;
 
 double time_untraced(const bench::Effort& /*effort*/) {
-    return bench::time_one_model_for(steps);
+    return bench::time_one_model(steps);
 }
 
 double time_traced(const bench::Effort& /*effort*/) {
     const auto trace = weir::Trace::start();
     bench::check(bool(trace), "a trace starts");
-    const double ns = bench::time_one_model_for(steps);
+    const double ns = bench::time_one_model(steps);
     bench::check(trace->stats().recorded >= 2 * steps, "each enqueue and each batch is recorded");
     bench::check_equal(trace->stats().lost, 0, "the count of lost events");
     return ns;
@@ -26,14 +26,15 @@ double time_traced(const bench::Effort& /*effort*/) {
 }  // namespace
 
 int main(int argc, char** argv) {
-    return bench::run_suite("observe", argc, argv,
-                            {{.name = "trace_on",
-                              .unit = "ns",
-                              .better = bench::Better::lower,
-                              .target = 0.6,
-                              .weir = time_traced,
-                              .peers = {{"Weir, not tracing", time_untraced}},
-                              .repetitions = {.quick = 101, .full = 501},
-                              .note = "The scheduler's `one_thread` while a trace keeps every "
-                                      "event. Starting the trace is not timed."}});
+    return bench::run_suite(
+        "observe", argc, argv,
+        {{.name = "trace_on",
+          .unit = "ns",
+          .better = bench::Better::lower,
+          .target = 0.6,
+          .weir = time_traced,
+          .peers = {{"Weir, not tracing", time_untraced}},
+          .repetitions = {.quick = 101, .full = 501},
+          .note = "An enqueue, a dequeue and a release, while a trace keeps every "
+                  "event. Starting the trace is not timed."}});
 }

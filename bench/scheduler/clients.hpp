@@ -58,7 +58,9 @@ private:
 template <class Server>
 class RoundTrip {
 public:
-    explicit RoundTrip(std::chrono::milliseconds pause) : pause_(pause) {}
+    explicit RoundTrip(std::chrono::milliseconds pause,
+                       const Deployment& deployment = {.models = {Model{}}})
+        : pause_(pause), client_(deployment) {}
 
     double sample(const Effort& effort) {
         std::vector<double> trips;
@@ -74,7 +76,7 @@ public:
 
 private:
     std::chrono::milliseconds pause_;
-    Client<Server> client_{{.models = {Model{}}}};
+    Client<Server> client_;
 };
 
 /// Every caller sends again as soon as it has its reply. Requests a second.

@@ -27,6 +27,8 @@ struct Deployment {
     /// How long a request may wait for its batch to fill.
     std::chrono::microseconds max_delay{0};
     Caller callers_per_model = 1;
+    /// Whether Triton has its dynamic batcher. Weir has no such choice to make.
+    bool has_batcher = true;
 
     [[nodiscard]] Caller callers() const {
         return static_cast<Caller>(models.size()) * callers_per_model;

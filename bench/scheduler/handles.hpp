@@ -60,18 +60,14 @@ inline Owned<weir_instance> create_instance(const Owned<weir_model>& model, bool
     return create(weir_instance_create, model, options);
 }
 
-/// What a payload may set beside its data. Either takes it off the scheduler's shortest path.
-struct Extras {
-    std::uint64_t key = 0;
-    std::int64_t timeout_ns = 0;
-};
-
-inline void enqueue(weir_model* model, void* data, Extras extras = {},
+/// Every payload has a key, a cost and a timeout, as a server's do.
+inline void enqueue(weir_model* model, void* data, std::int64_t timeout_ns = WEIR_SECONDS(60),
                     weir_ticket* ticket = nullptr) {
     auto payload = WEIR_INIT(weir_payload);
     payload.data = data;
-    payload.key = extras.key;
-    payload.timeout_ns = extras.timeout_ns;
+    payload.key = 128;
+    payload.cost = 100;
+    payload.timeout_ns = timeout_ns;
     ok(weir_model_enqueue(model, &payload, WEIR_NO_WAIT, ticket));
 }
 

@@ -1,5 +1,4 @@
-// The scheduler suite: Weir beside Triton, beside a locked deque, and beside itself under less
-// load.
+// The scheduler suite: Weir beside Triton, and beside itself under less load.
 
 #include <cstdlib>
 #include <iostream>
@@ -7,6 +6,7 @@
 
 #include "clients.hpp"
 #include "harness/suite.hpp"
+#include "many_instances.hpp"
 #include "single_thread.hpp"
 #include "triton/server.hpp"
 #include "weir_server.hpp"
@@ -17,6 +17,11 @@ namespace {
 constexpr const char* triton_note =
     "Triton's time includes its request and response objects, which Weir leaves to the host. So "
     "Weir's side allocates and frees a request each time, while Triton reuses its own.";
+
+constexpr const char* round_trip_note =
+    "Weir's worker spins briefly before it sleeps, and Triton's sleeps at once. Without its "
+    "batcher "
+    "Triton also runs without its rate limiter, while Weir keeps its batching and its pool.";
 
 constexpr const char* unrelated_note =
     "The two models that share the pool hold it for 100 ms each. The ratio "
@@ -39,12 +44,15 @@ Case beside_triton(const std::string& name, const char* unit, Better better, dou
 }
 
 Case round_trip(const char* name, std::chrono::milliseconds pause, double target) {
-    return beside_triton<RoundTrip>(name, "µs", Better::lower, target, triton_note, pause);
+    Case one = beside_triton<RoundTrip>(name, "µs", Better::lower, target, round_trip_note, pause);
+    const Deployment quickest{.models = {{.needs_pool = false}}, .has_batcher = false};
+    one.peers.push_back({"Triton, no batcher", fixture<RoundTrip<TritonServer>>(pause, quickest)});
+    return one;
 }
 
-Case throughput(Caller models) {
+Case throughput(Caller models, double target) {
     return beside_triton<Throughput>("throughput_" + std::to_string(models), "requests/s",
-                                     Better::higher, 10, triton_note, models);
+                                     Better::higher, target, triton_note, models);
 }
 
 Case unrelated_delay() {
@@ -54,7 +62,7 @@ Case unrelated_delay() {
     return one;
 }
 
-Case single_thread(const char* name, std::optional<double> target, Sampler weir, Peer peer) {
+Case beside_itself(const char* name, double target, Sampler weir, Peer peer) {
     return {.name = name,
             .unit = "ns",
             .better = Better::lower,
@@ -66,18 +74,17 @@ Case single_thread(const char* name, std::optional<double> target, Sampler weir,
 
 std::vector<Case> cases() {
     return {
-        round_trip("round_trip", 0ms, 10),
+        round_trip("round_trip", 0ms, 2),
         round_trip("round_trip_idle", 1ms, 1),
-        throughput(1),
-        throughput(16),
-        throughput(128),
+        throughput(1, 8),
+        throughput(16, 5),
+        throughput(128, 5),
         unrelated_delay(),
-        single_thread("one_thread", 0.33, time_one_model(), {"locked deque", time_locked_deque}),
-        single_thread("one_thread_keyed", std::nullopt, time_one_model(1),
-                      {"locked deque", time_locked_deque}),
-        single_thread("many_models", 0.5, time_many_models(1000),
+        beside_itself("many_models", 0.4, time_many_models(1000),
                       {"Weir, 10 models", time_many_models(10)}),
-        single_thread("deep_queue", 0.5, time_deep_queue(100'000),
+        beside_itself("many_instances", 0.33, fixture<ManyInstances>(512U),
+                      {"Weir, 64 instances", fixture<ManyInstances>(64U)}),
+        beside_itself("deep_queue", 0.5, time_deep_queue(100'000),
                       {"Weir, 100 waiting", time_deep_queue(100)}),
     };
 }

@@ -2,8 +2,6 @@
 
 #include <atomic>
 #include <chrono>
-#include <deque>
-#include <mutex>
 #include <random>
 #include <thread>
 #include <utility>
@@ -32,7 +30,7 @@ public:
             member.model = create(weir_model_create, scheduler_, WEIR_INIT(weir_model_options));
             member.instance = create_instance(member.model, true, selector_.get());
             for (std::uint64_t i = 0; i < backlog; ++i) {
-                enqueue(member.model.get(), &member);
+                enqueue(member.model.get(), &member, WEIR_SECONDS(3600));
             }
         }
     }
@@ -43,7 +41,7 @@ public:
             ok(weir_selector_dequeue(selector_.get(), WEIR_NO_WAIT, &batch));
             Member& member = *static_cast<Member*>(only_payload_of(batch));
             weir_batch_release(batch);
-            enqueue(member.model.get(), &member);
+            enqueue(member.model.get(), &member, WEIR_SECONDS(3600));
             ++member.turns;
         });
         const std::uint64_t turns = members_.front().turns;
@@ -96,7 +94,7 @@ public:
             __builtin_prefetch(next_);
             ok(weir_model_cancel(model_.get(), ticket));
             enqueue_to_stay(ticket);
-            enqueue(model_.get(), nullptr, {.timeout_ns = 1});
+            enqueue(model_.get(), nullptr, 1);
             ++steps_;
         });
         // The timer thread does the expiring, and the clock runs until it has caught up.
@@ -115,8 +113,7 @@ public:
 private:
     /// Deadlines are far off and out of order, so that keeping track of them is not trivial.
     void enqueue_to_stay(weir_ticket& ticket) {
-        enqueue(model_.get(), nullptr, {.timeout_ns = WEIR_SECONDS(3600) + WEIR_US(random_())},
-                &ticket);
+        enqueue(model_.get(), nullptr, WEIR_SECONDS(3600) + WEIR_US(random_()), &ticket);
     }
 
     static void count_drop(void* context, void* /*data*/, weir_status reason) {
@@ -141,19 +138,13 @@ private:
 
 }  // namespace
 
-Sampler time_one_model(std::uint64_t key) {
-    return [=](const Effort& effort) {
-        return time_one_model_for(effort.pick(250'000, 1'000'000), key);
-    };
-}
-
-double time_one_model_for(std::uint64_t steps, std::uint64_t key) {
+double time_one_model(std::uint64_t steps) {
     const auto scheduler = create_scheduler(1);
     const auto model = create(weir_model_create, scheduler, WEIR_INIT(weir_model_options));
     const auto instance = create_instance(model, false);
     const Stopwatch watch;
     for (std::uint64_t step = 0; step < steps; ++step) {
-        enqueue(model.get(), &steps, {.key = key});
+        enqueue(model.get(), &steps);
         weir_batch* batch = nullptr;
         ok(weir_instance_dequeue(instance.get(), WEIR_NO_WAIT, &batch));
         check(only_payload_of(batch) == &steps, "what was enqueued comes out");
@@ -163,23 +154,6 @@ double time_one_model_for(std::uint64_t steps, std::uint64_t key) {
     check_equal(stats_of(model).completed, steps, "the count of completed payloads");
     check_equal(stats_of(model).waiting, 0, "the count of payloads left over");
     return ns;
-}
-
-double time_locked_deque(const Effort& effort) {
-    // Until a process has started a thread, as any host has, glibc locks without atomics.
-    std::thread([] {}).join();
-
-    std::mutex mutex;
-    std::deque<void*> deque;
-    return ns_per_step(sample_length(effort), [&] {
-        {
-            const std::lock_guard lock(mutex);
-            deque.push_back(&mutex);
-        }
-        const std::lock_guard lock(mutex);
-        check(!deque.empty() && deque.front() == &mutex, "what was pushed comes out");
-        deque.pop_front();
-    });
 }
 
 Sampler time_many_models(std::uint32_t models) {

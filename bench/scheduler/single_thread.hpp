@@ -8,11 +8,7 @@
 namespace bench {
 
 /// Enqueue, dequeue and release, with one model that has no pool and nothing else waiting.
-Sampler time_one_model(std::uint64_t key = 0);
-double time_one_model_for(std::uint64_t steps, std::uint64_t key = 0);
-
-/// Push and pop of a std::deque, each under a std::mutex.
-double time_locked_deque(const Effort& effort);
+double time_one_model(std::uint64_t steps);
 
 /// Dequeue, release and enqueue, with so many backlogged models on one pool.
 Sampler time_many_models(std::uint32_t models);

@@ -41,13 +41,13 @@ double bytes_per_model(const Effort& /*effort*/) {
 
 constexpr Caller waiting_payloads = 10'000;
 
-inline Sampler bytes_per_weir_payload(Extras extras) {
-    return [=](const Effort& /*effort*/) {
+inline Sampler bytes_per_weir_payload() {
+    return [](const Effort& /*effort*/) {
         const auto scheduler = create_scheduler(1);
         const auto model = create(weir_model_create, scheduler, WEIR_INIT(weir_model_options));
         const HeapMeter heap;
         for (Caller i = 0; i < waiting_payloads; ++i) {
-            enqueue(model.get(), nullptr, extras);
+            enqueue(model.get(), nullptr);
         }
         check_equal(stats_of(model).waiting, waiting_payloads, "the count of waiting payloads");
         return heap.bytes_for_each(waiting_payloads);

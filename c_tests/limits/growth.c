@@ -35,7 +35,8 @@ static weir_status grow(const growth* growth, void* object, size_t from, size_t 
 
 static void reach_the_limit(const growth* growth) {
     void* object = create(growth);
-    test_cap_memory(growth->cap + MIB(16));
+    // The extra room is mostly for the stacks of the timer's threads.
+    test_cap_memory(growth->cap + MIB(32));
     CHECK_OK(grow(growth, object, 0, growth->limit));
     CHECK_STATUS(growth->add(object, growth->limit), growth->past_the_limit);
     printf("%lld KiB at the limit\n", (long long)test_heap_live_bytes() >> 10);

@@ -115,17 +115,24 @@ TEST(wait_is_split_by_cause) {
     CHECK(stats.wait_ns.sum == stats.wait_for_instance_ns.sum + stats.wait_for_pool_ns.sum);
 }
 
-TEST(sampled_times_still_stand_for_every_payload) {
-    enum { COUNT = 20000, STRIDE = 61 };
-    deployment* it = deploy(batching(0, 0), NULL);
-    for (int i = 0; i < COUNT; i++) {
-        fill(it->model, 1);
+TEST(every_payload_and_batch_of_a_burst_is_timed) {
+    enum { COUNT = 20000 };
+    deployment* it = deploy(batching(8, 0), NULL);
+    fill(it->model, COUNT);
+    weir_batch* batch = take(it->instance);
+    const size_t first = 0;
+    CHECK_OK(weir_batch_hand_back(batch, &first, NULL, 1));
+    weir_batch_release(batch);
+    while (stats_of(it->model).waiting > 0) {
         weir_batch_release(take(it->instance));
     }
+    // A payload that is handed back has two batches, and one wait.
     const weir_model_stats stats = stats_of(it->model);
-    CHECK_EQ(stats.batch_rows.count, COUNT);
-    CHECK(stats.wait_ns.count <= COUNT && stats.wait_ns.count > COUNT - STRIDE);
-    CHECK(stats.run_ns.count <= COUNT && stats.run_ns.count > COUNT - STRIDE);
+    CHECK(stats.batch_rows.sum == COUNT + 1);
+    CHECK_EQ(stats.run_ns.count, COUNT / 8 + 1);
+    CHECK_EQ(stats.wait_ns.count, COUNT);
+    CHECK(stats.wait_ns.sum ==
+          stats.wait_to_fill_ns.sum + stats.wait_for_instance_ns.sum + stats.wait_for_pool_ns.sum);
 }
 
 TEST(dump_says_who_waits_for_a_pool_and_who_holds_it) {

@@ -187,7 +187,7 @@ TEST(abort_of_a_huge_unfilled_batch_ends) {
     CHECK_EQ(logged(it), 500000);
 }
 
-TEST(long_queue_of_plain_payloads_keeps_its_order_and_tickets) {
+TEST(long_queue_keeps_its_order_and_tickets) {
     enum { COUNT = 3000 };
     static weir_ticket tickets[COUNT];
     deployment* it = deploy(batching(0, 0), NULL);

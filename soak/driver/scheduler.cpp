@@ -77,7 +77,7 @@ Scheduler* make_scheduler() {
     options.share_time = one_in(3);
     options.limits = limits;
     options.limit_count = std::size(limits);
-    options.turn_timeout_ns = one_of({WEIR_US(50), WEIR_MS(2)});
+    options.turn_timeout_ns = one_of({WEIR_US(0), WEIR_US(50), WEIR_MS(2)});
     CALL(weir_scheduler_create(&options, &scheduler->handle));
     return scheduler;
 }
@@ -93,7 +93,7 @@ Model* make_model(Scheduler& scheduler) {
     options.max_batch_size = one_of({4, 0, 2, 8});
     options.max_queue_size = one_of({0, 1, 3, 16});
     options.on_drop = on_drop;
-    // Plain models are the common case, and may have a path of their own.
+    // Many hosts set nothing more.
     if (!one_in(3)) {
         options.unbatched = one_in(10);
         options.max_delay_ns = pick_delay(*model);

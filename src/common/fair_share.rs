@@ -37,6 +37,11 @@ impl Score {
         self.0 = self.0.saturating_add(u128::from(service) * u128::from(stride.0));
     }
 
+    /// The score that `service` would raise to this one, or the lowest score.
+    pub fn less(self, service: u64, stride: Stride) -> Self {
+        Self(self.0.saturating_sub(u128::from(service) * u128::from(stride.0)))
+    }
+
     /// Raises this score to `other`, if it is behind.
     pub fn catch_up(&mut self, other: Self) {
         *self = other.max(*self);

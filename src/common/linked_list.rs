@@ -82,6 +82,15 @@ impl<T, F: Linkage<T>> LinkedList<T, F> {
         self.link(items, slot, Links { previous: self.tail, next: NONE });
     }
 
+    /// Moves every item of `other` to the end, without visiting them.
+    pub fn append(&mut self, items: &mut Arena<T>, other: Self) {
+        if other.head != NONE {
+            F::links_mut(&mut items[other.head]).previous = self.tail;
+            *self.next_of(items, self.tail) = other.head;
+            self.tail = other.tail;
+        }
+    }
+
     /// Puts an item between two neighbours.
     pub fn link(&mut self, items: &mut Arena<T>, slot: Slot, links: Links) {
         *F::links_mut(&mut items[slot]) = links;

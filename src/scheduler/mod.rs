@@ -1,40 +1,54 @@
-//! Payload scheduling: queues, batching, resource pools and priorities.
+//! The payload scheduler: queues, batching, resource pools and priorities.
 //!
-//! `policy` decides everything, and has no lock, clock or callback. The other files are the shell
-//! that adds those. Each model has a lock, and so has each `group` of models that share pools. A
-//! call is a `transaction`, or in the commonest case a `shortcut`.
+//! A host enqueues payloads on a [`Model`], and its workers dequeue them as a [`Batch`] from an
+//! [`Instance`] or a [`Selector`]. Every accepted payload ends exactly once, in a released batch or
+//! in the model's drop callback.
 //!
-//! The `directory` of pools is locked first, then a group, then a model. A thread that has a model
-//! only ever tries the group's lock, so an enqueue never waits for another model's granting.
+//! `policy` makes every decision, and has no lock, clock or callback. The other files are the shell
+//! that adds those. Each call is one `transaction`: it locks the model, asks the policy, unlocks,
+//! and only then wakes workers and runs callbacks. If the policy asks for pools, the scheduler's
+//! arbiter is locked too, after the model. A selector's lock comes last of all.
+//!
+//! Each file imports only from those above it:
+//!
+//! | File | Job |
+//! |---|---|
+//! | `options` | what a host can set, and the limits on it |
+//! | `policy/` | the decisions |
+//! | `waker` | how an instance's worker is woken |
+//! | `state` | what the handles point to |
+//! | `report/` | metrics, the dump and the trace |
+//! | `waiters` | the calls that wait for room in the queue, or for a close |
+//! | `outcomes` | running the host's callbacks for payloads that have ended |
+//! | `transaction` | the one way to change a model or the arbiter |
+//! | `closing`, `worker` | the steps of a close, and of a dequeue and a release |
+//! | `root`, `model`, `batch`, `instance`, `selector` | the handles |
 
 pub mod options;
 mod policy;
 
+mod waker;
+mod state;
+mod report;
+mod waiters;
+mod outcomes;
+mod transaction;
+mod closing;
+mod worker;
+
+mod root;
+mod model;
 mod batch;
-mod directory;
-mod group;
 mod instance;
 mod selector;
-mod model;
-mod observe;
-mod outcomes;
-mod pace;
-mod port;
-mod registry;
-mod shortcut;
-mod transaction;
 
 pub use batch::Batch;
 pub use instance::Instance;
-pub use model::{Callbacks, Model};
+pub use model::Model;
 pub use policy::{InstanceStats, ModelStats, PoolStats, Room};
-pub use registry::Scheduler;
+pub use root::Scheduler;
 pub use selector::Selector;
+pub use state::Callbacks;
 
 #[cfg(test)]
-mod fixture;
-#[cfg(all(test, not(loom)))]
-mod panic_tests;
-
-#[cfg(all(test, loom))]
-mod loom_tests;
+mod tests;

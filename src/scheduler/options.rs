@@ -10,36 +10,25 @@ pub const MAX_PREFERRED_SIZES: usize = 1024;
 pub const MAX_INSTANCES: usize = 4096;
 pub const MAX_NEEDS: usize = 64;
 pub const MAX_POOL_LIMITS: usize = 65_536;
-/// Waiting, running or not yet completed, in one model. A ticket has 24 bits for the slot.
+/// How many payloads one model can have that have not ended. A ticket has 24 bits for the slot.
 pub const MAX_PAYLOADS: usize = 1 << 24;
-/// Small enough that the costs of all payloads add up without overflow.
+/// This is small enough that the costs of all payloads add up without overflow.
 pub const MAX_COST: u64 = (1 << 40) - 1;
 pub const UNLIMITED: u64 = u64::MAX;
 
-/// Names an accepted payload. Never 0.
+/// Names an accepted payload. It is never 0.
 pub type Ticket = u64;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct SchedulerOptions {
     pub name: Option<String>,
     pub ignore_resources_and_priority: bool,
     /// Scores rise with the time held, and not with each batch.
     pub share_time: bool,
-    /// How long pools are kept for an instance whose worker does not come for its turn.
-    pub turn_timeout: Timeout,
+    /// How long pools are kept for an instance whose worker does not come for its turn. `None`
+    /// makes that a small part of a batch's time.
+    pub turn_timeout: Option<Timeout>,
     pub limits: Vec<(PoolName, Option<u64>)>,
-}
-
-impl Default for SchedulerOptions {
-    fn default() -> Self {
-        Self {
-            name: None,
-            ignore_resources_and_priority: false,
-            share_time: false,
-            turn_timeout: Timeout(100_000_000),
-            limits: Vec::new(),
-        }
-    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -51,9 +40,27 @@ pub struct PoolName {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Place {
     Global,
-    /// Only for a limit: each device that has none of its own.
+    /// This is only for a limit, and means each device that has none of its own.
     EveryDevice,
     Device(i32),
+}
+
+impl PoolName {
+    /// The name in dumps and traces, where device 0 goes without saying.
+    pub fn short(&self) -> impl std::fmt::Display {
+        struct Short<'a>(&'a PoolName);
+        impl std::fmt::Display for Short<'_> {
+            fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                match self.0.place {
+                    Place::Device(device @ 1..) => {
+                        write!(out, "pool {} of device {device}", self.0.name)
+                    }
+                    _ => write!(out, "pool {}", self.0.name),
+                }
+            }
+        }
+        Short(self)
+    }
 }
 
 impl std::fmt::Display for PoolName {
@@ -66,13 +73,11 @@ impl std::fmt::Display for PoolName {
     }
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Need {
     pub pool: PoolName,
     pub count: u64,
     pub count_per_cost: u64,
-    /// The limit that the host has set for the pool. Registration fills it in.
-    pub pool_limit: Option<u64>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -86,7 +91,7 @@ pub struct InstanceOptions {
 
 #[derive(Clone, Debug)]
 pub struct BatchOptions {
-    /// In rows. 0 means that payloads of any size run alone.
+    /// The most rows. 0 means that payloads of any size run alone.
     pub max_size: u32,
     /// Payloads run alone, and `max_size` only limits their rows.
     pub unbatched: bool,
@@ -154,9 +159,9 @@ impl Default for LevelOptions {
 pub struct ModelOptions {
     pub name: Option<String>,
     pub batch: BatchOptions,
-    /// On all levels together.
+    /// The limit on all levels together.
     pub limit: QueueLimit,
-    /// Level 1, the most urgent, comes first. Never empty.
+    /// Level 1, the most urgent, comes first. There is at least one.
     pub levels: Vec<LevelOptions>,
     pub default_level: u32,
     pub earliest_deadline_first: bool,
@@ -206,12 +211,4 @@ pub struct Payload {
     pub timeout: Timeout,
     pub operation: Operation,
     pub nested: bool,
-}
-
-impl Payload {
-    /// Whether it sets nothing but its data.
-    pub fn is_plain(&self) -> bool {
-        let numbers = u64::from(self.rows >> 1 | self.level) | self.cost | self.key;
-        numbers | self.timeout.0 as u64 == 0 && self.operation == Operation::Infer && !self.nested
-    }
 }

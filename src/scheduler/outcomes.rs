@@ -1,91 +1,103 @@
-//! Running the host's callbacks for the payloads that have ended, a handful at a time.
+//! Runs the host's callbacks for the payloads that have ended, with no lock held.
+//!
+//! A callback may be slow, so a call runs only those that it has caused: a cancel runs its own drop,
+//! and a release the completions that are due. Expiries, and whatever a close has no time left for,
+//! are run on the timer's threads.
 
-use arrayvec::ArrayVec;
-
-use super::model::{Model, State};
 use super::policy::Drops;
+use super::report;
+use super::state::{ModelCore, ModelState};
+use super::waiters;
 use crate::error::Status;
-use crate::sync::{Instant, ThreadId};
+use crate::sync::{Instant, ThreadId, timer};
 
-const HANDFUL: usize = 64;
+/// Which callbacks a call runs.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Duty {
+    /// Those of the payloads that it drops, and the completions that these were holding up.
+    Drops,
+    /// The completions too, whether or not it drops anything.
+    Completions,
+    /// All that are due, until this time.
+    AllUntil(Instant),
+}
 
 /// The callbacks that one thread has undertaken to run.
-#[derive(Default)]
-pub(super) struct Outcomes {
-    is_claimed: bool,
+pub struct Outcomes {
+    duty: Duty,
     drops: Drops,
-    /// The bound on its completions. One thread at a time has any, which keeps them in order.
-    completions: Option<u64>,
-    /// Data, and the reason for a drop.
-    in_hand: ArrayVec<(usize, Option<Status>), HANDFUL>,
+    /// Only one thread at a time runs completions, which keeps them in order. It leaves out the
+    /// payloads from this serial on, or it could be kept for as long as the load lasts.
+    completions_before: Option<u64>,
 }
 
 impl Outcomes {
-    /// True if there are any, which the caller must then `report`.
-    pub fn claim(&mut self, state: &mut State) -> bool {
-        if state.policy.has_outcomes() {
-            self.claim_all(state);
+    /// If there are any, the caller must unlock and `run` them.
+    pub fn claim(duty: Duty, model: &ModelCore, state: &mut ModelState) -> Option<Self> {
+        let queue = &mut state.policy.queue;
+        let drops = queue.claim_drops();
+        let completes = (duty != Duty::Drops || drops.is_some())
+            && !state.is_completing
+            && queue.has_completion();
+        let takes_unclaimed = matches!(duty, Duty::AllUntil(_)) && queue.has_unclaimed_drops();
+        let completions_before = completes.then_some(queue.next_serial);
+        state.is_completing |= completes;
+        if !takes_unclaimed {
+            leave_the_rest_to_the_timer(model, state);
         }
-        self.is_claimed
+        (drops.is_some() || completes || takes_unclaimed).then(|| {
+            state.callback_threads.push(ThreadId::current());
+            Self { duty, drops: drops.unwrap_or_default(), completions_before }
+        })
     }
 
-    fn claim_all(&mut self, state: &mut State) {
-        self.drops = state.policy.claim_drops();
-        self.completions = state.policy.completions().filter(|_| !state.is_completing);
-        state.is_completing |= self.completions.is_some();
-        self.fetch(state);
-        self.is_claimed = !self.in_hand.is_empty();
-        if self.is_claimed {
-            state.reporters.push(ThreadId::current());
-        }
-    }
-
-    fn fetch(&mut self, state: &mut State) {
-        self.in_hand.clear();
-        // A closed model's load does end, and the model may be gone before the timer comes.
-        if !state.policy.is_open() {
-            self.completions = self.completions.map(|_| u64::MAX);
-        }
-        while !self.in_hand.is_full() {
-            let dropped = state.policy.next_drop(&mut self.drops).map(|it| (it.0, Some(it.1)));
-            let completed = || Some((state.policy.next_completion(self.completions?)?, None));
-            let Some(next) = dropped.or_else(completed) else { break };
-            self.in_hand.push(next);
-        }
-    }
-
-    pub fn report(&mut self, model: &Model) {
-        let mut state = loop {
-            model.0.observe_drops(&self.in_hand);
-            for &(data, reason) in &self.in_hand {
-                match reason {
-                    Some(reason) => model.0.callbacks.dropped(data, reason),
-                    None => model.0.callbacks.completed(data),
-                }
+    pub fn run(mut self, model: &ModelCore) {
+        let mut drops = report::DropCounts::default();
+        let mut state = model.state.lock();
+        while let Some((data, reason)) = self.next(&mut state) {
+            drop(state);
+            match reason {
+                Some(reason) => model.callbacks.dropped(data, reason),
+                None => model.callbacks.completed(data),
             }
-            let mut state = model.0.state.0.lock();
-            self.fetch(&mut state);
-            if self.in_hand.is_empty() {
-                break state;
-            }
-        };
-        if self.completions.is_some() {
-            state.is_completing = false;
-            // Those of later arrivals go to the next transaction, or else the timer's. Running them
-            // here could keep this thread for as long as the load lasts.
-            if state.policy.completions().is_some() {
-                state.policy.remind_of_outcomes();
-                model.0.alarm.set(Instant::now());
+            drops.add(reason);
+            let is_late = matches!(self.duty, Duty::AllUntil(deadline) if deadline.has_passed());
+            let can_leave = is_late && timer::start().is_ok();
+            state = model.state.lock();
+            if can_leave && !state.is_destroyed {
+                break;
             }
         }
-        let this_thread = ThreadId::current();
-        if let Some(index) = state.reporters.iter().position(|&it| it == this_thread) {
-            state.reporters.swap_remove(index);
+        drops.report(model);
+        state.policy.queue.unclaim(self.drops);
+        state.is_completing &= self.completions_before.is_none();
+        let threads = &mut state.callback_threads;
+        if let Some(index) = threads.iter().position(|&it| it == ThreadId::current()) {
+            threads.swap_remove(index);
         }
-        let is_awaited = state.blocked_callers > 0;
+        leave_the_rest_to_the_timer(model, &state);
+        waiters::end_closes(&mut state);
+        let ended = state.closes.take_ended();
         drop(state);
-        if is_awaited {
-            model.0.progress.ring();
-        }
+        ended.into_iter().for_each(|ended| ended.notify());
+    }
+
+    /// A payload's data, and the reason if it was dropped.
+    fn next(&mut self, state: &mut ModelState) -> Option<(usize, Option<Status>)> {
+        let queue = &mut state.policy.queue;
+        let takes_unclaimed = matches!(self.duty, Duty::AllUntil(_));
+        let dropped = queue.next_drop(&mut self.drops);
+        let dropped = dropped.or_else(|| takes_unclaimed.then(|| queue.next_unclaimed_drop())?);
+        dropped.map(|(data, reason)| (data, Some(reason))).or_else(|| {
+            let bound = self.completions_before?;
+            Some((queue.next_completion(if state.is_destroyed { u64::MAX } else { bound })?, None))
+        })
+    }
+}
+
+fn leave_the_rest_to_the_timer(model: &ModelCore, state: &ModelState) {
+    let queue = &state.policy.queue;
+    if queue.has_unclaimed_drops() || (queue.has_completion() && !state.is_completing) {
+        model.callback_alarm.set(queue.now());
     }
 }

@@ -1,232 +1,246 @@
 //! A selector: instances, of one model or several, that share their workers.
 //!
-//! A member that may be able to start is *announced*: it joins a heap, from which workers try the
-//! lowest score. So a dequeue does not visit every member. The workers' turns are shared as a
-//! pool's are, by priority and with no saved credit. An announcement may be stale, and then the
-//! attempt simply finds nothing.
-
-use std::cmp::Reverse;
-use std::collections::BinaryHeap;
-
-use slab::Slab;
+//! The policy's [`Selection`] says which member a worker tries. This file adds the lock, the wait
+//! and the call to an event loop. No other lock is taken while the selector's is held.
 
 use super::batch::Batch;
-use super::instance::{self, Instance, NO_BATCH};
-use super::policy::Miss;
-use super::registry::{self, Scheduler};
+use super::instance::Instance;
+use super::model::Model;
+use super::options::InstanceOptions;
+use super::outcomes::Duty;
+use super::policy::{ArbiterAccess, Miss, Selection};
+use super::root::Scheduler;
+use super::state::{InstanceCore, Lease, SchedulerCore};
+use super::transaction::{LazyArbiter, transact};
+use super::waker::{Membership, Signal};
+use super::worker::NO_BATCH;
+use crate::common::callbacks::Callbacks;
+use crate::common::fair_share::{RivalId, Stride};
 use crate::error::{Result, Status};
+use crate::sync::atomic::AtomicU64;
 use crate::sync::atomic::Ordering::Relaxed;
-use crate::sync::atomic::{AtomicBool, AtomicU64};
-use crate::sync::{Arc, Bell, Instant, Mutex, Timeout, Weak};
+use crate::sync::{Alarm, Arc, Bell, Instant, Mutex, MutexGuard, Timeout, Weak};
 
 #[derive(Clone)]
-pub struct Selector(pub(super) Arc<Shared>);
+pub struct Selector(Arc<SelectorCore>);
 
-pub(super) struct Shared {
-    /// Never held while another lock is taken.
+struct SelectorCore {
     state: Mutex<State>,
     bell: Bell,
-    /// Written under `state`, and then copied to each member under its model's lock. Relaxed
-    /// throughout: the last writer's own copying comes after its write, and so puts all right.
-    competes: AtomicBool,
+    /// A copy of the selection's figure, which the arbiter reads. Relaxed throughout: if the arbiter
+    /// passes a member over by mistake, it announces it, and the attempt that follows puts it right.
+    away_since: AtomicU64,
     on_ready: Option<Box<dyn Fn() + Send + Sync>>,
-    scheduler: Arc<registry::Shared>,
+    /// This calls the event loop when a reservation runs out.
+    alarm: Alarm,
+    scheduler: Arc<SchedulerCore>,
+    /// Its place among the scheduler's children.
     key: usize,
 }
 
-#[derive(Default)]
 struct State {
-    members: Slab<Member>,
-    announced: BinaryHeap<Reverse<(u128, usize)>>,
-    /// The score of the member that was tried last.
-    clock: u128,
-    /// Members that are not known to be closed.
+    selection: Selection<Entry>,
+    /// How many members are not known to be closed.
     open_members: usize,
-    /// Threads that are waiting in dequeue, or about to.
-    listeners: u32,
-    /// Whether `on_ready` has run since a dequeue last found nothing.
-    is_signalled: bool,
+    /// How many workers wait on the bell.
+    sleepers: u32,
     closes_when_empty: bool,
     is_closed: bool,
 }
 
-struct Member {
-    instance: Weak<instance::Shared>,
-    needs_pools: bool,
-    score: u128,
-    is_announced: bool,
+/// What the selector has of a member.
+struct Entry {
+    instance: Weak<InstanceCore>,
     is_open: bool,
 }
 
-/// An instance's place in a selector.
-pub(super) struct Membership {
-    pub selector: Selector,
-    key: usize,
-    /// What its batches have cost since it was last announced. Relaxed: the model's lock, or the
-    /// arbiter's, lies between a release and the announcement that follows it.
-    unpaid: AtomicU64,
-}
-
 impl Selector {
-    /// `on_ready` runs when a dequeue may succeed, after one found nothing.
+    /// `on_ready` runs when a dequeue may succeed, after one has found nothing.
     pub fn new(
         scheduler: &Scheduler,
         on_ready: Option<Box<dyn Fn() + Send + Sync>>,
     ) -> Result<Self> {
+        let selection = Selection::new(on_ready.is_some());
         let mut children = scheduler.0.children.lock();
         children.check_open()?;
         let entry = children.selectors.vacant_entry();
-        let shared = Arc::new(Shared {
-            state: Mutex::default(),
+        let core = Arc::new_cyclic(|weak: Weak<SelectorCore>| SelectorCore {
+            away_since: AtomicU64::new(selection.away_since().0),
+            state: Mutex::new(State {
+                selection,
+                open_members: 0,
+                sleepers: 0,
+                closes_when_empty: false,
+                is_closed: false,
+            }),
             bell: Bell::default(),
-            competes: AtomicBool::new(on_ready.is_some()),
             on_ready,
+            alarm: Alarm::new(move || _ = weak.upgrade().map(|core| core.change(|_| ()))),
             scheduler: scheduler.0.clone(),
             key: entry.key(),
         });
-        entry.insert(Arc::downgrade(&shared));
-        Ok(Self(shared))
+        let weak = Arc::downgrade(&core);
+        entry.insert(Arc::new(Box::new(move || {
+            weak.upgrade().inspect(|core| core.change(|state| state.closes_when_empty = true));
+        })));
+        Ok(Self(core))
     }
 
-    pub(super) fn admit(
+    pub fn add_instance(
         &self,
-        scheduler: &Arc<registry::Shared>,
-        needs_pools: bool,
-    ) -> Result<Membership> {
-        if !Arc::ptr_eq(scheduler, &self.0.scheduler) {
+        model: &Model,
+        options: InstanceOptions,
+        data: usize,
+    ) -> Result<Instance> {
+        let (core, scheduler) = (self.0.clone(), &model.0.scheduler);
+        if !Arc::ptr_eq(scheduler, &core.scheduler) {
             return Err(
                 Status::InvalidArgument.because(c"options.selector is of another scheduler")
             );
         }
-        let mut state = self.0.state.lock();
-        state.check_open()?;
-        let instance = Weak::default();
-        let member = Member { instance, needs_pools, score: 0, is_announced: false, is_open: true };
-        let key = state.members.insert(member);
-        state.open_members += 1;
-        Ok(Membership { selector: self.clone(), key, unpaid: AtomicU64::new(0) })
+        let ignores_priority = scheduler.options.ignore_resources_and_priority;
+        let stride = Stride::of_priority(if ignores_priority { 1 } else { options.priority });
+        let id = core.change(|state| {
+            state.check_open()?;
+            let id =
+                state.selection.add(Entry { instance: Weak::default(), is_open: true }, stride)?;
+            state.open_members += 1;
+            Result::<_>::Ok(id)
+        })?;
+        let (signal, own) =
+            (Signal::Selector(Box::new(Member { core: core.clone(), id })), core.clone());
+        let select = Arc::new(Box::new(move |timeout| own.dequeue(timeout)) as _);
+        let instance = Instance::with_signal(model, options, data, signal, Some(select))?;
+        let pools = transact(&instance.0.model, Duty::Drops, |state, access| {
+            Ok(state.policy.claim(instance.0.id).map(|claim| access.arbiter().pools_of(claim)))
+        })?;
+        // An announcement before this found no instance, so it is repeated.
+        let was_missed_by_close = core.change(|state| {
+            state.selection.member(id).instance = Arc::downgrade(&instance.0);
+            state.selection.set_pools(id, pools.unwrap_or_default());
+            state.selection.announce(id);
+            state.is_closed
+        });
+        if was_missed_by_close {
+            instance.abort();
+        }
+        Ok(instance)
     }
 
     pub fn dequeue(&self, timeout: Timeout) -> Result<Batch> {
-        let (this, mut deadline) = (self.clone(), None);
-        let mut state = this.0.state.lock();
-        loop {
-            state.check_open()?;
-            // In the loop, since another worker may give up while this one makes an attempt.
-            if !this.competes() {
-                this.0.competes.store(true, Relaxed);
-                state.listeners += 1;
-                drop(state);
-                this.tell_members();
-                state = this.0.state.lock();
-                state.listeners -= 1;
-                continue;
-            }
-            if let Some((key, instance)) = state.next_member() {
-                drop(state);
-                if let Some(batch) = this.attempt(key, instance.upgrade().map(Instance))? {
-                    return Ok(batch);
-                }
-                state = this.0.state.lock();
-                continue;
-            }
-            let deadline: Instant = *deadline.get_or_insert_with(|| timeout.deadline());
-            if deadline.has_passed() {
-                break;
-            }
-            let rings = this.0.bell.listen();
-            state.listeners += 1;
-            drop(state);
-            this.0.bell.wait(rings, deadline);
-            state = this.0.state.lock();
-            state.listeners -= 1;
-        }
-        state.is_signalled = false;
-        // An event loop is always listening, so its members go on competing.
-        if state.listeners == 0 && this.0.on_ready.is_none() {
-            this.0.competes.store(false, Relaxed);
-            drop(state);
-            this.tell_members();
-        }
-        Err(NO_BATCH)
-    }
-
-    pub(super) fn competes(&self) -> bool {
-        self.0.competes.load(Relaxed)
-    }
-
-    fn attempt(&self, key: usize, instance: Option<Instance>) -> Result<Option<Batch>> {
-        let Some(instance) = instance else { return Ok(None) };
-        instance.0.model.prefetch();
-        let mut it = instance.begin();
-        let taken = instance.attempt(&mut it, false);
-        it.commit();
-        if matches!(taken, Ok(Err(Miss::Closed))) {
-            self.change(|state| state.strike_off(key));
-        }
-        Ok(taken?.ok().map(|lease| Batch::new(instance, lease)))
-    }
-
-    /// Copies `competes` to the members that it matters to.
-    fn tell_members(&self) {
-        self.visit(|member| member.needs_pools, |instance| self.tell(instance));
-    }
-
-    /// Calls `action` with the lock released, and without allocating.
-    fn visit(&self, is_wanted: fn(&Member) -> bool, action: impl Fn(&Instance)) {
-        let mut key = 0;
-        loop {
-            let state = self.0.state.lock();
-            let mut keys = key..state.members.capacity();
-            let Some(found) = keys.find(|&key| state.members.get(key).is_some_and(is_wanted))
-            else {
-                return;
-            };
-            let instance = state.members[found].instance.upgrade();
-            drop(state);
-            instance.map(Instance).inspect(&action);
-            key = found + 1;
-        }
-    }
-
-    fn tell(&self, instance: &Instance) {
-        // It fails only by closing the member, which is then announced.
-        let _ = instance.0.model.change(&mut |policy| {
-            policy.set_competing(instance.0.id, self.competes());
-            Ok(())
-        });
+        self.0.clone().dequeue(timeout).map(Batch)
     }
 
     /// Ends every dequeue, and closes the members, since nobody could run their work.
     pub fn close(&self) {
-        let this = self.clone();
-        this.change(|state| state.is_closed = true);
-        this.visit(|_| true, Instance::abort);
-    }
-
-    pub(super) fn close_when_empty(&self) {
-        self.change(|state| state.closes_when_empty = true);
-    }
-
-    /// Changes the state, then tells whoever should try a dequeue because of it.
-    fn change(&self, action: impl FnOnce(&mut State)) {
-        let mut state = self.0.state.lock();
-        action(&mut state);
-        let is_closed = state.check_open().is_err();
-        if !is_closed && state.announced.is_empty() {
-            return;
+        let core = self.0.clone();
+        core.change(|state| state.is_closed = true);
+        let member_from = |from| {
+            let state = core.state.lock();
+            state.selection.member_from(from).map(|(id, member)| (id, member.instance.clone()))
+        };
+        for (_, instance) in std::iter::successors(member_from(0), |it| member_from(it.0 + 1)) {
+            instance.upgrade().map(Instance).inspect(Instance::abort);
         }
-        let has_listeners = state.listeners > 0;
-        let was_signalled = std::mem::replace(&mut state.is_signalled, true) || state.is_closed;
+    }
+}
+
+impl SelectorCore {
+    fn dequeue(&self, timeout: Timeout) -> Result<Box<Lease>> {
+        let (mut state, mut may_wait, mut deadline) = (self.state.lock(), timeout.waits(), None);
+        state.selection.enter();
+        self.away_since.store(Instant::NEVER.0, Relaxed);
+        let error = loop {
+            if let Err(closed) = state.check_open() {
+                break closed;
+            }
+            state.selection.end_reservation_if_due(Instant::now);
+            if let Some(id) = state.selection.next(may_wait) {
+                let instance = state.selection.member(id).instance.clone();
+                drop(state);
+                let attempt = self.attempt(id, instance.upgrade());
+                state = self.state.lock();
+                match attempt {
+                    Ok(None) => {}
+                    Ok(Some(lease)) => {
+                        state.selection.leave_with_batch(id, lease.contents.started);
+                        self.publish(state);
+                        return Ok(lease);
+                    }
+                    Err(error) => break error,
+                }
+            } else if may_wait {
+                let deadline: Instant = *deadline.get_or_insert_with(|| timeout.deadline());
+                let (rings, until) =
+                    (self.bell.listen(), deadline.min(state.selection.next_deadline()));
+                state.sleepers += 1;
+                drop(state);
+                Callbacks::run_deferred();
+                self.bell.wait(rings, until);
+                may_wait = !deadline.has_passed();
+                state = self.state.lock();
+                state.sleepers -= 1;
+            } else {
+                break NO_BATCH;
+            }
+        };
+        state.selection.leave_empty_handed(error.status == Status::Timeout);
+        self.publish(state);
+        Err(error)
+    }
+
+    fn attempt(
+        &self,
+        id: RivalId,
+        instance: Option<Arc<InstanceCore>>,
+    ) -> Result<Option<Box<Lease>>> {
+        let Some(instance) = instance else { return Ok(None) };
+        let start =
+            |state: &mut _, arbiter: &mut LazyArbiter<'_>| Ok(instance.start_batch(state, arbiter));
+        match transact(&instance.model, Duty::Drops, start)? {
+            Ok(mut lease) => {
+                lease.instance = Some(instance);
+                return Ok(Some(lease));
+            }
+            Err(Miss::PassedOver(reservation)) => self.state.lock().selection.reserve(reservation),
+            Err(Miss::Closed) => self.change(|state| state.note_closed(id)),
+            Err(Miss::NoWork) => {}
+        }
+        Ok(None)
+    }
+
+    fn change<R>(&self, change: impl FnOnce(&mut State) -> R) -> R {
+        let mut state = self.state.lock();
+        let outcome = change(&mut state);
+        self.publish(state);
+        outcome
+    }
+
+    /// Unlocks, and tells whoever should try a dequeue because of a change.
+    fn publish(&self, mut state: MutexGuard<'_, State>) {
+        let is_closed = state.check_open().is_err();
+        let wakes = state.sleepers > 0 && (is_closed || state.selection.has_announcements());
+        let mut on_ready = self.on_ready.as_ref().filter(|_| !state.is_closed);
+        if on_ready.is_some() {
+            state.selection.end_reservation_if_due(Instant::now);
+            on_ready =
+                on_ready.filter(|_| state.selection.call_event_loop(is_closed, Instant::now));
+            self.alarm.set(state.selection.next_deadline());
+        }
+        self.away_since.store(state.selection.away_since().0, Relaxed);
         drop(state);
-        match (has_listeners, is_closed) {
-            (true, true) => self.0.bell.ring(),
-            (true, false) => self.0.bell.ring_for_one(),
+        match (wakes, is_closed) {
+            (true, true) => self.bell.ring(),
+            (true, false) => self.bell.ring_for_one(),
             _ => {}
         }
-        if let (Some(on_ready), false) = (&self.0.on_ready, was_signalled) {
-            on_ready();
-        }
+        on_ready.inspect(|on_ready| on_ready());
+    }
+}
+
+impl Drop for SelectorCore {
+    fn drop(&mut self) {
+        self.scheduler.children.lock().selectors.remove(self.key);
     }
 }
 
@@ -238,69 +252,43 @@ impl State {
         }
     }
 
-    fn next_member(&mut self) -> Option<(usize, Weak<instance::Shared>)> {
-        let mut entries = std::iter::from_fn(|| self.announced.pop());
-        let Reverse((score, key)) = entries.find(|entry| is_current(&self.members, entry.0))?;
-        self.clock = self.clock.max(score);
-        self.members[key].is_announced = false;
-        Some((key, self.members[key].instance.clone()))
-    }
-
-    fn strike_off(&mut self, key: usize) {
-        self.open_members -= usize::from(std::mem::take(&mut self.members[key].is_open));
+    fn note_closed(&mut self, id: RivalId) {
+        self.open_members -= usize::from(std::mem::take(&mut self.selection.member(id).is_open));
     }
 }
 
-/// False for an announcement whose member has been removed.
-fn is_current(members: &Slab<Member>, (score, key): (u128, usize)) -> bool {
-    members.get(key).is_some_and(|member| member.is_announced && member.score == score)
+/// What a member's waker has of the selector.
+struct Member {
+    core: Arc<SelectorCore>,
+    id: RivalId,
 }
 
-impl Membership {
-    /// Completes the admission. An announcement before this found no instance, so it is repeated.
-    pub fn activate(&self, instance: &Instance) {
-        let mut state = self.selector.0.state.lock();
-        state.members[self.key].instance = Arc::downgrade(&instance.0);
-        let was_missed_by_close = state.is_closed;
-        drop(state);
-        if was_missed_by_close {
-            instance.abort();
-        }
-        self.selector.tell(instance);
-        self.announce();
+impl Membership for Member {
+    fn announce(&self) {
+        self.core.change(|state| state.selection.announce(self.id));
     }
 
-    pub fn charge(&self, amount: u64) {
-        self.unpaid.fetch_add(amount, Relaxed);
+    fn selector(&self) -> usize {
+        self.core.key
     }
 
-    pub fn announce(&self) {
-        self.selector.change(|state| {
-            let member = &mut state.members[self.key];
-            if !std::mem::replace(&mut member.is_announced, true) {
-                let score = member.score + u128::from(self.unpaid.swap(0, Relaxed));
-                member.score = score.max(state.clock);
-                state.announced.push(Reverse((member.score, self.key)));
-            }
-        });
+    fn away_since(&self) -> Instant {
+        Instant(self.core.away_since.load(Relaxed))
+    }
+
+    /// The model is locked, so this must not call the host.
+    fn note_release(&self, service: u64, now: Instant) {
+        let mut state = self.core.state.lock();
+        state.selection.note_release(self.id, service, now);
+        self.core.away_since.store(state.selection.away_since().0, Relaxed);
     }
 }
 
-impl Drop for Membership {
+impl Drop for Member {
     fn drop(&mut self) {
-        self.selector.change(|state| {
-            state.strike_off(self.key);
-            state.members.remove(self.key);
-            // Only now and then, so that removing every member is not quadratic.
-            if state.announced.len() > 2 * state.members.len() {
-                state.announced.retain(|entry| is_current(&state.members, entry.0));
-            }
+        self.core.change(|state| {
+            state.note_closed(self.id);
+            state.selection.remove(self.id);
         });
-    }
-}
-
-impl Drop for Shared {
-    fn drop(&mut self) {
-        self.scheduler.children.lock().selectors.remove(self.key);
     }
 }

@@ -1,258 +1,173 @@
-//! The one way to touch a model's policy.
+//! The one way to change a model or the arbiter.
 //!
-//! Lock, let the policy decide, set the alarm, unlock, and only then wake workers and run the
-//! host's callbacks. After unlocking, the model is used only through a clone made under the lock:
-//! the host may by then have seen the outcome and destroyed its handle.
+//! A transaction locks, lets the policy decide, sets the alarms and unlocks. Only then does it wake
+//! workers and run the host's callbacks. After unlocking, it uses the model only through a clone
+//! made under the lock, because the host may by then have seen the outcome and destroyed its handle.
 //!
 //! A panic in the policy closes the model. What waits is dropped, and every waiter is woken.
 
 use std::any::Any;
-use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 
-use super::group::{Group, Seat};
-use super::model::{self, Locked, Model, Policy, State};
-use super::outcomes::Outcomes;
+use super::outcomes::{Duty, Outcomes};
 use super::policy::{Arbiter, ArbiterAccess};
-use super::port::{Port, Wakes};
+use super::state::{ModelCore, ModelState, SchedulerCore};
+use super::waiters;
+use super::waker::{Waker, Wakeups};
 use crate::error::{Error, Result, Status};
 use crate::observe::log::{self, Level};
-use crate::sync::{Arc, Instant};
+use crate::sync::atomic::Ordering::AcqRel;
+use crate::sync::{Arc, Instant, MutexGuard, panic};
 
-/// The model's group, if that is locked too.
-#[derive(Default)]
-pub(super) struct Pools<'a> {
-    pub seat: Option<Seat<'a>>,
-    /// Whether it is left unlocked on purpose, and not just because nothing needs it.
-    is_withheld: bool,
+/// The scheduler's arbiter. It is locked when it is first asked for, and stays so until the end of
+/// the transaction.
+pub struct LazyArbiter<'a> {
+    scheduler: &'a SchedulerCore,
+    locked: Option<MutexGuard<'a, Arbiter<Arc<Waker>>>>,
 }
 
-impl ArbiterAccess<Arc<Port>> for Pools<'_> {
-    fn is_at_hand(&self) -> bool {
-        !self.is_withheld
-    }
-
-    fn arbiter(&mut self) -> &mut Arbiter<Arc<Port>> {
-        self.seat.as_mut().expect("the arbiter is locked for an instance with needs").arbiter()
+impl ArbiterAccess<Arc<Waker>> for LazyArbiter<'_> {
+    fn arbiter(&mut self) -> &mut Arbiter<Arc<Waker>> {
+        self.locked.get_or_insert_with(|| self.scheduler.arbiter.lock())
     }
 }
 
-impl<'a> Pools<'a> {
-    /// Takes the seat, and brings the model's claims through any mergers that it has not seen.
-    fn join(&mut self, seat: Seat<'a>, group: &Group, state: &mut State) {
-        if group.mergers().next().is_some() {
-            for merger in group.mergers().skip(state.mergers_seen) {
-                state.policy.renumber_claims(&merger.claims);
-                state.mergers_seen += 1;
-            }
+impl LazyArbiter<'_> {
+    fn unlock(self, wakeups: &mut Wakeups) {
+        let Some(mut arbiter) = self.locked else { return };
+        wakeups.take_from(&mut arbiter.woken);
+        self.scheduler.alarm.set(arbiter.next_deadline());
+        while let Some(waker) = arbiter.overdue.pop() {
+            let line = format_args!("{} lost its turn: its worker stayed away", waker.name());
+            log::write(Level::Warning, &self.scheduler.listing, line);
         }
-        (self.seat, self.is_withheld) = (Some(seat), false);
-    }
-
-    fn try_join(&mut self, group: &'a Group, state: &mut State) -> bool {
-        let Some(seat) = group.try_lock() else { return false };
-        self.join(seat, group, state);
-        true
     }
 }
 
-/// A locked model. If it changes anything, it must end with a commit.
-#[must_use]
-pub(super) struct Transaction<'a> {
-    pub pools: Pools<'a>,
-    pub state: Locked<'a>,
-    model: &'a Model,
+/// Runs `step` on a model at the present time, and then whatever follows from it.
+pub fn transact<R>(
+    model: &Arc<ModelCore>,
+    duty: Duty,
+    step: impl FnOnce(&mut ModelState, &mut LazyArbiter<'_>) -> Result<R>,
+) -> Result<R> {
+    let now = Instant::now();
+    let arbiter = LazyArbiter { scheduler: &model.scheduler, locked: None };
+    let mut it = Transaction { model, state: model.state.lock(), arbiter };
+    // The step runs even after a panic here, since it may be a release.
+    let _ = it.guard(|state, _| state.policy.queue.advance(now));
+    let outcome = it.guard(step).and_then(|outcome| outcome);
+    it.commit(duty);
+    outcome
+}
+
+struct Transaction<'a> {
+    model: &'a Arc<ModelCore>,
+    arbiter: LazyArbiter<'a>,
+    state: MutexGuard<'a, ModelState>,
 }
 
 impl<'a> Transaction<'a> {
-    /// Also locks the model's group, if it has one. The model is unlocked for any wait.
-    pub fn with_arbiter(mut self) -> Self {
-        let Some(group) = self.missing_group() else { return self };
-        if self.pools.try_join(group, &mut self.state) {
-            return self;
-        }
-        let model = self.model;
-        drop(self);
-        let seat = group.lock();
-        let mut it = model.begin();
-        it.pools.join(seat, group, &mut it.state);
-        it
-    }
-
-    fn missing_group(&self) -> Option<&'a Group> {
-        self.model.0.group.get().filter(|_| self.pools.seat.is_none()).map(|group| &**group)
-    }
-
-    /// Runs a step of the policy.
-    pub fn run<R>(
+    fn guard<R>(
         &mut self,
-        step: impl FnOnce(&mut State, &mut Pools<'a>) -> Result<R>,
+        step: impl FnOnce(&mut ModelState, &mut LazyArbiter<'a>) -> R,
     ) -> Result<R> {
-        match catch_unwind(AssertUnwindSafe(|| step(&mut self.state, &mut self.pools))) {
-            Ok(outcome) => outcome,
-            Err(panic) => Err(self.model.abandon(&mut self.state, &mut self.pools, panic)),
+        catch_unwind(AssertUnwindSafe(|| step(&mut self.state, &mut self.arbiter)))
+            .map_err(|payload| self.abandon(payload))
+    }
+
+    fn commit(mut self, duty: Duty) {
+        // After a panic, the second try closes the instances and frees their pools.
+        let _ = self.settle().or_else(|_| self.settle());
+        let (Self { model, arbiter, mut state }, mut wakeups) = (self, Wakeups::default());
+        arbiter.unlock(&mut wakeups);
+        wakeups.take_from(&mut state.policy.woken);
+        model.alarm.set(state.policy.queue.next_deadline());
+        let outcomes = Outcomes::claim(duty, model, &mut state);
+        waiters::end_closes(&mut state);
+        let ended = [state.enqueues.take_ended(), state.closes.take_ended()];
+        let ends_drain = state.is_in_drain && update_busy_models(model, &mut state);
+        let model = (outcomes.is_some() || ends_drain).then(|| model.clone());
+        drop(state);
+
+        wakeups.wake();
+        ended.into_iter().flatten().for_each(|ended| ended.notify());
+        let Some(model) = model else { return };
+        if ends_drain {
+            end_drain(&model.scheduler);
+        }
+        if let Some(outcomes) = outcomes {
+            outcomes.run(&model);
         }
     }
 
-    pub fn commit(self) {
-        self.commit_as(true);
-    }
-
-    /// Rather than wait for the arbiter, leaves the claims to the workers or the timer.
-    pub fn commit_without_waiting(self) {
-        self.commit_as(false);
-    }
-
-    pub fn commit_as(mut self, may_wait: bool) {
-        if self.pools.seat.is_none() && !self.state.has_news() && self.state.policy.woken.is_empty()
-        {
-            return self.model.set_alarm(&self.state);
-        }
-        let missing = self.missing_group().filter(|_| self.state.policy.is_stirred());
-        if let Some(group) = missing {
-            let must_have_it = may_wait || self.state.policy.is_draining();
-            // Where the pools have room for all, a claim can as well wait for its worker.
-            let wants_it = must_have_it || group.is_contended();
-            self.pools.is_withheld = !(wants_it && self.pools.try_join(group, &mut self.state));
-            if self.pools.is_withheld && must_have_it {
-                return self.conclude_after_waiting();
-            }
-        }
-        match self.settle() {
-            Ok(()) => self.publish(),
-            Err(_) => self.conclude_after_waiting(),
-        }
-    }
-
-    #[cold]
-    fn conclude_after_waiting(mut self) {
-        // Before the model is unlocked, since a cancel runs its own callback.
-        let (model, mut outcomes) = (self.model.clone(), Outcomes::default());
-        let has_outcomes = outcomes.claim(&mut self.state);
-        self = self.with_arbiter();
-        if self.settle().is_err() {
-            let _ = self.settle();
-        }
-        self.publish();
-        if has_outcomes {
-            outcomes.report(&model);
-        }
-    }
-
-    /// Brings the offers and the grants in line with the changes.
+    /// Brings the waiting enqueues, the offers and the grants in line with the changes.
     fn settle(&mut self) -> Result<()> {
-        let (model, missing) = (self.model, self.missing_group());
-        self.run(|state, pools| {
-            while state.policy.is_stirred() && !state.policy.react(pools) {
-                if !missing.is_some_and(|group| pools.try_join(group, state)) {
-                    model.0.alarm.set(Instant::now());
-                    break;
-                }
+        let model = self.model;
+        self.guard(|state, arbiter| {
+            state.policy.react(arbiter);
+            while waiters::admit(model, state) {
+                state.policy.react(arbiter);
             }
-            if let Some(seat) = &mut pools.seat {
-                seat.arbiter().settle();
-                let is_short = state.policy.is_short_of_pools(seat.arbiter());
-                state.policy.set_short_of_pools(is_short, Instant::now);
+            if let Some(arbiter) = &mut arbiter.locked {
+                arbiter.settle(state.policy.queue.now());
             }
-            Ok(())
         })
     }
 
-    fn publish(self) {
-        let (Self { pools, mut state, model }, mut wakes) = (self, Wakes::default());
-        if let Some(seat) = pools.seat {
-            seat.leave(&mut wakes);
-        }
-        model.set_alarm(&state);
-        wakes.take_all(&mut state.policy.woken);
-        let has_progress = state.blocked_callers > 0 && state.policy.take_progress();
-        let mut outcomes = Outcomes::default();
-        let has_outcomes = outcomes.claim(&mut state);
-        let model = (has_progress || has_outcomes).then(|| model.clone());
-        drop(state);
-        wakes.wake();
-        let Some(model) = model else { return };
-        if has_progress {
-            model.0.progress.ring();
-        }
-        if has_outcomes {
-            outcomes.report(&model);
-        }
-    }
-}
-
-impl State {
-    /// Whether a commit may have anybody to tell.
-    pub fn has_news(&self) -> bool {
-        self.policy.is_stirred() || self.policy.has_outcomes() || self.blocked_callers > 0
-    }
-}
-
-impl Model {
-    pub(super) fn begin(&self) -> Transaction<'_> {
-        self.resume(self.0.state.0.lock())
-    }
-
-    pub(super) fn resume<'a>(&'a self, state: Locked<'a>) -> Transaction<'a> {
-        Transaction { state, pools: Pools::default(), model: self }
-    }
-
-    pub(super) fn set_alarm(&self, state: &State) {
-        if state.pace.is_timed {
-            self.0.alarm.set(state.policy.next_deadline());
-        }
-    }
-
-    /// A transaction of one step, which needs no arbiter.
-    pub(super) fn change(&self, step: &mut dyn FnMut(&mut Policy) -> Result<()>) -> Result<()> {
-        Self::complete(self.begin(), &mut |policy, _| step(policy))
-    }
-
-    /// A transaction of one step, with the arbiter at hand.
-    pub(super) fn transact(&self, step: &mut Step<'_>) -> Result<()> {
-        Self::complete(self.begin().with_arbiter(), step)
-    }
-
-    fn complete(mut it: Transaction<'_>, step: &mut Step<'_>) -> Result<()> {
-        let outcome = it.run(|state, pools| {
-            state.keep_time(false);
-            step(&mut state.policy, pools)
-        });
-        it.commit();
-        outcome
-    }
-
     #[cold]
-    pub(super) fn abandon(
-        &self,
-        state: &mut State,
-        pools: &mut Pools<'_>,
-        panic: Box<dyn Any + Send>,
-    ) -> Error {
-        let text = crate::sync::panic::describe(&*panic);
-        log::write(Level::Error, &self.0.listing, format_args!("a bug in Weir closed it: {text}"));
-        let State { policy, spare_leases, .. } = state;
+    fn abandon(&mut self, payload: Box<dyn Any + Send>) -> Error {
+        let text = panic::describe(&*payload);
+        log::write(
+            Level::Error,
+            &self.model.listing,
+            format_args!("a bug in Weir closed it: {text}"),
+        );
+        let ModelState { policy, spare_leases, .. } = &mut *self.state;
         // Should this fail too, the commit still reports and wakes as far as it got.
         let _ = catch_unwind(AssertUnwindSafe(|| {
-            if let Some(seat) = &mut pools.seat {
-                seat.arbiter().repair();
-            }
-            policy.abandon(&mut spare_leases.iter_mut().map(|lease| &mut lease.taken));
+            self.arbiter.locked.iter_mut().for_each(|arbiter| arbiter.repair());
+            policy.abandon(spare_leases.iter_mut().map(|lease| &mut lease.contents));
         }));
         Status::InternalError.formatted(format_args!("a bug in Weir closed the model: {text}"))
     }
 }
 
-impl model::Shared {
-    /// Locks the model and its group, for a reader that will change nothing.
-    pub(super) fn lock_to_read(&self) -> (Option<Seat<'_>>, Locked<'_>) {
-        let (group, mut pools) = (self.group.get(), Pools::default());
-        let seat = group.map(|group| group.lock());
-        let mut state = self.state.0.lock();
-        if let Some((seat, group)) = seat.zip(group) {
-            pools.join(seat, group, &mut state);
-        }
-        (pools.seat, state)
+/// A transaction on the arbiter alone.
+pub fn arbitrate<R>(
+    scheduler: &SchedulerCore,
+    step: impl FnOnce(&mut Arbiter<Arc<Waker>>) -> R,
+) -> R {
+    let (mut lazy, now) = (LazyArbiter { scheduler, locked: None }, Instant::now());
+    let (arbiter, mut wakeups) = (lazy.arbiter(), Wakeups::default());
+    let outcome = catch_unwind(AssertUnwindSafe(|| (step(arbiter), arbiter.settle(now)).0));
+    if outcome.is_err() {
+        arbiter.repair();
+        arbiter.settle(now);
     }
+    lazy.unlock(&mut wakeups);
+    wakeups.wake();
+    outcome.unwrap_or_else(|payload| resume_unwind(payload))
 }
 
-type Step<'a> = dyn FnMut(&mut Policy, &mut Pools<'_>) -> Result<()> + 'a;
+/// True if this was the last model of a draining scheduler that had work.
+fn update_busy_models(model: &ModelCore, state: &mut ModelState) -> bool {
+    let (busy_models, is_busy) = (&model.scheduler.busy_models, state.policy.has_work());
+    // AcqRel: pairs with every other change of the count, so whoever takes it to 0 comes last.
+    match (std::mem::replace(&mut state.is_counted_as_busy, is_busy), is_busy) {
+        (false, true) => _ = busy_models.fetch_add(1, AcqRel),
+        (true, false) => return busy_models.fetch_sub(1, AcqRel) == 1,
+        _ => {}
+    }
+    false
+}
+
+/// No batch is left that could make a nested call, so the models need not stay open for one.
+pub fn end_drain(scheduler: &SchedulerCore) {
+    for model in scheduler.models() {
+        let _ = transact(&model, Duty::Drops, |state, _| {
+            state.policy.stop_lingering();
+            state.is_in_drain = state.is_counted_as_busy;
+            Ok(())
+        });
+    }
+}

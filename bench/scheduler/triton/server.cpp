@@ -1,5 +1,6 @@
 #include "triton/server.hpp"
 
+#include <algorithm>
 #include <array>
 #include <cstdlib>
 #include <filesystem>
@@ -23,18 +24,21 @@ std::string model_name(std::size_t index) {
     return "model_" + std::to_string(index);
 }
 
-void write_model(const fs::path& folder, const Model& model, std::chrono::microseconds max_delay) {
+void write_model(const fs::path& folder, const Model& model, const Deployment& deployment) {
     fs::create_directories(folder / "1");
     std::ofstream config(folder / "config.pbtxt");
     config << "backend: 'idle'\n"
            << "max_batch_size: " << max_batch_size << '\n'
            << "input { name: 'hold_us' data_type: TYPE_INT64 dims: 1 }\n"
-           << "dynamic_batching { max_queue_delay_microseconds: " << max_delay.count() << " }\n"
            << "instance_group { kind: KIND_CPU count: 1\n";
     if (model.needs_pool) {
         config << "  rate_limiter { resources { name: 'pool' global: true count: 1 } }\n";
     }
     config << "}\n";
+    if (deployment.has_batcher) {
+        config << "dynamic_batching { max_queue_delay_microseconds: "
+               << deployment.max_delay.count() << " }\n";
+    }
     check(config.flush().good(), "a model's configuration can be written");
 }
 
@@ -42,7 +46,7 @@ fs::path write_repository(const Deployment& deployment) {
     std::string folder = fs::temp_directory_path() / "weir-triton-XXXXXX";
     check(mkdtemp(folder.data()) != nullptr, "a temporary folder can be made");
     for (std::size_t i = 0; i < deployment.models.size(); ++i) {
-        write_model(fs::path(folder) / model_name(i), deployment.models[i], deployment.max_delay);
+        write_model(fs::path(folder) / model_name(i), deployment.models[i], deployment);
     }
     return folder;
 }
@@ -54,8 +58,10 @@ triton::Server* start(const Deployment& deployment) {
     api().set_repository(options, repository.c_str());
     api().set_backends(options, TRITON_BACKENDS);
     api().set_strict_config(options, true);
-    api().set_rate_limiter(options, triton::rate_limit_on);
-    api().add_resource(options, "pool", deployment.pool_size, -1);
+    if (std::ranges::any_of(deployment.models, &Model::needs_pool)) {
+        api().set_rate_limiter(options, triton::rate_limit_on);
+        api().add_resource(options, "pool", deployment.pool_size, -1);
+    }
     // Whatever costs time and has no counterpart on Weir's side is off.
     api().set_pinned_bytes(options, 0);
     api().set_metrics(options, false);

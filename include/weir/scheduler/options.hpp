@@ -43,6 +43,7 @@ struct SchedulerOptions {
     bool ignore_resources_and_priority = false;
     bool share_time = false;
     std::vector<PoolLimit> limits{};
+    /// How long pools wait for an absent worker. The default is a small part of a batch's time.
     Timeout turn_timeout{};
     std::string name{};
 };

@@ -12,7 +12,7 @@ use crate::error::Result;
 use crate::ffi::library::weir_ticket;
 use crate::ffi::status::weir_status;
 use crate::ffi::support::{self, borrow, guard, guard_or};
-use crate::scheduler::Batch;
+use crate::scheduler::{Batch, Instance};
 use crate::sized_struct;
 use crate::sync::Timeout;
 
@@ -82,17 +82,20 @@ pub unsafe extern "C" fn weir_batch_get_payload(
     // SAFETY: the header's rules for handles, structs and outputs.
     guard(|| unsafe {
         let batch = borrow(batch)?;
-        let (found, its_ticket, is_pinned) = batch.payload(index)?;
-        let pin = if is_pinned { support::as_raw(batch.instance()?) } else { std::ptr::null_mut() };
+        let (found, its_ticket) = batch.payload(index)?;
+        let instance = Instance(batch.instance()?.clone());
+        let pin = batch.contents().pin.map_or(std::ptr::null_mut(), |_| support::as_raw(&instance));
         support::write(payload, payload::describe(&found, pin))?;
         support::write_optional(ticket, its_ticket);
         Ok(())
     })
 }
 
-/// Returns the payloads at `indices`, which must rise, to the head of their queue, with their age,
-/// deadline and ticket. No queue limit refuses them. The batch keeps the rest, and must still be
-/// released. `costs` is NULL, or has a new cost for each, where 0 keeps the old.
+/// Returns the payloads at `indices`, which must rise, to the head of their queue, with their age
+/// and ticket. They do not count against the queue's limits, and their time in the batch does not
+/// count against their timeouts. The batch keeps the rest, and must still be released. `costs` is
+/// NULL, or has a new cost for each, where 0 keeps the old one.
+/// A hand-back is all or nothing: after an error, every payload is still in the batch.
 /// Returns WEIR_TOO_LARGE if a new cost could never fit.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn weir_batch_hand_back(

@@ -46,13 +46,13 @@ pub struct weir_instance_options {
     /// For traces and dumps, which show it after its model's name and a slash. The default
     /// is its number within the model, from 0.
     pub name: *const c_char,
-    /// Whose pools it needs. Not negative.
+    /// The device whose pools it needs. It must not be negative.
     pub device: i32,
     /// Boolean: it gets only control operations until weir_instance_set_ready.
     pub not_ready: u32,
     /// Start each with WEIR_INIT.
     pub needs: *const weir_need,
-    /// At most 64.
+    /// There can be at most 64.
     pub need_count: usize,
     /// Makes it a member of this selector for life. Its batches then come from the selector alone.
     pub selector: *mut weir_selector,
@@ -66,7 +66,7 @@ sized_struct!(weir_instance_options, data);
 pub struct weir_instance_stats {
     pub struct_size: u32,
     pub state: weir_instance_state,
-    /// That it has started.
+    /// How many batches it has started.
     pub batches: u64,
 }
 sized_struct!(weir_instance_stats, batches);
@@ -85,7 +85,11 @@ pub unsafe extern "C" fn weir_instance_create(
             let it = support::read(options)?;
             let selector = (!it.selector.is_null()).then(|| borrow(it.selector)).transpose()?;
             let data = it.data.expose_provenance();
-            Instance::new(&*borrow(model)?, convert(&it)?, selector.as_deref(), data)
+            let (model, options) = (borrow(model)?, convert(&it)?);
+            match selector {
+                Some(selector) => selector.add_instance(&model, options, data),
+                None => Instance::new(&model, options, data),
+            }
         };
         support::create(instance, make, Instance::abort)
     }
@@ -176,7 +180,7 @@ unsafe fn convert(it: &weir_instance_options) -> Result<InstanceOptions> {
         if need.count == 0 && need.count_per_cost == 0 {
             bail!(InvalidArgument, "the need for the {pool} has neither count nor count_per_cost");
         }
-        Ok(Need { pool, count: need.count, count_per_cost: need.count_per_cost, pool_limit: None })
+        Ok(Need { pool, count: need.count, count_per_cost: need.count_per_cost })
     });
     let not_ready = boolean(it.not_ready, "not_ready")?;
     // SAFETY: the header's rules for strings.

@@ -30,33 +30,33 @@ sized_struct!(weir_room, cost);
 #[derive(Clone, Copy)]
 pub struct weir_model_stats {
     pub struct_size: u32,
-    /// Threads that wait in weir_instance_dequeue.
+    /// The threads that wait in weir_instance_dequeue.
     pub idle_workers: u64,
-    /// Threads that wait in an enqueue or a close.
+    /// The calls that wait in an enqueue or a close.
     pub blocked_callers: u64,
     pub accepted: u64,
     pub waiting: u64,
     pub running: u64,
     pub completed: u64,
     pub dropped: u64,
-    /// Of those dropped.
+    /// These two are among the dropped payloads.
     pub expired: u64,
     pub cancelled: u64,
-    /// Not accepted.
+    /// The payloads that were not accepted.
     pub refused: u64,
+    /// How many times a payload was handed back.
     pub handed_back: u64,
-    /// Of each batch.
+    /// The rows of each batch.
     pub batch_rows: weir_histogram,
-    /// From the start of a batch to its release. Past some thousands a second, this and the waits
-    /// are sampled: one is timed and counted for 61.
+    /// The time from the start of a batch to its release.
     pub run_ns: weir_histogram,
-    /// From an enqueue to the start of the payload's first batch. The next three add up to it.
+    /// The time from an enqueue to the start of the payload's first batch. The next three add up to it.
     pub wait_ns: weir_histogram,
-    /// While its batch was not ready.
+    /// The part of a wait during which its batch was not ready.
     pub wait_to_fill_ns: weir_histogram,
-    /// While no instance, or no worker, was free.
+    /// The part during which no instance, or no worker, was free.
     pub wait_for_instance_ns: weir_histogram,
-    /// While a free instance waited for pools.
+    /// The part during which a free instance waited for pools.
     pub wait_for_pool_ns: weir_histogram,
 }
 sized_struct!(weir_model_stats, wait_for_pool_ns);
@@ -75,12 +75,12 @@ pub unsafe extern "C" fn weir_model_create(
             let (options, callbacks) = model_options::read(options)?;
             Model::new(&*borrow(scheduler)?, options, callbacks)
         };
-        support::create(model, make, Model::abort)
+        support::create(model, make, Model::destroy)
     }
 }
 
-/// Queues a payload, waiting up to `timeout_ns` for room. `ticket` may be NULL. Once accepted, the
-/// payload may run or be dropped even before this returns.
+/// Queues a payload, waiting up to `timeout_ns` for room. Callers that wait get in by their order of
+/// arrival. `ticket` may be NULL. An accepted payload may run or be dropped even before this returns.
 /// Returns WEIR_FULL if there was no room in time, WEIR_TOO_LARGE if it could never fit a batch,
 /// the queue or a pool, or WEIR_CLOSED.
 #[unsafe(no_mangle)]
@@ -92,11 +92,11 @@ pub unsafe extern "C" fn weir_model_enqueue(
 ) -> weir_status {
     // SAFETY: the header's rules for handles, structs and outputs.
     guard(|| unsafe {
-        let (model, wait) = (borrow(model)?, Timeout(timeout_ns));
-        let accepted = match payload::data_if_plain(payload) {
-            Some(data) => model.enqueue_plain(data, wait)?,
-            None => payload::enqueue(&model, payload, wait)?,
-        };
+        let model = borrow(model)?;
+        let (payload, pin) =
+            payload::read(support::required((!payload.is_null()).then_some(payload), "payload")?)?;
+        let accepted =
+            model.enqueue(&payload, pin.as_ref().map(|it| &it.0), Timeout(timeout_ns))?;
         support::write_optional(ticket, accepted);
         Ok(())
     })
@@ -125,7 +125,7 @@ pub unsafe extern "C" fn weir_model_get_room(
     // SAFETY: the header's rules for handles and structs.
     guard(|| unsafe {
         let (payload, pin) = payload::read(payload)?;
-        let it = borrow(model)?.probe(&payload, pin.as_deref())?;
+        let it = borrow(model)?.room(&payload, pin.as_ref().map(|it| &it.0))?;
         let (would_start, payloads, cost) = (it.would_start.into(), it.payloads, it.cost);
         support::write(room, weir_room { struct_size: 0, would_start, payloads, cost })
     })
@@ -147,18 +147,18 @@ pub unsafe extern "C" fn weir_model_get_stats(
             accepted: it.accepted,
             waiting: it.waiting,
             running: it.running,
-            completed: it.completed,
-            dropped: it.dropped,
-            expired: it.ledger.dropped_for(Status::Expired),
-            cancelled: it.ledger.dropped_for(Status::Cancelled),
-            refused: it.ledger.refused.iter().sum(),
-            handed_back: it.ledger.handed_back,
-            batch_rows: (&it.ledger.batch_rows).into(),
-            run_ns: (&it.ledger.run_time).into(),
-            wait_ns: (&it.ledger.wait).into(),
-            wait_to_fill_ns: (&it.ledger.wait_to_fill).into(),
-            wait_for_instance_ns: (&it.ledger.wait_for_instance).into(),
-            wait_for_pool_ns: (&it.ledger.wait_for_pool).into(),
+            completed: it.counters.completed,
+            dropped: it.counters.all_dropped(),
+            expired: it.counters.dropped_for(Status::Expired),
+            cancelled: it.counters.dropped_for(Status::Cancelled),
+            refused: it.counters.refused.iter().sum(),
+            handed_back: it.counters.handed_back,
+            batch_rows: (&it.counters.batch_rows).into(),
+            run_ns: (&it.counters.run_time).into(),
+            wait_ns: (&it.counters.wait).into(),
+            wait_to_fill_ns: (&it.counters.wait_to_fill).into(),
+            wait_for_instance_ns: (&it.counters.wait_for_instance).into(),
+            wait_for_pool_ns: (&it.counters.wait_for_pool).into(),
         };
         support::write(stats, filled)
     })
@@ -175,9 +175,8 @@ pub unsafe extern "C" fn weir_model_set_batch_size(
     // SAFETY: the header's rules for handles and arrays.
     guard(|| unsafe {
         let sizes = read_sizes(preferred_sizes, preferred_size_count)?;
-        borrow(model)?.change_batching(&|it| {
-            (it.max_size, it.preferred_sizes) = (max_batch_size, sizes.clone())
-        })
+        borrow(model)?
+            .change_batching(|it| (it.max_size, it.preferred_sizes) = (max_batch_size, sizes))
     })
 }
 
@@ -189,7 +188,7 @@ pub unsafe extern "C" fn weir_model_set_max_batch_cost(
 ) -> weir_status {
     let budget = or_unlimited(max_batch_cost);
     // SAFETY: the header's rules for handles.
-    guard(|| unsafe { borrow(model) }?.change_batching(&|it| it.max_cost = budget))
+    guard(|| unsafe { borrow(model) }?.change_batching(|it| it.max_cost = budget))
 }
 
 /// Changes this option under load, also for the payloads that are waiting.
@@ -199,7 +198,7 @@ pub unsafe extern "C" fn weir_model_set_max_delay(
     max_delay_ns: i64,
 ) -> weir_status {
     // SAFETY: the header's rules for handles.
-    guard(|| unsafe { borrow(model) }?.change_batching(&|it| it.max_delay = Timeout(max_delay_ns)))
+    guard(|| unsafe { borrow(model) }?.change_batching(|it| it.max_delay = Timeout(max_delay_ns)))
 }
 
 /// Changes the limits of a level, or of the model if `level` is 0. What is waiting stays.
@@ -215,7 +214,8 @@ pub unsafe extern "C" fn weir_model_set_queue_limit(
     guard(|| unsafe { borrow(model) }?.set_queue_limit(level, limit))
 }
 
-/// Refuses new payloads. Those that wait run without delay (WEIR_DRAIN), or are dropped with
+/// Refuses new payloads, except nested ones while a drain still runs earlier batches.
+/// Those that wait run without delay (WEIR_DRAIN), or are dropped with
 /// WEIR_REMOVED (WEIR_ABORT, or no instance is left). Then the instances close. Waits up to
 /// `timeout_ns` until every batch is released and every callback has returned.
 /// Returns WEIR_TIMEOUT if that is not so yet; the closing goes on, and may be changed to an abort.
@@ -234,5 +234,5 @@ pub unsafe extern "C" fn weir_model_close(
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn weir_model_destroy(model: *mut weir_model) {
     // SAFETY: the header's rules for handles.
-    unsafe { support::destroy(model, Model::abort) }
+    unsafe { support::destroy(model, Model::destroy) }
 }

@@ -75,11 +75,11 @@ pub struct weir_model_options {
     pub level_count: usize,
     /// The default is the least urgent.
     pub default_level: u32,
-    /// Gets each payload that will never run, with WEIR_EXPIRED, WEIR_CANCELLED, WEIR_REMOVED (its
-    /// instance or model was closed), WEIR_CLOSED (the scheduler was), WEIR_TOO_LARGE (its pools
-    /// shrank) or WEIR_INTERNAL_ERROR. It runs inside whichever call on the model or its scheduler
-    /// dropped the payload, or on the timer thread, so several may run at once. Without it, a
-    /// dropped payload is forgotten: set it if `data` needs a reply or a free.
+    /// Gets each payload that ends outside a batch, with WEIR_EXPIRED, WEIR_CANCELLED, WEIR_REMOVED
+    /// (its instance or model was closed), WEIR_CLOSED (the scheduler was), WEIR_TOO_LARGE (its
+    /// pools shrank) or WEIR_INTERNAL_ERROR. It runs inside the call that dropped the payload, or on
+    /// one of Weir's threads, so several may run at once. Without it, a dropped payload is
+    /// forgotten, so set it if `data` needs a reply or a free.
     pub on_drop: weir_drop_fn,
     /// Setting it turns on completion in arrival order.
     pub on_complete: weir_complete_fn,

@@ -5,14 +5,15 @@ use std::mem::ManuallyDrop;
 
 use super::handles::weir_instance;
 use crate::error::Result;
-use crate::ffi::support::{self, boolean, borrow, required};
-use crate::scheduler::options::{Operation, Payload, Ticket};
-use crate::scheduler::{Instance, Model};
+use crate::ffi::support::{self, boolean, borrow};
+use crate::scheduler::Instance;
+use crate::scheduler::options::{Operation, Payload};
 use crate::sync::Timeout;
 use crate::{bail, sized_struct};
 
 /// What a payload asks for. All but the first are control operations: they are pinned, run alone,
 /// go before inference in their own order, and are under no queue limit or default timeout.
+/// They do not count as turns.
 pub type weir_operation = u32;
 pub const WEIR_OPERATION_INFER: weir_operation = 0;
 pub const WEIR_OPERATION_INITIALIZE: weir_operation = 1;
@@ -42,8 +43,8 @@ pub struct weir_payload {
     /// 1 is the most urgent. The default is the model's default_level.
     pub level: u32,
     pub operation: weir_operation,
-    /// Boolean: a running batch waits for this payload. It goes before every level, and waiters for
-    /// pools do not hold it back.
+    /// Boolean: a running batch waits for this payload. It goes before every level, other waiters do
+    /// not hold it back, and a drain still accepts it.
     pub nested: u32,
     /// Must be 0.
     pub reserved: u32,
@@ -53,34 +54,6 @@ sized_struct!(weir_payload, reserved);
 /// In the order of their numbers.
 const OPERATIONS: [Operation; 4] =
     [Operation::Infer, Operation::Init, Operation::WarmUp, Operation::Exit];
-
-const _: () = assert!(size_of::<weir_payload>() == 64, "data_if_plain must see each field");
-
-/// For a payload that sets nothing else.
-pub(super) unsafe fn data_if_plain(payload: *const weir_payload) -> Option<usize> {
-    // SAFETY: the header's rules for structs: it has its size, and as many bytes as that says.
-    let (it, words) = unsafe {
-        let is_whole = !payload.is_null()
-            && payload.cast::<u32>().read() as usize == size_of::<weir_payload>();
-        is_whole.then(|| (&*payload, &*payload.cast::<[u32; 16]>()))?
-    };
-    // In halves. Compilers zero a struct with stores that start after its size, and a load that
-    // spans two stores waits for every earlier store of the host's, cache misses and all.
-    let [_, rows, _, _, a, b, c, d, e, f, g, h, i, j, k, l] = words;
-    (rows >> 1 | a | b | c | d | e | f | g | h | i | j | k | l == 0)
-        .then(|| it.data.expose_provenance())
-}
-
-pub(super) unsafe fn enqueue(
-    model: &Model,
-    payload: *const weir_payload,
-    wait: Timeout,
-) -> Result<Ticket> {
-    // SAFETY: the header's rules for handles and structs.
-    let (payload, pin) =
-        unsafe { read(required((!payload.is_null()).then_some(payload), "payload")?) }?;
-    model.enqueue(&payload, pin.as_deref(), wait)
-}
 
 pub(super) unsafe fn read(
     payload: *const weir_payload,

@@ -45,9 +45,9 @@ pub struct weir_scheduler_options {
     pub limits: *const weir_pool_limit,
     /// At most 65,536.
     pub limit_count: usize,
-    /// A released instance with work waiting gets its next turn even before its worker is back.
-    /// If the worker stays away while rivals wait, it loses that turn after between once and twice
-    /// this time. The default is 100 ms.
+    /// A released instance that has work can get the next turn before its worker is back in dequeue.
+    /// This is how long after the release its pools wait for that worker, if a rival wants them.
+    /// The default is a sixteenth of the time that the latest batch took, and at least 50 us.
     pub turn_timeout_ns: i64,
 }
 sized_struct!(weir_scheduler_options, turn_timeout_ns);
@@ -74,7 +74,7 @@ pub unsafe extern "C" fn weir_scheduler_create(
 ) -> weir_status {
     // SAFETY: the header's rules for structs and outputs.
     unsafe {
-        support::create(scheduler, || Scheduler::new(read_options(options)?), Scheduler::abort)
+        support::create(scheduler, || Scheduler::new(read_options(options)?), Scheduler::destroy)
     }
 }
 
@@ -108,8 +108,9 @@ pub unsafe extern "C" fn weir_scheduler_get_pool_stats(
     })
 }
 
-/// Closes every model, as weir_model_close does; what is dropped gets WEIR_CLOSED. A selector
-/// closes with the last of its instances. Waits up to `timeout_ns` for all to finish.
+/// Closes every model, as weir_model_close does; what is dropped gets WEIR_CLOSED. In a drain,
+/// every model accepts nested payloads until all have run out of work. A selector closes with the
+/// last of its instances. Waits up to `timeout_ns` for all to finish.
 /// Returns WEIR_TIMEOUT if they have not; the closing goes on.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn weir_scheduler_close(
@@ -125,7 +126,7 @@ pub unsafe extern "C" fn weir_scheduler_close(
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn weir_scheduler_destroy(scheduler: *mut weir_scheduler) {
     // SAFETY: the header's rules for handles.
-    unsafe { support::destroy(scheduler, Scheduler::abort) }
+    unsafe { support::destroy(scheduler, Scheduler::destroy) }
 }
 
 fn explicit(limit: u64) -> Option<u64> {
@@ -139,7 +140,6 @@ unsafe fn read_options(options: *const weir_scheduler_options) -> Result<Schedul
         let limits = support::read_array(it.limits, it.limit_count, MAX_POOL_LIMITS, "limits")?;
         let limits =
             limits.iter().map(|it| Ok((pool_name(it.pool, it.device)?, explicit(it.limit))));
-        let default_turn = SchedulerOptions::default().turn_timeout;
         Ok(SchedulerOptions {
             name: support::optional_text(it.name, "name")?.map(String::from),
             ignore_resources_and_priority: boolean(
@@ -147,7 +147,7 @@ unsafe fn read_options(options: *const weir_scheduler_options) -> Result<Schedul
                 "ignore_resources_and_priority",
             )?,
             share_time: boolean(it.share_time, "share_time")?,
-            turn_timeout: Timeout(it.turn_timeout_ns).or(default_turn),
+            turn_timeout: Some(Timeout(it.turn_timeout_ns)).filter(|timeout| timeout.waits()),
             limits: limits.collect::<Result<_>>()?,
         })
     }

@@ -19,7 +19,7 @@ use crate::sync::Timeout;
 pub struct weir_selector_options {
     pub struct_size: u32,
     /// With it, the members compete for pools even while nobody is in dequeue. It runs inside any
-    /// call on the scheduler or its children, or on the timer thread.
+    /// call on the scheduler or its children, or on one of Weir's threads.
     pub on_ready: weir_ready_fn,
     pub context: *mut c_void,
     pub destroy_context: weir_destroy_fn,

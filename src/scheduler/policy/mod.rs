@@ -1,28 +1,27 @@
 //! Every decision of the scheduler, as plain state machines.
 //!
 //! Events and the time go in. Whom to wake, which payloads have ended and the next deadline come
-//! out. A `Dispatcher` is one model: its `Backlog` of payloads, and its instances. The `Arbiter`
-//! is shared by the models that share pools: it has those `Pools`, and decides whose turn
-//! it is.
+//! out. Nothing here has a lock, reads a clock or runs a callback, so the tests drive it on a
+//! virtual clock.
+//!
+//! | Module | Decides |
+//! |---|---|
+//! | `queue` | which of a model's payloads make the next batch, and when each one ends |
+//! | `dispatcher` | which of a model's instances is offered that batch |
+//! | `arbiter` | which instance gets the pools next, among all the models of a scheduler |
+//! | `selection` | which of a selector's members its worker tries next |
+//! | `counters` | nothing: it keeps a model's statistics |
 
 mod arbiter;
-mod backlog;
-mod batching;
-mod deadlines;
+mod counters;
 mod dispatcher;
-mod entry;
-mod lanes;
-mod ledger;
-mod levels;
-mod pools;
+mod queue;
+mod selection;
 
-pub use arbiter::{Arbiter, ClaimId};
-pub use backlog::{Drops, Taken};
+pub use arbiter::{Arbiter, PoolStats, Worker};
+pub use counters::Counters;
 pub use dispatcher::{
-    ArbiterAccess, Dispatcher, Doing, InstanceId, InstanceStats, Miss, ModelStats, Room,
+    ArbiterAccess, Dispatcher, InstanceStats, InstanceView, Miss, ModelStats, Room,
 };
-pub use ledger::Ledger;
-pub use pools::{Pool, PoolStats};
-
-#[cfg(all(test, not(loom)))]
-mod tests;
+pub use queue::{Contents, Drops, InstanceId, Transit};
+pub use selection::Selection;

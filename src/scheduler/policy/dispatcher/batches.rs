@@ -1,147 +1,159 @@
 //! A worker's side of a model: taking a batch, waiting for one, handing back and releasing.
 
-use super::{ANYONE, ArbiterAccess, Dispatcher, InstanceId, Life, Miss, NOT_PLAIN, Offer};
+use super::instances::{Offer, Phase, RunningBatch};
+use super::state::{ArbiterAccess, Dispatcher};
 use crate::error::Result;
-use crate::scheduler::options::{Operation, Payload, Ticket, UNLIMITED};
-use crate::scheduler::policy::backlog::{RING, Taken, Transit};
+use crate::scheduler::options::{Operation, UNLIMITED};
+use crate::scheduler::policy::arbiter::{Answer, Reservation, Usage, Worker};
+use crate::scheduler::policy::queue::{Contents, InstanceId, Transit};
 use crate::sync::fail_point;
 
-impl<W: Clone> Dispatcher<W> {
-    /// Leases a batch to the instance if it can start now; else it competes, and will be woken.
-    pub fn take<A: ArbiterAccess<W>>(
+/// The service of one batch, where turns are shared. It is large so that it can be split.
+const TURN: u64 = 1 << 20;
+
+/// Why an instance got no batch.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Miss {
+    NoWork,
+    /// It waits for pools, and its selector should wait with it.
+    PassedOver(Reservation),
+    Closed,
+}
+
+impl<W: Worker> Dispatcher<W> {
+    /// Gives the instance a batch if it can start now. After a miss, its own worker must call
+    /// `add_worker` or `give_up`.
+    pub fn take(
         &mut self,
         id: InstanceId,
-        taken: &mut Taken,
-        access: &mut A,
+        batch: &mut Contents,
+        access: &mut impl ArbiterAccess<W>,
     ) -> Result<(), Miss> {
-        let instance = &mut self.instances[id];
-        if instance.life == Life::Closed {
+        if self.instances[id].phase == Phase::Closed {
             return Err(Miss::Closed);
         }
-        let work = instance.work(id, &self.backlog);
-        let claim = work.as_ref().and_then(|work| work.claim).filter(|_| A::MAY_BE_NEEDED);
-        // First, so that a turn which lapsed before the worker came does not count against it now.
-        if A::MAY_BE_NEEDED && instance.claim.is_some() && claim.is_none() {
-            instance.retract(access);
-        }
-        (instance.competes, self.backlog.lanes.front_changed) = (true, true);
-        let work = work.ok_or(Miss::NoWork)?;
+        self.instances[id].competes = true;
+        self.invalidate_offers();
+        let work = self.work_for(id);
+        let claim = work.as_ref().and_then(|work| work.claim);
         let mut affordable = UNLIMITED;
         if let Some((claim, demand)) = claim {
-            let now = self.backlog.lanes.clock.now;
-            affordable = instance.claim_now(claim, demand, now, access.arbiter())?;
+            let collected = access.arbiter().collect(claim, demand, self.queue.now());
+            // Even a grant is noted, so that a panic below finds it and frees it.
+            self.note_request(id, demand, Answer::LacksPools);
+            affordable = collected.map_err(|it| it.map_or(Miss::NoWork, Miss::PassedOver))?;
+        } else {
+            self.replace_offer(id, Offer::None, access);
         }
-        taken.transit = Transit::Starting(id as u32);
-        self.backlog.take(work.lane, affordable, taken);
+        let lane = work.ok_or(Miss::NoWork)?.lane;
+        batch.transit = Transit::Starting(id);
+        self.queue.take(lane, affordable, batch);
         if let Some((claim, _)) = claim {
-            access.arbiter().hold(claim, taken.cost);
+            access.arbiter().hold(claim, batch.cost);
         }
-        (instance.offer, instance.running_since) =
-            (Offer::None, Some(self.backlog.lanes.clock.now));
-        instance.payloads = taken.data.len();
-        instance.first_plain =
-            if work.lane == RING { taken.plain_serials().start } else { NOT_PLAIN };
-        match instance.score < self.clock {
-            true => instance.score = self.clock,
-            false => self.clock = instance.score,
-        }
-        instance.batches += 1;
+        let Contents { started, cost, oldest, .. } = *batch;
+        let instance = &mut self.instances[id];
+        instance.batch = Some(RunningBatch { started, payloads: batch.data.len(), cost, oldest });
+        (instance.offer, instance.batches) = (Offer::None, instance.batches + 1);
+        self.instances.relist(id);
+        self.instances[id].score.catch_up(self.clock);
+        self.clock = self.instances[id].score;
         self.running += 1;
-        taken.transit = Transit::None;
+        batch.transit = Transit::None;
         Ok(())
     }
 
-    /// Has the batch that `take` gave start now, for a caller that has only since read the clock.
-    pub fn restart(&mut self, id: InstanceId) {
-        self.instances[id].running_since = Some(self.now());
-    }
-
-    /// A worker whose `take` found nothing begins to wait.
+    /// A worker begins to wait.
     pub fn add_worker(&mut self, id: InstanceId) {
         self.instances[id].workers += 1;
-        self.listeners += 1;
+        self.instances.relist(id);
     }
 
-    /// It has woken. It must call `take` next.
+    /// A worker has woken. It must call `take` next.
     pub fn remove_worker(&mut self, id: InstanceId) {
         self.instances[id].workers -= 1;
-        self.listeners -= 1;
     }
 
-    /// An instance stops competing when a dequeue returns empty-handed; a member starts early.
-    pub fn set_competing(&mut self, id: InstanceId, competes: bool) {
-        self.instances[id].competes = competes;
-        self.stir();
+    /// A worker returns empty-handed, so the instance stops competing.
+    pub fn give_up(&mut self, id: InstanceId, access: &mut impl ArbiterAccess<W>) {
+        self.instances[id].competes = false;
+        if !self.instances[id].is_listening() {
+            self.replace_offer(id, Offer::None, access);
+        }
     }
 
-    /// Ends a batch, after its `begin_release`. Returns what it added to the instance's score.
-    pub fn release<A: ArbiterAccess<W>>(
+    /// Ends a batch, whose `transit` the caller has set. `compete` or `take` must follow.
+    pub fn release(
         &mut self,
         id: InstanceId,
-        taken: &mut Taken,
-        access: &mut A,
-    ) -> u64 {
+        batch: &mut Contents,
+        access: &mut impl ArbiterAccess<W>,
+    ) {
         fail_point("scheduler release");
-        let instance = &mut self.instances[id];
-        let since = instance.running_since.take().expect("a batch is released once");
-        let mut charge = instance.priority;
-        if taken.stands_for > 0 || self.shares_time {
-            let held = self.backlog.lanes.clock.now.since(since);
-            self.backlog.ledger.note_run(held, taken.stands_for);
-            charge = charge.saturating_mul(if self.shares_time { held.max(1) } else { 1 });
-        }
-        instance.score += u128::from(charge);
-        // After an exit, its worker is not coming back. A selector's stay for other members.
-        instance.competes = instance.has_selector || taken.operation != Operation::Exit;
-        if let Some(claim) = instance.claim.filter(|_| A::MAY_BE_NEEDED) {
-            access.arbiter().release(claim, charge);
-        }
+        let running = self.instances[id].batch.take().expect("a batch is released once");
+        let (usage, now) = (self.usage(batch, running.cost), self.queue.now());
+        self.queue.counters.run_time.record(usage.held_ns);
+        self.queue.complete(batch);
         self.running -= 1;
-        self.backlog.complete(taken);
-        if instance.life == Life::Closed {
+        let instance = &mut self.instances[id];
+        instance.score.charge(usage.service, instance.stride);
+        instance.worker().note_release(usage.service, now);
+        // After an exit, its own worker is not coming back.
+        (instance.competes, instance.released_at) = (batch.operation != Operation::Exit, now);
+        if let Some(claim) = instance.claim {
+            access.arbiter().release(claim, usage, now);
+        }
+        if instance.phase == Phase::Closed {
             self.retire(id, access);
         }
-        self.stir();
-        taken.transit = Transit::None;
-        charge
+        self.invalidate_offers();
+        batch.transit = Transit::None;
     }
 
-    /// `returned` has rising indices into the batch, and new costs for them or none.
+    /// Lets an instance that has just been released compete at once, before its worker is back.
+    pub fn compete(&mut self, id: InstanceId, access: &mut impl ArbiterAccess<W>) {
+        let instance = &self.instances[id];
+        if instance.phase != Phase::Closed && (instance.competes || instance.is_listening()) {
+            self.revise_offer(id, access);
+        }
+    }
+
+    fn usage(&self, batch: &Contents, cost: u64) -> Usage {
+        let (held_ns, uncut_cost) = (self.queue.now().since(batch.started), batch.uncut_cost);
+        let turn = match batch.operation {
+            Operation::Infer if self.shares_time => held_ns.max(1),
+            Operation::Infer => TURN,
+            _ => 0,
+        };
+        let service = match uncut_cost {
+            0 => turn,
+            _ => (u128::from(turn) * u128::from(cost)).div_ceil(uncut_cost.into()) as u64,
+        };
+        Usage { turn, service, held_ns, uncut_cost }
+    }
+
+    /// `returned` has rising indices into the batch, and either new costs for them or none.
     pub fn hand_back(
         &mut self,
         id: InstanceId,
-        taken: &mut Taken,
+        batch: &mut Contents,
         returned: (&[usize], &[u64]),
     ) -> Result<()> {
-        if returned.0.is_empty() {
-            return Ok(());
-        }
-        let instance = &mut self.instances[id];
-        if std::mem::replace(&mut instance.first_plain, NOT_PLAIN) != NOT_PLAIN {
-            self.backlog.spill_batch(taken, &instance.cancelled);
-        }
-        let (life, cost_limit) = match self.backlog.audience(taken).checked_sub(1) {
-            Some(id) => (self.instances[id as usize].life, self.instances[id as usize].cost_limit),
-            None => (self.life, self.cost_limit),
+        let (phase, cost_limit) = match batch.pin {
+            Some(id) => (self.instances[id].phase, self.instances[id].cost_limit),
+            None => (self.phase, self.cost_limit),
         };
-        let refusal = (life == Life::Closed).then_some(self.close_reason);
-        self.backlog.hand_back(taken, returned, cost_limit, refusal)?;
-        self.prune(id, taken);
+        let refusal = (phase == Phase::Closed).then_some(self.close_reason);
+        self.queue.hand_back(batch, returned, cost_limit, refusal)?;
+        self.prune(id, batch);
         Ok(())
     }
 
     /// Leaves in a batch only what has not been handed back.
-    pub fn prune(&mut self, id: InstanceId, taken: &mut Taken) {
-        self.backlog.prune(taken);
-        self.instances[id].payloads = taken.data.len();
-    }
-
-    pub fn ticket(&self, taken: &Taken, index: usize) -> Ticket {
-        self.backlog.ticket(taken, index)
-    }
-
-    pub fn inspect(&self, taken: &Taken, index: usize) -> Result<(Payload, Ticket, bool)> {
-        let (payload, ticket) = self.backlog.inspect(taken, index)?;
-        Ok((payload, ticket, self.backlog.audience(taken) != ANYONE))
+    pub fn prune(&mut self, id: InstanceId, batch: &mut Contents) {
+        self.queue.prune(batch);
+        if let Some(running) = &mut self.instances[id].batch {
+            running.payloads = batch.data.len();
+        }
     }
 }

@@ -1,215 +1,179 @@
-//! Keeps every instance's offer in line with the work that is ready.
+//! Keeps the offers in line with the work that is ready.
 //!
-//! Of the workers that wait in dequeue, only as many are woken as there are batches, lowest score
-//! first. An instance whose worker is elsewhere gets its offer too, but is not counted on.
+//! Idle instances are offered work by their scores, until as many are about to start as there are
+//! batches. An instance that must wait for pools or for a selector's worker is not counted on, so
+//! the other kinds get offers too. No kind gets more offers than there are batches.
 
-use super::{ANYONE, Arbiter, ArbiterAccess, ClaimId, Demand, Dispatcher, Instance, InstanceId};
-use super::{Life, Miss, Offer, Operation, UNLIMITED, audience};
-use crate::common::arena::Slot;
-use crate::scheduler::policy::backlog::{Backlog, RING};
-use crate::sync::Instant;
+use std::cmp::Reverse;
+
+use super::instances::Offer;
+use super::state::{ArbiterAccess, Dispatcher};
+use crate::scheduler::options::{Operation, UNLIMITED};
+use crate::scheduler::policy::arbiter::{Answer, ClaimId, Demand, Worker};
+use crate::scheduler::policy::queue::{InstanceId, LaneId};
+use crate::sync::{Instant, fail_point};
 
 /// The batch that an instance would take next.
 pub(super) struct Work {
-    pub lane: Slot,
-    /// Unless it needs no pool.
+    pub lane: LaneId,
+    /// `None` if the batch needs no pools.
     pub claim: Option<(ClaimId, Demand)>,
 }
 
-impl<W: Clone> Instance<W> {
-    /// Whether an offer would have any effect.
-    fn is_listening(&self) -> bool {
-        self.workers > 0 || if self.claim.is_some() { self.competes } else { self.has_selector }
-    }
-
-    fn is_about_to_start(&self) -> bool {
-        self.workers > 0
-            && matches!(self.offer, Offer::Open | Offer::Staked { is_granted: true, .. })
-    }
-
-    fn shares_work(&self) -> bool {
-        self.is_ready && self.life == Life::Open
-    }
-
-    pub(super) fn work(&self, id: InstanceId, backlog: &Backlog) -> Option<Work> {
-        if self.running_since.is_some() {
-            None
-        } else if backlog.counts.waiting > 0 {
-            self.work_in_lanes(id, backlog)
-        } else if backlog.ring.is_ready && self.shares_work() {
-            Some(Work { lane: RING, claim: self.claim.map(|claim| (claim, Demand::default())) })
-        } else {
-            None
-        }
-    }
-
-    fn work_in_lanes(&self, id: InstanceId, backlog: &Backlog) -> Option<Work> {
-        let lanes = &backlog.lanes;
-        let weight = |lane| backlog.head(lane).weight(&lanes.rules);
-        let own = lanes.ready(audience(id)).next();
-        let own = own.filter(|&lane| self.is_ready || lanes.get(lane).name.is_control);
-        let fits = |&lane: &Slot| self.cost_limit == UNLIMITED || weight(lane) <= self.cost_limit;
-        let shared = if self.shares_work() { lanes.ready(ANYONE).find(fits) } else { None };
-        let lane = match (own, shared) {
-            (Some(own), Some(shared)) if lanes.get(shared).rank < lanes.get(own).rank => shared,
-            _ => own.or(shared)?,
-        };
-        let claim = self.claim.filter(|_| backlog.head(lane).operation != Operation::Exit);
-        let claim = claim.map(|claim| {
-            let cost = if self.cost_limit == UNLIMITED { 0 } else { weight(lane) };
-            (claim, Demand { cost, is_nested: backlog.counts.nested > 0 })
-        });
-        Some(Work { lane, claim })
-    }
-
-    /// For a worker that is here. Returns the largest batch cost that it can afford.
-    pub(super) fn claim_now(
-        &mut self,
-        claim: ClaimId,
-        demand: Demand,
-        now: Instant,
-        arbiter: &mut Arbiter<W>,
-    ) -> Result<u64, Miss> {
-        arbiter.stake(claim, demand, true);
-        arbiter.settle_for(claim);
-        if arbiter.is_granted(claim) {
-            return Ok(arbiter.affordable(claim));
-        }
-        self.note_stake(demand, now);
-        Err(Miss::NoWork)
-    }
-
-    fn note_stake(&mut self, demand: Demand, now: Instant) {
-        if !matches!(self.offer, Offer::Staked { .. }) {
-            self.staked_since = now;
-        }
-        self.offer = Offer::Staked { demand, is_granted: false };
-    }
-
-    /// False if that takes the arbiter, which is not at hand.
-    pub(super) fn retract(&mut self, access: &mut impl ArbiterAccess<W>) -> bool {
-        if let (Offer::Staked { .. }, Some(claim)) = (self.offer, self.claim) {
-            if !access.is_at_hand() {
-                return false;
-            }
-            let arbiter = access.arbiter();
-            // Having missed its turn, it competes again only when its worker is back.
-            self.competes &= !arbiter.has_lapsed(claim);
-            arbiter.withdraw(claim);
-        }
-        self.offer = Offer::None;
-        true
-    }
+/// What the offers have come to, during one revision.
+#[derive(Default)]
+struct Progress {
+    /// How many instances are about to start on unpinned work.
+    starting: usize,
+    any_lacks_pools: bool,
+    any_has_pools: bool,
 }
 
-impl<W: Clone> Dispatcher<W> {
-    pub(super) fn work_for(&self, id: InstanceId) -> Option<Work> {
-        self.instances[id].work(id, &self.backlog)
+impl<W: Worker> Dispatcher<W> {
+    /// Closes what has drained, and makes and retracts offers.
+    pub fn react(&mut self, access: &mut impl ArbiterAccess<W>) {
+        if self.is_closing {
+            self.close_what_has_drained(access);
+        }
+        let has_more_batches =
+            || self.instances.idle > 0 && self.queue.lanes.batches_ready() > self.batches_offered;
+        if self.queue.lanes.front_changed || has_more_batches() {
+            fail_point("scheduler react");
+            self.revise_offers(access);
+        }
     }
 
-    /// False if some offer has to wait until the arbiter is at hand.
-    pub(super) fn revise_offers(&mut self, access: &mut impl ArbiterAccess<W>) -> bool {
-        let (mut starting, mut is_done, mut has_spare_worker) = (0, true, false);
-        for id in 0..self.slots {
-            let Some(instance) = self.instances.get_mut(id) else { continue };
-            let work =
-                if instance.is_listening() { instance.work(id, &self.backlog) } else { None };
-            let Some(work) = work else {
-                is_done &= instance.offer == Offer::None || instance.retract(access);
-                continue;
-            };
-            let has_own_work =
-                work.lane != RING && self.backlog.lanes.ready(audience(id)).next().is_some();
-            if instance.workers > 0 && instance.offer == Offer::None && !has_own_work {
-                has_spare_worker = true;
-            } else {
-                is_done &= self.offer(id, &work, access);
-                starting += usize::from(self.instances[id].is_about_to_start() && !has_own_work);
+    fn revise_offers(&mut self, access: &mut impl ArbiterAccess<W>) {
+        while let Some(id) = self.queue.lanes.next_pin_with_news() {
+            if self.instances.get(id).is_some_and(|instance| instance.is_listening()) {
+                self.revise_offer(id, access);
             }
         }
-        while has_spare_worker && starting < self.batches_ready() {
-            let (Some((id, work)), has_another) = self.first_spare_worker() else { break };
-            has_spare_worker = has_another;
-            self.offer(id, &work, access);
-            if let Some((claim, demand)) = work.claim.filter(|_| access.is_at_hand()) {
-                let arbiter = access.arbiter();
-                arbiter.settle();
-                let is_granted = arbiter.is_granted(claim);
-                self.instances[id].offer = Offer::Staked { demand, is_granted };
+        self.instances.kinds.iter_mut().for_each(|(_, kind)| kind.offers = 0);
+        let (mut progress, mut next) = (Progress::default(), self.instances.first_offered());
+        while let Some(id) = next {
+            next = self.instances.offered_after(id);
+            self.revise_offer(id, access);
+            self.count_offer(id, &mut progress);
+        }
+        self.batches_offered = self.queue.lanes.batches_ready();
+        if self.instances.idle > 0 && progress.starting < self.batches_offered {
+            self.offer_to_idle_instances(&mut progress, access);
+        }
+        self.queue.lanes.clock.is_short_of_pools =
+            progress.any_lacks_pools && !progress.any_has_pools;
+        self.queue.lanes.front_changed = false;
+    }
+
+    fn offer_to_idle_instances(
+        &mut self,
+        progress: &mut Progress,
+        access: &mut impl ArbiterAccess<W>,
+    ) {
+        let instances = &self.instances;
+        self.candidates.clear();
+        self.candidates.extend(instances.kinds.iter().filter_map(|it| instances.candidate(it.1)));
+        while progress.starting < self.batches_offered {
+            let Some(Reverse((_, _, id))) = self.candidates.pop() else { break };
+            let kind = self.instances[id].kind;
+            if self.instances.kinds[kind].offers < self.batches_offered
+                && self.revise_offer(id, access)
+            {
+                self.count_offer(id, progress);
+                self.candidates.extend(self.instances.candidate(&self.instances.kinds[kind]));
             }
-            starting += usize::from(self.instances[id].is_about_to_start());
         }
-        self.has_spare_worker = has_spare_worker;
-        is_done
     }
 
-    /// Also says whether there is another.
-    fn first_spare_worker(&self) -> (Option<(InstanceId, Work)>, bool) {
-        let (mut first, mut lowest, mut count) = (None, u128::MAX, 0);
-        for (id, instance) in &self.instances {
-            let is_spare = instance.workers > 0 && instance.offer == Offer::None;
-            let Some(work) = is_spare.then(|| self.work_for(id)).flatten() else { continue };
-            count += 1;
-            if instance.score < lowest {
-                (first, lowest) = (Some((id, work)), instance.score);
+    fn count_offer(&mut self, id: InstanceId, progress: &mut Progress) {
+        let instance = &self.instances[id];
+        let answer = match instance.offer {
+            Offer::None => return,
+            Offer::Woken => Answer::Granted,
+            Offer::Requested { answer, .. } => answer,
+        };
+        progress.any_lacks_pools |= answer == Answer::LacksPools;
+        progress.any_has_pools |= answer == Answer::Granted;
+        let has_pinned_work = self.queue.lanes.ready(Some(id)).next().is_some();
+        if instance.is_listening() && !has_pinned_work {
+            progress.starting += usize::from(answer == Answer::Granted && instance.workers > 0);
+            let kind = instance.kind;
+            self.instances.kinds[kind].offers += 1;
+        }
+    }
+
+    /// Offers an instance the work that it would take next, or retracts its offer if there is
+    /// none. True if it has an offer now.
+    pub(super) fn revise_offer(
+        &mut self,
+        id: InstanceId,
+        access: &mut impl ArbiterAccess<W>,
+    ) -> bool {
+        let (work, instance) = (self.work_for(id), &self.instances[id]);
+        match (work.map(|work| work.claim), instance.offer) {
+            (Some(Some((_, wanted))), Offer::Requested { demand, .. }) if wanted == demand => {}
+            (Some(Some((claim, demand))), _) => {
+                let away_since =
+                    if instance.is_listening() { Instant::NEVER } else { instance.released_at };
+                let answer = access.arbiter().request(claim, demand, away_since, self.queue.now());
+                self.note_request(id, demand, answer);
             }
+            (Some(None), Offer::Woken) => {}
+            (Some(None), _) if instance.is_listening() => {
+                self.woken.push(instance.worker().clone());
+                self.replace_offer(id, Offer::Woken, access);
+            }
+            _ => self.replace_offer(id, Offer::None, access),
         }
-        (first, count > 1)
+        self.instances[id].offer != Offer::None
     }
 
-    /// About how many batches of unpinned payloads are ready.
-    fn batches_ready(&self) -> usize {
-        match &self.backlog.ring {
-            ring if ring.is_ready => ring.len.div_ceil(ring.batch_size) as usize,
-            _ => self.backlog.lanes.batches_ready(),
-        }
+    pub(super) fn note_request(&mut self, id: InstanceId, demand: Demand, answer: Answer) {
+        let since = match self.instances[id].offer {
+            Offer::Requested { since, .. } => since,
+            _ => self.queue.now(),
+        };
+        self.instances[id].offer = Offer::Requested { demand, answer, since };
+        self.instances.relist(id);
     }
 
-    /// Without the arbiter, a worker that can be woken stakes its own claim. False for any other.
-    fn offer(&mut self, id: InstanceId, work: &Work, access: &mut impl ArbiterAccess<W>) -> bool {
+    /// Withdraws any request for pools, and gives the instance an offer that needs none.
+    pub(super) fn replace_offer(
+        &mut self,
+        id: InstanceId,
+        offer: Offer,
+        access: &mut impl ArbiterAccess<W>,
+    ) {
         let instance = &mut self.instances[id];
-        let wakes = instance.workers > 0 || instance.has_selector;
-        match (work.claim, instance.offer) {
-            (Some((_, wanted)), Offer::Staked { demand, .. }) if wanted == demand => {}
-            (Some((claim, demand)), _) if access.is_at_hand() => {
-                if instance.workers == 0 && access.arbiter().has_lapsed(claim) {
-                    return instance.retract(access);
-                }
-                access.arbiter().stake(claim, demand, wakes);
-                instance.note_stake(demand, self.backlog.lanes.clock.now);
-            }
-            (Some(_), _) if !wakes => return false,
-            (_, Offer::Open) => {}
-            _ if !instance.retract(access) => return false,
-            _ => {
-                instance.offer = Offer::Open;
-                if wakes {
-                    self.woken.push(instance.waker.clone());
-                }
-            }
+        if let (Offer::Requested { .. }, Some(claim)) = (instance.offer, instance.claim) {
+            access.arbiter().withdraw(claim);
         }
-        true
+        instance.offer = offer;
+        self.instances.relist(id);
     }
 
-    /// Whether an instance waits for pools and none is about to start. For a settled arbiter.
-    pub fn is_short_of_pools(&self, arbiter: &Arbiter<W>) -> bool {
-        let mut is_short = false;
-        for (_, instance) in &self.instances {
-            match (instance.offer, instance.claim) {
-                (Offer::None, _) => {}
-                (Offer::Staked { .. }, Some(claim)) if arbiter.is_waiting(claim) => is_short = true,
-                _ => return false,
-            }
+    pub(super) fn work_for(&self, id: InstanceId) -> Option<Work> {
+        let (instance, lanes) = (&self.instances[id], &self.queue.lanes);
+        if instance.batch.is_some() {
+            return None;
         }
-        is_short
-    }
-
-    /// `now` is asked only if this is a change.
-    pub fn set_short_of_pools(&mut self, is_short: bool, now: impl FnOnce() -> Instant) {
-        let clock = &mut self.backlog.lanes.clock;
-        if clock.is_short_of_pools != is_short {
-            clock.advance(now());
-            clock.is_short_of_pools = is_short;
-        }
+        let cost = |lane| self.queue.head(lane).lone_cost(&lanes.rules);
+        let has_fixed_needs = instance.cost_limit == UNLIMITED;
+        let pinned = lanes.ready(Some(id)).next();
+        let pinned = pinned.filter(|&lane| instance.is_ready || lanes.get(lane).name.is_control);
+        let fits = |&lane: &LaneId| has_fixed_needs || cost(lane) <= instance.cost_limit;
+        let unpinned =
+            instance.takes_unpinned_work().then(|| lanes.ready(None).find(fits)).flatten();
+        let lane = match (pinned, unpinned) {
+            (Some(pinned), Some(other)) if lanes.get(other).rank < lanes.get(pinned).rank => other,
+            _ => pinned.or(unpinned)?,
+        };
+        let claim = instance.claim.filter(|_| self.queue.head(lane).operation != Operation::Exit);
+        let claim = claim.map(|claim| {
+            let least_cost = if has_fixed_needs { 0 } else { cost(lane) };
+            let most_cost = if has_fixed_needs { 0 } else { lanes.rules.most_cost(least_cost) };
+            (claim, Demand { least_cost, most_cost, is_nested: self.queue.nested > 0 })
+        });
+        Some(Work { lane, claim })
     }
 }

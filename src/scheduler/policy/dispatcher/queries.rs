@@ -1,8 +1,12 @@
-//! What a host can ask about a model. Nothing here changes what it will do.
+//! What a host can ask about a model. Nothing here changes what the model will do.
 
-use super::{ArbiterAccess, ClaimId, Demand, Dispatcher, InstanceId, Ledger, Life, Offer};
-use super::{Operation, Payload};
+use super::instances::{Instance, Offer, Phase};
+use super::state::{ArbiterAccess, Dispatcher};
 use crate::error::Result;
+use crate::scheduler::options::{Operation, Payload};
+use crate::scheduler::policy::arbiter::{ClaimId, Worker};
+use crate::scheduler::policy::counters::Counters;
+use crate::scheduler::policy::queue::InstanceId;
 use crate::sync::Instant;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -29,111 +33,119 @@ pub struct Room {
 #[derive(Clone, Copy, Debug, Default)]
 pub struct ModelStats {
     pub accepted: u64,
-    pub completed: u64,
-    pub dropped: u64,
     pub waiting: u64,
     pub running: u64,
     pub idle_workers: u64,
     pub blocked_callers: u64,
     /// How many instances are in each `InstanceState`.
     pub instances: [u64; 4],
-    pub ledger: Ledger,
+    pub counters: Counters,
 }
 
-/// What an instance is doing.
-pub struct Doing<'a, W> {
-    pub waker: &'a W,
+/// An instance, as a dump shows it.
+pub struct InstanceView<'a, W> {
+    pub worker: &'a W,
     pub claim: Option<ClaimId>,
     pub is_ready: bool,
-    pub staked_since: Option<Instant>,
-    /// Since when, and how many payloads.
-    pub running: Option<(Instant, usize)>,
+    /// When it asked for the pools that it has not taken yet.
+    pub requested_at: Option<Instant>,
+    /// When its batch started, and how many payloads that has.
+    pub batch: Option<(Instant, usize)>,
 }
 
-impl<W: Clone> Dispatcher<W> {
-    pub fn instance_stats(&self, id: InstanceId) -> InstanceStats {
-        InstanceStats { state: self.instance_state(id), batches: self.instances[id].batches }
+impl<W: Worker> Dispatcher<W> {
+    pub fn is_open(&self) -> bool {
+        self.phase == Phase::Open
     }
 
-    fn instance_state(&self, id: InstanceId) -> InstanceState {
-        let instance = &self.instances[id];
-        if instance.running_since.is_some() {
-            InstanceState::Allocated
-        } else if instance.life == Life::Closed {
-            InstanceState::Removed
-        } else if (instance.competes || instance.workers > 0) && self.work_for(id).is_some() {
-            InstanceState::Staged
-        } else {
-            InstanceState::Available
-        }
+    /// Whether any payload waits or runs.
+    pub fn has_work(&self) -> bool {
+        self.queue.waiting > 0 || self.running > 0
     }
 
-    /// `has_workers` says whether an instance's selector competes; its model is not always told.
-    pub fn probe(
-        &mut self,
-        payload: &Payload,
-        pin: Option<InstanceId>,
-        has_workers: impl Fn(&W) -> bool,
-        access: &mut impl ArbiterAccess<W>,
-    ) -> Result<Room> {
-        self.backlog.spill();
-        let (entry, lane) = self.describe(payload, pin)?;
-        let (room, lanes) = (self.backlog.levels.room(entry.level), &self.backlog.lanes);
-        let demand = Demand { cost: entry.weight(&lanes.rules), is_nested: payload.nested };
-        let has_taker = self.instances.iter().any(|(id, instance)| {
-            let is_idle = instance.running_since.is_none() && self.work_for(id).is_none();
-            let claim = instance.claim.filter(|_| payload.operation != Operation::Exit);
-            pin.is_none_or(|pin| pin == id)
-                && instance.life == Life::Open
-                && (instance.is_ready || lane.is_control)
-                && (instance.competes || instance.workers > 0)
-                && (!instance.has_selector || has_workers(&instance.waker))
-                && is_idle
-                && claim.is_none_or(|claim| access.arbiter().is_free_for(claim, demand))
-        });
-        let fits = room.size > 0 && room.cost >= demand.cost;
-        let would_start = fits && has_taker && lanes.would_be_ready(lane, &entry);
-        Ok(Room { payloads: room.size, cost: room.cost, would_start })
+    pub fn is_finished(&self) -> bool {
+        self.phase == Phase::Closed && self.running == 0
     }
 
-    pub fn stats(&self) -> ModelStats {
-        let (counts, accepted) = (self.backlog.counts, self.backlog.accepted());
-        let mut stats = ModelStats {
-            accepted,
-            completed: counts.completed,
-            dropped: counts.dropped,
-            waiting: self.waiting(),
-            running: accepted.saturating_sub(counts.completed + counts.dropped + self.waiting()),
-            ledger: self.backlog.ledger.with_empty_waits(),
-            ..ModelStats::default()
-        };
-        for (id, instance) in &self.instances {
-            stats.idle_workers += u64::from(instance.workers);
-            stats.instances[self.instance_state(id) as usize] += 1;
-        }
-        stats
+    pub fn is_instance_closed(&self, id: InstanceId) -> bool {
+        self.instances[id].phase == Phase::Closed
     }
 
-    pub fn waiting(&self) -> u64 {
-        self.backlog.counts.waiting + self.backlog.ring.len
-    }
-
-    /// When the oldest payload that is first in its queue came, and whether its batch is ready.
-    pub fn oldest_head(&self) -> Option<(Instant, bool)> {
-        self.backlog.oldest_head()
+    pub fn is_instance_finished(&self, id: InstanceId) -> bool {
+        self.is_instance_closed(id) && self.instances[id].batch.is_none()
     }
 
     pub fn claim(&self, id: InstanceId) -> Option<ClaimId> {
         self.instances[id].claim
     }
 
-    pub fn doings(&self) -> impl Iterator<Item = Doing<'_, W>> {
-        self.instances.iter().map(|(_, it)| Doing {
-            waker: &it.waker,
+    pub fn instance_stats(&self, id: InstanceId) -> InstanceStats {
+        let state = match &self.instances[id] {
+            it if it.batch.is_some() => InstanceState::Allocated,
+            it if it.phase == Phase::Closed => InstanceState::Removed,
+            it if competes(it) && self.work_for(id).is_some() => InstanceState::Staged,
+            _ => InstanceState::Available,
+        };
+        InstanceStats { state, batches: self.instances[id].batches }
+    }
+
+    pub fn room(
+        &self,
+        payload: &Payload,
+        pin: Option<InstanceId>,
+        access: &mut impl ArbiterAccess<W>,
+    ) -> Result<Room> {
+        let (entry, lane) = self.describe(payload, pin)?;
+        let (room, lanes) = (self.queue.levels.room(&entry), &self.queue.lanes);
+        let cost = entry.lone_cost(&lanes.rules);
+        let has_taker = self.instances.iter().any(|(id, instance)| {
+            let claim = instance.claim.filter(|_| payload.operation != Operation::Exit);
+            pin.is_none_or(|pin| pin == id)
+                && instance.phase == Phase::Open
+                && (instance.is_ready || lane.is_control)
+                && competes(instance)
+                && instance.batch.is_none()
+                && self.work_for(id).is_none()
+                && claim
+                    .is_none_or(|claim| access.arbiter().is_free_for(claim, cost, payload.nested))
+        });
+        let fits = room.size > 0 && room.cost >= cost;
+        let would_start = fits && has_taker && lanes.would_be_ready(lane, &entry);
+        Ok(Room { payloads: room.size, cost: room.cost, would_start })
+    }
+
+    pub fn stats(&self) -> ModelStats {
+        let (accepted, waiting, counters) =
+            (self.queue.accepted(), self.queue.waiting, self.queue.counters);
+        let running =
+            accepted.saturating_sub(counters.completed + counters.all_dropped() + waiting);
+        let mut stats =
+            ModelStats { accepted, waiting, running, counters, ..ModelStats::default() };
+        for (id, instance) in self.instances.iter() {
+            stats.idle_workers += u64::from(instance.workers);
+            stats.instances[self.instance_stats(id).state as usize] += 1;
+        }
+        stats
+    }
+
+    pub fn instance_views(&self) -> impl Iterator<Item = InstanceView<'_, W>> {
+        self.instances.iter().map(|(_, it)| InstanceView {
+            worker: it.worker(),
             claim: it.claim,
-            is_ready: it.is_ready && it.life == Life::Open,
-            staked_since: matches!(it.offer, Offer::Staked { .. }).then_some(it.staked_since),
-            running: it.running_since.map(|since| (since, it.payloads)),
+            is_ready: it.takes_unpinned_work(),
+            requested_at: match it.offer {
+                Offer::Requested { since, .. } => Some(since),
+                _ => None,
+            },
+            batch: it.batch.map(|batch| (batch.started, batch.payloads)),
         })
+    }
+}
+
+/// Whether a worker waits for the instance's work, or is expected back.
+fn competes<W: Worker>(instance: &Instance<W>) -> bool {
+    match instance.has_selector {
+        true => instance.worker().away_since() != Instant::ZERO,
+        false => instance.competes || instance.workers > 0,
     }
 }

@@ -1,2 +1,0 @@
-weir_add_suite(machine main.cpp)
-target_link_libraries(bench_machine PRIVATE scheduler_loads)

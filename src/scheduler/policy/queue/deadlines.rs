@@ -1,0 +1,81 @@
+//! The waiting payloads that can expire.
+//!
+//! Nearly all of them leave before their deadline, so sorting them would be waste. This is a radix
+//! heap: a payload goes in the bucket of the highest bit in which its deadline differs from `base`,
+//! and a bucket is spread over the lower ones only when its time has come. Adding and removing cost
+//! the same however many are waiting.
+
+use super::entry::{ByExpiry, Entry};
+use crate::common::arena::{Arena, Slot};
+use crate::common::linked_list::LinkedList;
+use crate::sync::Instant;
+
+#[derive(Default)]
+pub struct Deadlines {
+    /// This is never after now. Bucket 0 has the deadlines up to it.
+    base: Instant,
+    /// A bit for each bucket that has payloads.
+    occupied: u128,
+    /// This stays empty until the first use.
+    buckets: Vec<Bucket>,
+}
+
+#[derive(Default)]
+struct Bucket {
+    entries: LinkedList<Entry, ByExpiry>,
+    /// The earliest deadline put here since it was last empty.
+    earliest: Instant,
+}
+
+impl Deadlines {
+    /// No payload expires before this.
+    pub fn next(&self) -> Instant {
+        match self.occupied {
+            0 => Instant::NEVER,
+            bits => self.buckets[bits.trailing_zeros() as usize].earliest,
+        }
+    }
+
+    pub fn insert(&mut self, entries: &mut Arena<Entry>, slot: Slot) {
+        if self.buckets.is_empty() {
+            self.buckets.resize_with(u64::BITS as usize + 1, Bucket::default);
+        }
+        let (deadline, index) = (entries[slot].expiry, self.bucket_of(&entries[slot]));
+        let bucket = &mut self.buckets[index];
+        if bucket.entries.first().is_none() || deadline < bucket.earliest {
+            bucket.earliest = deadline;
+        }
+        bucket.entries.push(entries, slot);
+        self.occupied |= 1 << index;
+    }
+
+    pub fn remove(&mut self, entries: &mut Arena<Entry>, slot: Slot) {
+        let index = self.bucket_of(&entries[slot]);
+        self.buckets[index].entries.remove(entries, slot);
+        if self.buckets[index].entries.first().is_none() {
+            self.occupied &= !(1 << index);
+        }
+    }
+
+    /// The payload that expired first, if any has by `now`. It stays until it is removed.
+    pub fn first_expired(&mut self, entries: &mut Arena<Entry>, now: Instant) -> Option<Slot> {
+        while self.next() <= now {
+            let index = self.occupied.trailing_zeros() as usize;
+            if index == 0 {
+                return self.buckets[0].entries.first();
+            }
+            // The new base agrees with the old above this bucket's bit, so the others stay right.
+            let Bucket { entries: mut moving, earliest } = std::mem::take(&mut self.buckets[index]);
+            (self.base, self.occupied) = (earliest, self.occupied & !(1 << index));
+            while let Some(slot) = moving.first() {
+                moving.remove(entries, slot);
+                self.insert(entries, slot);
+            }
+        }
+        None
+    }
+
+    fn bucket_of(&self, entry: &Entry) -> usize {
+        (u64::BITS - (entry.expiry.max(self.base).0 ^ self.base.0).leading_zeros()) as usize
+    }
+}

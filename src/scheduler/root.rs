@@ -1,0 +1,92 @@
+//! The scheduler itself: the pools that its models share, and the closing of them all.
+
+use super::closing;
+use super::options::{CloseMode, PoolName, SchedulerOptions};
+use super::outcomes::Duty;
+use super::policy::{Arbiter, PoolStats};
+use super::state::{CloseWait, SchedulerCore};
+use super::transaction::{arbitrate, end_drain, transact};
+use crate::bail;
+use crate::error::{Result, Status};
+use crate::observe::Listing;
+use crate::observe::log::{self, Level};
+use crate::sync::atomic::AtomicUsize;
+use crate::sync::atomic::Ordering::AcqRel;
+use crate::sync::{Alarm, Arc, Instant, Mutex, Timeout, Weak};
+
+#[derive(Clone)]
+pub struct Scheduler(pub(super) Arc<SchedulerCore>);
+
+impl Scheduler {
+    pub fn new(mut options: SchedulerOptions) -> Result<Self> {
+        let (mut arbiter, mut seen) =
+            (Arbiter::new(options.turn_timeout), foldhash::HashSet::default());
+        for (pool, limit) in std::mem::take(&mut options.limits) {
+            arbiter.set_limit(&pool, limit)?;
+            if let Some(pool) = seen.replace(pool) {
+                bail!(InvalidArgument, "the {pool} is in the limits twice");
+            }
+        }
+        let core = Arc::new_cyclic(|weak: Weak<SchedulerCore>| SchedulerCore {
+            listing: Listing::new("scheduler", options.name.as_deref()),
+            options,
+            arbiter: Mutex::new(arbiter),
+            alarm: Alarm::new(move || _ = weak.upgrade().inspect(|core| arbitrate(core, |_| ()))),
+            children: Mutex::default(),
+            busy_models: AtomicUsize::new(0),
+        });
+        core.listing.publish(&core);
+        Ok(Self(core))
+    }
+
+    /// `None` makes the limit the largest need again.
+    pub fn set_limit(&self, pool: &PoolName, limit: Option<u64>) -> Result<()> {
+        let core = self.0.clone();
+        arbitrate(&core, |arbiter| arbiter.set_limit(pool, limit))?;
+        let refit = |model| {
+            transact(&model, Duty::Drops, |state, arbiter| {
+                state.policy.refit(arbiter);
+                Ok(())
+            })
+        };
+        core.models().into_iter().map(refit).fold(Ok(()), Result::and)
+    }
+
+    pub fn pool_stats(&self, pool: &PoolName) -> Result<PoolStats> {
+        self.0.arbiter.lock().pools.stats(pool)
+    }
+
+    /// Closes every model, and waits until all have finished.
+    pub fn close(&self, mode: CloseMode, timeout: Timeout) -> Result<()> {
+        let (this, deadline) = (self.clone(), timeout.deadline());
+        this.begin_closing(mode, closing::duty_within(timeout))?;
+        let wait = |model| closing::wait(model, CloseWait::BatchesAndCallbacks, deadline);
+        this.0.models().iter().try_for_each(wait)
+    }
+
+    /// Ends the handle: closes without waiting for running batches.
+    pub fn destroy(&self) {
+        self.0.listing.withdraw();
+        // It fails only by closing a model.
+        let _ = self.begin_closing(CloseMode::Abort, Duty::AllUntil(Instant::NEVER));
+    }
+
+    fn begin_closing(&self, mode: CloseMode, duty: Duty) -> Result<()> {
+        let mut children = self.0.children.lock();
+        if !std::mem::replace(&mut children.is_closed, true) {
+            log::write(Level::Info, &self.0.listing, format_args!("closing"));
+        }
+        let selectors: Vec<_> = children.selectors.iter().map(|(_, close)| close.clone()).collect();
+        drop(children);
+        // This call counts as a busy model, so that the drain cannot end before all have begun it.
+        // AcqRel: pairs with the other changes of the count, in `transaction`.
+        self.0.busy_models.fetch_add(1, AcqRel);
+        let close = |model| closing::begin(&model, mode, Status::Closed, duty);
+        let outcome = self.0.models().into_iter().map(close).fold(Ok(()), Result::and);
+        selectors.iter().for_each(|close_when_empty| close_when_empty());
+        if self.0.busy_models.fetch_sub(1, AcqRel) == 1 {
+            end_drain(&self.0);
+        }
+        outcome
+    }
+}

@@ -1,0 +1,19 @@
+//! The policy's tests run on a virtual clock, in `simulation`. The shell's start from `fixture`.
+
+#[cfg(not(loom))]
+mod batching;
+mod fixture;
+#[cfg(loom)]
+mod loom;
+#[cfg(not(loom))]
+mod panics;
+#[cfg(not(loom))]
+mod pools;
+#[cfg(not(loom))]
+mod property;
+#[cfg(not(loom))]
+mod reference;
+#[cfg(not(loom))]
+mod shares;
+#[cfg(not(loom))]
+mod simulation;

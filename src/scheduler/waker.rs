@@ -1,0 +1,77 @@
+//! How an instance's worker is woken. This is what the policy knows an instance by.
+
+use std::sync::OnceLock;
+
+use smallvec::SmallVec;
+
+use super::policy::Worker;
+use crate::observe::trace::Track;
+use crate::sync::{Arc, Bell, Instant};
+
+pub struct Waker {
+    pub signal: Signal,
+    pub track: Track,
+    /// This is set once the instance has its number.
+    pub name: OnceLock<String>,
+}
+
+pub enum Signal {
+    /// The instance's own workers wait on this.
+    Bell(Bell),
+    Selector(Box<dyn Membership>),
+}
+
+/// An instance's place in a selector. The policy's [`Worker`] explains all but `announce`.
+pub trait Membership: Send + Sync {
+    /// Tells the selector that the member may be able to start. It may run the host's `on_ready`.
+    fn announce(&self);
+    fn selector(&self) -> usize;
+    fn away_since(&self) -> Instant;
+    fn note_release(&self, service: u64, now: Instant);
+}
+
+impl Waker {
+    pub fn name(&self) -> &str {
+        self.name.get().map_or("", String::as_str)
+    }
+
+    fn membership(&self) -> Option<&dyn Membership> {
+        match &self.signal {
+            Signal::Bell(_) => None,
+            Signal::Selector(membership) => Some(&**membership),
+        }
+    }
+}
+
+impl Worker for Arc<Waker> {
+    fn selector(&self) -> Option<usize> {
+        self.membership().map(Membership::selector)
+    }
+
+    fn away_since(&self) -> Instant {
+        self.membership().map_or(Instant::NEVER, Membership::away_since)
+    }
+
+    fn note_release(&self, service: u64, now: Instant) {
+        self.membership().inspect(|membership| membership.note_release(service, now));
+    }
+}
+
+/// The workers to wake once no lock is held. This allocates only if they are many.
+#[derive(Default)]
+pub struct Wakeups(SmallVec<[Arc<Waker>; 16]>);
+
+impl Wakeups {
+    pub fn take_from(&mut self, woken: &mut Vec<Arc<Waker>>) {
+        self.0.extend(woken.drain(..));
+    }
+
+    pub fn wake(self) {
+        for waker in self.0 {
+            match &waker.signal {
+                Signal::Bell(bell) => bell.ring(),
+                Signal::Selector(membership) => membership.announce(),
+            }
+        }
+    }
+}
