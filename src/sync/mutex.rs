@@ -1,5 +1,7 @@
 //! A lock that does not poison: a panic under it must not strand those who wait for it.
 
+#[cfg(not(loom))]
+use std::cell::Cell;
 use std::mem::ManuallyDrop;
 use std::ops::{Deref, DerefMut};
 
@@ -9,6 +11,10 @@ use loom::sync as base;
 use parking_lot as base;
 
 use super::tsan;
+
+/// Most locks are free again by then, so most threads never need the memory.
+#[cfg(not(loom))]
+const TRIES_BEFORE_REGISTERING: u32 = 16;
 
 #[derive(Debug, Default)]
 pub struct Mutex<T>(base::Mutex<T>);
@@ -27,11 +33,33 @@ impl<T> Mutex<T> {
     }
 
     pub fn lock(&self) -> MutexGuard<'_, T> {
-        let guard = self.0.lock();
         #[cfg(loom)]
-        let guard = guard.unwrap();
+        let guard = self.0.lock().unwrap();
+        #[cfg(not(loom))]
+        let guard = self.0.try_lock().unwrap_or_else(|| self.lock_contended());
         tsan::acquire::<T>(&*guard);
         MutexGuard(ManuallyDrop::new(guard))
+    }
+
+    /// A thread's first sleep on any lock registers it with parking_lot, which aborts the process
+    /// if the heap has run out. So a thread sleeps only once it has been registered safely.
+    #[cfg(not(loom))]
+    #[cold]
+    fn lock_contended(&self) -> base::MutexGuard<'_, T> {
+        thread_local!(static IS_REGISTERED: Cell<bool> = const { Cell::new(false) });
+        let mut tries = 0;
+        while !IS_REGISTERED.get() {
+            super::back_off(&mut tries);
+            if let Some(guard) = self.0.try_lock() {
+                return guard;
+            }
+            if tries >= TRIES_BEFORE_REGISTERING && super::check_heap().is_ok() {
+                // A sleep that ends at once is the only way to register.
+                base::Condvar::new().wait_for(&mut base::Mutex::new(()).lock(), Default::default());
+                IS_REGISTERED.set(true);
+            }
+        }
+        self.0.lock()
     }
 
     pub fn try_lock(&self) -> Option<MutexGuard<'_, T>> {
