@@ -730,27 +730,28 @@ weir_status weir_batch_release_and_dequeue(weir_batch *batch,
 /* ==============================================================================================
  * Allocator
  *
- * When memory runs out, a request waits for some to be freed and tries again. The memory is the
- * host's, perhaps on a device: Weir never reads or writes a block. docs/allocator.md has the rules.
+ * When memory runs out, a request waits for some to be freed, and tries again. The memory is the
+ * host's, and may be on a device, so Weir never reads or writes a block. docs/allocator.md has the
+ * rules.
  *
- * Every call that asks for memory has the same outcomes:
- *   WEIR_OUT_OF_MEMORY  the last attempt failed, at the timeout; the message has the figures
- *   WEIR_TOO_LARGE      the size is above the limit, or overflows; this takes no waiting
- *   WEIR_HOST_ERROR     the backend failed in another way; this is never retried
- *   WEIR_CLOSED         the allocator is closed
- *   WEIR_FULL           16384 requests are waiting already, or 1024 of the same owner
- *   WEIR_ROLL_BACK, WEIR_SPLIT, WEIR_CANCELLED  for a request that has an owner
+ * Every call that asks for memory can fail in these ways:
+ *   WEIR_OUT_OF_MEMORY  The timeout has passed. The message has the figures.
+ *   WEIR_TOO_LARGE      The size is above the limit, or overflows. The call does not wait.
+ *   WEIR_HOST_ERROR     The backend failed in another way, which is never retried.
+ *   WEIR_CLOSED         The allocator is closed.
+ *   WEIR_FULL           16384 requests are waiting already, or 1024 of the same owner.
+ * A request that has an owner can also get WEIR_ROLL_BACK, WEIR_SPLIT or WEIR_CANCELLED.
+ *
  * A size of 0 succeeds with a NULL block, and counts nothing. An alignment is a power of two up to
- * 2^30, or 0 for 16. A blocking call does not wait if it is made from a reclaim or completion
- * callback, or from the backend during a retry. Whatever its timeout, a request that only
- * unfinished attempts keep from the limit waits to see them end, for about a second at most.
+ * 2^30, or 0 for 16. A blocking call does not wait if it is made from the reclaim callback, from a
+ * request's `done`, or from the backend during a retry, because others may be waiting for those.
  * ============================================================================================== */
 
 /* ----------------------------------------------------------------------------------------------
  * Where the memory comes from
  *
- * These callbacks run on any thread that calls the allocator, several at once, and on the timer
- * thread for weir_allocator_request_async. They may call back in.
+ * These callbacks run on any thread that calls the allocator, and on Weir's timer threads for
+ * weir_allocator_request_async. Several can run at once. They may call back in.
  * ---------------------------------------------------------------------------------------------- */
 
 /// Tries once to allocate `size` bytes, which is never 0, and does not wait for memory. Returns
@@ -758,12 +759,12 @@ weir_status weir_batch_release_and_dequeue(weir_batch *batch,
 /// is not. To say why, return weir_fail(status, text); its first 256 bytes are kept.
 typedef weir_status (*weir_allocate_fn)(void *context, size_t size, size_t alignment, void **block);
 
-/// Frees a block, which comes with the size and alignment that its user gave.
+/// Frees a block, which comes with the size and alignment that its user passed.
 typedef void (*weir_free_fn)(void *context, void *block, size_t size, size_t alignment);
 
 /// Frees memory that can be spared, such as a cache, through the allocator or not. A request lacks
-/// about `wanted` bytes. Returns the bytes freed; 0 ends reclaiming for that request, until
-/// fewer bytes are in use and it fails again.
+/// about `wanted` bytes. Returns the bytes freed. After 0, that request reclaims again only if it
+/// fails when fewer bytes are in use.
 typedef size_t (*weir_reclaim_fn)(void *context, size_t wanted);
 
 /* ----------------------------------------------------------------------------------------------
@@ -775,42 +776,45 @@ typedef struct weir_allocator weir_allocator;
 
 typedef struct weir_allocator_options {
     uint32_t struct_size;
-    /// For metrics, traces and the state dump. Default: "allocator".
+    /// Its name in metrics, traces and the state dump. Default: "allocator".
     const char *name;
     /// The most bytes in use at once, blocks and reservations together. Default: no limit.
     uint64_t limit;
     /// What WEIR_DEFAULT_TIMEOUT stands for. Default: 10 s. Below 0: no waiting.
     int64_t timeout_ns;
-    /// The longest that a request which fits is held back for a waiter ahead. Default: 500 ms.
+    /// The longest that a request which fits is held back for a waiter ahead. It is also held for
+    /// no more than three quarters of its timeout. Default: 60 s.
     int64_t max_hold_ns;
     /// How often waiters retry though nothing was freed, for memory that another process shares.
     /// Default: never.
     int64_t poll_interval_ns;
-    /// Give both or neither. Default: the system's allocator.
+    /// The backend. Give both functions or neither. Default: the system's allocator.
     weir_allocate_fn allocate;
     weir_free_fn free;
-    /// Runs before a request waits.
+    /// This runs when an attempt has failed, before the request waits.
     weir_reclaim_fn reclaim;
-    /// For the three callbacks.
+    /// This is passed to the three callbacks.
     void *context;
     weir_destroy_fn destroy_context;
 } weir_allocator_options;
 
 typedef struct weir_allocator_stats {
     uint32_t struct_size;
-    /// Blocks and reservations.
+    /// The bytes of blocks and reservations. An attempt that is still under way does not count.
     uint64_t bytes_in_use;
-    /// Tracked once there is a limit, even UINT64_MAX. Before that it may be only the most that
-    /// these statistics have shown.
+    /// The most bytes that have been in use at once.
     uint64_t peak_bytes;
+    /// The part of `bytes_in_use` that is reservations.
     uint64_t reserved_bytes;
-    /// 0 if there is none.
+    /// This is 0 if there is no limit.
     uint64_t limit;
     /// The requests that wait now, and the sum of their sizes.
     uint64_t waiters;
     uint64_t waiting_bytes;
+    /// The owners that have not been destroyed.
     uint64_t owners;
-    /// The rest are totals since creation. Requests that got memory; those for 0 bytes do not count.
+    /// The rest are totals since creation. This counts the requests that got memory, except those
+    /// for 0 bytes.
     uint64_t granted;
     /// Requests that ended with the status of that name.
     uint64_t out_of_memory;
@@ -823,14 +827,14 @@ typedef struct weir_allocator_stats {
     uint64_t full;
     /// Attempts after a request's first.
     uint64_t retries;
-    /// What the reclaim callback has reported.
+    /// The bytes that the reclaim callback has reported.
     uint64_t reclaimed_bytes;
-    /// Requests that had to wait, and how long those waits took that have ended.
+    /// The requests that had to wait, and how long each took, once it had ended.
     uint64_t waits;
     weir_histogram wait_ns;
 } weir_allocator_stats;
 
-/// Creates an allocator, which the caller owns.
+/// Creates an allocator. The caller must destroy it.
 weir_status weir_allocator_create(const weir_allocator_options *options,
                                   weir_allocator **allocator);
 
@@ -838,20 +842,20 @@ weir_status weir_allocator_create(const weir_allocator_options *options,
 weir_status weir_allocator_close(weir_allocator *allocator);
 
 /// Closes the allocator and gives up the handle. It frees no block. Its owners can still free
-/// theirs, and the backend is in use until they are destroyed and calls under way have returned.
+/// theirs, so the backend is in use until they are destroyed and calls under way have returned.
 void weir_allocator_destroy(weir_allocator *allocator);
 
-/// Changes the limit; 0 removes it. A limit below the bytes in use takes nothing away, and waiters
-/// that are now above it get WEIR_TOO_LARGE.
+/// Changes the limit, or removes it if `limit` is 0. A limit below the bytes in use takes nothing
+/// away. Waiters that ask for more than the new limit get WEIR_TOO_LARGE.
 weir_status weir_allocator_set_limit(weir_allocator *allocator, uint64_t limit);
 
 /// Says that the backend got memory back by another route, so that waiters try again.
 weir_status weir_allocator_notify(weir_allocator *allocator);
 
-/// For testing a host: lets `skip` attempts through, then fails the next `fail` with `status`,
-/// without asking the backend. WEIR_OUT_OF_MEMORY is retried a millisecond later, unless an owner
-/// has nobody to wait for and so gets its verdict; WEIR_HOST_ERROR, WEIR_ROLL_BACK and WEIR_SPLIT
-/// end the request. A call replaces the faults of the one before.
+/// Lets `skip` attempts through, then fails the next `fail` with `status`, without asking the
+/// backend. This is for testing how a host handles failures. WEIR_OUT_OF_MEMORY acts like a refusal
+/// by the backend, and is retried a millisecond later. WEIR_HOST_ERROR, WEIR_ROLL_BACK and
+/// WEIR_SPLIT end the request. Each call replaces the faults of the one before.
 weir_status weir_allocator_inject_faults(weir_allocator *allocator,
                                          uint64_t skip,
                                          uint64_t fail,
@@ -864,43 +868,46 @@ weir_status weir_allocator_get_stats(const weir_allocator *allocator, weir_alloc
  * Blocks and reservations
  * ---------------------------------------------------------------------------------------------- */
 
-/// As the timeout of a request for memory: the allocator's own `timeout_ns`.
+/// As the timeout of a request for memory, this stands for the allocator's own `timeout_ns`.
 #define WEIR_DEFAULT_TIMEOUT 9223372036854775806
 
-/// Allocates a block, which the caller owns until it frees it. Blocks for up to `timeout_ns`,
-/// counted from the first failure. `*block` is NULL on failure.
+/// Allocates a block, which the caller owns until it frees it. The call blocks for up to
+/// `timeout_ns`, counted from its first failed attempt. `*block` is NULL on failure.
 weir_status weir_allocator_allocate(weir_allocator *allocator,
                                     size_t size,
                                     size_t alignment,
                                     int64_t timeout_ns,
                                     void **block);
 
-/// Frees a block that has no owner, given the size and alignment that it was asked with, and lets
-/// waiters try again. A NULL block is ignored.
+/// Frees a block that has no owner, and lets waiters try again. Pass the size and alignment that
+/// the block was allocated with. A NULL block is ignored.
 weir_status weir_allocator_free(weir_allocator *allocator,
                                 void *block,
                                 size_t size,
                                 size_t alignment);
 
 /// Takes `size` bytes of the limit without a block, for memory that the host allocates elsewhere.
-/// Blocks for up to `timeout_ns`.
+/// The call blocks for up to `timeout_ns`.
 weir_status weir_allocator_reserve(weir_allocator *allocator, size_t size, int64_t timeout_ns);
 
-/// Gives back reserved bytes that have no owner, in any portions. More than is reserved is
-/// WEIR_INVALID_ARGUMENT.
+/// Gives back reserved bytes that have no owner, in any portions. If `size` is more than is
+/// reserved, it returns WEIR_INVALID_ARGUMENT and changes nothing.
 weir_status weir_allocator_release(weir_allocator *allocator, size_t size);
 
 /* ----------------------------------------------------------------------------------------------
  * Owners
  *
- * An owner stands for one request or batch. Once it holds memory it is not queued behind others.
- * It counts as blocked while a request of its own waits. When blocked and idle owners hold all
- * that is in use, nobody waits out the timeout. The youngest blocked holder gets WEIR_ROLL_BACK:
- * it should free everything and start again, as the same owner so that it keeps its age. An owner
- * with no other to wait for gets WEIR_SPLIT: it should free everything and try with less.
+ * An owner stands for one request or batch. Once it holds memory, it is not queued behind others.
+ * It counts as blocked while a request of its own waits.
  *
- * Memory without an owner might be freed at any moment, so it prevents both. Put what stays, such
- * as weights, under an idle owner.
+ * When blocked and idle owners hold all the memory that is in use, none can be freed, so Weir does
+ * not let them wait out their timeouts. The least urgent blocked holder, and among equals the
+ * youngest, gets WEIR_ROLL_BACK. It should free everything and start again, as the same owner so
+ * that it keeps its age. An owner that has no other to wait for gets WEIR_SPLIT. It should free
+ * everything and try with less.
+ *
+ * Memory without an owner might be freed at any moment, so while there is any, nobody gets either
+ * status. Put memory that stays, such as weights, under an idle owner.
  * ---------------------------------------------------------------------------------------------- */
 
 /// The request or batch that memory is held for.
@@ -908,23 +915,25 @@ typedef struct weir_owner weir_owner;
 
 typedef struct weir_owner_options {
     uint32_t struct_size;
-    /// Of its requests: higher is served first. It may be negative.
+    /// Its requests are served before those of a lower urgency, and it is rolled back after their
+    /// owners. It may be negative.
     int32_t urgency;
-    /// For the state dump and failures' messages, which show its first 64 bytes.
+    /// The state dump and the messages of failures show its first 64 bytes.
     const char *name;
 } weir_owner_options;
 
 typedef struct weir_owner_stats {
     uint32_t struct_size;
-    /// Blocks and reservations.
+    /// The bytes of its blocks and reservations.
     uint64_t bytes_in_use;
+    /// The most that it has held at once.
     uint64_t peak_bytes;
     uint64_t reserved_bytes;
     /// Its requests that wait now.
     uint64_t waiters;
 } weir_owner_stats;
 
-/// Creates an owner, younger than all before it, which the caller owns.
+/// Creates an owner, which is younger than all before it. The caller must destroy it.
 weir_status weir_owner_create(weir_allocator *allocator,
                               const weir_owner_options *options,
                               weir_owner **owner);
@@ -936,24 +945,24 @@ weir_status weir_owner_close(weir_owner *owner);
 /// owner from then on, and goes back through weir_allocator_free and weir_allocator_release.
 void weir_owner_destroy(weir_owner *owner);
 
-/// As weir_allocator_allocate, for this owner.
+/// Does what weir_allocator_allocate does, for this owner.
 weir_status weir_owner_allocate(weir_owner *owner,
                                 size_t size,
                                 size_t alignment,
                                 int64_t timeout_ns,
                                 void **block);
 
-/// As weir_allocator_free, for a block of this owner's.
+/// Does what weir_allocator_free does, for a block of this owner's.
 weir_status weir_owner_free(weir_owner *owner, void *block, size_t size, size_t alignment);
 
-/// As weir_allocator_reserve, for this owner.
+/// Does what weir_allocator_reserve does, for this owner.
 weir_status weir_owner_reserve(weir_owner *owner, size_t size, int64_t timeout_ns);
 
-/// As weir_allocator_release, for bytes that this owner reserved.
+/// Does what weir_allocator_release does, for bytes that this owner reserved.
 weir_status weir_owner_release(weir_owner *owner, size_t size);
 
-/// Says whether the owner is idle: it will free nothing soon, so nobody should wait for it. Being
-/// idle does not make it a victim. `idle` is a boolean.
+/// Says whether the owner is idle. An idle owner will free nothing soon, so nobody waits for it.
+/// Being idle does not make it roll back. `idle` is a boolean.
 weir_status weir_owner_set_idle(weir_owner *owner, uint32_t idle);
 
 /// Fills `stats`.
@@ -963,12 +972,13 @@ weir_status weir_owner_get_stats(const weir_owner *owner, weir_owner_stats *stat
  * Requests with an urgency or a callback
  * ---------------------------------------------------------------------------------------------- */
 
-/// Any request for memory. What it gets goes back through its owner, or else the allocator.
+/// Any request for memory. What it gets goes back through its owner if it has one, and otherwise
+/// through the allocator.
 typedef struct weir_memory_request {
     uint32_t struct_size;
-    /// Higher is served first. Default: the owner's, or 0.
+    /// A higher urgency is served first. Default: the owner's, or 0.
     int32_t urgency;
-    /// Boolean: a reservation, which has no block and no alignment.
+    /// A boolean. If it is set, this is a reservation, which has no block and no alignment.
     uint32_t reserve_only;
     size_t size;
     size_t alignment;
@@ -985,10 +995,14 @@ weir_status weir_allocator_request(weir_allocator *allocator,
                                    int64_t timeout_ns,
                                    void **block);
 
-/// Makes a request without blocking. A failure that takes no waiting is returned. Otherwise `done`
-/// runs exactly once: on this thread, before the call returns, if the request ends by then; on a
-/// thread that cancels it, closes the allocator or lowers the limit; or else on the timer thread.
-/// `ticket` may be NULL; it is set before `done` can run.
+/// Makes a request without waiting for memory. The first attempt, and reclaiming, happen on this
+/// thread. If the request fails without having waited, the call returns that status. Otherwise it
+/// returns WEIR_OK, and `done` runs exactly once:
+///   - on this thread, before the call returns, if the memory is there;
+///   - on a thread that cancels the request, closes its owner or allocator, or lowers the limit;
+///   - or else on one of Weir's threads, where several requests' callbacks can run at once.
+///
+/// `ticket` may be NULL. It is set before `done` can run.
 weir_status weir_allocator_request_async(weir_allocator *allocator,
                                          const weir_memory_request *request,
                                          int64_t timeout_ns,
@@ -996,10 +1010,11 @@ weir_status weir_allocator_request_async(weir_allocator *allocator,
                                          void *context,
                                          weir_ticket *ticket);
 
-/// Cancels a request of weir_allocator_request_async. On WEIR_OK its callback gets WEIR_CANCELLED:
-/// during this call or, if another thread is making its attempt, right after that. WEIR_NOT_FOUND
-/// means that its outcome was settled already.
-weir_status weir_allocator_cancel(weir_allocator *allocator, weir_ticket ticket);
+/// Cancels a request of weir_allocator_request_async. On WEIR_OK, its callback gets WEIR_CANCELLED.
+/// That happens during this call, unless another thread is making the request's attempt or this
+/// thread is in a callback, which must finish first. WEIR_NOT_FOUND means that it has ended already.
+weir_status weir_allocator_cancel(weir_allocator *allocator,
+                                  weir_ticket ticket);
 
 /* ==============================================================================================
  * Barriers: keeping workers in step while some leave, repeat themselves or die.

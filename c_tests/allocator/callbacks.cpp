@@ -3,34 +3,6 @@
 
 #include "fixtures.hpp"
 
-namespace {
-
-// Records how a request ended, and fails if it ends twice.
-struct Ending {
-    auto callback() {
-        return [this](weir::Result<weir::Memory> result) {
-            status = result.status();
-            message = weir::last_error();
-            thread = std::this_thread::get_id();
-            if (result) memory = *std::move(result);
-            CHECK(!happened.exchange(true));
-        };
-    }
-
-    Status await() {
-        WAIT_UNTIL(happened);
-        return status;
-    }
-
-    Status status = Status::internal_error;
-    std::string message;
-    std::thread::id thread;
-    weir::Memory memory;
-    std::atomic<bool> happened{false};
-};
-
-}  // namespace
-
 TEST(callback_runs_at_once_or_after_a_free_or_at_the_timeout) {
     const weir::Allocator allocator(limited(100));
     Ending first, second, late;
@@ -104,6 +76,7 @@ TEST(cancel_during_a_successful_attempt_gives_the_block_back) {
     CHECK_STATUS(ending.await(), WEIR_CANCELLED);
     CHECK_EQ(pool.peak.load(), 8);
     CHECK_EQ(pool.used.load(), 0);
+    CHECK(allocator.stats().granted == 0 && allocator.stats().cancelled == 1);
     check_empty(allocator);
 }
 
@@ -135,30 +108,6 @@ TEST(callback_may_call_back_in_but_never_waits) {
     CHECK_OK(next.await());
 }
 
-TEST(request_that_fits_is_served_though_the_turn_is_stuck) {
-    weir::AllocatorOptions options = limited(100);
-    options.max_hold = 20ms;
-    const weir::Allocator allocator(options), other(limited(1));
-    std::atomic<bool> timer_is_stuck{false}, served{false};
-    weir::Memory only_byte = *other.reserve(1);
-    CHECK(other.request_async({1}, forever, [&](weir::Result<weir::Memory>) {
-        timer_is_stuck = true;
-        WAIT_UNTIL(served);
-    }));
-    only_byte.reset();
-    WAIT_UNTIL(timer_is_stuck);
-
-    weir::Memory first = *allocator.allocate(30), second = *allocator.allocate(30);
-    Ending head;
-    CHECK(allocator.request_async({80}, forever, head.callback()));
-    test_sleep_ms(5);
-    first.reset();   // This shuts the gate,
-    second.reset();  // and this gives the head a turn that it cannot take.
-    CHECK_OK(allocator.allocate(1).status());
-    served = true;
-    CHECK_OK(head.await());
-}
-
 TEST(callback_owners_get_verdicts) {
     const weir::Allocator allocator(limited(100));
     const weir::MemoryOwner older(allocator), younger(allocator);
@@ -172,7 +121,7 @@ TEST(callback_owners_get_verdicts) {
     CHECK_EQ(older.stats().bytes_in_use, 60);
 }
 
-TEST(line_has_a_limit_and_drains_in_order) {
+TEST(queue_has_a_limit_and_drains_in_order) {
     constexpr int most = 16384;
     const weir::Allocator allocator(limited(1));
     weir::Memory held = *allocator.reserve(1);

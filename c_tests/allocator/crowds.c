@@ -1,4 +1,4 @@
-// As many waiting owners as the line takes, all ending together.
+// As many waiting owners as the queue takes, all ending together.
 #include "harness.h"
 
 enum { CROWD = 16384 };
@@ -52,6 +52,8 @@ static void destroy_all(weir_allocator* allocator, int cancellations) {
 TEST(crowd_of_holders_times_out) {
     weir_allocator* allocator = crowded(CROWD, WEIR_MS(100));
     WAIT_UNTIL(ended_with(WEIR_OUT_OF_MEMORY) == CROWD);
+    // Threads outlive their work by a second, so a thread for each wait would show.
+    CHECK(test_thread_count() < CROWD / 10);
     destroy_all(allocator, 0);
 }
 

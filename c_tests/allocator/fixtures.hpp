@@ -3,6 +3,7 @@
 
 #include <atomic>
 #include <mutex>
+#include <string>
 #include <thread>
 #include <vector>
 
@@ -84,6 +85,30 @@ public:
 
 private:
     std::vector<std::thread> threads_;
+};
+
+// Records how a request ended, and fails if it ends twice.
+struct Ending {
+    auto callback() {
+        return [this](weir::Result<weir::Memory> result) {
+            status = result.status();
+            message = weir::last_error();
+            thread = std::this_thread::get_id();
+            if (result) memory = *std::move(result);
+            CHECK(!happened.exchange(true));
+        };
+    }
+
+    Status await() {
+        WAIT_UNTIL(happened);
+        return status;
+    }
+
+    Status status = Status::internal_error;
+    std::string message;
+    std::thread::id thread;
+    weir::Memory memory;
+    std::atomic<bool> happened{false};
 };
 
 inline void check_nobody_waits(const weir::Allocator& allocator) {

@@ -65,6 +65,33 @@ TEST(each_outcome_is_counted_once) {
     CHECK(stats.waits == 3 && stats.wait_ns.count == 3 && stats.wait_ns.sum >= WEIR_MS(2));
 }
 
+TEST(peak_is_exact_with_a_limit_and_without) {
+    for (const std::uint64_t limit : {0, 1000}) {
+        const weir::Allocator allocator(limited(limit));
+        const weir::MemoryOwner owner(allocator);
+        std::atomic<int> holding{0};
+        Threads threads;
+        threads.start(4, [&] {
+            const weir::Memory block = *allocator.allocate(100), bytes = *owner.reserve(10);
+            ++holding;
+            WAIT_UNTIL(holding == 4);
+        });
+        threads.join();
+        CHECK_OK(allocator.allocate(300).status());
+        const weir_allocator_stats stats = allocator.stats();
+        CHECK(stats.peak_bytes == 440 && stats.bytes_in_use == 0 && stats.reserved_bytes == 0);
+        CHECK(stats.granted == 9 && stats.retries == 0 && stats.waits == 0 && stats.owners == 1);
+        CHECK_EQ(owner.stats().peak_bytes, 40);
+    }
+}
+
+TEST(size_that_overflows_counts_as_too_large) {
+    const weir::Allocator allocator;
+    CHECK_STATUS(allocator.allocate(SIZE_MAX, 4096).status(), WEIR_TOO_LARGE);
+    CHECK_STATUS(allocator.reserve(SIZE_MAX).status(), WEIR_TOO_LARGE);
+    CHECK_EQ(allocator.stats().too_large, 2);
+}
+
 TEST(an_attempt_under_way_is_not_in_use) {
     const weir::Allocator* self = nullptr;
     weir::AllocatorOptions options;
@@ -116,7 +143,7 @@ TEST(dump_says_who_waits_for_how_much_and_who_holds_it) {
              "allocator gpu: 85 bytes in use, limit 100, 21 waiting for 440 bytes\n",
              "440 bytes\n  \"batch 7\" has waited ",
              " for memory (needs 40 bytes, over the limit); held by \"weights\" for ",
-             "the rest of the line has waited ",
+             "the rest of the queue has waited ",
              "(5 requests need 100 bytes)",
              "(50 bytes, idle)\n  \"batch 7\" has held memory for ",
              "(30 bytes, blocked)\n  the host holds memory (5 bytes without an owner)\n",

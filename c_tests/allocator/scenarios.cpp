@@ -79,7 +79,6 @@ TEST(other_errors_are_not_retried) {
 }
 
 TEST(free_during_attempt_is_not_missed) {
-    // Bytes are counted one way with a limit and another without.
     for (const std::uint64_t limit : {0, 1000}) {
         Pool pool(100);
         weir::Memory held;
@@ -206,6 +205,18 @@ TEST(deadlock_picks_the_youngest) {
         CHECK_EQ(allocator.stats().roll_backs, 1);
         CHECK_EQ(allocator.stats().splits, 0);
         check_empty(allocator);
+    }
+}
+
+TEST(deadlock_spares_the_more_urgent) {
+    for (const bool by_request : {false, true}) {
+        const weir::Allocator allocator(limited(100));
+        const weir::MemoryOwner background(allocator), urgent(allocator, {"", by_request ? 0 : 5});
+        weir::Memory of_background = *background.allocate(50), of_urgent = *urgent.allocate(50);
+        Threads threads;
+        threads.start([&] { CHECK_OK(urgent.request({10, 0, by_request ? 5 : 0}).status()); });
+        CHECK_STATUS(background.allocate(10).status(), WEIR_ROLL_BACK);
+        of_background.reset();
     }
 }
 

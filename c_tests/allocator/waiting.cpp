@@ -29,7 +29,7 @@ TEST(waiters_go_by_urgency_then_age) {
     CHECK_EQ(order, "abcdef");
 }
 
-TEST(small_waiter_passes_a_head_that_is_getting_nowhere) {
+TEST(small_waiter_overtakes_a_first_waiter_that_is_getting_nowhere) {
     Pool pool(100);
     weir::AllocatorOptions options = pool.options();
     options.max_hold = forever;
@@ -47,7 +47,7 @@ TEST(small_waiter_passes_a_head_that_is_getting_nowhere) {
     kept.reset();
 }
 
-TEST(request_that_cannot_wait_ignores_the_line) {
+TEST(request_that_cannot_wait_ignores_the_queue) {
     const weir::Allocator allocator(limited(100));
     weir::Memory kept = *allocator.allocate(50), spare = *allocator.allocate(10);
     Threads threads;
@@ -101,13 +101,13 @@ TEST(request_that_the_limit_refuses_never_fails_a_small_one) {
 
 TEST(request_that_the_backend_refuses_never_fails_a_small_one) {
     Pool pool(50);
-    std::atomic<bool> is_deciding{false};
+    std::atomic<bool> is_deciding{false}, may_decide{false};
     weir::AllocatorOptions options = pool.options();
     options.limit = 100;
     options.allocate = [&](std::size_t size, std::size_t) {
         if (size == 95) {
             is_deciding = true;
-            test_sleep_ms(20);  // Meanwhile its 95 bytes count against the limit.
+            WAIT_UNTIL(may_decide);  // Meanwhile its 95 bytes count against the limit.
         }
         return pool.take(size);
     };
@@ -116,7 +116,9 @@ TEST(request_that_the_backend_refuses_never_fails_a_small_one) {
     threads.start(
         [&] { CHECK_STATUS(allocator.allocate(95, 0, no_wait).status(), WEIR_OUT_OF_MEMORY); });
     WAIT_UNTIL(is_deciding);
-    CHECK_OK(allocator.allocate(10, 0, no_wait).status());
+    threads.start_waiter(allocator, [&] { CHECK_OK(allocator.allocate(10).status()); });
+    may_decide = true;
+    threads.join();
     CHECK_EQ(allocator.stats().peak_bytes, 10);
 }
 

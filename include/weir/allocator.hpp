@@ -39,7 +39,7 @@ private:
     std::string why_;
 };
 
-/// As weir_allocator_options.
+/// The fields are those of weir_allocator_options.
 struct AllocatorOptions {
     std::string name{};
     std::uint64_t limit = 0;
@@ -78,7 +78,7 @@ public:
         handles_ = std::move(handles);
     }
 
-    /// The C handle, which stays this object's. Null once moved from.
+    /// The C handle, which this object keeps owning. It is null after a move.
     weir_allocator* handle() const noexcept {
         return handles_ ? handles_->allocator.get() : nullptr;
     }
@@ -142,7 +142,7 @@ private:
     }
 };
 
-/// As weir_owner_options.
+/// The fields are those of weir_owner_options.
 struct OwnerOptions {
     std::string name{};
     std::int32_t urgency = 0;
@@ -164,7 +164,7 @@ public:
         handles_ = std::move(handles);
     }
 
-    /// The C handle, which stays this object's. Null once moved from.
+    /// The C handle, which this object keeps owning. It is null after a move.
     weir_owner* handle() const noexcept { return handles_ ? handles_->owner.get() : nullptr; }
 
     /// Ends all of its waiting and later requests with Status::cancelled.

@@ -1,48 +1,45 @@
-//! What one owner holds.
+//! What one owner holds. The counts are atomics, so that an owner's attempts take no lock either.
 //!
-//! An owner is *stuck* while it waits or is idle. The line keeps the sum of what stuck owners hold,
-//! so a change to a stuck owner's bytes must be reported to it. The bytes and the two reasons for
-//! being stuck are all SeqCst: whoever changes one then reads the other, so one of them notices.
+//! An owner is *blocked* while it waits or is idle. To find deadlocks the allocator keeps the sum of
+//! what blocked owners hold, so whoever changes a blocked owner's bytes must take the lock. The
+//! bytes and the two reasons for being blocked are all SeqCst. Whoever changes one then reads the
+//! other, so at least one of two such threads sees both changes.
 
 use std::fmt;
 
-use super::Need;
+use super::backend::Need;
+use super::policy::summary::OwnerId;
 use crate::bail;
 use crate::error::Result;
 use crate::sync::Instant;
 use crate::sync::atomic::Ordering::{Relaxed, SeqCst};
 use crate::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 
-/// Messages show so many bytes of a name.
+/// Messages show this many bytes of a name.
 const NAME_SHOWN: usize = 64;
 
 #[derive(Default)]
-pub(super) struct Account {
-    /// Later owners have higher ids.
-    pub id: u64,
+pub struct Account {
+    pub id: OwnerId,
     name: Box<str>,
     pub created: Instant,
     allocated: Balance,
     pub reserved: Balance,
     peak: AtomicU64,
-    cancelled: AtomicBool,
-    retired: AtomicBool,
     // The rest is written under the allocator's lock.
-    idle: AtomicBool,
+    is_closed: AtomicBool,
+    is_destroyed: AtomicBool,
+    is_idle: AtomicBool,
     waiters: AtomicU32,
-    /// This owner's part of the line's sum.
-    stuck_bytes: AtomicU64,
+    /// This owner's part of the sum of blocked bytes.
+    blocked_bytes: AtomicU64,
 }
 
 impl Account {
-    pub fn new(id: u64, name: &str) -> Self {
+    pub fn new(id: OwnerId, name: &str) -> Self {
         let shown = (0..=NAME_SHOWN).rev().find_map(|length| name.get(..length));
-        Self {
-            id,
-            name: shown.unwrap_or_default().into(),
-            created: Instant::coarse(),
-            ..Self::default()
-        }
+        let name = shown.unwrap_or_default().into();
+        Self { id, name, created: Instant::coarse(), ..Self::default() }
     }
 
     pub fn bytes(&self) -> u64 {
@@ -50,7 +47,7 @@ impl Account {
     }
 
     pub fn peak(&self) -> u64 {
-        // Relaxed: a statistic.
+        // Relaxed: this is a statistic.
         self.peak.load(Relaxed)
     }
 
@@ -58,7 +55,7 @@ impl Account {
         self.balance(need).add(need.bytes());
         let bytes = self.bytes();
         if bytes > self.peak() {
-            // Relaxed: a statistic.
+            // Relaxed: this is a statistic.
             self.peak.fetch_max(bytes, Relaxed);
         }
     }
@@ -72,24 +69,24 @@ impl Account {
         if need.is_block() { &self.allocated } else { &self.reserved }
     }
 
-    pub fn cancel(&self) {
-        self.cancelled.store(true, SeqCst);
+    pub fn close(&self) {
+        self.is_closed.store(true, SeqCst);
     }
 
-    pub fn is_cancelled(&self) -> bool {
-        self.cancelled.load(SeqCst)
+    pub fn is_closed(&self) -> bool {
+        self.is_closed.load(SeqCst)
     }
 
-    pub fn retire(&self) {
-        self.retired.store(true, SeqCst);
+    pub fn mark_destroyed(&self) {
+        self.is_destroyed.store(true, SeqCst);
     }
 
-    pub fn is_retired(&self) -> bool {
-        self.retired.load(SeqCst)
+    pub fn is_destroyed(&self) -> bool {
+        self.is_destroyed.load(SeqCst)
     }
 
-    pub fn set_idle(&self, idle: bool) {
-        self.idle.store(idle, SeqCst);
+    pub fn set_idle(&self, is_idle: bool) {
+        self.is_idle.store(is_idle, SeqCst);
     }
 
     pub fn begin_wait(&self) {
@@ -104,21 +101,15 @@ impl Account {
         self.waiters.load(SeqCst)
     }
 
-    pub fn is_stuck(&self) -> bool {
-        self.waiters() > 0 || self.idle.load(SeqCst)
+    pub fn is_blocked(&self) -> bool {
+        self.waiters() > 0 || self.is_idle.load(SeqCst)
     }
 
-    /// As of the last `recount`.
-    pub fn is_stuck_holder(&self) -> bool {
-        // Relaxed: under the lock.
-        self.stuck_bytes.load(Relaxed) > 0
-    }
-
-    /// Brings this owner's part of `sum` up to date.
-    pub fn recount(&self, sum: &mut u64) {
-        let bytes = if self.is_stuck() { self.bytes() } else { 0 };
-        // Relaxed: under the lock.
-        *sum = *sum - self.stuck_bytes.swap(bytes, Relaxed) + bytes;
+    /// Brings this owner's part of the sum up to date, and returns the old part and the new.
+    pub fn recount_blocked_bytes(&self) -> (u64, u64) {
+        let bytes = if self.is_blocked() { self.bytes() } else { 0 };
+        // Relaxed: it is used only under the lock.
+        (self.blocked_bytes.swap(bytes, Relaxed), bytes)
     }
 }
 
@@ -133,7 +124,7 @@ impl fmt::Display for Account {
 
 /// A count of bytes that refuses to go below zero.
 #[derive(Default)]
-pub(super) struct Balance(AtomicU64);
+pub struct Balance(AtomicU64);
 
 impl Balance {
     pub fn get(&self) -> u64 {

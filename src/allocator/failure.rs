@@ -1,42 +1,48 @@
-//! How a request fails. When memory has run out the heap may have too, so the text is kept inline.
+//! How a request fails. When memory has run out, the heap may have too. So a failure keeps its
+//! figures inline, and its message is written only where it is shown.
 
-use std::fmt::{self, Write};
+use std::fmt;
 
-use arrayvec::ArrayString;
+use arrayvec::ArrayVec;
 
-use super::Block;
-use super::owners::Owners;
+use super::account::Account;
+use super::backend::{Block, Reason};
 use crate::error::{Error, Status};
+use crate::sync::Arc;
 
-const HOLDERS_REPORTED: usize = 3;
+pub const HOLDERS_NAMED: usize = 3;
 
 pub type Outcome = Result<Block, Failure>;
 
-/// What the backend said about an attempt.
-pub type Reason = ArrayString<256>;
-
-/// Has room for a reason, the figures and the names of the largest holders.
-pub type Report = ArrayString<767>;
-
-#[derive(Debug)]
 #[allow(clippy::large_enum_variant, reason = "a box would need the heap")]
 pub enum Failure {
     Plain(Error),
-    Reported(Status, Report),
+    AboveLimit { size: usize, limit: u64 },
+    Overflow { size: usize },
+    Shortage(Shortage),
+}
+
+/// The state of the allocator when a request that had tried gave up.
+pub struct Shortage {
+    pub(super) status: Status,
+    pub(super) is_at_limit: bool,
+    pub(super) reason: Reason,
+    pub(super) size: usize,
+    pub(super) waited_ns: u64,
+    pub(super) in_use: u64,
+    /// The bytes of other requests' attempts that the backend has not answered yet.
+    pub(super) under_way: u64,
+    pub(super) limit: Option<u64>,
+    pub(super) other_waiters: usize,
+    pub(super) holders: ArrayVec<(Arc<Account>, u64), HOLDERS_NAMED>,
 }
 
 impl Failure {
     pub fn status(&self) -> Status {
         match self {
             Self::Plain(error) => error.status,
-            Self::Reported(status, _) => *status,
-        }
-    }
-
-    pub fn text(&self) -> &str {
-        match self {
-            Self::Plain(error) => error.text(),
-            Self::Reported(_, report) => report,
+            Self::AboveLimit { .. } | Self::Overflow { .. } => Status::TooLarge,
+            Self::Shortage(shortage) => shortage.status,
         }
     }
 }
@@ -47,40 +53,30 @@ impl From<Error> for Failure {
     }
 }
 
-/// Why one attempt failed. A stamp is the ledger's from before the attempt.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Miss {
-    Limit,
-    Backend { stamp: u64 },
-    Injected { stamp: u64 },
-    Fatal(Status),
-}
-
-/// What a failure tells the caller.
-pub(super) struct Shortage<'a> {
-    pub status: Status,
-    pub is_at_limit: bool,
-    pub reason: &'a str,
-    pub size: usize,
-    pub waited_ns: u64,
-    pub in_use: u64,
-    pub limit: Option<u64>,
-    pub other_waiters: usize,
-    pub owners: &'a Owners,
-}
-
-impl From<Shortage<'_>> for Failure {
-    fn from(shortage: Shortage) -> Self {
-        let mut report = Report::new();
-        // A report has room for the longest of each part.
-        let _ = write!(report, "{shortage}");
-        Self::Reported(shortage.status, report)
+impl fmt::Display for Failure {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Plain(error) => error.fmt(out),
+            Self::AboveLimit { size, limit } => {
+                write!(out, "size is {size}, above the allocator's limit of {limit} bytes")
+            }
+            Self::Overflow { size } => {
+                write!(out, "size is {size}; once aligned it must not exceed {}", isize::MAX)
+            }
+            Self::Shortage(shortage) => shortage.fmt(out),
+        }
     }
 }
 
-impl fmt::Display for Shortage<'_> {
+impl fmt::Debug for Failure {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        let Self { reason, size, in_use, other_waiters, .. } = *self;
+        write!(out, "{self}")
+    }
+}
+
+impl fmt::Display for Shortage {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        let Self { reason, size, in_use, under_way, other_waiters, .. } = self;
         out.write_str(match self.status {
             Status::RollBack => "all holders are blocked, so free yours and retry",
             Status::Split => "nobody else will free memory, so retry with less",
@@ -93,14 +89,17 @@ impl fmt::Display for Shortage<'_> {
         }
         let (ms, tenths) = (self.waited_ns / 1_000_000, self.waited_ns / 100_000 % 10);
         write!(out, " (asked for {size} bytes, waited {ms}.{tenths} ms, {in_use} bytes in use, ")?;
+        if self.is_at_limit && *under_way > 0 {
+            write!(out, "{under_way} being allocated, ")?;
+        }
         match self.limit {
             Some(limit) => write!(out, "limit {limit}")?,
             None => write!(out, "no limit")?,
         }
         write!(out, ", other waiters {other_waiters}")?;
-        for (at, (owner, bytes)) in self.owners.largest().take(HOLDERS_REPORTED).enumerate() {
+        for (at, (owner, bytes)) in self.holders.iter().enumerate() {
             let lead = if at == 0 { ", largest holders: " } else { ", " };
-            write!(out, "{lead}{owner} has {bytes}")?;
+            write!(out, "{lead}{} has {bytes}", **owner)?;
         }
         out.write_str(")")
     }

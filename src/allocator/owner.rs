@@ -1,19 +1,26 @@
-//! An owner: the request or batch that memory is held for.
+//! What the host calls on an owner, which is the request or batch that memory is held for.
+//!
+//! As with an allocator, a method that can run host code or wake a thread works on a reference of
+//! its own, since the host may destroy its handle meanwhile.
 
 use super::account::Account;
-use super::{Allocator, Backend, Block, Need, Outcome, Request};
+use super::backend::{Backend, Block, Need};
+use super::failure::Outcome;
+use super::handle::Allocator;
+use super::shared::Shared;
+use super::wait::Request;
 use crate::bail;
 use crate::error::Result;
 use crate::sync::{Arc, Timeout};
 
-/// Keeps its allocator alive. A method that runs the host's code does so on a clone, since the
-/// host may destroy the handle there. The last to use it must call `retire`.
+/// An owner keeps its allocator alive. The host's reference must end with `destroy`.
 pub struct Owner<B: Backend>(Arc<Inner<B>>);
 
-struct Inner<B: Backend> {
-    allocator: Allocator<B>,
+struct Inner<B> {
+    shared: Arc<Shared<B>>,
     account: Arc<Account>,
     urgency: i32,
+    /// Where the allocator's table of owners has the account.
     key: usize,
 }
 
@@ -33,15 +40,15 @@ impl<B: Backend> Clone for Owner<B> {
 
 impl<B: Backend> Owner<B> {
     pub fn new(allocator: &Allocator<B>, name: &str, urgency: i32) -> Result<Self> {
-        allocator.0.admit(Request::new(Need::reservation(0)?))?;
-        let account = Arc::new(Account::new(allocator.new_id(), name));
-        let key = allocator.0.state.lock().owners.all.insert(account.clone());
-        Ok(Self(Arc::new(Inner { allocator: allocator.clone(), account, urgency, key })))
+        let shared = allocator.0.clone();
+        shared.check_open()?;
+        let (key, account) = shared.state.lock().owners.add(name);
+        Ok(Self(Arc::new(Inner { shared, account, urgency, key })))
     }
 
-    /// A request of this owner's, to be made to `allocator`.
+    /// A request of this owner's, which is to be made to `allocator`.
     pub fn request(&self, allocator: &Allocator<B>, need: Need) -> Result<Request<'_>> {
-        if !Arc::ptr_eq(&allocator.0, &self.0.allocator.0) {
+        if !Arc::ptr_eq(&allocator.0, &self.0.shared) {
             bail!(InvalidArgument, "owner belongs to another allocator");
         }
         Ok(self.own_request(need))
@@ -53,44 +60,46 @@ impl<B: Backend> Owner<B> {
 
     pub fn acquire(&self, need: Need, timeout: Option<Timeout>) -> Outcome {
         let this = self.clone();
-        this.0.allocator.acquire_while_held(this.own_request(need), timeout)
+        this.0.shared.acquire(this.own_request(need), timeout)
     }
 
-    pub fn release(&self, block: Block, need: Need) -> Result<()> {
+    pub fn free(&self, block: Block, need: Need) -> Result<()> {
         let this = self.clone();
-        this.0.allocator.0.release(block, need, Some(&this.0.account))
+        this.0.shared.free(block, need, Some(&this.0.account))
     }
 
-    /// An idle owner will free nothing soon, so it does not count as able to run.
-    pub fn set_idle(&self, idle: bool) {
-        let Inner { allocator, account, .. } = &*self.0;
-        allocator.0.update(|state| {
-            account.set_idle(idle);
-            state.line.recount(account);
+    /// An idle owner will free nothing soon, so it counts as blocked.
+    pub fn set_idle(&self, is_idle: bool) {
+        let Inner { shared, account, .. } = &*self.0.clone();
+        shared.update(|state| {
+            account.set_idle(is_idle);
+            state.recount(account);
         });
     }
 
-    /// Fails its waiters and its later requests. Releases still work.
+    /// Fails its waiters and its later requests. Frees still work.
     pub fn close(&self) {
-        let account = &self.0.account;
-        // A request that joins after this sees the cancellation at its first step.
-        self.0.allocator.interrupt(&|line, interrupt| {
-            line.cancel(account);
-            let next = |after| line.waiters().next_of(account, after);
-            std::iter::successors(next(None), |it| next(Some(it.ticket))).for_each(interrupt);
+        let Inner { shared, account, .. } = &*self.0.clone();
+        shared.update(|state| {
+            account.close();
+            let mut next = state.queue.waiters.first_of(account.id);
+            while let Some(slot) = next {
+                next = state.queue.waiters.next_of_owner(slot);
+                shared.interrupt(state, slot);
+            }
         });
     }
 
-    /// Closes it, and passes what it still holds to the allocator.
-    pub fn retire(&self) {
+    /// Closes the owner, and passes what it still holds to the allocator.
+    pub fn destroy(&self) {
         self.close();
-        let Inner { allocator, account, key, .. } = &*self.0;
-        account.retire();
-        allocator.0.update(|state| {
+        let Inner { shared, account, key, .. } = &*self.0;
+        shared.update(|state| {
             state.owners.all.remove(*key);
-            account.reserved.move_to(&allocator.0.reserved);
+            account.mark_destroyed();
+            account.reserved.move_to(&shared.reserved);
             account.set_idle(false);
-            state.line.recount(account);
+            state.recount(account);
         });
     }
 

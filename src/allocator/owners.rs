@@ -1,28 +1,40 @@
 //! An allocator's owners, and which of them hold the most.
+//!
+//! An owner's bytes change without the lock, so finding the largest takes a look at every owner.
+//! There can be as many failures as owners, and each names the largest. So when there are many
+//! owners, failures that come close together share one ranking.
 
 use arrayvec::ArrayVec;
 use slab::Slab;
 
 use super::account::Account;
+use super::policy::summary::OwnerId;
 use crate::sync::{Arc, Instant, Timeout};
 
-/// How many of the largest holders are told apart.
+/// This many of the largest holders are told apart.
 const LARGEST: usize = 16;
-/// With room for more owners than this, a ranking is used again, so that mass failures stay linear.
+/// Up to this many owners are ranked anew for each failure.
 const FEW: usize = 64;
-/// For how long, for each place. Looking at one takes about a hundredth of this.
+/// A ranking lasts this long for each owner, which is about a hundred times what it takes to make.
 const RANKING_LASTS_NS: i64 = 2000;
 
 #[derive(Default)]
-pub(super) struct Owners {
+pub struct Owners {
     pub all: Slab<Arc<Account>>,
-    /// Bytes and keys, largest first, when they were last ranked.
+    last_id: OwnerId,
+    /// The bytes and keys of the largest holders when they were last ranked, largest first.
     ranking: ArrayVec<(u64, usize), { LARGEST + 1 }>,
     ranking_ends: Instant,
 }
 
 impl Owners {
-    /// For a failure, of which there may be as many as owners.
+    /// Returns the new owner's key in `all`, and its account.
+    pub fn add(&mut self, name: &str) -> (usize, Arc<Account>) {
+        self.last_id += 1;
+        let account = Arc::new(Account::new(self.last_id, name));
+        (self.all.insert(account.clone()), account)
+    }
+
     pub fn rank_if_due(&mut self, now: Instant) {
         let places = self.all.capacity();
         if places <= FEW || now >= self.ranking_ends {
@@ -31,7 +43,6 @@ impl Owners {
         }
     }
 
-    /// Bytes change without the lock, so finding the largest takes a look at every place.
     pub fn rank(&mut self) {
         self.ranking.clear();
         for (key, owner) in &self.all {
@@ -44,33 +55,9 @@ impl Owners {
         }
     }
 
-    /// As of the last `rank`, but with the bytes that they hold now.
-    pub fn largest(&self) -> impl Iterator<Item = (&Account, u64)> {
+    /// The holders of the last ranking, with the bytes that they hold now.
+    pub fn largest(&self) -> impl Iterator<Item = (&Arc<Account>, u64)> {
         let ranked = self.ranking.iter().filter_map(|(_, key)| self.all.get(*key));
-        ranked.map(|owner| (&**owner, owner.bytes())).filter(|(_, bytes)| *bytes > 0)
-    }
-}
-
-#[cfg(all(test, not(loom)))]
-mod tests {
-    use super::*;
-    use crate::allocator::Need;
-
-    #[test]
-    fn many_owners_are_ranked_only_now_and_then() {
-        let mut owners = Owners { all: Slab::with_capacity(1000), ..Owners::default() };
-        let give = |owner: &Account, size| owner.add(Need::reservation(size).unwrap());
-        for id in 1..=1000 {
-            let key = owners.all.insert(Arc::new(Account::new(id, "")));
-            give(&owners.all[key], id as usize % 500);
-        }
-        let first_at = |owners: &mut Owners, now| {
-            owners.rank_if_due(Instant(now));
-            owners.largest().take(3).map(|(owner, _)| owner.id).collect::<Vec<_>>()
-        };
-        assert_eq!(first_at(&mut owners, 1), [499, 999, 498]);
-        give(&owners.all[0], 1000);
-        assert_eq!(first_at(&mut owners, 2_000_000), [499, 999, 498]);
-        assert_eq!(first_at(&mut owners, 2_000_001), [1, 499, 999]);
+        ranked.map(|owner| (owner, owner.bytes())).filter(|(_, bytes)| *bytes > 0)
     }
 }

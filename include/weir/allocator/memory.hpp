@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <new>
 #include <optional>
 #include <utility>
 
@@ -12,7 +13,7 @@
 
 namespace weir {
 
-/// As weir_memory_request.
+/// The fields are those of weir_memory_request.
 struct MemoryRequest {
     std::size_t size = 0;
     std::size_t alignment = 0;
@@ -22,7 +23,8 @@ struct MemoryRequest {
 
 namespace detail {
 
-/// An allocator, and perhaps one of its owners. Blocks share it, so that they can always be freed.
+/// An allocator, and perhaps one of its owners. Blocks share this, so that they can always be
+/// freed.
 struct MemoryHandles {
     std::shared_ptr<weir_allocator> allocator;
     std::unique_ptr<weir_owner, Destroyer<weir_owner_destroy>> owner;
@@ -75,7 +77,7 @@ public:
         }
     }
 
-    /// Null for a reservation, and for a size of 0.
+    /// This is null for a reservation, and for a size of 0.
     void* data() const noexcept { return data_; }
     std::size_t size() const noexcept { return size_; }
     void reset() noexcept { *this = Memory(); }
@@ -144,7 +146,11 @@ public:
                 });
             }
         };
-        std::unique_ptr<Call> call(new Call{handles(), request, std::move(done)});
+        std::unique_ptr<Call> call(new (std::nothrow) Call{handles(), request, std::move(done)});
+        if (!call) {
+            return static_cast<Status>(
+                weir_fail(WEIR_OUT_OF_MEMORY, "no memory is left to keep the callback"));
+        }
         const weir_memory_request converted = call->source->to_c(request);
         Ticket ticket = 0;
         const Status status = detail::check(weir_allocator_request_async(
@@ -155,12 +161,13 @@ public:
         return ticket;
     }
 
-    /// On Status::ok the request's callback gets Status::cancelled; not_found if it has ended.
+    /// On Status::ok, the request's callback gets Status::cancelled. If the request has ended
+    /// already, this returns Status::not_found.
     Status cancel(Ticket ticket) const {
         return detail::check(weir_allocator_cancel(handles()->allocator.get(), ticket));
     }
 
-    /// For a host that keeps track of its blocks itself. It costs no reference count.
+    /// This is for a host that keeps track of its blocks itself, and saves a reference count.
     Result<void*> allocate_raw(std::size_t size, std::size_t alignment = 0,
                                std::optional<Timeout> timeout = {}) const {
         void* block = nullptr;
@@ -185,7 +192,7 @@ protected:
         return *this;
     }
 
-    /// Wakes the waiters now. The handle goes with the last block.
+    /// Closes the source, which ends its waits. The C handle lives until the last block is freed.
     ~MemorySource() {
         if (handles_) {
             handles_->owner ? weir_owner_close(handles_->owner.get())

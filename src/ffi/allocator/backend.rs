@@ -1,7 +1,7 @@
 //! Where the memory comes from
 //!
-//! These callbacks run on any thread that calls the allocator, several at once, and on the timer
-//! thread for weir_allocator_request_async. They may call back in.
+//! These callbacks run on any thread that calls the allocator, and on Weir's timer threads for
+//! weir_allocator_request_async. Several can run at once. They may call back in.
 
 use std::ffi::{CStr, c_void};
 use std::ptr::{null_mut, with_exposed_provenance_mut};
@@ -22,7 +22,7 @@ pub type weir_allocate_fn = Option<
     ) -> weir_status,
 >;
 
-/// Frees a block, which comes with the size and alignment that its user gave.
+/// Frees a block, which comes with the size and alignment that its user passed.
 pub type weir_free_fn = Option<
     unsafe extern "C-unwind" fn(
         context: *mut c_void,
@@ -33,8 +33,8 @@ pub type weir_free_fn = Option<
 >;
 
 /// Frees memory that can be spared, such as a cache, through the allocator or not. A request lacks
-/// about `wanted` bytes. Returns the bytes freed; 0 ends reclaiming for that request, until
-/// fewer bytes are in use and it fails again.
+/// about `wanted` bytes. Returns the bytes freed. After 0, that request reclaims again only if it
+/// fails when fewer bytes are in use.
 pub type weir_reclaim_fn =
     Option<unsafe extern "C-unwind" fn(context: *mut c_void, wanted: usize) -> usize>;
 

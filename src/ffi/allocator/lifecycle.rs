@@ -20,23 +20,24 @@ handle!(weir_allocator, Allocator<Host>, "allocator");
 #[derive(Clone, Copy)]
 pub struct weir_allocator_options {
     pub struct_size: u32,
-    /// For metrics, traces and the state dump. Default: "allocator".
+    /// Its name in metrics, traces and the state dump. Default: "allocator".
     pub name: *const c_char,
     /// The most bytes in use at once, blocks and reservations together. Default: no limit.
     pub limit: u64,
     /// What WEIR_DEFAULT_TIMEOUT stands for. Default: 10 s. Below 0: no waiting.
     pub timeout_ns: i64,
-    /// The longest that a request which fits is held back for a waiter ahead. Default: 500 ms.
+    /// The longest that a request which fits is held back for a waiter ahead. It is also held for
+    /// no more than three quarters of its timeout. Default: 60 s.
     pub max_hold_ns: i64,
     /// How often waiters retry though nothing was freed, for memory that another process shares.
     /// Default: never.
     pub poll_interval_ns: i64,
-    /// Give both or neither. Default: the system's allocator.
+    /// The backend. Give both functions or neither. Default: the system's allocator.
     pub allocate: weir_allocate_fn,
     pub free: weir_free_fn,
-    /// Runs before a request waits.
+    /// This runs when an attempt has failed, before the request waits.
     pub reclaim: weir_reclaim_fn,
-    /// For the three callbacks.
+    /// This is passed to the three callbacks.
     pub context: *mut c_void,
     pub destroy_context: weir_destroy_fn,
 }
@@ -46,19 +47,21 @@ sized_struct!(weir_allocator_options, destroy_context);
 #[derive(Clone, Copy)]
 pub struct weir_allocator_stats {
     pub struct_size: u32,
-    /// Blocks and reservations.
+    /// The bytes of blocks and reservations. An attempt that is still under way does not count.
     pub bytes_in_use: u64,
-    /// Tracked once there is a limit, even UINT64_MAX. Before that it may be only the most that
-    /// these statistics have shown.
+    /// The most bytes that have been in use at once.
     pub peak_bytes: u64,
+    /// The part of `bytes_in_use` that is reservations.
     pub reserved_bytes: u64,
-    /// 0 if there is none.
+    /// This is 0 if there is no limit.
     pub limit: u64,
     /// The requests that wait now, and the sum of their sizes.
     pub waiters: u64,
     pub waiting_bytes: u64,
+    /// The owners that have not been destroyed.
     pub owners: u64,
-    /// The rest are totals since creation. Requests that got memory; those for 0 bytes do not count.
+    /// The rest are totals since creation. This counts the requests that got memory, except those
+    /// for 0 bytes.
     pub granted: u64,
     /// Requests that ended with the status of that name.
     pub out_of_memory: u64,
@@ -71,15 +74,15 @@ pub struct weir_allocator_stats {
     pub full: u64,
     /// Attempts after a request's first.
     pub retries: u64,
-    /// What the reclaim callback has reported.
+    /// The bytes that the reclaim callback has reported.
     pub reclaimed_bytes: u64,
-    /// Requests that had to wait, and how long those waits took that have ended.
+    /// The requests that had to wait, and how long each took, once it had ended.
     pub waits: u64,
     pub wait_ns: weir_histogram,
 }
 sized_struct!(weir_allocator_stats, wait_ns);
 
-/// Creates an allocator, which the caller owns.
+/// Creates an allocator. The caller must destroy it.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn weir_allocator_create(
     options: *const weir_allocator_options,
@@ -115,7 +118,7 @@ pub unsafe extern "C" fn weir_allocator_create(
         Allocator::new(Host::new(allocate.zip(free), reclaim, context), &options)
     };
     // SAFETY: the header's contract.
-    unsafe { support::create(allocator, make, Allocator::retire) }
+    unsafe { support::create(allocator, make, Allocator::destroy) }
 }
 
 fn length(ns: i64, default: Timeout, name: &str) -> Result<Timeout> {
@@ -134,15 +137,15 @@ pub unsafe extern "C" fn weir_allocator_close(allocator: *mut weir_allocator) ->
 }
 
 /// Closes the allocator and gives up the handle. It frees no block. Its owners can still free
-/// theirs, and the backend is in use until they are destroyed and calls under way have returned.
+/// theirs, so the backend is in use until they are destroyed and calls under way have returned.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn weir_allocator_destroy(allocator: *mut weir_allocator) {
     // SAFETY: the header's contract.
-    unsafe { support::destroy(allocator, Allocator::retire) }
+    unsafe { support::destroy(allocator, Allocator::destroy) }
 }
 
-/// Changes the limit; 0 removes it. A limit below the bytes in use takes nothing away, and waiters
-/// that are now above it get WEIR_TOO_LARGE.
+/// Changes the limit, or removes it if `limit` is 0. A limit below the bytes in use takes nothing
+/// away. Waiters that ask for more than the new limit get WEIR_TOO_LARGE.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn weir_allocator_set_limit(
     allocator: *mut weir_allocator,
@@ -160,10 +163,10 @@ pub unsafe extern "C" fn weir_allocator_notify(allocator: *mut weir_allocator) -
     guard(|| unsafe { borrow(allocator) }.map(|allocator| allocator.notify()))
 }
 
-/// For testing a host: lets `skip` attempts through, then fails the next `fail` with `status`,
-/// without asking the backend. WEIR_OUT_OF_MEMORY is retried a millisecond later, unless an owner
-/// has nobody to wait for and so gets its verdict; WEIR_HOST_ERROR, WEIR_ROLL_BACK and WEIR_SPLIT
-/// end the request. A call replaces the faults of the one before.
+/// Lets `skip` attempts through, then fails the next `fail` with `status`, without asking the
+/// backend. This is for testing how a host handles failures. WEIR_OUT_OF_MEMORY acts like a refusal
+/// by the backend, and is retried a millisecond later. WEIR_HOST_ERROR, WEIR_ROLL_BACK and
+/// WEIR_SPLIT end the request. Each call replaces the faults of the one before.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn weir_allocator_inject_faults(
     allocator: *mut weir_allocator,

@@ -1,7 +1,10 @@
 // How timeouts come in and outcomes go out, for all the calls that ask for memory.
 
 use std::ffi::c_void;
+use std::fmt::Write;
 use std::ptr::null_mut;
+
+use arrayvec::ArrayString;
 
 use super::backend::to_pointer;
 use super::blocks::WEIR_DEFAULT_TIMEOUT;
@@ -39,13 +42,11 @@ pub fn pointer(outcome: Outcome) -> Result<*mut c_void> {
     }
 }
 
-/// Keeps a report for `weir_last_error` without the heap, which may be what has run out.
+/// Writes a failure's message for `weir_last_error` without the heap, which may have run out.
 #[cold]
 pub fn error(failure: &Failure) -> Error {
-    match *failure {
-        Failure::Plain(ref error) => error.clone(),
-        Failure::Reported(status, ref report) => {
-            inline_error(status, report).unwrap_or(status.into())
-        }
-    }
+    // This has room for the longest text of the backend's, the figures and the holders' names.
+    let mut message = ArrayString::<767>::new();
+    let inline = write!(message, "{failure}").ok().and(inline_error(failure.status(), &message));
+    inline.unwrap_or(failure.status().into())
 }

@@ -1,13 +1,16 @@
 //! Owners
 //!
-//! An owner stands for one request or batch. Once it holds memory it is not queued behind others.
-//! It counts as blocked while a request of its own waits. When blocked and idle owners hold all
-//! that is in use, nobody waits out the timeout. The youngest blocked holder gets WEIR_ROLL_BACK:
-//! it should free everything and start again, as the same owner so that it keeps its age. An owner
-//! with no other to wait for gets WEIR_SPLIT: it should free everything and try with less.
+//! An owner stands for one request or batch. Once it holds memory, it is not queued behind others.
+//! It counts as blocked while a request of its own waits.
 //!
-//! Memory without an owner might be freed at any moment, so it prevents both. Put what stays, such
-//! as weights, under an idle owner.
+//! When blocked and idle owners hold all the memory that is in use, none can be freed, so Weir does
+//! not let them wait out their timeouts. The least urgent blocked holder, and among equals the
+//! youngest, gets WEIR_ROLL_BACK. It should free everything and start again, as the same owner so
+//! that it keeps its age. An owner that has no other to wait for gets WEIR_SPLIT. It should free
+//! everything and try with less.
+//!
+//! Memory without an owner might be freed at any moment, so while there is any, nobody gets either
+//! status. Put memory that stays, such as weights, under an idle owner.
 
 use std::ffi::{c_char, c_void};
 
@@ -27,9 +30,10 @@ handle!(weir_owner, Owner<Host>, "owner");
 #[derive(Clone, Copy)]
 pub struct weir_owner_options {
     pub struct_size: u32,
-    /// Of its requests: higher is served first. It may be negative.
+    /// Its requests are served before those of a lower urgency, and it is rolled back after their
+    /// owners. It may be negative.
     pub urgency: i32,
-    /// For the state dump and failures' messages, which show its first 64 bytes.
+    /// The state dump and the messages of failures show its first 64 bytes.
     pub name: *const c_char,
 }
 sized_struct!(weir_owner_options, name);
@@ -38,8 +42,9 @@ sized_struct!(weir_owner_options, name);
 #[derive(Clone, Copy)]
 pub struct weir_owner_stats {
     pub struct_size: u32,
-    /// Blocks and reservations.
+    /// The bytes of its blocks and reservations.
     pub bytes_in_use: u64,
+    /// The most that it has held at once.
     pub peak_bytes: u64,
     pub reserved_bytes: u64,
     /// Its requests that wait now.
@@ -47,7 +52,7 @@ pub struct weir_owner_stats {
 }
 sized_struct!(weir_owner_stats, waiters);
 
-/// Creates an owner, younger than all before it, which the caller owns.
+/// Creates an owner, which is younger than all before it. The caller must destroy it.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn weir_owner_create(
     allocator: *mut weir_allocator,
@@ -61,7 +66,7 @@ pub unsafe extern "C" fn weir_owner_create(
             let name = optional_text(options.name, "name")?.unwrap_or_default();
             Owner::new(&*borrow(allocator)?, name, options.urgency)
         };
-        support::create(owner, make, Owner::retire)
+        support::create(owner, make, Owner::destroy)
     }
 }
 
@@ -77,10 +82,10 @@ pub unsafe extern "C" fn weir_owner_close(owner: *mut weir_owner) -> weir_status
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn weir_owner_destroy(owner: *mut weir_owner) {
     // SAFETY: the header's contract.
-    unsafe { support::destroy(owner, Owner::retire) }
+    unsafe { support::destroy(owner, Owner::destroy) }
 }
 
-/// As weir_allocator_allocate, for this owner.
+/// Does what weir_allocator_allocate does, for this owner.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn weir_owner_allocate(
     owner: *mut weir_owner,
@@ -97,7 +102,7 @@ pub unsafe extern "C" fn weir_owner_allocate(
     }
 }
 
-/// As weir_allocator_free, for a block of this owner's.
+/// Does what weir_allocator_free does, for a block of this owner's.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn weir_owner_free(
     owner: *mut weir_owner,
@@ -106,10 +111,10 @@ pub unsafe extern "C" fn weir_owner_free(
     alignment: usize,
 ) -> weir_status {
     // SAFETY: the header's contract.
-    guard(|| unsafe { borrow(owner) }?.release(to_block(block), Need::block(size, alignment)?))
+    guard(|| unsafe { borrow(owner) }?.free(to_block(block), Need::block(size, alignment)?))
 }
 
-/// As weir_allocator_reserve, for this owner.
+/// Does what weir_allocator_reserve does, for this owner.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn weir_owner_reserve(
     owner: *mut weir_owner,
@@ -117,21 +122,21 @@ pub unsafe extern "C" fn weir_owner_reserve(
     timeout_ns: i64,
 ) -> weir_status {
     guard(|| {
-        let need = Need::reservation(size)?;
+        let need = Need::reservation(size);
         // SAFETY: the header's contract.
         pointer(unsafe { borrow(owner) }?.acquire(need, timeout(timeout_ns))).map(drop)
     })
 }
 
-/// As weir_allocator_release, for bytes that this owner reserved.
+/// Does what weir_allocator_release does, for bytes that this owner reserved.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn weir_owner_release(owner: *mut weir_owner, size: usize) -> weir_status {
     // SAFETY: the header's contract.
-    guard(|| unsafe { borrow(owner) }?.release(Block::NONE, Need { size, alignment: 0 }))
+    guard(|| unsafe { borrow(owner) }?.free(Block::NONE, Need::reservation(size)))
 }
 
-/// Says whether the owner is idle: it will free nothing soon, so nobody should wait for it. Being
-/// idle does not make it a victim. `idle` is a boolean.
+/// Says whether the owner is idle. An idle owner will free nothing soon, so nobody waits for it.
+/// Being idle does not make it roll back. `idle` is a boolean.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn weir_owner_set_idle(owner: *mut weir_owner, idle: u32) -> weir_status {
     guard(|| {

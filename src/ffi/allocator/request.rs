@@ -1,7 +1,7 @@
 //! Requests with an urgency or a callback
 
 use std::ffi::c_void;
-use std::ptr::null_mut;
+use std::ptr::{null_mut, with_exposed_provenance_mut};
 
 use super::backend::Host;
 use super::lifecycle::weir_allocator;
@@ -11,17 +11,18 @@ use crate::allocator::{Allocator, Need, Owner, Request};
 use crate::error::Result;
 use crate::ffi::library::weir_ticket;
 use crate::ffi::status::weir_status;
-use crate::ffi::support::{self, HostContext, boolean, borrow, guard, required, status_code};
+use crate::ffi::support::{self, boolean, borrow, guard, required, status_code};
 use crate::sized_struct;
 
-/// Any request for memory. What it gets goes back through its owner, or else the allocator.
+/// Any request for memory. What it gets goes back through its owner if it has one, and otherwise
+/// through the allocator.
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct weir_memory_request {
     pub struct_size: u32,
-    /// Higher is served first. Default: the owner's, or 0.
+    /// A higher urgency is served first. Default: the owner's, or 0.
     pub urgency: i32,
-    /// Boolean: a reservation, which has no block and no alignment.
+    /// A boolean. If it is set, this is a reservation, which has no block and no alignment.
     pub reserve_only: u32,
     pub size: usize,
     pub alignment: usize,
@@ -47,7 +48,7 @@ pub unsafe extern "C" fn weir_allocator_request(
     guard(|| unsafe {
         support::write_optional(block, null_mut());
         with_request(allocator, request, |allocator, request| {
-            if request.need().is_block() {
+            if request.need.is_block() {
                 support::output(block, "block")?;
             }
             let given = pointer(allocator.acquire(request, timeout(timeout_ns)))?;
@@ -57,10 +58,14 @@ pub unsafe extern "C" fn weir_allocator_request(
     })
 }
 
-/// Makes a request without blocking. A failure that takes no waiting is returned. Otherwise `done`
-/// runs exactly once: on this thread, before the call returns, if the request ends by then; on a
-/// thread that cancels it, closes the allocator or lowers the limit; or else on the timer thread.
-/// `ticket` may be NULL; it is set before `done` can run.
+/// Makes a request without waiting for memory. The first attempt, and reclaiming, happen on this
+/// thread. If the request fails without having waited, the call returns that status. Otherwise it
+/// returns WEIR_OK, and `done` runs exactly once:
+///   - on this thread, before the call returns, if the memory is there;
+///   - on a thread that cancels the request, closes its owner or allocator, or lowers the limit;
+///   - or else on one of Weir's threads, where several requests' callbacks can run at once.
+///
+/// `ticket` may be NULL. It is set before `done` can run.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn weir_allocator_request_async(
     allocator: *mut weir_allocator,
@@ -73,26 +78,23 @@ pub unsafe extern "C" fn weir_allocator_request_async(
     // SAFETY: the header's contract, which covers calling `done` with its context on any thread.
     guard(|| unsafe {
         support::write_optional(ticket, 0);
-        let (done, context) = (required(done, "done")?, HostContext::new(context, None));
+        let (done, context) = (required(done, "done")?, context.expose_provenance());
         let done = move |outcome| {
             let mut block = null_mut();
             let status = status_code(pointer(outcome).map(|given| block = given));
-            done(context.pointer(), status, block);
+            done(with_exposed_provenance_mut(context), status, block);
         };
         with_request(allocator, request, |allocator, request| {
-            let id = allocator.new_id();
-            support::write_optional(ticket, id);
-            allocator.acquire_later(id, request, timeout(timeout_ns), done).map_err(|failure| {
-                support::write_optional(ticket, 0);
-                error(&failure)
-            })
+            let accepted = |id| support::write_optional(ticket, id);
+            let outcome = allocator.acquire_later(request, timeout(timeout_ns), accepted, done);
+            outcome.map_err(|failure| error(&failure))
         })
     })
 }
 
-/// Cancels a request of weir_allocator_request_async. On WEIR_OK its callback gets WEIR_CANCELLED:
-/// during this call or, if another thread is making its attempt, right after that. WEIR_NOT_FOUND
-/// means that its outcome was settled already.
+/// Cancels a request of weir_allocator_request_async. On WEIR_OK, its callback gets WEIR_CANCELLED.
+/// That happens during this call, unless another thread is making the request's attempt or this
+/// thread is in a callback, which must finish first. WEIR_NOT_FOUND means that it has ended already.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn weir_allocator_cancel(
     allocator: *mut weir_allocator,
@@ -113,7 +115,7 @@ unsafe fn with_request(
     // SAFETY: the caller's promise.
     let (allocator, given) = unsafe { (borrow(allocator)?, support::read(request)?) };
     let need = match boolean(given.reserve_only, "reserve_only")? {
-        true => Need::reservation(given.size)?,
+        true => Need::reservation(given.size),
         false => Need::block(given.size, given.alignment)?,
     };
     // SAFETY: the caller's promise.

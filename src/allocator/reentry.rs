@@ -1,14 +1,14 @@
-//! Which callback this thread is in, since that limits what its requests may do.
+//! Which of an allocator's callbacks this thread is in, since that limits what its requests may do.
 
 use std::cell::Cell;
 
-/// The kind of host code that this thread is running for an allocator.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Inside {
+pub enum Inside {
     Nothing,
-    /// A retry or a completion. Others wait for it, so its own requests must not wait.
+    /// This is the backend during a retry, or a request's `done`. The thread may have the turn, or
+    /// the very memory that it would wait for. So its blocking requests do not wait.
     Callback,
-    /// Nor do they reclaim.
+    /// Requests from the reclaim callback neither wait nor reclaim again.
     Reclaim,
 }
 

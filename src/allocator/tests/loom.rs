@@ -1,9 +1,11 @@
-//! Every interleaving of a waiter with what should wake it. No wait here has a timeout or a tick,
+//! Every interleaving of a waiter with what should wake it. No wait here has a timeout,
 //! so loom reports a lost wake-up as a deadlock.
+
+use std::cell::Cell;
 
 use loom::thread::{self, JoinHandle};
 
-use super::{Allocator, Backend, Block, Need, Options, Owner, Reason, Refusal, Request};
+use crate::allocator::{Allocator, Backend, Block, Need, Options, Owner, Reason, Refusal, Request};
 use crate::error::Status;
 use crate::sync::atomic::AtomicUsize;
 use crate::sync::atomic::Ordering::Relaxed;
@@ -45,7 +47,7 @@ fn user(allocator: &Allocator<Pool>, size: usize) -> JoinHandle<Result<(), Statu
         let block = allocator
             .acquire(Request::new(need(size)), None)
             .map_err(|failure| failure.status())?;
-        allocator.release(block, need(size)).map_err(|error| error.status)
+        allocator.free(block, need(size)).map_err(|error| error.status)
     })
 }
 
@@ -58,13 +60,13 @@ fn model(preemptions: usize, test: impl Fn() + Send + Sync + Copy + 'static) {
 
 #[test]
 fn free_reaches_a_waiter_that_is_going_to_sleep() {
-    // Short of the backend's memory with bytes counted in rows, then shared; then of the limit.
-    for (capacity, limit) in [(10, None), (10, Some(100)), (100, Some(10))] {
+    // First the backend runs out, and then the limit.
+    for (capacity, limit) in [(10, None), (100, Some(10))] {
         model(3, move || {
             let allocator = allocator(capacity, limit);
             allocator.acquire(Request::new(need(10)), None).unwrap();
             let waiter = user(&allocator, 10);
-            allocator.release(BLOCK, need(10)).unwrap();
+            allocator.free(BLOCK, need(10)).unwrap();
             assert_eq!(waiter.join().unwrap(), Ok(()));
             assert_eq!(allocator.stats().in_use, 0);
         });
@@ -77,7 +79,7 @@ fn turn_passes_from_waiter_to_waiter() {
         let allocator = allocator(10, Some(100));
         allocator.acquire(Request::new(need(10)), None).unwrap();
         let waiters = [user(&allocator, 10), user(&allocator, 10)];
-        allocator.release(BLOCK, need(10)).unwrap();
+        allocator.free(BLOCK, need(10)).unwrap();
         assert_eq!(waiters.map(|waiter| waiter.join().unwrap()), [Ok(()), Ok(())]);
     });
 }
@@ -87,7 +89,8 @@ fn doomed_attempt_wakes_the_waiter_that_it_blocked() {
     model(3, || {
         let allocator = allocator(5, Some(10));
         let waiter = user(&allocator, 5);
-        assert!(allocator.acquire(Request::new(need(10)), Some(Timeout::NO_WAIT)).is_err());
+        // This is the attempt alone, because what follows it may be a long reclaim.
+        assert!(allocator.0.attempt(Request::new(need(10)), &mut Reason::new()).is_err());
         assert_eq!(waiter.join().unwrap(), Ok(()));
     });
 }
@@ -138,7 +141,7 @@ fn deadlock_has_one_victim() {
             younger.acquire(need(5), None).unwrap();
             let victim = spawn(move || {
                 let status = younger.acquire(need(1), None).unwrap_err().status();
-                younger.release(BLOCK, need(5)).unwrap();
+                younger.free(BLOCK, need(5)).unwrap();
                 status
             });
             older.acquire(need(1), None).unwrap();
@@ -148,23 +151,40 @@ fn deadlock_has_one_victim() {
 }
 
 #[test]
-fn cancelled_reservation_goes_back_while_its_owner_retires() {
+fn cancelled_reservation_goes_back_while_its_owner_is_destroyed() {
     model(2, || {
         let allocator = allocator(0, Some(10));
         let owner = Owner::new(&allocator, "", 0).unwrap();
-        let (id, all) = (allocator.new_id(), Need::reservation(10).unwrap());
+        let (id, all) = (Cell::new(0), Need::reservation(10));
         allocator.acquire(Request::new(all), None).unwrap();
         let request = owner.request(&allocator, all).unwrap();
-        allocator.acquire_later(id, request, None, drop).unwrap();
-        allocator.release(Block::NONE, all).unwrap();
-        let same = allocator.clone();
+        allocator.acquire_later(request, None, |given| id.set(given), drop).unwrap();
+        allocator.free(Block::NONE, all).unwrap();
+        let (same, id) = (allocator.clone(), id.get());
         let canceller = spawn(move || {
             let is_cancelled = same.cancel(id).is_ok();
-            owner.retire();
+            owner.destroy();
             is_cancelled
         });
-        allocator.drive(id);
+        allocator.0.take_due_step(0);
         let is_cancelled = canceller.join().unwrap();
         assert_eq!(allocator.stats().in_use, if is_cancelled { 0 } else { 10 });
+    });
+}
+
+#[test]
+fn free_during_the_timers_step_is_not_missed() {
+    model(3, || {
+        let allocator = allocator(10, None);
+        allocator.acquire(Request::new(need(10)), None).unwrap();
+        allocator.acquire_later(Request::new(need(10)), None, drop, drop).unwrap();
+        allocator.notify();
+        let same = allocator.clone();
+        let timer = spawn(move || same.0.take_due_step(0));
+        allocator.free(BLOCK, need(10)).unwrap();
+        timer.join().unwrap();
+        // No alarm rings under loom, but this takes a step only if one would.
+        allocator.0.take_due_step(0);
+        assert_eq!((allocator.stats().waiters, allocator.stats().in_use), (0, 10));
     });
 }

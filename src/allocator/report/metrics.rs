@@ -1,24 +1,31 @@
 //! An allocator's figures, and the same as metrics.
 
-use super::Backend;
-use super::shell::Shared;
 use crate::error::Status;
 use crate::observe::{Durations, Metric, Metrics};
-use crate::sync::atomic::Ordering::Relaxed;
 
-const IN_USE: Metric = Metric::gauge("weir_allocator_used_bytes", "Blocks and reservations.");
-const PEAK: Metric = Metric::gauge("weir_allocator_peak_bytes", "The most seen in use.");
-const RESERVED: Metric = Metric::gauge("weir_allocator_reserved_bytes", "In use without a block.");
+const IN_USE: Metric =
+    Metric::gauge("weir_allocator_used_bytes", "Bytes in use, in blocks and reservations.");
+const PEAK: Metric =
+    Metric::gauge("weir_allocator_peak_bytes", "The most bytes that have been in use at once.");
+const RESERVED: Metric =
+    Metric::gauge("weir_allocator_reserved_bytes", "Bytes in use that are reservations.");
 const LIMIT: Metric = Metric::gauge("weir_allocator_limit_bytes", "The limit, if there is one.");
-const WAITING: Metric = Metric::gauge("weir_allocator_waiting_bytes", "What waiters ask for.");
+const WAITING: Metric =
+    Metric::gauge("weir_allocator_waiting_bytes", "Bytes that waiting requests ask for.");
 const WAITERS: Metric = Metric::gauge("weir_allocator_waiters", "Requests that wait now.");
-const OWNERS: Metric = Metric::gauge("weir_allocator_owners", "Live owners.");
-const REQUESTS: Metric = Metric::counter("weir_allocator_requests_total", "Requests by outcome.");
+const OWNERS: Metric = Metric::gauge("weir_allocator_owners", "Owners that are not destroyed.");
+const REQUESTS: Metric =
+    Metric::counter("weir_allocator_requests_total", "Requests that have ended, by outcome.");
 const RETRIES: Metric =
-    Metric::counter("weir_allocator_retries_total", "Attempts after the first.");
-const RECLAIMED: Metric =
-    Metric::counter("weir_allocator_reclaimed_bytes_total", "What reclaiming has reported.");
-const WAIT: Metric = Metric::histogram("weir_allocator_wait_seconds", "Waits that have ended.");
+    Metric::counter("weir_allocator_retries_total", "Attempts after a request's first.");
+const RECLAIMED: Metric = Metric::counter(
+    "weir_allocator_reclaimed_bytes_total",
+    "Bytes that the reclaim callback has reported.",
+);
+const WAIT: Metric = Metric::histogram(
+    "weir_allocator_wait_seconds",
+    "How long requests waited, for those that had to wait and have ended.",
+);
 
 /// How a request can fail, and that outcome's label. The last stands for all others too.
 const FAILURES: [(Status, &str); 9] = [
@@ -50,6 +57,8 @@ pub struct Stats {
 /// What is counted under the lock.
 #[derive(Clone, Default)]
 pub struct Totals {
+    /// Requests that were granted after their first attempt had failed or been held back.
+    pub later_grants: u64,
     pub waits: u64,
     pub wait_times: Durations,
     pub reclaimed_bytes: u64,
@@ -61,8 +70,12 @@ impl Totals {
         self.failures[failure_index(status)]
     }
 
-    pub(super) fn count_failure(&mut self, status: Status) {
+    pub fn count_failure(&mut self, status: Status) {
         self.failures[failure_index(status)] += 1;
+    }
+
+    pub fn count_reclaimed(&mut self, bytes: u64) {
+        self.reclaimed_bytes = self.reclaimed_bytes.saturating_add(bytes);
     }
 }
 
@@ -70,29 +83,8 @@ fn failure_index(status: Status) -> usize {
     FAILURES.iter().position(|failure| failure.0 == status).unwrap_or(FAILURES.len() - 1)
 }
 
-impl<B: Backend> Shared<B> {
-    pub fn stats(&self) -> Stats {
-        let state = self.state.lock();
-        let (in_use, peak) = self.ledger.in_use_and_peak();
-        let owned: u64 = state.owners.all.iter().map(|(_, owner)| owner.reserved.get()).sum();
-        Stats {
-            in_use,
-            peak,
-            reserved: self.reserved.get() + owned,
-            limit: self.limit(),
-            waiters: state.line.waiters().count() as u64,
-            waiting_bytes: state.line.waiters().bytes(),
-            owners: state.owners.all.len() as u64,
-            granted: self.ledger.grants(),
-            // Relaxed: a statistic.
-            retries: self.retries.load(Relaxed),
-            totals: state.totals.clone(),
-        }
-    }
-}
-
 impl Stats {
-    pub(super) fn report(&self, metrics: &mut Metrics) {
+    pub fn report(&self, metrics: &mut Metrics) {
         let values = [
             (&IN_USE, self.in_use),
             (&PEAK, self.peak),

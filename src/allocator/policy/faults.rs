@@ -3,7 +3,7 @@
 use crate::bail;
 use crate::error::{Result, Status};
 
-pub(super) struct Faults {
+pub struct Faults {
     skip: u64,
     fail: u64,
     status: Status,
@@ -26,7 +26,7 @@ impl Faults {
     }
 
     /// Counts an attempt, and returns the status that it must fail with.
-    pub fn strike(&mut self) -> Option<Status> {
+    pub fn count_attempt(&mut self) -> Option<Status> {
         if self.skip > 0 {
             self.skip -= 1;
             return None;

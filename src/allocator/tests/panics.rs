@@ -1,12 +1,13 @@
 //! A panic inside the allocator reaches every request that it touches as a status.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::mpsc::{Receiver, channel};
 use std::thread::{self, JoinHandle};
 
-use super::{Allocator, Backend, Block, Need, Options, Reason, Refusal, Request};
+use crate::allocator::{
+    Allocator, Backend, Block, Need, Options, Outcome, Reason, Refusal, Request,
+};
 use crate::error::Status;
-use crate::sync::{Timeout, arm_fail_point};
+use crate::sync::{Instant, Timeout, arm_fail_point, panic};
 
 struct Unused;
 
@@ -39,21 +40,20 @@ fn blocked_thread(allocator: &Allocator<Unused>) -> JoinHandle<Result<Block, Sta
 
 fn callback(allocator: &Allocator<Unused>) -> Receiver<Result<Block, Status>> {
     let (sender, ending) = channel();
-    let done =
-        move |outcome: super::Outcome| sender.send(outcome.map_err(|it| it.status())).unwrap();
-    allocator.acquire_later(allocator.new_id(), Request::new(ALL), None, done).unwrap();
+    let done = move |outcome: Outcome| sender.send(outcome.map_err(|it| it.status())).unwrap();
+    allocator.acquire_later(Request::new(ALL), None, drop, done).unwrap();
     ending
 }
 
 #[test]
-fn panic_in_the_line_ends_every_request_and_frees_still_work() {
+fn panic_in_the_queue_ends_every_request_and_frees_still_work() {
     let allocator = full_allocator();
     let (thread, ending) = (blocked_thread(&allocator), callback(&allocator));
     arm_fail_point("allocator advances");
     allocator.notify();
     assert_eq!(thread.join().unwrap(), Err(Status::InternalError));
     assert_eq!(ending.recv().unwrap(), Err(Status::InternalError));
-    allocator.release(Block::NONE, ALL).unwrap();
+    allocator.free(Block::NONE, ALL).unwrap();
     let refusal = allocator.acquire(Request::new(ALL), None).unwrap_err();
     assert_eq!(refusal.status(), Status::InternalError);
     assert_eq!((allocator.stats().in_use, allocator.stats().waiters), (0, 0));
@@ -62,12 +62,22 @@ fn panic_in_the_line_ends_every_request_and_frees_still_work() {
 #[test]
 fn panic_in_one_waiter_leaves_the_others_their_turn() {
     let allocator = full_allocator();
+    panic::install_hook();
     arm_fail_point("allocator steps");
-    assert!(catch_unwind(AssertUnwindSafe(|| allocator.acquire(Request::new(ALL), None))).is_err());
+    let failure = allocator.acquire(Request::new(ALL), None).unwrap_err();
+    assert_eq!(failure.status(), Status::InternalError);
+    assert!(failure.to_string().contains("injected at allocator steps (at src/"), "{failure}");
+
+    let ending = callback(&allocator);
+    // This thread stands in for the timer. No alarm is set, so the timer leaves the step to it.
+    let id = allocator.0.state.lock().callbacks.first().unwrap();
+    allocator.0.state.lock().callbacks.set_deadline(id, Instant::ZERO);
     arm_fail_point("allocator steps");
-    assert_eq!(callback(&allocator).recv().unwrap(), Err(Status::InternalError));
+    allocator.0.take_due_step(0);
+    assert_eq!(ending.recv().unwrap(), Err(Status::InternalError));
+
     let thread = blocked_thread(&allocator);
-    allocator.release(Block::NONE, ALL).unwrap();
+    allocator.free(Block::NONE, ALL).unwrap();
     assert_eq!(thread.join().unwrap(), Ok(Block::NONE));
     assert_eq!(allocator.stats().waiters, 0);
 }
