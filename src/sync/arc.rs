@@ -33,11 +33,6 @@ impl<T> Arc<T> {
         Weak(base::Arc::downgrade(&this.0))
     }
 
-    /// Reads nothing behind the pointer.
-    pub(super) fn address(this: &Self) -> usize {
-        base::Arc::as_ptr(&this.0).addr()
-    }
-
     pub fn ptr_eq(this: &Self, other: &Self) -> bool {
         base::Arc::ptr_eq(&this.0, &other.0)
     }

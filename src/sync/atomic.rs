@@ -11,11 +11,6 @@ use super::tsan;
 use Ordering::{AcqRel, Acquire, Release, SeqCst};
 pub use base::{Ordering, fence};
 
-/// For what orders none of the host's data, or reports that ordering by other means.
-pub mod unreported {
-    pub use super::base::{AtomicU8, AtomicU64, AtomicUsize};
-}
-
 fn before<A>(atomic: &A, order: Ordering) {
     if matches!(order, Release | AcqRel | SeqCst) {
         tsan::release(atomic);

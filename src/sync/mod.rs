@@ -22,15 +22,12 @@ mod pool;
 mod prefetch;
 mod quick_clock;
 mod ring;
-mod seat;
 mod sharded;
 mod spin_lock;
-mod tally;
 mod thread;
 mod time;
 pub mod timer;
 pub mod tsan;
-mod visit;
 
 pub use arc::{Arc, Weak};
 pub use bell::{Bell, Rings};
@@ -53,11 +50,9 @@ pub use quick_clock::QuickClock;
 pub use ring::ArrayQueue;
 pub use sharded::Sharded;
 pub use spin_lock::{SpinGuard, SpinLock};
-pub use tally::{Row, Tally};
 pub use thread::{JoinHandle, ThreadId, check_heap, spawn};
 pub use time::{Instant, Timeout};
 pub use timer::Alarm;
-pub use visit::{Visit, bequeath};
 
 #[cfg(test)]
 mod tests;

@@ -34,7 +34,7 @@ impl ThreadId {
 
     /// A number below `count`, which is a power of two above 1, that threads seldom share.
     pub fn spread(self, count: usize) -> usize {
-        super::seat::spread(self.0, count)
+        ((self.0 as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - count.ilog2())) as usize
     }
 }
 

@@ -60,6 +60,7 @@ pub fn current_core() -> usize {
 
 /// An aligned address that no other live thread has. In a shared library, `pthread_self` and
 /// thread-local storage each cost a call.
+#[cfg(not(loom))]
 pub fn thread_pointer() -> usize {
     let pointer;
     // SAFETY: the platform's ABI keeps the thread pointer there; pthread_self has no preconditions.

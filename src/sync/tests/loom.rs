@@ -4,11 +4,9 @@ use loom::thread;
 
 use crate::sync::atomic::AtomicU32;
 use crate::sync::atomic::Ordering::Relaxed;
-use crate::sync::seat::Seat;
 use crate::sync::timer::Timer;
 use crate::sync::timer::agenda::Target;
-use crate::sync::visit::bequeath_at;
-use crate::sync::{Arc, Bell, Event, Instant, Mutex, ThreadPool, Visit};
+use crate::sync::{Arc, Bell, Event, Instant, Mutex, ThreadPool};
 
 /// Permits and the event that announces them. All Relaxed: the event must supply the ordering.
 #[derive(Default)]
@@ -93,29 +91,6 @@ fn job_that_waits_for_a_later_one_does_not_keep_it_from_running() {
         let same = permits.clone();
         assert!(pool.submit(Box::new(move || assert!(permits.take(Instant::NEVER)))).is_ok());
         assert!(pool.submit(Box::new(move || same.give())).is_ok());
-    });
-}
-
-#[test]
-fn visited_object_is_dropped_once_and_not_during_the_visit() {
-    struct Counted(Arc<AtomicU32>);
-    impl Drop for Counted {
-        fn drop(&mut self) {
-            self.0.fetch_add(1, Relaxed);
-        }
-    }
-    model(|| {
-        const THREAD: usize = 8;
-        let (seat, drops) = (Arc::<Seat>::default(), Arc::<AtomicU32>::default());
-        seat.presence.store(THREAD, Relaxed);
-        let object = Arc::new(Counted(drops.clone()));
-        let visit = Visit::begin_at(&seat, THREAD, &object).unwrap();
-        let (same_seat, same_drops) = (seat.clone(), drops.clone());
-        let destroyer = thread::spawn(move || bequeath_at(&same_seat, &object));
-        assert_eq!(same_drops.fetch_add(0, Relaxed), 0);
-        drop(visit);
-        destroyer.join().unwrap();
-        assert_eq!(drops.load(Relaxed), 1);
     });
 }
 
