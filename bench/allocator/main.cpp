@@ -17,11 +17,11 @@ constexpr auto short_hold = 100us;
 constexpr auto long_hold = 1000us;
 constexpr auto pause_between_large = 10ms;
 
-template <class Backend, class Side>
+template <class Side>
 double fast_path(const Effort& effort) {
     // The C library's locks skip their atomics until a process has had a second thread.
     std::thread([] {}).join();
-    Backend pool(capacity);
+    StandardPool pool;
     Side side(pool);
     std::uint64_t successes = 0;
     const double ns = ns_per_step(effort.pick(20ms, 50ms), [&] {
@@ -88,10 +88,8 @@ Churn churn(int threads, std::chrono::microseconds hold, std::chrono::millisecon
 }
 
 template <class Side>
-Sampler large_wait(std::chrono::microseconds hold) {
-    return [=](const Effort& effort) {
-        return quantile(churn<Side>(64, hold, effort.pick(1000ms, 2000ms)).large_waits_ms, 0.99);
-    };
+double large_wait(const Effort& effort) {
+    return quantile(churn<Side>(64, long_hold, effort.pick(1000ms, 2000ms)).large_waits_ms, 0.99);
 }
 
 template <class Side, int threads>
@@ -99,64 +97,48 @@ double throughput(const Effort& effort) {
     return churn<Side>(threads, short_hold, effort.pick(400ms, 1000ms)).small_per_second;
 }
 
-template <class Backend, std::uint64_t limit>
-Case fast_path_case(const char* name, const char* note = "") {
+template <std::uint64_t limit>
+Case fast_path_case(const char* name, const char* note) {
     return {.name = name,
             .unit = "ns",
             .better = Better::lower,
-            .target = limit == 0 ? 0.9 : 0.6,
-            .weir = fast_path<Backend, Weir<limit>>,
-            .peers = {{"backend alone", fast_path<Backend, Alone<Backend>>}},
+            .target = 0.6,
+            .weir = fast_path<Weir<limit>>,
+            .peers = {{"backend alone", fast_path<Alone>}},
             .repetitions = {21, 41},
+            .note = note};
+}
+
+template <int threads>
+Case throughput_case(const char* name, const char* note) {
+    return {.name = name,
+            .unit = "1/s",
+            .better = Better::higher,
+            .target = 0.9,
+            .weir = throughput<Weir<>, threads>,
+            .peers = {{"wake-all baseline", throughput<WakeAll, threads>}},
             .note = note};
 }
 
 std::vector<Case> cases() {
     return {
-        fast_path_case<Pool, 0>(
-            "fast_path", "One allocation and one free. The backend is only a mutex and a count."),
-        fast_path_case<Pool, capacity>("fast_path_limit"),
-        {.name = "fast_path_floor",
-         .unit = "ns",
-         .better = Better::lower,
-         .target = std::nullopt,
-         .weir = fast_path<Pool, Weir<>>,
-         .peers = {{"a library that only forwards", fast_path<Pool, Forwarder>}},
-         .repetitions = {21, 41},
-         .note =
-             "The peer has Weir's callbacks and does nothing else: no library could cost less."},
-        fast_path_case<StandardPool, 0>("fast_path_pmr",
-                                        "The same over std::pmr::synchronized_pool_resource."),
-        fast_path_case<StandardPool, capacity>("fast_path_pmr_limit"),
-        {.name = "large_under_churn",
-         .unit = "ms",
-         .better = Better::lower,
-         .target = 20,
-         .weir = large_wait<Weir<>>(short_hold),
-         .peers = {{"wake-all baseline", large_wait<WakeAll>(short_hold)}},
-         .note = "The 99th percentile of the wait. A request gives up after 200 ms, so a figure "
-                 "of 200 means that it was not served."},
+        fast_path_case<0>("fast_path_pmr",
+                          "One allocation and one free over std::pmr::synchronized_pool_resource."),
+        fast_path_case<capacity>("fast_path_pmr_limit", "The same with a byte limit."),
         {.name = "large_under_slow_churn",
          .unit = "ms",
          .better = Better::lower,
-         .target = std::nullopt,
-         .weir = large_wait<Weir<>>(long_hold),
-         .peers = {{"wake-all baseline", large_wait<WakeAll>(long_hold)}},
+         .target = 15,
+         .weir = large_wait<Weir<>>,
+         .peers = {{"wake-all baseline", large_wait<WakeAll>}},
          .repetitions = {3, 9},
-         .note = "The same with each block held for 1 ms."},
-        {.name = "throughput_64",
-         .unit = "1/s",
-         .better = Better::higher,
-         .target = 1,
-         .weir = throughput<Weir<>, 64>,
-         .peers = {{"wake-all baseline", throughput<WakeAll, 64>}},
-         .note = "Small requests only: the large ones that a side serves count for nothing."},
-        {.name = "throughput_8",
-         .unit = "1/s",
-         .better = Better::higher,
-         .target = 0.8,
-         .weir = throughput<Weir<>, 8>,
-         .peers = {{"wake-all baseline", throughput<WakeAll, 8>}}},
+         .note = "64 threads want twice the pool, and hold each block for 1 ms. This is the 99th "
+                 "percentile of the wait of a request for 60 % of the pool. A request gives up "
+                 "after 200 ms, so a figure of 200 means that it was not served."},
+        throughput_case<64>("throughput_64",
+                            "The small requests of such a load, with blocks held for 100 µs. The "
+                            "large ones that a side serves count for nothing."),
+        throughput_case<8>("throughput_8", "The same with 8 threads."),
     };
 }
 

@@ -1,4 +1,4 @@
-// The backends, and the ways to retry over it.
+// The backends, and the ways to retry over them.
 #pragma once
 
 #include <atomic>
@@ -10,7 +10,6 @@
 
 #include <weir.h>
 
-#include "forward.hpp"
 #include "harness/measure.hpp"
 
 namespace bench {
@@ -50,8 +49,6 @@ private:
 /// A pool of real memory, from the standard library.
 class StandardPool {
 public:
-    explicit StandardPool(std::size_t /*capacity*/) {}
-
     void* allocate(std::size_t size) {
         ++blocks_given_;
         return pool_.allocate(size);
@@ -75,24 +72,23 @@ private:
 };
 
 /// The backend by itself. Each operation is one call that is not inlined, as Weir's callbacks are.
-template <class Backend>
 class Alone {
 public:
-    explicit Alone(Backend& pool) : pool_(pool) {}
+    explicit Alone(StandardPool& pool) : pool_(pool) {}
 
     void* allocate(std::size_t size) { return allocate_from(pool_, size); }
     void free(void* block, std::size_t size) { free_to(pool_, block, size); }
 
 private:
-    [[gnu::noinline]] static void* allocate_from(Backend& pool, std::size_t size) {
+    [[gnu::noinline]] static void* allocate_from(StandardPool& pool, std::size_t size) {
         return pool.allocate(size);
     }
 
-    [[gnu::noinline]] static void free_to(Backend& pool, void* block, std::size_t size) {
+    [[gnu::noinline]] static void free_to(StandardPool& pool, void* block, std::size_t size) {
         pool.free(block, size);
     }
 
-    Backend& pool_;
+    StandardPool& pool_;
 };
 
 inline constexpr std::chrono::milliseconds retry_timeout{200};
@@ -145,23 +141,6 @@ weir_allocator_options callbacks_for(Backend& pool) {
     };
     return options;
 }
-
-/// The least that any shared library with Weir's callbacks could cost.
-class Forwarder {
-public:
-    explicit Forwarder(Pool& pool) : callbacks_(callbacks_for(pool)) {}
-
-    void* allocate(std::size_t size) {
-        void* block = nullptr;
-        forward_allocate(&callbacks_, size, 0, &block);
-        return block;
-    }
-
-    void free(void* block, std::size_t size) { forward_free(&callbacks_, block, size, 0); }
-
-private:
-    weir_allocator_options callbacks_;
-};
 
 template <std::uint64_t limit = 0>
 class Weir {
