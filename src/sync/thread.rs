@@ -5,7 +5,7 @@ use loom::thread as base;
 #[cfg(not(loom))]
 use std::thread as base;
 
-use super::os::{reset_scheduling, with_signals_blocked};
+use super::os::{reset_scheduling, set_thread_name, with_signals_blocked};
 use crate::error::{Result, Status};
 
 pub struct JoinHandle(base::JoinHandle<()>);
@@ -48,12 +48,17 @@ pub fn check_heap() -> Result<()> {
 /// mask, whichever thread calls this. Linux shows 15 bytes of the name.
 pub fn spawn(name: &str, body: impl FnOnce() + Send + 'static) -> Result<JoinHandle> {
     check_heap()?;
-    let body = || {
+    // The standard library would keep the name on the heap. If the thread ended before its handle
+    // was dropped, ThreadSanitizer would take the freeing of that for a race.
+    let mut short_name = [0; 15];
+    short_name.iter_mut().zip(name.bytes()).for_each(|(place, byte)| *place = byte);
+    let body = move || {
+        set_thread_name(&short_name);
         reset_scheduling();
         body();
     };
     // The host's callbacks run here, and C code expects the stack that pthreads would give it.
-    let builder = base::Builder::new().name(name.into()).stack_size(8 << 20);
+    let builder = base::Builder::new().stack_size(8 << 20);
     #[cfg(loom)]
     let builder = builder.stack_size(1 << 16);
     with_signals_blocked(|| builder.spawn(body)).map(JoinHandle).map_err(|error| {

@@ -75,6 +75,12 @@ pub fn thread_pointer() -> usize {
     pointer
 }
 
+/// Names this thread for debuggers and `top`. A shorter name is padded with zeroes.
+pub fn set_thread_name(name: &[u8; 15]) {
+    // SAFETY: Linux reads at most 15 bytes.
+    unsafe { libc::prctl(libc::PR_SET_NAME, name.as_ptr()) };
+}
+
 /// A new thread inherits its creator's mask. Faults stay unblocked for the host's crash handler.
 pub fn with_signals_blocked<R>(action: impl FnOnce() -> R) -> R {
     // SAFETY: all zeroes is a valid sigset_t, and each pointer is to a live one or may be null.
