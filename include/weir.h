@@ -1021,24 +1021,29 @@ weir_status weir_allocator_cancel(weir_allocator *allocator,
  *
  * The barrier, the coordinator and the monitor share these rules.
  *
- * Members. The host chooses their ids. An unknown id is WEIR_NOT_FOUND, and harms no round. An
- * object has at most 65,536 members and 1,048,576 waits at a time; the next is WEIR_FULL.
+ * Members. The host chooses their ids. An unknown id gives WEIR_NOT_FOUND, and harms no round. An
+ * object has at most 65,536 members and 1,048,576 waits at a time, and the next gets WEIR_FULL.
  *
- * Rounds. They are numbered from 1. An arrival that gives WEIR_THIS_ROUND counts in the running
- * round, where a second one is WEIR_INVALID_STATE. An arrival that names its round can be repeated
- * safely, as after a lost reply: it counts once, and gets that round's result. If the round has
- * finished, it is WEIR_EXPIRED for a member who joined later.
+ * Rounds. They are numbered from 1. An arrival with WEIR_THIS_ROUND counts in the running round,
+ * and a second one there gives WEIR_INVALID_STATE. An arrival that names its round can be repeated
+ * safely, as after a lost reply: it counts once, and gets that round's result. A member who joined
+ * after that round gets WEIR_EXPIRED.
  *
  * Waits. Each ends with WEIR_OK, WEIR_TIMEOUT (the caller's own), WEIR_CLOSED, or a status that
  * its function lists. A wait on behalf of a member ends with WEIR_REMOVED if that member leaves.
  * `result` may be NULL, and is filled whatever the status.
  *
+ * Time. While the process is stopped, as by SIGSTOP or a debugger, no member can arrive. So that
+ * time counts neither towards a round's limit nor towards a timeout.
+ *
  * Callback forms. A function named `_async` starts the same wait and holds no thread. If it
- * returns WEIR_OK, `done` runs exactly once: on the thread whose call ended the wait, on the timer
- * thread, or before the function returns. Callbacks run one after another, so keep them brief, and
- * never let one wait for another. Those that a callback causes run once it returns, or blocks in
- * one of these objects. So that other threads' waits cannot hold a call up for ever, it runs 16
- * such callbacks, and leaves the rest of the chain to a thread that Weir starts for it.
+ * returns WEIR_OK, `done` runs exactly once, perhaps before the function returns. It runs on the
+ * thread whose call ended the wait, or on one of Weir's if the wait timed out. Weir's threads also
+ * take over where other threads' callbacks could hold a call up: a call with any timeout but
+ * WEIR_FOREVER runs none of them, and no call runs more than 16 that it did not cause directly.
+ *
+ * The callbacks that one event causes run one after another, so none may wait for another. Those
+ * that a callback causes run once it returns, or once it blocks in Weir.
  *
  * `*ticket`, unless NULL, is written before `done` can run. The object's `cancel` ends that wait
  * with WEIR_CANCELLED, or returns WEIR_NOT_FOUND if `done` has run or is about to. Neither
@@ -1050,13 +1055,13 @@ weir_status weir_allocator_cancel(weir_allocator *allocator,
  * Members and rounds
  * ---------------------------------------------------------------------------------------------- */
 
-/// Any number but WEIR_NO_MEMBER.
+/// A member's id is any number but WEIR_NO_MEMBER.
 typedef uint64_t weir_member_id;
 
-/// For a wait or a request on nobody's behalf.
+/// Stands for the member in a wait or a request on nobody's behalf.
 #define WEIR_NO_MEMBER 0xFFFFFFFFFFFFFFFF
 
-/// In place of a round's number: whichever is running.
+/// Stands for the number of whichever round is running.
 #define WEIR_THIS_ROUND 0
 
 /// What a wait learns about its round.
@@ -1064,16 +1069,16 @@ typedef struct weir_round {
     uint32_t struct_size;
     /// Boolean: whether members joined or left since the last round that all completed.
     uint32_t membership_changed;
-    /// 0 if the call was refused, or ended for a reason that concerns no round.
+    /// This is 0 if the call was refused, or ended for a reason that concerns no round.
     uint64_t number;
     /// How many members count in the round.
     size_t member_count;
-    /// With WEIR_TIMEOUT and WEIR_MEMBERS_MISSING: who had not arrived, in ascending order. Weir
-    /// owns the array. It lasts until the callback returns, or until this thread's next call
-    /// that fills a weir_round.
+    /// With WEIR_TIMEOUT and WEIR_MEMBERS_MISSING, this lists those who had not arrived, in
+    /// ascending order. Weir owns the array. It lasts until the callback returns, or until this
+    /// thread's next call that fills a weir_round.
     const weir_member_id *missing;
     size_t missing_count;
-    /// How many more are missing. A member's own timeout lists at most 64; all else lists them all.
+    /// How many more are missing. Only a member's own timeout leaves any out: it lists at most 64.
     size_t unlisted_count;
 } weir_round;
 
@@ -1101,9 +1106,9 @@ typedef struct weir_barrier_options {
     uint32_t struct_size;
     /// Boolean: whether those who miss the time limit are made to leave.
     uint32_t evict_missing;
-    /// For metrics, traces and dumps. NULL means "barrier".
+    /// Metrics, traces and the state dump show this name. NULL means "barrier".
     const char *name;
-    /// The ids of those who are members at first; more can join. NULL means 0 to member_count - 1.
+    /// These are the first members, and more can join. NULL means 0 to member_count - 1.
     const weir_member_id *members;
     size_t member_count;
     /// How long a round may last, from its first arrival. 0 means no limit.
@@ -1119,13 +1124,13 @@ typedef struct weir_barrier_stats {
     uint32_t struct_size;
     /// The running round.
     uint64_t round;
-    /// Those who count in it.
+    /// The members who count in that round.
     uint64_t members;
-    /// Those who count from a later one.
+    /// The members who count only from a later round.
     uint64_t joiners;
-    /// Those who count in it and have arrived.
+    /// The members who count and have arrived.
     uint64_t arrived;
-    /// Since its first arrival, or 0.
+    /// The time since the round's first arrival. It is 0 before that, and after a close.
     uint64_t open_ns;
     /// Rounds in which all arrived.
     uint64_t completed_rounds;
@@ -1135,7 +1140,7 @@ typedef struct weir_barrier_stats {
     uint64_t abandoned_rounds;
     /// Who most recently came last, or WEIR_NO_MEMBER.
     weir_member_id last_member;
-    /// Of the waits that have ended.
+    /// How long the ended waits lasted, including those that ended at once.
     weir_histogram wait_ns;
 } weir_barrier_stats;
 
@@ -1150,17 +1155,17 @@ weir_status weir_barrier_close(weir_barrier *barrier);
 void weir_barrier_destroy(weir_barrier *barrier);
 
 /// Adds a member. It counts from `*first_round`: the running round if nobody has arrived in it,
-/// else the next. It may arrive at once either way. `first_round` may be NULL. WEIR_ALREADY_EXISTS
-/// if the id is taken.
+/// else the next. It may arrive at once either way. `first_round` may be NULL. An id that is taken
+/// gives WEIR_ALREADY_EXISTS.
 weir_status weir_barrier_join(weir_barrier *barrier, weir_member_id member, uint64_t *first_round);
 
 /// Removes a member, and withdraws its arrival. This may complete the round. Any thread may do it,
-/// so it also evicts. Leaving twice is WEIR_NOT_FOUND, and changes nothing.
+/// so it also evicts. Leaving twice gives WEIR_NOT_FOUND, and changes nothing.
 weir_status weir_barrier_leave(weir_barrier *barrier, weir_member_id member);
 
 /// Records an arrival without waiting. `*arrived_in`, unless NULL, is the round to wait for.
-/// WEIR_INVALID_STATE if the member has arrived already, or `round` is neither finished nor the one
-/// that it is due in.
+/// It returns WEIR_INVALID_STATE if the member has arrived already, or if `round` is neither
+/// finished nor the one that the member is due in.
 weir_status weir_barrier_arrive(weir_barrier *barrier,
                                 weir_member_id member,
                                 uint64_t round,
@@ -1169,9 +1174,9 @@ weir_status weir_barrier_arrive(weir_barrier *barrier,
 /// Blocks until `round` has ended. A member names the round in which it arrived. WEIR_NO_MEMBER may
 /// wait for any round, or WEIR_THIS_ROUND.
 ///
-/// WEIR_MEMBERS_MISSING if the round passed its limit, and WEIR_NO_MEMBERS if all have left. A
-/// finished round answers at once. It is forgotten, which is WEIR_EXPIRED, after 256 later rounds
-/// that failed or changed members.
+/// It returns WEIR_MEMBERS_MISSING if the round passed its limit, and WEIR_NO_MEMBERS if all have
+/// left. A finished round answers at once. After 256 later rounds that failed or changed members it
+/// is forgotten, and gives WEIR_EXPIRED.
 weir_status weir_barrier_wait(weir_barrier *barrier,
                               weir_member_id member,
                               uint64_t round,
@@ -1187,15 +1192,24 @@ weir_status weir_barrier_wait_async(weir_barrier *barrier,
                                     void *context,
                                     weir_ticket *ticket);
 
-/// weir_barrier_arrive and weir_barrier_wait in one. After WEIR_TIMEOUT the arrival stands; to wait
-/// on, call again with `result->number` as the round.
+/// Does weir_barrier_arrive and weir_barrier_wait in one call. After WEIR_TIMEOUT the arrival
+/// stands. To wait on, call again with `result->number` as the round.
 weir_status weir_barrier_arrive_and_wait(weir_barrier *barrier,
                                          weir_member_id member,
                                          uint64_t round,
                                          int64_t timeout_ns,
                                          weir_round *result);
 
-/// Ends a callback wait with WEIR_CANCELLED. WEIR_NOT_FOUND if it has ended already.
+/// The callback form of weir_barrier_arrive_and_wait. If the call fails, no arrival is recorded.
+weir_status weir_barrier_arrive_and_wait_async(weir_barrier *barrier,
+                                               weir_member_id member,
+                                               uint64_t round,
+                                               int64_t timeout_ns,
+                                               weir_round_fn done,
+                                               void *context,
+                                               weir_ticket *ticket);
+
+/// Ends a callback wait with WEIR_CANCELLED. It returns WEIR_NOT_FOUND if the wait has ended.
 weir_status weir_barrier_cancel(weir_barrier *barrier, weir_ticket ticket);
 
 /// Fills `stats`.
@@ -1204,12 +1218,12 @@ weir_status weir_barrier_get_stats(const weir_barrier *barrier, weir_barrier_sta
 /* ----------------------------------------------------------------------------------------------
  * The coordinator: phases
  *
- * The server's side of a parameter server, with no transport. It has named phases, of which at
- * most one is open. An unknown name is WEIR_NOT_FOUND.
+ * A coordinator is the server's side of a parameter server, without a transport. It has named
+ * phases, of which at most one is open. An unknown name gives WEIR_NOT_FOUND.
  *
- * The server's loop: open "send", wait for its arrivals, update, open "get", wait for its
- * arrivals, start the next round. A member's round: dispatch "send", arrive in it, dispatch "get",
- * arrive in it.
+ * In each round the server opens "send", waits for its arrivals and updates. Then it opens "get",
+ * waits for its arrivals and starts the next round. A member dispatches a request to "send" and
+ * arrives in it, and then does the same with "get".
  * ---------------------------------------------------------------------------------------------- */
 
 typedef struct weir_coordinator weir_coordinator;
@@ -1217,9 +1231,9 @@ typedef struct weir_coordinator weir_coordinator;
 /// How to make a coordinator.
 typedef struct weir_coordinator_options {
     uint32_t struct_size;
-    /// For metrics, traces and dumps. NULL means "coordinator".
+    /// Metrics, traces and the state dump show this name. NULL means "coordinator".
     const char *name;
-    /// The ids of those who are members at first; more can join. NULL means 0 to member_count - 1.
+    /// These are the first members, and more can join. NULL means 0 to member_count - 1.
     const weir_member_id *members;
     size_t member_count;
 } weir_coordinator_options;
@@ -1231,13 +1245,13 @@ typedef struct weir_coordinator_stats {
     uint64_t waiters;
     /// The running round.
     uint64_t round;
-    /// Those who count in it.
+    /// The members who count in that round.
     uint64_t members;
-    /// Those who count from a later one.
+    /// The members who count only from a later round.
     uint64_t joiners;
-    /// Those who count in it and have arrived in the open phase.
+    /// The members who count and have arrived in the open phase.
     uint64_t arrived;
-    /// Since its first arrival, or 0.
+    /// The time since the round's first arrival. It is 0 before that, and after a close.
     uint64_t open_ns;
     /// Rounds in which all arrived in each phase that anybody arrived in.
     uint64_t completed_rounds;
@@ -1245,13 +1259,13 @@ typedef struct weir_coordinator_stats {
     uint64_t abandoned_rounds;
     /// Who most recently came last, or WEIR_NO_MEMBER.
     weir_member_id last_member;
-    /// Of the waits that have ended.
+    /// How long the ended waits lasted, including those that ended at once.
     weir_histogram wait_ns;
-    /// Those that are published.
+    /// The variables that are published.
     uint64_t variables;
     uint64_t running_handlers;
     uint64_t failed_handlers;
-    /// Of the handlers that have returned.
+    /// How long the handlers ran that have returned.
     weir_histogram handler_ns;
 } weir_coordinator_stats;
 
@@ -1261,14 +1275,14 @@ typedef uint32_t weir_until;
 /// The phase is open.
 #define WEIR_UNTIL_OPEN 0
 
-/// Every member has arrived in the phase. WEIR_TIMEOUT names the missing. WEIR_NO_MEMBERS if nobody
-/// counts in this round; the next lets joiners in.
+/// Every member has arrived in the phase. WEIR_TIMEOUT names the missing. The wait gives
+/// WEIR_NO_MEMBERS if nobody counts in this round, even if joiners wait for the next.
 #define WEIR_UNTIL_ARRIVED 1
 
 /// None of the phase's handlers is running, and no request that passed its gate is left.
 #define WEIR_UNTIL_IDLE 2
 
-/// Every member has marked the variable read. It fails as WEIR_UNTIL_ARRIVED does; also with
+/// Every member has marked the variable read. It fails as WEIR_UNTIL_ARRIVED does. It also gives
 /// WEIR_NOT_FOUND if the variable is not published, and WEIR_REMOVED if it is withdrawn meanwhile.
 #define WEIR_UNTIL_READ 3
 
@@ -1284,21 +1298,20 @@ void weir_coordinator_destroy(weir_coordinator *coordinator);
 
 /// Adds a member. It counts from `*first_round`: the running round if nobody has arrived in it and
 /// none of its phases has closed, else the next. Until then its arrivals and gated requests wait.
-/// `first_round` may be NULL. WEIR_ALREADY_EXISTS if the id is taken.
+/// `first_round` may be NULL. An id that is taken gives WEIR_ALREADY_EXISTS.
 weir_status weir_coordinator_join(weir_coordinator *coordinator,
                                   weir_member_id member,
                                   uint64_t *first_round);
 
 /// Removes a member, and withdraws its arrivals. Any thread may do it, so it also evicts. The id
-/// may join again. Leaving twice is WEIR_NOT_FOUND, and changes nothing.
+/// may join again. Leaving twice gives WEIR_NOT_FOUND, and changes nothing.
 weir_status weir_coordinator_leave(weir_coordinator *coordinator, weir_member_id member);
 
 /// Gives how many members have left since this was last called. A new round does not clear it.
 weir_status weir_coordinator_take_departures(weir_coordinator *coordinator, uint64_t *count);
 
 /// Closes the open phase and opens `phase`, or none if it is NULL. Whoever waits for it now gets
-/// through, however briefly it is open; their callbacks, and the handlers of their callback
-/// requests, run on this thread. To wait for the closed phase's handlers, see
+/// through, however briefly it is open. To wait for the closed phase's handlers, use
 /// WEIR_UNTIL_IDLE.
 weir_status weir_coordinator_open(weir_coordinator *coordinator, const char *phase);
 
@@ -1326,7 +1339,7 @@ weir_status weir_coordinator_wait_async(weir_coordinator *coordinator,
 /// the other members. If it fails, no arrival is recorded.
 ///
 /// Naming the next round waits for that round too. Repeating a recorded arrival of this round or
-/// the last is WEIR_OK at once; any other for a finished round is WEIR_EXPIRED.
+/// the last gives WEIR_OK at once. Any other arrival for a finished round gives WEIR_EXPIRED.
 weir_status weir_coordinator_arrive(weir_coordinator *coordinator,
                                     const char *phase,
                                     weir_member_id member,
@@ -1358,7 +1371,7 @@ weir_status weir_coordinator_wait_members_async(weir_coordinator *coordinator,
                                                 void *context,
                                                 weir_ticket *ticket);
 
-/// Ends a callback wait with WEIR_CANCELLED. WEIR_NOT_FOUND if it has ended already.
+/// Ends a callback wait with WEIR_CANCELLED. It returns WEIR_NOT_FOUND if the wait has ended.
 weir_status weir_coordinator_cancel(weir_coordinator *coordinator, weir_ticket ticket);
 
 /// Fills `stats`.
@@ -1378,18 +1391,18 @@ typedef struct weir_phase_options {
     uint32_t struct_size;
     /// Boolean: whether its requests wait until it is open.
     uint32_t gated;
-    /// Required.
+    /// The name is required.
     const char *name;
     /// How many of its handlers may run at once. 0 means no limit.
     size_t max_running;
-    /// NULL for a phase that takes no requests.
+    /// A phase whose handler is NULL takes no requests.
     weir_request_fn handler;
     void *context;
     weir_destroy_fn destroy_context;
 } weir_phase_options;
 
-/// Adds a phase, for as long as the coordinator lasts. WEIR_ALREADY_EXISTS if the name is
-/// taken, and WEIR_FULL past 1,024 phases.
+/// Adds a phase, for as long as the coordinator lasts. It returns WEIR_ALREADY_EXISTS if the name
+/// is taken, and WEIR_FULL past 1,024 phases.
 weir_status weir_coordinator_add_phase(weir_coordinator *coordinator,
                                        const weir_phase_options *options);
 
@@ -1398,9 +1411,9 @@ weir_status weir_coordinator_add_phase(weir_coordinator *coordinator,
 /// handler has run if, and only if, the status is WEIR_OK or WEIR_HOST_ERROR. `request` stays the
 /// caller's.
 ///
-/// `member` may be WEIR_NO_MEMBER. A request that names a finished round is WEIR_EXPIRED; a gated
-/// one that names the next waits for it. Requests are not arrivals: one that is sent twice runs
-/// twice.
+/// `member` may be WEIR_NO_MEMBER. A request that names a finished round gets WEIR_EXPIRED, and a
+/// gated one that names the next round waits for it. Requests are not arrivals, so one that is sent
+/// twice runs twice.
 weir_status weir_coordinator_dispatch(weir_coordinator *coordinator,
                                       const char *phase,
                                       weir_member_id member,
@@ -1409,12 +1422,13 @@ weir_status weir_coordinator_dispatch(weir_coordinator *coordinator,
                                       int64_t timeout_ns,
                                       weir_round *result);
 
-/// The callback form of weir_coordinator_dispatch. The handler runs just before `done`, on the
-/// thread that lets the request through: this one, the one that opens the phase, or one whose
-/// handler frees a slot. `request` must last until `done`.
+/// The callback form of weir_coordinator_dispatch. `request` must last until `done`. Once the
+/// request has its slot, the handler and then `done` run on one of Weir's threads, so up to
+/// `max_running` handlers run at once and no call waits for them. Weir starts such threads as they
+/// are needed, up to 1,024.
 ///
-/// A call runs the handlers that it lets through, and at most 16 that then get their slots. Any
-/// further ones run on a thread that Weir starts, and that ends when they have.
+/// There is one exception. If `max_running` is 1 and the thread that made the request also lets it
+/// through, the handler runs on that thread. So a host with one thread can keep its handlers there.
 weir_status weir_coordinator_dispatch_async(weir_coordinator *coordinator,
                                             const char *phase,
                                             weir_member_id member,
@@ -1428,32 +1442,32 @@ weir_status weir_coordinator_dispatch_async(weir_coordinator *coordinator,
 /* ----------------------------------------------------------------------------------------------
  * The coordinator: variables
  *
- * The owner publishes a value and waits for its readers; each member waits for it, reads it and
- * marks it read; the owner withdraws it. Weir never reads through the host's pointers.
+ * The owner publishes a value and waits for its readers. Each member waits for the value, reads it
+ * and marks it read. Then the owner withdraws it. Weir never reads through the host's pointers.
  * ---------------------------------------------------------------------------------------------- */
 
 /// What to publish.
 typedef struct weir_variable_options {
     uint32_t struct_size;
-    /// Required.
+    /// The name is required.
     const char *name;
     /// The phase that serves it, or NULL.
     const char *phase;
     void *data;
     size_t size;
     void *context;
-    /// Runs once the variable is withdrawn, or the coordinator destroyed, and no weir_variable_fn
-    /// is still looking at it.
+    /// This runs once the variable is withdrawn, or the coordinator destroyed, and no
+    /// weir_variable_fn is still looking at it.
     weir_destroy_fn destroy_context;
 } weir_variable_options;
 
-/// A published variable. All zero if the call failed. The host's pointers are good for as long as
-/// the host keeps them so, which is usually until it has waited for the readers.
+/// A published variable. It is all zero if the call failed. The host's pointers stay valid for as
+/// long as the host keeps them so, which is usually until it has waited for the readers.
 typedef struct weir_variable {
     uint32_t struct_size;
-    /// Rises with each publication on this coordinator, from 1.
+    /// It rises with each publication on this coordinator, from 1.
     uint64_t version;
-    /// NULL if it has none. It lasts as long as the coordinator.
+    /// This is NULL if it has no phase. The text lasts as long as the coordinator.
     const char *phase;
     void *data;
     size_t size;
@@ -1464,19 +1478,20 @@ typedef struct weir_variable {
 /// returns, the variable's `destroy_context` does not run.
 typedef void (*weir_variable_fn)(void *context, weir_status status, const weir_variable *variable);
 
-/// Publishes a variable, and ends the waits for it. `version` may be NULL. WEIR_ALREADY_EXISTS if
-/// the name is published, and WEIR_FULL past 65,536 variables.
+/// Publishes a variable, and ends the waits for it. `version` may be NULL. It returns
+/// WEIR_ALREADY_EXISTS if the name is published, and WEIR_FULL past 65,536 variables.
 weir_status weir_coordinator_publish(weir_coordinator *coordinator,
                                      const weir_variable_options *options,
                                      uint64_t *version);
 
-/// Fills `variable`. WEIR_NOT_FOUND if the name is not published.
+/// Fills `variable`. It returns WEIR_NOT_FOUND if the name is not published.
 weir_status weir_coordinator_get_variable(const weir_coordinator *coordinator,
                                           const char *name,
                                           weir_variable *variable);
 
 /// Blocks until `name` is published with a version above `after_version`, and fills `variable`.
-/// Pass the version last read, or 0. WEIR_REMOVED if it was withdrawn before this thread woke.
+/// Pass the version last read, or 0. It gives WEIR_REMOVED if that was withdrawn before this thread
+/// woke.
 weir_status weir_coordinator_wait_variable(weir_coordinator *coordinator,
                                            const char *name,
                                            uint64_t after_version,
@@ -1492,15 +1507,15 @@ weir_status weir_coordinator_wait_variable_async(weir_coordinator *coordinator,
                                                  void *context,
                                                  weir_ticket *ticket);
 
-/// Records that a member has read a variable. With `version` 0 a second mark is WEIR_INVALID_STATE.
-/// With the version that was read it can be repeated, and never counts for a later one. An absent
-/// name is WEIR_NOT_FOUND, and creates nothing.
+/// Records that a member has read a variable. With `version` 0 a second mark gives
+/// WEIR_INVALID_STATE. A mark that names its version can be repeated, and never counts for a later
+/// one. An absent name gives WEIR_NOT_FOUND, and creates nothing.
 weir_status weir_coordinator_mark_read(weir_coordinator *coordinator,
                                        const char *name,
                                        weir_member_id member,
                                        uint64_t version);
 
-/// Withdraws a variable; the name can be published again. Waits for its readers end with
+/// Withdraws a variable, whose name can then be published again. Waits for its readers end with
 /// WEIR_REMOVED. Waits for a later version go on.
 weir_status weir_coordinator_withdraw(weir_coordinator *coordinator, const char *name);
 
@@ -1530,39 +1545,39 @@ typedef uint32_t weir_round_kind;
 typedef struct weir_monitor_options {
     uint32_t struct_size;
     weir_round_kind first_kind;
-    /// For metrics, traces and dumps. NULL means "monitor".
+    /// Metrics, traces and the state dump show this name. NULL means "monitor".
     const char *name;
-    /// The ids of those who are members at first; more can join. NULL means 0 to member_count - 1.
+    /// These are the first members, and more can join. NULL means 0 to member_count - 1.
     const weir_member_id *members;
-    /// At least 1.
+    /// There must be at least 1.
     size_t member_count;
     /// How long a round may last, from its first arrival to its last. 0 means 120 seconds, and
     /// WEIR_FOREVER no limit.
     int64_t round_limit_ns;
     /// Boolean: whether those who miss the time limit are made to leave.
     uint32_t evict_missing;
-    /// Must be 0.
+    /// This must be 0.
     uint32_t reserved;
 } weir_monitor_options;
 
 /// A monitor at one moment, and its counts since creation.
 typedef struct weir_monitor_stats {
     uint32_t struct_size;
-    /// Of the running round.
+    /// The kind of the running round.
     weir_round_kind kind;
-    /// Boolean: whether an update is due: all have sent, and the server has not signalled.
+    /// Boolean: whether an update is due, because all have sent and the server has not signalled.
     uint32_t ready;
     /// The members' and the server's waits that have not ended.
     uint64_t waiters;
     /// The running round.
     uint64_t round;
-    /// Those who count in it.
+    /// The members who count in that round.
     uint64_t members;
-    /// Those who count from a later one.
+    /// The members who count only from a later round.
     uint64_t joiners;
-    /// Those who count in it and have arrived.
+    /// The members who count and have arrived.
     uint64_t arrived;
-    /// Since its first arrival, or 0.
+    /// The time since the round's first arrival. It is 0 before that, and after a close.
     uint64_t open_ns;
     /// Rounds in which all arrived.
     uint64_t completed_rounds;
@@ -1572,7 +1587,7 @@ typedef struct weir_monitor_stats {
     uint64_t abandoned_rounds;
     /// Who most recently came last, or WEIR_NO_MEMBER.
     weir_member_id last_member;
-    /// Of the waits that have ended.
+    /// How long the ended waits lasted, including those that ended at once.
     weir_histogram wait_ns;
 } weir_monitor_stats;
 
@@ -1587,11 +1602,11 @@ void weir_monitor_destroy(weir_monitor *monitor);
 
 /// Adds a member. It counts from the next round of the first kind that nobody has arrived in, so it
 /// starts its loop as every member does. That round is `*first_round` or later, and its first
-/// arrival may name `*first_round` either way. `first_round` may be NULL. WEIR_ALREADY_EXISTS if
-/// the id is taken.
+/// arrival may name `*first_round` either way. `first_round` may be NULL. An id that is taken
+/// gives WEIR_ALREADY_EXISTS.
 weir_status weir_monitor_join(weir_monitor *monitor, weir_member_id member, uint64_t *first_round);
 
-/// Removes a member, and withdraws its arrival unless an update is due. Leaving twice is
+/// Removes a member, and withdraws its arrival unless an update is due. Leaving twice gives
 /// WEIR_NOT_FOUND, and changes nothing.
 weir_status weir_monitor_leave(weir_monitor *monitor, weir_member_id member);
 
@@ -1603,11 +1618,11 @@ weir_status weir_monitor_reset(weir_monitor *monitor,
                                weir_round_kind first_kind);
 
 /// Arrives, and blocks until the round has ended. An arrival of the other kind first waits for its
-/// turn. WEIR_OK if the round was valid, and WEIR_MEMBERS_MISSING if not.
+/// turn. It returns WEIR_OK if the round was valid, and WEIR_MEMBERS_MISSING if not.
 ///
-/// After WEIR_TIMEOUT an arrival that had its turn stands; to wait on, call again with
+/// After WEIR_TIMEOUT an arrival that had its turn stands. To wait on, call again with
 /// `result->number` as the round. Finished rounds are remembered as a barrier's are. Naming a
-/// round of the other kind is WEIR_INVALID_STATE, unless that round has failed.
+/// round of the other kind gives WEIR_INVALID_STATE, unless that round has failed.
 weir_status weir_monitor_arrive_and_wait(weir_monitor *monitor,
                                          weir_round_kind kind,
                                          weir_member_id member,
@@ -1625,7 +1640,7 @@ weir_status weir_monitor_arrive_and_wait_async(weir_monitor *monitor,
                                                void *context,
                                                weir_ticket *ticket);
 
-/// Blocks until an update is due, which it stays until weir_monitor_signal. Also ends with
+/// Blocks until an update is due, which it stays until weir_monitor_signal. It also ends with
 /// WEIR_MEMBERS_MISSING if a round passes its limit meanwhile, and with WEIR_NO_MEMBERS.
 weir_status weir_monitor_wait_ready(weir_monitor *monitor, int64_t timeout_ns, weir_round *result);
 
@@ -1636,11 +1651,11 @@ weir_status weir_monitor_wait_ready_async(weir_monitor *monitor,
                                           void *context,
                                           weir_ticket *ticket);
 
-/// Says that the update for `round` is done, and releases its members. WEIR_INVALID_STATE if none
-/// is due for that round.
+/// Says that the update for `round` is done, and releases its members. It returns
+/// WEIR_INVALID_STATE if no update is due for that round.
 weir_status weir_monitor_signal(weir_monitor *monitor, uint64_t round);
 
-/// Ends a callback wait with WEIR_CANCELLED. WEIR_NOT_FOUND if it has ended already.
+/// Ends a callback wait with WEIR_CANCELLED. It returns WEIR_NOT_FOUND if the wait has ended.
 weir_status weir_monitor_cancel(weir_monitor *monitor, weir_ticket ticket);
 
 /// Fills `stats`.
@@ -1649,10 +1664,14 @@ weir_status weir_monitor_get_stats(const weir_monitor *monitor, weir_monitor_sta
 /* ----------------------------------------------------------------------------------------------
  * The blocking queue
  *
- * Bounded, first in first out, for any number of producers and consumers. An item is any pointer-
- * sized value, NULL too. An accepted item ends exactly once: popped, or given to `on_drop`. No
- * order is promised among blocked callers. Whoever has popped the last item may destroy the queue
- * before that item's push has returned.
+ * The queue is bounded and first in, first out, for any number of producers and consumers. An item
+ * is any pointer-sized value, NULL too. An accepted item ends exactly once: it is popped, or given
+ * to `on_drop`. Whoever has popped the last item may destroy the queue before that item's push has
+ * returned.
+ *
+ * Sleeping threads and callback waits are served oldest first, although a blocking call that need
+ * not sleep may pass them. Each side can have 1,048,576 waits, and the next is WEIR_FULL. The
+ * callback forms follow the same rules as those of the barriers.
  * ---------------------------------------------------------------------------------------------- */
 
 /// A bounded queue.
@@ -1661,12 +1680,12 @@ typedef struct weir_queue weir_queue;
 /// How to make a queue.
 typedef struct weir_queue_options {
     uint32_t struct_size;
-    /// From 1 to 16,777,216. Room for it, up to 32 bytes each and 2 KiB more, is allocated at once.
+    /// From 1 to 16,777,216. Creation allocates up to 32 bytes for each item that fits.
     uint32_t capacity;
-    /// For metrics, traces and the state dump. Default: "queue".
+    /// Metrics, traces and the state dump show this name. NULL means "queue".
     const char *name;
-    /// Takes each item that will never be popped: with WEIR_CANCELLED on the thread that clears the
-    /// queue, or with WEIR_CLOSED on the last to leave a destroyed one. May be NULL.
+    /// Takes each item that will never be popped. It gets WEIR_CANCELLED on the thread that clears
+    /// the queue, or WEIR_CLOSED on the last thread to leave a destroyed one. It may be NULL.
     weir_drop_fn on_drop;
     void *context;
     weir_destroy_fn destroy_context;
@@ -1675,22 +1694,26 @@ typedef struct weir_queue_options {
 /// A queue's figures.
 typedef struct weir_queue_stats {
     uint32_t struct_size;
-    /// Queued now.
+    /// The items that are queued now.
     uint64_t items;
     uint64_t capacity;
-    /// Callers that sleep now. One that has only just begun to wait is not counted yet.
+    /// The threads that sleep now, and the callbacks that wait. A thread that spins is not counted.
     uint64_t blocked_pushers;
     uint64_t blocked_poppers;
-    /// The rest are totals since creation. Items that were accepted, popped, and cleared.
+    /// The rest are totals since creation. These count the items accepted, popped and cleared.
     uint64_t pushed;
     uint64_t popped;
     uint64_t dropped;
-    /// Pushes that ended with WEIR_FULL.
+    /// The pushes that found no room in time.
     uint64_t refused;
-    /// For how long callers slept, of those who did.
+    /// How long threads slept and callbacks waited. A call that did neither is not counted.
     weir_histogram push_wait_ns;
     weir_histogram pop_wait_ns;
 } weir_queue_stats;
+
+/// Completes a push or a pop with what its blocking form would give. `item` is now the callback's:
+/// it is the item that a pop has taken, or that a push could not add. Otherwise it is NULL.
+typedef void (*weir_item_fn)(void *context, weir_status status, void *item);
 
 /// Makes a queue, which the caller owns.
 weir_status weir_queue_create(const weir_queue_options *options, weir_queue **queue);
@@ -1702,19 +1725,39 @@ weir_status weir_queue_close(weir_queue *queue);
 /// Closes the queue, gives what is left in it to `on_drop`, and frees it.
 void weir_queue_destroy(weir_queue *queue);
 
-/// Adds an item, blocking while the queue is full. WEIR_FULL if it finds no room in time, or
-/// WEIR_CLOSED. An item that is refused stays the caller's.
+/// Adds an item, and blocks while the queue is full. It returns WEIR_FULL if it finds no room in
+/// time, and WEIR_CLOSED after a close. An item that is refused stays the caller's.
 weir_status weir_queue_push(weir_queue *queue, void *item, int64_t timeout_ns);
 
-/// Takes the oldest item, blocking while the queue is empty. WEIR_TIMEOUT, or WEIR_CLOSED once it
-/// is both closed and empty.
+/// The callback form of weir_queue_push. Such pushes add their items in the order of the calls. If
+/// the call itself fails, the item stays the caller's.
+weir_status weir_queue_push_async(weir_queue *queue,
+                                  void *item,
+                                  int64_t timeout_ns,
+                                  weir_item_fn done,
+                                  void *context,
+                                  weir_ticket *ticket);
+
+/// Takes the oldest item, and blocks while the queue is empty. It returns WEIR_TIMEOUT if no item
+/// comes in time, and WEIR_CLOSED once the queue is both closed and empty.
 weir_status weir_queue_pop(weir_queue *queue, int64_t timeout_ns, void **item);
+
+/// The callback form of weir_queue_pop.
+weir_status weir_queue_pop_async(weir_queue *queue,
+                                 int64_t timeout_ns,
+                                 weir_item_fn done,
+                                 void *context,
+                                 weir_ticket *ticket);
+
+/// Ends a callback wait with WEIR_CANCELLED, so that it neither adds nor takes an item. It returns
+/// WEIR_NOT_FOUND if the wait has ended already.
+weir_status weir_queue_cancel(weir_queue *queue, weir_ticket ticket);
 
 /// Gives the oldest items to `on_drop`, as many as were queued when it began, and wakes blocked
 /// pushers. `*count`, unless NULL, is how many.
 weir_status weir_queue_clear(weir_queue *queue, size_t *count);
 
-/// Returns how many items are queued; 0 for NULL.
+/// Returns how many items are queued, or 0 if `queue` is NULL.
 size_t weir_queue_size(const weir_queue *queue);
 
 /// Fills `stats`.

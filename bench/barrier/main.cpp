@@ -94,29 +94,6 @@ bench::Sampler busy_machine(Runner run) {
     };
 }
 
-/// Two threads arrive for half of the members each, and leave a callback for every one.
-bench::Sampler time_per_member(unsigned members) {
-    return [=](const bench::Effort& effort) {
-        const std::uint64_t rounds = effort.pick(100'000U, 400'000U) / members;
-        weir::Barrier barrier(members);
-        std::atomic<std::uint64_t> released{0};
-        const auto count = [&](const weir::Round& round) { released += round ? 1 : 0; };
-        const bench::Stopwatch watch;
-        on_threads(2, [&](unsigned half) {
-            for (std::uint64_t round = 1; round <= rounds; ++round) {
-                for (unsigned member = half; member < members; member += 2) {
-                    bench::check(barrier.arrive(member, round) &&
-                                     barrier.wait_async(member, round, weir::forever, count),
-                                 "the member arrives");
-                }
-                bench::check(bool(barrier.wait(weir::no_member, round, weir::forever)), "it ends");
-            }
-        });
-        bench::check_equal(released, rounds * members, "the number of callbacks");
-        return watch.ns() / static_cast<double>(released);
-    };
-}
-
 bench::Case timed(std::string name, double target, bench::Sampler weir,
                   std::vector<bench::Peer> peers, bench::Repetitions turns, std::string note = {}) {
     return {std::move(name),  "ns",  bench::Better::lower, target, std::move(weir),
@@ -137,13 +114,10 @@ bench::Case threads(unsigned members, double target, std::string note = {}) {
 int main(int argc, char** argv) {
     return bench::run_suite(
         "barrier", argc, argv,
-        {threads(2, 1.2,
+        {threads(2, 1,
                  "The time for a round of threads that do nothing else. None is pinned, and the "
                  "peers have their default settings."),
-         threads(4, 1.2), threads(16, 1.1), threads(64, 1.1),
-         timed("members_10000", 0.5, time_per_member(10'000),
-               {{"Weir with 100", time_per_member(100)}}, {7, 15},
-               "The time for each member, through the callback form on two threads."),
+         threads(4, 1), threads(16, 1), threads(64, 0.9),
          timed("laggard_cpu", 0.8, laggard_cpu(run_on_weir),
                {{"pthread", laggard_cpu(run_on_pthread)}}, {21, 41},
                "The CPU for a round of 4 threads, one of which sleeps for 1 ms before it arrives."),

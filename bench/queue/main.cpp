@@ -68,6 +68,6 @@ bench::Case timed(std::string name, double target, Load load) {
 int main(int argc, char** argv) {
     return bench::run_suite(
         "queue", argc, argv,
-        {timed("one_to_one", 1.2, {1, 1024}), timed("four_to_four", 2, {4, 1024}),
-         timed("four_to_four_small", 1.2, {4, 16})});
+        {timed("one_to_one", 1.2, {1, 1024}), timed("four_to_four", 1.5, {4, 1024}),
+         timed("four_to_four_small", 1, {4, 16})});
 }

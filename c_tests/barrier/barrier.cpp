@@ -210,6 +210,18 @@ TEST(own_timeout_ends_only_that_wait) {
     CHECK(b.result() && barrier.arrive_and_wait(A, early.number, forever));
 }
 
+TEST(callback_arrival_counts_once_and_outlasts_its_wait) {
+    weir::Barrier barrier(abc());
+    Told a, never, hasty, last;
+    CHECK(barrier.arrive_and_wait_async(A, this_round, forever, a.callback()));
+    CHECK_EQ(barrier.arrive_and_wait_async(A, this_round, forever, never.callback()).status(),
+             Status::invalid_state);
+    CHECK(barrier.arrive_and_wait_async(B, this_round, no_wait, hasty.callback()));
+    CHECK(hasty.result().status == Status::timeout && hasty.result().missing == Ids{C});
+    CHECK(a.is_pending() && barrier.arrive_and_wait_async(C, 1, no_wait, last.callback()));
+    CHECK(a.result() && last.result() && never.is_pending());
+}
+
 TEST(member_must_arrive_before_it_waits) {
     weir::Barrier barrier(abc());
     CHECK_EQ(barrier.wait(A, 1, forever).status, Status::invalid_state);
@@ -252,9 +264,8 @@ TEST(fast_member_cannot_lap) {
     });
 }
 
-// Small barriers with no step and no limit take a path of their own.
 TEST(members_see_each_others_writes_at_any_size) {
-    for (const unsigned members : {2, 31, 32, 70}) {
+    for (const unsigned members : {2, 64, 70}) {
         Ids ids;
         for (MemberId index = 0; index < members; ++index) {
             ids.push_back(1000 - 7 * index);
@@ -319,9 +330,6 @@ TEST(first_back_may_destroy) {
         weir_barrier* barrier = nullptr;
         CHECK_OK(weir_barrier_create(&options, &barrier));
         slot = barrier;
-        // Every other one is then ready to end its round without its lock.
-        weir_barrier_stats stats = WEIR_INIT(weir_barrier_stats);
-        if ((&slot - all.data()) % 2 == 0) CHECK_OK(weir_barrier_get_stats(barrier, &stats));
     }
     on_threads(members, [&](MemberId member) {
         for (auto& slot : all) {

@@ -23,7 +23,7 @@ int count_of(const std::string& text, const std::string& part) {
     return count;
 }
 
-// Arrives by the blocking form, which a small barrier serves without its lock.
+// Arrives by the blocking form, without waiting.
 void drop_in(weir::Barrier& barrier, const Ids& members) {
     for (const MemberId member : members) {
         const Status status = barrier.arrive_and_wait(member, no_wait).status;
@@ -65,11 +65,10 @@ TEST(barrier_counts_rounds_waits_and_who_came_last) {
     CHECK_METRIC("weir_barrier_wait_seconds_count{barrier=\"shards\",until=\"round\"} 2000");
 }
 
-TEST(member_that_came_last_is_named_with_or_without_the_lock) {
+TEST(member_that_came_last_is_named) {
     weir::Barrier barrier({"shards", {A, B}});
     drop_in(barrier, {A, B, A, B});
     CHECK_EQ(barrier.stats().last_member, B);
-    // Nothing takes the lock while one is blocked and the other ends the round.
     on_threads(2, [&](unsigned index) {
         for (int round = 0; round < 500; ++round) {
             CHECK(barrier.arrive_and_wait(index == 0 ? A : B, forever));
@@ -126,9 +125,9 @@ TEST(dump_says_who_has_arrived_who_is_missing_and_since_when) {
     CHECK_DUMP("  round 1 has waited ");
     CHECK_DUMP(" for member 20 (arrived: 10, 30)\n");
 
-    weir::Barrier crowd(10'000);
+    weir::Barrier large(10'000);
     for (MemberId member = 0; member < 100; ++member) {
-        CHECK(crowd.arrive(member) && crowd.wait_async(member, 1, forever, [](const Round&) {}));
+        CHECK(large.arrive(member) && large.wait_async(member, 1, forever, [](const Round&) {}));
     }
     CHECK_DUMP("106, 107 and 9892 more (arrived: 0, 1, 2, 3, 4, 5, 6, 7 and 92 more)\n");
     CHECK(weir::export_state().size() < 1000);

@@ -62,27 +62,11 @@ private:
     std::atomic<int> calls_{0};
 };
 
-// Keeps the timer thread busy, so that no time limit can pass however slowly the test runs.
+// Stops the clock, so that no time limit can pass however slowly the test runs.
 class FrozenTime {
 public:
-    FrozenTime() {
-        CHECK(barrier_.wait_async(no_member, 1, 1ns, [this](const Round&) {
-            stage_ = frozen;
-            WAIT_UNTIL(stage_ == thawing);
-            stage_ = thawed;
-        }));
-        WAIT_UNTIL(stage_ == frozen);
-    }
-
-    ~FrozenTime() {
-        stage_ = thawing;
-        WAIT_UNTIL(stage_ == thawed);
-    }
-
-private:
-    enum Stage { starting, frozen, thawing, thawed };
-    std::atomic<Stage> stage_{starting};
-    weir::Barrier barrier_{1};
+    FrozenTime();
+    ~FrozenTime();
 };
 
 // Runs `body(0)` to `body(count - 1)` at the same time.

@@ -65,7 +65,8 @@ static const recipe to_succeed[] = {
     {"weir_monitor_@(wait_ready*|signal)", "", {UPDATE_DUE}},
     {"weir_monitor_create", "round_limit_ns=9223372036854775807", {NULL}},
     {"weir_monitor_cancel", "", {"weir_monitor_wait_ready_async" FOREVER}},
-    {"weir_queue_@(pop|clear|destroy)", "", {"weir_queue_push"}},
+    {"weir_queue_@(pop*|clear|destroy)", "", {"weir_queue_push"}},
+    {"weir_queue_cancel", "", {"weir_queue_pop_async" FOREVER}},
 
     {"weir_fail", "returns=18", {NULL}},
     {"weir_trace_create", "capacity=1024", {NULL}},
@@ -112,6 +113,7 @@ static const recipe to_wait[] = {
     {"weir_coordinator_wait_members*", "count=2", {NULL}},
     {"weir_coordinator_*", "", {"weir_coordinator_add_phase"}},
     {"weir_monitor_arrive*", "", {"weir_monitor_join"}},
+    {"weir_queue_push*", "", {"weir_queue_create capacity=1", "weir_queue_push"}},
     {"weir_carrier_*", "", {RUNNING}},
     {"*", "", {NULL}},
 };

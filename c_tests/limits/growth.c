@@ -172,6 +172,13 @@ static weir_status add_coordinator_wait(void* coordinator, size_t index) {
 GROWTH(waits_on_a_coordinator, "weir_coordinator_create", add_coordinator_wait, 1 << 20, WEIR_FULL,
        MIB(512))
 
+static weir_status add_pop(void* queue, size_t index) {
+    return weir_queue_pop_async(queue, WEIR_SECONDS(1000) + (int64_t)index, ignore_memory, NULL,
+                                NULL);
+}
+
+GROWTH(waits_on_a_queue, "weir_queue_create", add_pop, 1 << 20, WEIR_FULL, MIB(256))
+
 static weir_status add_phase(void* coordinator, size_t index) {
     weir_phase_options options = WEIR_INIT(weir_phase_options);
     options.name = name_of(index);

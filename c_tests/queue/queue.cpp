@@ -245,12 +245,15 @@ TEST(queue_shows_its_depth_and_its_blocked_callers) {
     CHECK_CONTAINS(trace.export_json().c_str(), "blocked pushers");
 }
 
-COUNTING_TEST(queue_allocates_nothing) {
+COUNTING_TEST(warm_queue_allocates_nothing) {
     Fixture it(1);
     void* item = nullptr;
-    const auto calls = test_heap_calls_on_this_thread();
-    CHECK(it.push(1) == WEIR_OK && it.push(2, WEIR_US(200)) == WEIR_FULL);
-    CHECK_OK(weir_queue_pop(it.queue, WEIR_FOREVER, &item));
-    CHECK_STATUS(weir_queue_pop(it.queue, WEIR_US(200), &item), WEIR_TIMEOUT);
+    int64_t calls = 0;
+    for (int turn = 0; turn < 2; ++turn) {
+        calls = test_heap_calls_on_this_thread();
+        CHECK(it.push(1) == WEIR_OK && it.push(2, WEIR_US(200)) == WEIR_FULL);
+        CHECK_OK(weir_queue_pop(it.queue, WEIR_FOREVER, &item));
+        CHECK_STATUS(weir_queue_pop(it.queue, WEIR_US(200), &item), WEIR_TIMEOUT);
+    }
     CHECK_EQ(test_heap_calls_on_this_thread(), calls);
 }

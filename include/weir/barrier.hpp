@@ -23,7 +23,7 @@ struct BarrierOptions {
 
 class Barrier : public detail::Owner<weir_barrier, weir_barrier_destroy> {
 public:
-    /// Members 0 to `member_count - 1`, with no time limit.
+    /// The members are 0 to `member_count - 1`, and rounds have no time limit.
     explicit Barrier(std::size_t member_count)
         : Barrier(BarrierOptions{"", Members::first(member_count)}) {}
 
@@ -72,6 +72,13 @@ public:
     Round arrive_and_wait(MemberId member, std::uint64_t round, Timeout timeout) {
         return detail::wait_for_round(weir_barrier_arrive_and_wait, handle(), member, round,
                                       timeout.ns());
+    }
+
+    template <class Done>
+    Result<Ticket> arrive_and_wait_async(MemberId member, std::uint64_t round, Timeout timeout,
+                                         Done done) {
+        return detail::start_round_wait(std::move(done), weir_barrier_arrive_and_wait_async,
+                                        handle(), member, round, timeout.ns());
     }
 
     Status cancel(Ticket ticket) { return detail::check(weir_barrier_cancel(handle(), ticket)); }

@@ -177,7 +177,8 @@ public:
                      std::addressof(request), timeout.ns());
     }
 
-    /// `request` must last until `done` runs.
+    /// `request` must last until `done` runs. The handler and `done` run on a thread of Weir's,
+    /// unless `max_running` is 1 and this thread lets the request through.
     template <class Done>
     Result<Ticket> dispatch_async(const std::string& phase, Member member, Request& request,
                                   Timeout timeout, Done done) {

@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: Apache-2.0
 // The blocking queue, of `std::unique_ptr<T>`. weir.h has the rules of every call.
+//
+// A `done` argument runs exactly once if the call gives a Ticket, and otherwise never. An exception
+// that it throws is discarded.
 #pragma once
 
 #include <algorithm>
@@ -13,7 +16,7 @@
 
 namespace weir {
 
-/// As weir_queue_options.
+/// These mean the same as in weir_queue_options.
 struct QueueOptions {
     std::string name{};
     std::size_t capacity = 0;
@@ -50,6 +53,35 @@ public:
         return std::unique_ptr<T>(static_cast<T*>(item));
     }
 
+    /// `done(Status, std::unique_ptr<T>)` gets the item back if the push fails. If the call itself
+    /// fails, the item stays in `item`.
+    template <class Done>
+    Result<Ticket> push_async(std::unique_ptr<T>&& item, Timeout timeout, Done done) {
+        return start(std::move(done), [&](weir_item_fn complete, void* context, Ticket* ticket) {
+            // `done` may run, and even replace `item`, before the call returns.
+            T* const raw = item.release();
+            const weir_status status =
+                weir_queue_push_async(handle(), raw, timeout.ns(), complete, context, ticket);
+            if (status != WEIR_OK) item.reset(raw);
+            return status;
+        });
+    }
+
+    /// `done` takes what `pop` would give.
+    template <class Done>
+    Result<Ticket> pop_async(Timeout timeout, Done done) {
+        using Popped = Result<std::unique_ptr<T>>;
+        return start(
+            [done = std::move(done)](Status status, std::unique_ptr<T> item) mutable {
+                done(status == Status::ok ? Popped(std::move(item)) : Popped(status));
+            },
+            [&](weir_item_fn complete, void* context, Ticket* ticket) {
+                return weir_queue_pop_async(handle(), timeout.ns(), complete, context, ticket);
+            });
+    }
+
+    Status cancel(Ticket ticket) { return detail::check(weir_queue_cancel(handle(), ticket)); }
+
     /// Gives how many items were deleted.
     std::size_t clear() {
         std::size_t count = 0;
@@ -64,6 +96,22 @@ public:
     }
 
     void close() { detail::require(weir_queue_close(handle())); }
+
+private:
+    template <class Done, class Call>
+    static Result<Ticket> start(Done done, Call call) {
+        auto kept = std::make_unique<Done>(std::move(done));
+        const auto complete = [](void* context, weir_status status, void* raw) noexcept {
+            const std::unique_ptr<Done> owned(static_cast<Done*>(context));
+            std::unique_ptr<T> item(static_cast<T*>(raw));
+            detail::shield([&] { (*owned)(static_cast<Status>(status), std::move(item)); });
+        };
+        Ticket ticket = 0;
+        const Status status = detail::check(call(+complete, kept.get(), &ticket));
+        if (status != Status::ok) return status;
+        static_cast<void>(kept.release());
+        return ticket;
+    }
 };
 
 }  // namespace weir

@@ -79,6 +79,11 @@ void arrive_and_wait(Barrier& barrier) {
                 weir_barrier_arrive_and_wait(barrier.handle, member, round, timeout, result));
         },
         [&](auto... rest) {
+            if (one_in(2)) {
+                barrier.arrivals[member].fetch_add(1, relaxed);
+                return CALL_ON_ROUNDS(
+                    weir_barrier_arrive_and_wait_async(barrier.handle, member, round, rest...));
+            }
             // Two calls, so a callback of the first must not destroy the barrier.
             CHECK(barrier.try_pin(), "the driver calls only what it has pinned");
             const std::uint64_t arrived_in = arrive(barrier, member, round);

@@ -11,6 +11,7 @@ struct Queue : Object {
     std::uint32_t capacity = 0;
     Order order;
     std::atomic<int> blocked_pushers{0}, blocked_poppers{0};
+    std::atomic<weir_ticket> latest_wait{1};
 
     void close() override { CALL(weir_queue_close(handle)); }
     void destroy() override { weir_queue_destroy(handle); }
@@ -54,6 +55,57 @@ void pop(Queue& queue, std::int64_t timeout) {
         queue.order.leave(item.place, latest_left, "a queue is first in, first out");
         item.end();
     }
+}
+
+/// A push or a pop by callback.
+struct Wait : Duty {
+    explicit Wait(Queue& on) : Duty(Kind::wait), queue(on), latest_left(on.order.latest_left()) {}
+    Queue& queue;
+    const std::uint64_t latest_left;
+    Item* pushed = nullptr;
+};
+
+void end_push(void* context, weir_status status, void* refused) {
+    auto& wait = open_context<Wait>(context);
+    CALL(status, WEIR_FULL, WEIR_CLOSED, WEIR_CANCELLED);
+    CHECK(refused == (status == WEIR_OK ? nullptr : wait.pushed), "a refused item comes back");
+    status == WEIR_OK ? wait.queue.order.accept(wait.pushed->place) : wait.pushed->end();
+    maybe_reenter();
+    wait.end();
+}
+
+void end_pop(void* context, weir_status status, void* popped) {
+    auto& wait = open_context<Wait>(context);
+    CALL(status, WEIR_TIMEOUT, WEIR_CLOSED, WEIR_CANCELLED);
+    CHECK((popped != nullptr) == (status == WEIR_OK), "only a pop that succeeds takes an item");
+    if (popped != nullptr) {
+        auto& item = open_context<Item>(popped);
+        wait.queue.order.leave(item.place, wait.latest_left, "a queue is first in, first out");
+        item.end();
+    }
+    maybe_reenter();
+    wait.end();
+}
+
+void begin_wait(Queue& queue) {
+    auto* wait = new Wait(queue);
+    Item* item = wait->pushed = one_in(2) ? new Item : nullptr;
+    const std::int64_t timeout = pick_async_timeout();
+    weir_ticket ticket = 0;
+    if (item != nullptr) queue.order.offer(item->place);
+    const weir_status status =
+        item != nullptr
+            ? CALL(weir_queue_push_async(queue.handle, item, timeout, end_push, wait, &ticket),
+                   WEIR_CLOSED)
+            : CALL(weir_queue_pop_async(queue.handle, timeout, end_pop, wait, &ticket),
+                   WEIR_CLOSED);
+    if (queue.heard(status) == WEIR_OK) return queue.latest_wait.store(ticket, relaxed);
+    if (item != nullptr) item->end();
+    wait->end();
+}
+
+void cancel(Queue& queue) {
+    CALL(weir_queue_cancel(queue.handle, queue.latest_wait.load(relaxed)), WEIR_NOT_FOUND);
 }
 
 std::size_t checked_size(Queue& queue) {
@@ -104,6 +156,8 @@ const Subject queue_subject = {
                  queue.wait_forever(queue.blocked_poppers, [&] { pop(queue, WEIR_FOREVER); });
              });
          }},
+        {30, [] { queues.with_one(begin_wait); }},
+        {4, [] { queues.with_one(cancel); }},
         {4, [] { queues.with_one(checked_size); }},
         {4, [] { queues.with_one(check_stats); }},
         {2, [] { queues.with_one([](Queue& q) { CALL(weir_queue_clear(q.handle, nullptr)); }); }},

@@ -1,37 +1,43 @@
-//! Keeping workers in step: the barrier, the monitor and the coordinator.
+//! Three objects that keep workers in step: the barrier, the monitor and the coordinator.
 //!
-//! All three rest on a `Roster`: members have ids, and arrivals are a set. The barrier and the
-//! monitor add `Rounds`, which end by themselves; a coordinator's round ends when its server says
-//! so. These are plain state. A `Hub` puts a lock, a list of waits and an alarm around each.
+//! Members have ids, and the arrivals of a round are a set. So a worker that leaves, repeats itself
+//! or dies neither hangs a round nor releases it early. The rounds of a barrier and a monitor end
+//! by themselves, and a coordinator's round ends when its server says so.
+//!
+//! Every call takes the same path. The object's handle gives a change to the shell. The shell
+//! locks, and lets the policy decide what happens and whose waits end. Then it unlocks, wakes those
+//! threads and runs those callbacks.
+//!
+//! All three objects promise this:
+//!
+//! - Each wait ends exactly once, and all who wait for a round get the same verdict.
+//! - None of the host's code runs under the lock, so it may call back in or destroy the object.
+//! - A call with a timeout never runs another thread's callbacks, and neither does the timer.
+//! - Time during which the process was stopped counts towards no limit or timeout.
+//! - A panic under the lock closes the object, so nobody is left waiting.
+//!
+//! | File | Job |
+//! |---|---|
+//! | `cyclic`, `monitor`, `coordinator` | each object's calls; `cyclic` has the barrier's |
+//! | `handle` | the calls that all three share |
+//! | `shell` | the lock, the clock, the alarm, and both forms of waiting |
+//! | `policy/` | the rules of each object, as plain state machines |
+//! | `report/` | statistics, metrics, the state dump and the trace |
 
-mod callbacks;
 pub mod coordinator;
-mod cores;
 mod cyclic;
-mod history;
-mod hub;
-mod lane;
+mod handle;
 pub mod monitor;
+mod policy;
 mod report;
-mod roster;
-mod rounds;
-mod seats;
-mod timeline;
-mod topic;
-mod verdict;
-mod waits;
+mod shell;
 
-pub use cyclic::{Barrier, Step};
-pub use hub::Callback;
-pub use report::Stats;
-pub use roster::{MAX_MEMBERS, MemberId};
-pub use rounds::Limit;
-pub use verdict::{Round, Verdict};
-pub use waits::WaitId;
+pub use cyclic::Barrier;
+pub use policy::members::MAX_MEMBERS;
+pub use policy::rounds::Limit;
+pub use policy::verdict::{MemberId, Round, Verdict};
+pub use report::stats::Stats;
+pub use shell::{AsyncWait, Step};
 
-#[cfg(all(test, loom))]
-mod loom_tests;
-#[cfg(all(test, not(loom)))]
-mod property_tests;
-#[cfg(all(test, not(loom)))]
-mod panic_tests;
+#[cfg(test)]
+mod tests;

@@ -12,10 +12,11 @@
 //!   for ever, as when each callback makes room for a request that came while it ran.
 //! - One that has asked for a thread of its own.
 //!
-//! A host with one thread sees only the last. If no thread can start, the caller runs them after all.
+//! A host with one thread sees only the last. If no thread can start, the caller runs them after
+//! all.
 //!
-//! A callback's memory is taken when its wait begins, where a failure can be reported. Ending a wait
-//! and running its callback need none.
+//! A callback's memory is taken when its wait begins, where a failure can be reported. Ending a
+//! wait and running its callback need none.
 
 use std::cell::Cell;
 use std::mem::{self, ManuallyDrop};
@@ -85,7 +86,7 @@ impl Callbacks {
         while let Some(ready) = on_own_threads.pop() {
             let mut alone = Chain::default();
             alone.push(ready);
-            in_order.append(alone.move_to_pool());
+            in_order.append(alone.move_to(Pool::Handlers));
         }
         if in_order.count == 0 {
             return;
@@ -99,7 +100,8 @@ impl Callbacks {
         }
     }
 
-    /// Runs what the current callback has deferred, if this thread is in one. Call it before blocking.
+    /// Runs what the current callback has deferred, if this thread is in one. Call it before
+    /// blocking.
     pub fn run_deferred() {
         Self::run_deferred_by(Instant::NEVER);
     }
@@ -136,7 +138,7 @@ impl Chain {
             chain.append(caused.leave_others_if_timed(deadline));
             turns = turns.saturating_sub(1);
             if turns == 0 && has_served_others {
-                (chain, turns) = (chain.move_to_pool(), longest);
+                (chain, turns) = (chain.move_to(Pool::Callbacks), longest);
             }
         }
         if let Some(panic) = panic {
@@ -153,16 +155,16 @@ impl Chain {
         while let Some(ready) = self.pop() {
             if ready.origin() == here { own.push(ready) } else { others.push(ready) }
         }
-        own.append(others.move_to_pool());
+        own.append(others.move_to(Pool::Callbacks));
         own
     }
 
     /// Gives the callbacks back if the pool cannot take them. Under loom there is no pool.
-    fn move_to_pool(self) -> Self {
+    fn move_to(self, pool: Pool) -> Self {
         if self.count == 0 || cfg!(loom) {
             return self;
         }
-        pool().submit(self).err().unwrap_or_default()
+        pools()[pool as usize].submit(self).err().unwrap_or_default()
     }
 
     fn push(&mut self, mut ready: Box<dyn Ready>) {
@@ -191,16 +193,22 @@ impl Chain {
     }
 }
 
-fn pool() -> &'static ThreadPool<Chain> {
-    static POOL: OnceLock<ThreadPool<Chain>> = OnceLock::new();
-    let pool = POOL.get_or_init(|| {
+/// Callbacks that ask for threads can use up a pool, so the others have a pool of their own.
+enum Pool {
+    Callbacks,
+    Handlers,
+}
+
+fn pools() -> &'static [ThreadPool<Chain>; 2] {
+    static POOLS: OnceLock<[ThreadPool<Chain>; 2]> = OnceLock::new();
+    let pools = POOLS.get_or_init(|| {
         let run = |chain: Chain| chain.run(usize::MAX, Instant::NEVER);
-        let pool = ThreadPool::new("weir-callbacks", run);
-        tsan::release(&POOL);
-        pool
+        let pools = ["weir-callbacks", "weir-handlers"].map(|name| ThreadPool::new(name, run));
+        tsan::release(&POOLS);
+        pools
     });
-    tsan::acquire(&POOL);
-    pool
+    tsan::acquire(&POOLS);
+    pools
 }
 
 thread_local! {

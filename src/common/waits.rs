@@ -230,9 +230,15 @@ impl Ended {
 
     /// Does the same for a call that must return by `deadline`, or for an alarm's action. Unless
     /// that is `NEVER`, the callbacks of other threads' waits are left to a thread of Weir's.
-    pub fn notify_by(self, deadline: Instant) {
-        self.bells.iter().for_each(|bell| bell.ring());
+    pub fn notify_by(mut self, deadline: Instant) {
+        self.wake();
         self.callbacks.run_by(deadline);
+    }
+
+    /// Wakes only the threads. Whoever has several `Ended` does this for all before any callback
+    /// runs.
+    pub fn wake(&mut self) {
+        self.bells.drain(..).for_each(|bell| bell.ring());
     }
 }
 

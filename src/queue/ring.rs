@@ -2,34 +2,21 @@
 //!
 //! A producer claims a position by raising `tail`, writes the item, and stamps the slot. A consumer
 //! reads a stamped slot and then claims it by raising `head`. So each takes one atomic operation,
-//! and no producer waits for a consumer that has claimed. crossbeam's `ArrayQueue` would not do: its
-//! close could not be one step with its push, and it aborts if it cannot allocate.
+//! and no producer waits for a consumer that has claimed. crossbeam's `ArrayQueue` would not do:
+//! its close could not be one step with its push, and it aborts if it cannot allocate.
 
 use crate::error::Result;
 use crate::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use crate::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize};
-use crate::sync::{Scratch, prefetch_for_read, prefetch_for_write};
 
-/// In `tail`. Positions never get this far.
+/// This bit of `tail` says that the ring is closed. Positions never get this far.
 const CLOSED: u64 = 1 << 63;
-
-/// How many slots ahead each side fetches. Otherwise every fourth item would wait for a cache line.
-const WRITE_AHEAD: u64 = 32;
-/// Consumers fetch the next line, and write to the last. Further on, they would take lines from the
-/// producers that are filling them.
-const SLOTS_IN_A_LINE: u64 = 4;
-
-/// Slots beyond the capacity let producers fetch lines that consumers have left, even when full.
-const SPARE_SLOTS: usize = if cfg!(loom) { 0 } else { 2 * WRITE_AHEAD as usize + 1 };
-/// From this capacity on, the memory matters more.
-const NO_SPARES_FROM: usize = 1 << 16;
 
 #[derive(Default)]
 #[repr(align(16))]
 struct Slot {
     /// The low bits of one more than the item's position. No ring is long enough to confuse them.
     stamp: AtomicU32,
-    scratch: Scratch,
     item: AtomicUsize,
 }
 
@@ -50,7 +37,7 @@ struct Consumers {
 pub struct Ring {
     producers: Producers,
     consumers: Consumers,
-    /// A power of two of them, and at least `capacity`.
+    /// Their number is a power of two, and at least `capacity`.
     slots: Box<[Slot]>,
     capacity: u64,
 }
@@ -71,8 +58,7 @@ pub struct Claim(u64);
 
 impl Ring {
     pub fn new(capacity: usize) -> Result<Self> {
-        let spares = if capacity < NO_SPARES_FROM { SPARE_SLOTS } else { 0 };
-        let (mut slots, count) = (Vec::new(), (capacity + spares).next_power_of_two());
+        let (mut slots, count) = (Vec::new(), capacity.next_power_of_two());
         slots.try_reserve_exact(count)?;
         slots.resize_with(count, Slot::default);
         let (producers, consumers) = Default::default();
@@ -93,14 +79,6 @@ impl Ring {
                 return Err(Miss::Blocked);
             }
             known_head.store(head, Release);
-            // Nobody is waiting for this item, and looking at `head` so often slows the consumers.
-            if self.is_large() && head + self.capacity - position < self.capacity / 8 {
-                (0..32).for_each(|_| std::hint::spin_loop());
-            }
-        }
-        // Relaxed: only a hint, that no consumer needs the line any more.
-        if position + WRITE_AHEAD < known_head.load(Relaxed) + self.slots.len() as u64 {
-            prefetch_for_write(&self.slot(position + WRITE_AHEAD).stamp);
         }
         // AcqRel: pairs with `meet_producers`.
         let claimed = tail.compare_exchange(position, position + 1, AcqRel, Relaxed);
@@ -114,7 +92,7 @@ impl Ring {
         slot.stamp.store((position + 1) as u32, Release);
     }
 
-    /// Leaves the producers' cache line alone, so `Blocked` may be premature: see `confirm_empty`.
+    /// This leaves the producers' cache line alone, so only `confirm_empty` can confirm `Blocked`.
     pub fn take(&self) -> Result<usize, Miss> {
         let position = self.head();
         let slot = self.slot(position);
@@ -124,14 +102,12 @@ impl Ring {
         }
         // Relaxed: if the slot has been reused, `head` has moved and the exchange fails.
         let item = slot.item.load(Relaxed);
-        prefetch_for_read(self.slot(position + SLOTS_IN_A_LINE));
         // AcqRel: pairs with `head`, so the slot is read before it is reused, and `meet_consumers`.
         let taken = self.consumers.head.compare_exchange(position, position + 1, AcqRel, Relaxed);
-        self.slot(position.wrapping_sub(SLOTS_IN_A_LINE)).scratch.write();
         taken.map(|_| item).map_err(|_| Miss::Contended)
     }
 
-    /// What a `take` that was `Blocked` really met.
+    /// Returns what a `take` that was `Blocked` really met.
     pub fn confirm_empty(&self) -> Miss {
         let (head, tail) = (self.head(), self.tail());
         match tail & !CLOSED {
@@ -141,12 +117,13 @@ impl Ring {
         }
     }
 
-    /// Every later `claim` sees what this thread has written, and this thread every earlier one.
+    /// Every later `claim` sees what this thread has written, and this thread sees every earlier
+    /// one.
     pub fn meet_producers(&self) {
         self.producers.tail.fetch_add(0, AcqRel);
     }
 
-    /// The same with `take`.
+    /// Does the same for `take`.
     pub fn meet_consumers(&self) {
         self.consumers.head.fetch_add(0, AcqRel);
     }
@@ -154,6 +131,10 @@ impl Ring {
     pub fn close(&self) {
         // Relaxed: a claim comes either before this in the word's order, or fails.
         self.producers.tail.fetch_or(CLOSED, Relaxed);
+    }
+
+    pub fn is_closed(&self) -> bool {
+        self.tail() >= CLOSED
     }
 
     /// How many items have ever been taken.
@@ -175,9 +156,12 @@ impl Ring {
         self.capacity
     }
 
-    /// Whether the two sides have room to keep out of each other's cache lines.
-    pub fn is_large(&self) -> bool {
-        self.capacity > 2 * WRITE_AHEAD
+    /// Makes an unused ring look as if `count` items had passed through it.
+    #[cfg(all(test, not(loom)))]
+    pub fn skip_to(&self, count: u64) {
+        (count - self.slots.len() as u64..count).for_each(|position| self.fill(Claim(position), 0));
+        self.producers.tail.store(count, Relaxed);
+        self.consumers.head.store(count, Relaxed);
     }
 
     fn tail(&self) -> u64 {
@@ -187,26 +171,5 @@ impl Ring {
 
     fn slot(&self, position: u64) -> &Slot {
         &self.slots[position as usize & (self.slots.len() - 1)]
-    }
-}
-
-#[cfg(all(test, not(loom)))]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn items_keep_their_order_where_the_stamps_wrap() {
-        let ring = Ring::new(3).unwrap();
-        let start = (1 << 32) - 1000;
-        for position in start - ring.slots.len() as u64..start {
-            ring.fill(Claim(position), 0);
-        }
-        ring.producers.tail.store(start, Relaxed);
-        ring.consumers.head.store(start, Relaxed);
-        for item in 1..2000 {
-            assert!(ring.take() == Err(Miss::Blocked), "before item {item}");
-            ring.fill(ring.claim().ok().unwrap(), item);
-            assert!(ring.take() == Ok(item), "item {item}");
-        }
     }
 }

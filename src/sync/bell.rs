@@ -1,7 +1,8 @@
 //! Waiting for a change to state that a lock protects.
 //!
-//! Call `listen` under the lock, unlock, and `wait`; whoever changes the state unlocks and rings.
-//! A ring may be for an earlier wait, so check the state again afterwards.
+//! A waiter calls `listen` under the lock, unlocks, and calls `wait`. Whoever changes the state
+//! unlocks and rings. A ring may have been meant for an earlier wait, so the waiter must check the
+//! state again afterwards.
 
 use super::atomic::AtomicU32;
 use super::atomic::Ordering::{Acquire, Release};
@@ -33,12 +34,12 @@ impl Bell {
         Rings(self.rings.load(Acquire))
     }
 
-    /// Waits for a ring after `since`. False if the deadline came first.
+    /// Waits for a ring after `since`. Returns false if the deadline came first.
     pub fn wait(&self, since: Rings, deadline: Instant) -> bool {
         self.event.wait_until(deadline, || self.listen().0 != since.0)
     }
 
-    /// The same without spinning, for a wait that is expected to be long.
+    /// Does the same without spinning, for a wait that is expected to be long.
     pub fn sleep(&self, since: Rings, deadline: Instant) -> bool {
         self.event.sleep_until(deadline, &mut || self.listen().0 != since.0)
     }

@@ -1,43 +1,47 @@
 //! The one way to wait: spin, yield, then sleep until a condition holds.
 //!
-//! An event count. A waiter registers, checks its condition once more, and sleeps on a word that
-//! every wake-up changes. A notifier makes the condition true and then looks for registrations. A
-//! fence on each side makes sure that one of them sees the other, so no wake-up is lost. Sleepers
-//! who have been woken but have not run yet are counted, so a burst makes one system call for each
-//! sleeper, and none when nobody sleeps. No order among waiters is promised.
+//! `spin` decides how long a waiter stays awake, and the rest is an event count. A waiter
+//! registers, checks its condition once more, and sleeps on a word that every wake-up changes. A
+//! notifier makes the condition true and then looks for registrations. A fence on each side makes
+//! sure that one of them sees the other, so no wake-up is lost.
+//!
+//! Sleepers who have been woken but have not run yet are counted. So a burst of notifications makes
+//! at most one system call for each sleeper, and none when nobody sleeps. No order among waiters is
+//! promised.
 
 use super::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use super::atomic::{AtomicU64, fence};
 use super::futex::Futex;
-use super::patience::Patience;
+use super::spin::{Pace, Spinner};
 use super::{Instant, fail_point};
 
 const ONE_WOKEN: u64 = 1 << 32;
 
+#[derive(Default)]
 pub struct Event {
     futex: Futex,
-    /// Low half: registered waiters. High half: how many of them are sure to check again.
+    /// The low half counts the registered waiters, and the high half those of them who have been
+    /// woken.
     waiters: AtomicU64,
-    patience: Patience,
-}
-
-impl Default for Event {
-    fn default() -> Self {
-        Self { futex: Futex::new(), waiters: AtomicU64::new(0), patience: Patience::new() }
-    }
+    spinner: Spinner,
 }
 
 impl Event {
     /// Waits until `ready` returns true, which it then returns. `ready` is tried first, often
     /// while spinning, and once more at the deadline; it may itself take the awaited thing.
-    pub fn wait_until(&self, deadline: Instant, mut ready: impl FnMut() -> bool) -> bool {
+    pub fn wait_until(&self, deadline: Instant, ready: impl FnMut() -> bool) -> bool {
+        self.wait_at(Pace::Prompt, deadline, ready)
+    }
+
+    /// Does the same at the given pace.
+    pub fn wait_at(&self, pace: Pace, deadline: Instant, mut ready: impl FnMut() -> bool) -> bool {
         ready()
             || (deadline != Instant::ZERO
-                && (self.patience.stay_awake(deadline, &mut ready)
+                && (self.spinner.wait(pace, deadline, &mut ready)
                     || self.sleep_until(deadline, &mut ready)))
     }
 
-    /// The same without spinning, for a wait that is expected to be long.
+    /// Does the same without spinning, for a wait that is expected to be long.
     pub fn sleep_until(&self, deadline: Instant, ready: &mut dyn FnMut() -> bool) -> bool {
         loop {
             // Acquire: pairs with the Release in `wake`, and keeps the read before registering.
@@ -109,8 +113,8 @@ impl<'a> Registration<'a> {
 }
 
 impl Drop for Registration<'_> {
-    /// Whoever leaves takes a "woken" mark along. If that was another's, the count errs low, which
-    /// costs a spare wake-up and never loses one.
+    /// Whoever leaves also lowers the count of the woken. If it was not one of them, that count is
+    /// then too low, which costs a needless wake-up and never loses one.
     fn drop(&mut self) {
         // Relaxed: a waiter that goes on waiting registers, and so fences, again.
         let _ = self.0.waiters.fetch_update(Relaxed, Relaxed, |waiters| {

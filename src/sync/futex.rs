@@ -12,11 +12,7 @@ pub struct Futex {
 
 #[cfg(not(loom))]
 impl Futex {
-    pub const fn new() -> Self {
-        Self { word: AtomicU32::new(0) }
-    }
-
-    /// Sleeps if the word is still `seen`, and may return early. False once the deadline is past.
+    /// Sleeps if the word is still `seen`, and may return early. Returns false past the deadline.
     pub fn wait(&self, seen: u32, deadline: Instant) -> bool {
         let time = (deadline != Instant::NEVER).then_some(deadline.0);
         super::os::futex_wait(&self.word.0, seen, time);
@@ -30,10 +26,6 @@ impl Futex {
 
 #[cfg(loom)]
 impl Futex {
-    pub fn new() -> Self {
-        Self::default()
-    }
-
     /// Loom has no time: a wait with a deadline lets others run, and then times out.
     pub fn wait(&self, seen: u32, deadline: Instant) -> bool {
         if deadline != Instant::NEVER {

@@ -7,7 +7,6 @@
 mod arc;
 pub mod atomic;
 mod bell;
-mod crowd;
 mod biased_lock;
 mod event;
 mod futex;
@@ -17,12 +16,11 @@ mod mutex;
 mod os;
 mod own_line;
 pub mod panic;
-mod patience;
 mod pool;
 mod prefetch;
 mod quick_clock;
 mod ring;
-mod sharded;
+mod spin;
 mod spin_lock;
 mod thread;
 mod time;
@@ -32,23 +30,21 @@ pub mod tsan;
 pub use arc::{Arc, Weak};
 pub use bell::{Bell, Rings};
 pub use biased_lock::{BiasedLock, Favoured};
-pub use crowd::{Advice, Crowd};
 pub use event::Event;
 pub use lopsided::{has_lopsided_fence, heavy_fence, light_fence};
 pub use mutex::{Mutex, MutexGuard};
-pub use os::{core_count, current_core};
+pub use os::core_count;
 pub use own_line::OwnLine;
 #[cfg(test)]
 pub use panic::arm_fail_point;
 pub use panic::fail_point;
-pub use patience::{Patience, Spin, back_off, set_spin_limit};
 pub use pool::ThreadPool;
 pub use prefetch::{
     Scratch, prefetch_ahead, prefetch_for_read, prefetch_for_write, prefetch_start_for_write,
 };
 pub use quick_clock::QuickClock;
 pub use ring::ArrayQueue;
-pub use sharded::Sharded;
+pub use spin::{Pace, Spinner, back_off, set_spin_limit};
 pub use spin_lock::{SpinGuard, SpinLock};
 pub use thread::{JoinHandle, ThreadId, check_heap, spawn};
 pub use time::{Instant, Timeout};

@@ -1,9 +1,9 @@
 //! Threads for work that the calling thread must not wait for, such as a host's slow callbacks.
 //!
 //! A job may block for as long as it likes, so no job waits for another to end. While jobs are
-//! queued, one thread is always free. It takes the oldest job and, if more are left, wakes or starts
-//! the next free thread. So a burst of brief jobs needs few threads, and slow jobs get one each.
-//! Threads start when they are needed, and end when they have been idle for a while.
+//! queued, one thread is always free. It takes the oldest job and, if more are left, wakes or
+//! starts the next free thread. So a burst of brief jobs needs few threads, and slow jobs get one
+//! each. Threads start when they are needed, and end when they have been idle for a while.
 
 use std::collections::VecDeque;
 use std::panic::{AssertUnwindSafe, catch_unwind};

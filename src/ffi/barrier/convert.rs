@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::ffi::c_void;
 
 use super::round::{WEIR_NO_MEMBER, WEIR_THIS_ROUND, weir_round, weir_round_fn};
-use crate::barrier::{Callback, Limit, MAX_MEMBERS, MemberId, Round, Verdict};
+use crate::barrier::{AsyncWait, Limit, MAX_MEMBERS, MemberId, Round, Verdict};
 use crate::error::{Result, check_limit};
 use crate::ffi::library::weir_ticket;
 use crate::ffi::status::weir_status;
@@ -70,7 +70,7 @@ pub fn view(round: &Round) -> weir_round {
 ///
 /// # Safety
 /// `result` is null or a writable sized struct.
-pub unsafe fn report_inline(
+pub unsafe fn report(
     result: *mut weir_round,
     body: impl FnOnce() -> Result<Verdict>,
 ) -> weir_status {
@@ -89,7 +89,7 @@ pub unsafe fn report_inline(
 }
 
 /// # Safety
-/// As for `report_inline`.
+/// As for `report`.
 unsafe fn fill(result: *mut weir_round, round: &Round) -> Result<()> {
     // SAFETY: the caller's promise covers the size field, and then a struct of that size.
     unsafe {
@@ -101,16 +101,7 @@ unsafe fn fill(result: *mut weir_round, round: &Round) -> Result<()> {
     }
 }
 
-/// The same in one copy, for all but the hottest path.
-///
-/// # Safety
-/// As for `report_inline`.
-pub unsafe fn report(result: *mut weir_round, body: &dyn Fn() -> Result<Verdict>) -> weir_status {
-    // SAFETY: the caller's promise.
-    unsafe { report_inline(result, body) }
-}
-
-/// The body of a callback form.
+/// The body of a callback form. `body` gets the wait, and a function that calls `done`.
 ///
 /// # Safety
 /// `done` may be called once with `context` on any thread; `ticket` is null or writable.
@@ -119,15 +110,27 @@ pub unsafe fn start_wait(
     done: weir_round_fn,
     context: *mut c_void,
     ticket: *mut weir_ticket,
-    body: &dyn Fn(Callback) -> Result<()>,
+    body: impl FnOnce(AsyncWait, Done) -> Result<()>,
 ) -> weir_status {
-    // SAFETY: the caller's promises; the round outlives the call that is given it.
+    // SAFETY: the caller's promises.
     guard(|| unsafe {
-        let (done, context) = (support::required(done, "done")?, HostContext::new(context, None));
-        let done = Box::new(move |Verdict { outcome, round }| {
-            done(context.pointer(), status_code(outcome), &view(&round));
-        });
+        let done = Done(support::required(done, "done")?, HostContext::new(context, None));
         let issued = &|id| support::write_optional(ticket, id);
-        body(Callback { timeout: Timeout(timeout_ns), issued, done })
+        body(AsyncWait { timeout: Timeout(timeout_ns), issued }, done)
     })
+}
+
+/// A host's callback for one wait, and its context.
+pub struct Done(
+    unsafe extern "C-unwind" fn(*mut c_void, weir_status, *const weir_round),
+    HostContext,
+);
+
+impl Done {
+    pub fn callback(self) -> impl FnOnce(Verdict) + Send {
+        // SAFETY: this was promised to `start_wait`, and the round outlives the call.
+        move |Verdict { outcome, round }| unsafe {
+            self.0(self.1.pointer(), status_code(outcome), &view(&round));
+        }
+    }
 }

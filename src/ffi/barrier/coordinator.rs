@@ -1,18 +1,17 @@
 //! The coordinator: phases
 //!
-//! The server's side of a parameter server, with no transport. It has named phases, of which at
-//! most one is open. An unknown name is WEIR_NOT_FOUND.
+//! A coordinator is the server's side of a parameter server, without a transport. It has named
+//! phases, of which at most one is open. An unknown name gives WEIR_NOT_FOUND.
 //!
-//! The server's loop: open "send", wait for its arrivals, update, open "get", wait for its
-//! arrivals, start the next round. A member's round: dispatch "send", arrive in it, dispatch "get",
-//! arrive in it.
+//! In each round the server opens "send", waits for its arrivals and updates. Then it opens "get",
+//! waits for its arrivals and starts the next round. A member dispatches a request to "send" and
+//! arrives in it, and then does the same with "get".
 
 use std::ffi::{c_char, c_void};
 
 use super::convert::{self, Value, named, report, start_wait};
 use super::round::{WEIR_NO_MEMBER, weir_member_id, weir_round, weir_round_fn};
-use crate::barrier::Stats;
-use crate::barrier::coordinator::{Condition, Coordinator};
+use crate::barrier::coordinator::{Coordinator, Until};
 use crate::error::Result;
 use crate::ffi::library::weir_ticket;
 use crate::ffi::status::weir_status;
@@ -31,9 +30,9 @@ handle!(weir_coordinator, Coordinator<Value>, "coordinator");
 #[derive(Clone, Copy)]
 pub struct weir_coordinator_options {
     pub struct_size: u32,
-    /// For metrics, traces and dumps. NULL means "coordinator".
+    /// Metrics, traces and the state dump show this name. NULL means "coordinator".
     pub name: *const c_char,
-    /// The ids of those who are members at first; more can join. NULL means 0 to member_count - 1.
+    /// These are the first members, and more can join. NULL means 0 to member_count - 1.
     pub members: *const weir_member_id,
     pub member_count: usize,
 }
@@ -48,13 +47,13 @@ pub struct weir_coordinator_stats {
     pub waiters: u64,
     /// The running round.
     pub round: u64,
-    /// Those who count in it.
+    /// The members who count in that round.
     pub members: u64,
-    /// Those who count from a later one.
+    /// The members who count only from a later round.
     pub joiners: u64,
-    /// Those who count in it and have arrived in the open phase.
+    /// The members who count and have arrived in the open phase.
     pub arrived: u64,
-    /// Since its first arrival, or 0.
+    /// The time since the round's first arrival. It is 0 before that, and after a close.
     pub open_ns: u64,
     /// Rounds in which all arrived in each phase that anybody arrived in.
     pub completed_rounds: u64,
@@ -62,13 +61,13 @@ pub struct weir_coordinator_stats {
     pub abandoned_rounds: u64,
     /// Who most recently came last, or WEIR_NO_MEMBER.
     pub last_member: weir_member_id,
-    /// Of the waits that have ended.
+    /// How long the ended waits lasted, including those that ended at once.
     pub wait_ns: weir_histogram,
-    /// Those that are published.
+    /// The variables that are published.
     pub variables: u64,
     pub running_handlers: u64,
     pub failed_handlers: u64,
-    /// Of the handlers that have returned.
+    /// How long the handlers ran that have returned.
     pub handler_ns: weir_histogram,
 }
 sized_struct!(weir_coordinator_stats, handler_ns);
@@ -77,12 +76,12 @@ sized_struct!(weir_coordinator_stats, handler_ns);
 pub type weir_until = u32;
 /// The phase is open.
 pub const WEIR_UNTIL_OPEN: weir_until = 0;
-/// Every member has arrived in the phase. WEIR_TIMEOUT names the missing. WEIR_NO_MEMBERS if nobody
-/// counts in this round; the next lets joiners in.
+/// Every member has arrived in the phase. WEIR_TIMEOUT names the missing. The wait gives
+/// WEIR_NO_MEMBERS if nobody counts in this round, even if joiners wait for the next.
 pub const WEIR_UNTIL_ARRIVED: weir_until = 1;
 /// None of the phase's handlers is running, and no request that passed its gate is left.
 pub const WEIR_UNTIL_IDLE: weir_until = 2;
-/// Every member has marked the variable read. It fails as WEIR_UNTIL_ARRIVED does; also with
+/// Every member has marked the variable read. It fails as WEIR_UNTIL_ARRIVED does. It also gives
 /// WEIR_NOT_FOUND if the variable is not published, and WEIR_REMOVED if it is withdrawn meanwhile.
 pub const WEIR_UNTIL_READ: weir_until = 3;
 
@@ -119,7 +118,7 @@ pub unsafe extern "C" fn weir_coordinator_destroy(coordinator: *mut weir_coordin
 
 /// Adds a member. It counts from `*first_round`: the running round if nobody has arrived in it and
 /// none of its phases has closed, else the next. Until then its arrivals and gated requests wait.
-/// `first_round` may be NULL. WEIR_ALREADY_EXISTS if the id is taken.
+/// `first_round` may be NULL. An id that is taken gives WEIR_ALREADY_EXISTS.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn weir_coordinator_join(
     coordinator: *mut weir_coordinator,
@@ -133,7 +132,7 @@ pub unsafe extern "C" fn weir_coordinator_join(
 }
 
 /// Removes a member, and withdraws its arrivals. Any thread may do it, so it also evicts. The id
-/// may join again. Leaving twice is WEIR_NOT_FOUND, and changes nothing.
+/// may join again. Leaving twice gives WEIR_NOT_FOUND, and changes nothing.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn weir_coordinator_leave(
     coordinator: *mut weir_coordinator,
@@ -157,8 +156,7 @@ pub unsafe extern "C" fn weir_coordinator_take_departures(
 }
 
 /// Closes the open phase and opens `phase`, or none if it is NULL. Whoever waits for it now gets
-/// through, however briefly it is open; their callbacks, and the handlers of their callback
-/// requests, run on this thread. To wait for the closed phase's handlers, see
+/// through, however briefly it is open. To wait for the closed phase's handlers, use
 /// WEIR_UNTIL_IDLE.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn weir_coordinator_open(
@@ -193,7 +191,7 @@ pub unsafe extern "C" fn weir_coordinator_wait(
 ) -> weir_status {
     // SAFETY: the header's contract.
     unsafe {
-        report(result, &|| {
+        report(result, || {
             Ok(borrow(coordinator)?
                 .wait(condition(until, text(name, "name")?)?, Timeout(timeout_ns)))
         })
@@ -213,8 +211,12 @@ pub unsafe extern "C" fn weir_coordinator_wait_async(
 ) -> weir_status {
     // SAFETY: the header's contract.
     unsafe {
-        start_wait(timeout_ns, done, context, ticket, &|callback| {
-            borrow(coordinator)?.wait_async(condition(until, text(name, "name")?)?, callback)
+        start_wait(timeout_ns, done, context, ticket, |wait, done| {
+            borrow(coordinator)?.wait_async(
+                condition(until, text(name, "name")?)?,
+                wait,
+                done.callback(),
+            )
         })
     }
 }
@@ -223,7 +225,7 @@ pub unsafe extern "C" fn weir_coordinator_wait_async(
 /// the other members. If it fails, no arrival is recorded.
 ///
 /// Naming the next round waits for that round too. Repeating a recorded arrival of this round or
-/// the last is WEIR_OK at once; any other for a finished round is WEIR_EXPIRED.
+/// the last gives WEIR_OK at once. Any other arrival for a finished round gives WEIR_EXPIRED.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn weir_coordinator_arrive(
     coordinator: *mut weir_coordinator,
@@ -235,9 +237,9 @@ pub unsafe extern "C" fn weir_coordinator_arrive(
 ) -> weir_status {
     // SAFETY: the header's contract.
     unsafe {
-        report(result, &|| {
+        report(result, || {
             Ok(borrow(coordinator)?.wait(
-                Condition::Arrive { phase: text(phase, "phase")?, member, round: named(round) },
+                Until::Arrive { phase: text(phase, "phase")?, member, round: named(round) },
                 Timeout(timeout_ns),
             ))
         })
@@ -258,10 +260,11 @@ pub unsafe extern "C" fn weir_coordinator_arrive_async(
 ) -> weir_status {
     // SAFETY: the header's contract.
     unsafe {
-        start_wait(timeout_ns, done, context, ticket, &|callback| {
+        start_wait(timeout_ns, done, context, ticket, |wait, done| {
             borrow(coordinator)?.wait_async(
-                Condition::Arrive { phase: text(phase, "phase")?, member, round: named(round) },
-                callback,
+                Until::Arrive { phase: text(phase, "phase")?, member, round: named(round) },
+                wait,
+                done.callback(),
             )
         })
     }
@@ -277,9 +280,7 @@ pub unsafe extern "C" fn weir_coordinator_wait_members(
 ) -> weir_status {
     // SAFETY: the header's contract.
     unsafe {
-        report(result, &|| {
-            Ok(borrow(coordinator)?.wait(Condition::Members(count), Timeout(timeout_ns)))
-        })
+        report(result, || Ok(borrow(coordinator)?.wait(Until::Members(count), Timeout(timeout_ns))))
     }
 }
 
@@ -295,13 +296,13 @@ pub unsafe extern "C" fn weir_coordinator_wait_members_async(
 ) -> weir_status {
     // SAFETY: the header's contract.
     unsafe {
-        start_wait(timeout_ns, done, context, ticket, &|callback| {
-            borrow(coordinator)?.wait_async(Condition::Members(count), callback)
+        start_wait(timeout_ns, done, context, ticket, |wait, done| {
+            borrow(coordinator)?.wait_async(Until::Members(count), wait, done.callback())
         })
     }
 }
 
-/// Ends a callback wait with WEIR_CANCELLED. WEIR_NOT_FOUND if it has ended already.
+/// Ends a callback wait with WEIR_CANCELLED. It returns WEIR_NOT_FOUND if the wait has ended.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn weir_coordinator_cancel(
     coordinator: *mut weir_coordinator,
@@ -320,36 +321,36 @@ pub unsafe extern "C" fn weir_coordinator_get_stats(
     // SAFETY: the header's contract.
     guard(|| unsafe {
         let now = borrow(coordinator)?.stats();
-        let Stats { census, waiters, wait_times } = now.common;
+        let common = &now.common;
         write(
             stats,
             weir_coordinator_stats {
                 struct_size: 0,
-                round: census.round,
-                members: census.members as u64,
-                joiners: census.joiners as u64,
-                arrived: census.arrived as u64,
-                open_ns: census.open_ns,
-                completed_rounds: census.outcomes.completed,
-                abandoned_rounds: census.outcomes.abandoned,
-                last_member: census.last_member.unwrap_or(WEIR_NO_MEMBER),
-                wait_ns: (&wait_times).into(),
-                waiters: waiters as u64,
+                round: common.round,
+                members: common.members as u64,
+                joiners: common.joiners as u64,
+                arrived: common.arrived as u64,
+                open_ns: common.open_ns,
+                completed_rounds: common.outcomes.completed,
+                abandoned_rounds: common.outcomes.abandoned,
+                last_member: common.last_member.unwrap_or(WEIR_NO_MEMBER),
+                wait_ns: (&common.all_wait_times()).into(),
+                waiters: common.waiters as u64,
                 variables: now.variables as u64,
-                running_handlers: now.running_handlers as u64,
-                failed_handlers: now.failed_handlers,
-                handler_ns: (&now.handler_times).into(),
+                running_handlers: now.handlers.running,
+                failed_handlers: now.handlers.failed,
+                handler_ns: (&now.handlers.times).into(),
             },
         )
     })
 }
 
-fn condition(until: weir_until, name: &str) -> Result<Condition<'_>> {
+fn condition(until: weir_until, name: &str) -> Result<Until<'_>> {
     Ok(match until {
-        WEIR_UNTIL_OPEN => Condition::Open(name),
-        WEIR_UNTIL_ARRIVED => Condition::AllArrived(name),
-        WEIR_UNTIL_IDLE => Condition::Idle(name),
-        WEIR_UNTIL_READ => Condition::AllRead(name),
+        WEIR_UNTIL_OPEN => Until::Open(name),
+        WEIR_UNTIL_ARRIVED => Until::AllArrived(name),
+        WEIR_UNTIL_IDLE => Until::Idle(name),
+        WEIR_UNTIL_READ => Until::AllRead(name),
         _ => bail!(InvalidArgument, "until is {until}, which is no weir_until"),
     })
 }

@@ -8,18 +8,18 @@ use std::ffi::{c_char, c_void};
 
 use super::convert::{self, named, report, somebody, start_wait};
 use super::round::{WEIR_NO_MEMBER, weir_member_id, weir_round, weir_round_fn};
-use crate::barrier::{Barrier, Round, Stats, Step};
+use crate::barrier::{Barrier, Round, Step};
 use crate::ffi::library::{weir_destroy_fn, weir_ticket};
 use crate::ffi::status::weir_status;
 use crate::ffi::support::{
     HostContext, borrow, create, destroy, guard, optional_text, read, write, write_optional,
 };
 use crate::ffi::values::weir_histogram;
-use crate::sync::{Sharded, Timeout};
+use crate::sync::Timeout;
 use crate::{handle, sized_struct};
 
 pub struct weir_barrier;
-handle!(weir_barrier, Sharded<Barrier>, "barrier");
+handle!(weir_barrier, Barrier, "barrier");
 
 /// Runs once for each round in which all arrived, before anybody is released, on the thread whose
 /// call completed the round. It sees what members wrote before arriving, and they see what it
@@ -34,9 +34,9 @@ pub struct weir_barrier_options {
     pub struct_size: u32,
     /// Boolean: whether those who miss the time limit are made to leave.
     pub evict_missing: u32,
-    /// For metrics, traces and dumps. NULL means "barrier".
+    /// Metrics, traces and the state dump show this name. NULL means "barrier".
     pub name: *const c_char,
-    /// The ids of those who are members at first; more can join. NULL means 0 to member_count - 1.
+    /// These are the first members, and more can join. NULL means 0 to member_count - 1.
     pub members: *const weir_member_id,
     pub member_count: usize,
     /// How long a round may last, from its first arrival. 0 means no limit.
@@ -55,13 +55,13 @@ pub struct weir_barrier_stats {
     pub struct_size: u32,
     /// The running round.
     pub round: u64,
-    /// Those who count in it.
+    /// The members who count in that round.
     pub members: u64,
-    /// Those who count from a later one.
+    /// The members who count only from a later round.
     pub joiners: u64,
-    /// Those who count in it and have arrived.
+    /// The members who count and have arrived.
     pub arrived: u64,
-    /// Since its first arrival, or 0.
+    /// The time since the round's first arrival. It is 0 before that, and after a close.
     pub open_ns: u64,
     /// Rounds in which all arrived.
     pub completed_rounds: u64,
@@ -71,7 +71,7 @@ pub struct weir_barrier_stats {
     pub abandoned_rounds: u64,
     /// Who most recently came last, or WEIR_NO_MEMBER.
     pub last_member: weir_member_id,
-    /// Of the waits that have ended.
+    /// How long the ended waits lasted, including those that ended at once.
     pub wait_ns: weir_histogram,
 }
 sized_struct!(weir_barrier_stats, wait_ns);
@@ -94,9 +94,8 @@ pub unsafe extern "C" fn weir_barrier_create(
                 Box::new(move |round: &Round| step(context.pointer(), &convert::view(round)))
             });
             Barrier::new(optional_text(options.name, "name")?, &members, limit, step)
-                .map(Sharded::new)
         };
-        create(barrier, make, |it| it.retire())
+        create(barrier, make, Barrier::retire)
     }
 }
 
@@ -105,19 +104,19 @@ pub unsafe extern "C" fn weir_barrier_create(
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn weir_barrier_close(barrier: *mut weir_barrier) -> weir_status {
     // SAFETY: the header's contract.
-    guard(|| unsafe { borrow(barrier) }.map(|it| it.hold(0).0.close()))
+    guard(|| unsafe { borrow(barrier) }.map(|it| it.close()))
 }
 
 /// Closes the barrier and frees it.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn weir_barrier_destroy(barrier: *mut weir_barrier) {
     // SAFETY: the header's contract.
-    unsafe { destroy(barrier, |it| it.retire()) }
+    unsafe { destroy(barrier, Barrier::retire) }
 }
 
 /// Adds a member. It counts from `*first_round`: the running round if nobody has arrived in it,
-/// else the next. It may arrive at once either way. `first_round` may be NULL. WEIR_ALREADY_EXISTS
-/// if the id is taken.
+/// else the next. It may arrive at once either way. `first_round` may be NULL. An id that is taken
+/// gives WEIR_ALREADY_EXISTS.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn weir_barrier_join(
     barrier: *mut weir_barrier,
@@ -131,19 +130,19 @@ pub unsafe extern "C" fn weir_barrier_join(
 }
 
 /// Removes a member, and withdraws its arrival. This may complete the round. Any thread may do it,
-/// so it also evicts. Leaving twice is WEIR_NOT_FOUND, and changes nothing.
+/// so it also evicts. Leaving twice gives WEIR_NOT_FOUND, and changes nothing.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn weir_barrier_leave(
     barrier: *mut weir_barrier,
     member: weir_member_id,
 ) -> weir_status {
     // SAFETY: the header's contract.
-    guard(|| unsafe { borrow(barrier)?.hold(member).0.leave(member) })
+    guard(|| unsafe { borrow(barrier)?.leave(member) })
 }
 
 /// Records an arrival without waiting. `*arrived_in`, unless NULL, is the round to wait for.
-/// WEIR_INVALID_STATE if the member has arrived already, or `round` is neither finished nor the one
-/// that it is due in.
+/// It returns WEIR_INVALID_STATE if the member has arrived already, or if `round` is neither
+/// finished nor the one that the member is due in.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn weir_barrier_arrive(
     barrier: *mut weir_barrier,
@@ -154,8 +153,6 @@ pub unsafe extern "C" fn weir_barrier_arrive(
     // SAFETY: the header's contract.
     guard(|| unsafe {
         borrow(barrier)?
-            .hold(member)
-            .0
             .arrive(member, named(round))
             .map(|number| write_optional(arrived_in, number))
     })
@@ -164,9 +161,9 @@ pub unsafe extern "C" fn weir_barrier_arrive(
 /// Blocks until `round` has ended. A member names the round in which it arrived. WEIR_NO_MEMBER may
 /// wait for any round, or WEIR_THIS_ROUND.
 ///
-/// WEIR_MEMBERS_MISSING if the round passed its limit, and WEIR_NO_MEMBERS if all have left. A
-/// finished round answers at once. It is forgotten, which is WEIR_EXPIRED, after 256 later rounds
-/// that failed or changed members.
+/// It returns WEIR_MEMBERS_MISSING if the round passed its limit, and WEIR_NO_MEMBERS if all have
+/// left. A finished round answers at once. After 256 later rounds that failed or changed members it
+/// is forgotten, and gives WEIR_EXPIRED.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn weir_barrier_wait(
     barrier: *mut weir_barrier,
@@ -177,12 +174,8 @@ pub unsafe extern "C" fn weir_barrier_wait(
 ) -> weir_status {
     // SAFETY: the header's contract.
     unsafe {
-        report(result, &|| {
-            Ok(borrow(barrier)?.hold(member).0.wait(
-                somebody(member),
-                named(round),
-                Timeout(timeout_ns),
-            ))
+        report(result, || {
+            Ok(borrow(barrier)?.wait(somebody(member), named(round), Timeout(timeout_ns)))
         })
     }
 }
@@ -200,14 +193,14 @@ pub unsafe extern "C" fn weir_barrier_wait_async(
 ) -> weir_status {
     // SAFETY: the header's contract.
     unsafe {
-        start_wait(timeout_ns, done, context, ticket, &|callback| {
-            borrow(barrier)?.hold(member).0.wait_async(somebody(member), named(round), callback)
+        start_wait(timeout_ns, done, context, ticket, |wait, done| {
+            borrow(barrier)?.wait_async(somebody(member), named(round), wait, done.callback())
         })
     }
 }
 
-/// weir_barrier_arrive and weir_barrier_wait in one. After WEIR_TIMEOUT the arrival stands; to wait
-/// on, call again with `result->number` as the round.
+/// Does weir_barrier_arrive and weir_barrier_wait in one call. After WEIR_TIMEOUT the arrival
+/// stands. To wait on, call again with `result->number` as the round.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn weir_barrier_arrive_and_wait(
     barrier: *mut weir_barrier,
@@ -218,21 +211,39 @@ pub unsafe extern "C" fn weir_barrier_arrive_and_wait(
 ) -> weir_status {
     // SAFETY: the header's contract.
     unsafe {
-        convert::report_inline(result, || {
-            let held = borrow(barrier)?.hold(member);
-            Ok(held.0.arrive_and_wait(member, named(round), Timeout(timeout_ns)))
+        report(result, || {
+            Ok(borrow(barrier)?.arrive_and_wait(member, named(round), Timeout(timeout_ns)))
         })
     }
 }
 
-/// Ends a callback wait with WEIR_CANCELLED. WEIR_NOT_FOUND if it has ended already.
+/// The callback form of weir_barrier_arrive_and_wait. If the call fails, no arrival is recorded.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn weir_barrier_arrive_and_wait_async(
+    barrier: *mut weir_barrier,
+    member: weir_member_id,
+    round: u64,
+    timeout_ns: i64,
+    done: weir_round_fn,
+    context: *mut c_void,
+    ticket: *mut weir_ticket,
+) -> weir_status {
+    // SAFETY: the header's contract.
+    unsafe {
+        start_wait(timeout_ns, done, context, ticket, |wait, done| {
+            borrow(barrier)?.arrive_and_wait_async(member, named(round), wait, done.callback())
+        })
+    }
+}
+
+/// Ends a callback wait with WEIR_CANCELLED. It returns WEIR_NOT_FOUND if the wait has ended.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn weir_barrier_cancel(
     barrier: *mut weir_barrier,
     ticket: weir_ticket,
 ) -> weir_status {
     // SAFETY: the header's contract.
-    guard(|| unsafe { borrow(barrier)?.hold(ticket).0.cancel(ticket) })
+    guard(|| unsafe { borrow(barrier)?.cancel(ticket) })
 }
 
 /// Fills `stats`.
@@ -243,21 +254,21 @@ pub unsafe extern "C" fn weir_barrier_get_stats(
 ) -> weir_status {
     // SAFETY: the header's contract.
     guard(|| unsafe {
-        let Stats { census, wait_times, .. } = borrow(barrier)?.stats();
+        let now = borrow(barrier)?.stats();
         write(
             stats,
             weir_barrier_stats {
                 struct_size: 0,
-                round: census.round,
-                members: census.members as u64,
-                joiners: census.joiners as u64,
-                arrived: census.arrived as u64,
-                open_ns: census.open_ns,
-                completed_rounds: census.outcomes.completed,
-                overdue_rounds: census.outcomes.overdue,
-                abandoned_rounds: census.outcomes.abandoned,
-                last_member: census.last_member.unwrap_or(WEIR_NO_MEMBER),
-                wait_ns: (&wait_times).into(),
+                round: now.round,
+                members: now.members as u64,
+                joiners: now.joiners as u64,
+                arrived: now.arrived as u64,
+                open_ns: now.open_ns,
+                completed_rounds: now.outcomes.completed,
+                overdue_rounds: now.outcomes.overdue,
+                abandoned_rounds: now.outcomes.abandoned,
+                last_member: now.last_member.unwrap_or(WEIR_NO_MEMBER),
+                wait_ns: (&now.all_wait_times()).into(),
             },
         )
     })

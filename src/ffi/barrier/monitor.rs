@@ -8,8 +8,7 @@ use std::ffi::{c_char, c_void};
 
 use super::convert::{self, named, report, start_wait};
 use super::round::{WEIR_NO_MEMBER, weir_member_id, weir_round, weir_round_fn};
-use crate::barrier::Stats;
-use crate::barrier::monitor::{Kind, Monitor, Party};
+use crate::barrier::monitor::{Caller, Kind, Monitor};
 use crate::error::{Result, check_limit};
 use crate::ffi::library::weir_ticket;
 use crate::ffi::status::weir_status;
@@ -38,18 +37,18 @@ pub const WEIR_ROUND_SEND: weir_round_kind = 1;
 pub struct weir_monitor_options {
     pub struct_size: u32,
     pub first_kind: weir_round_kind,
-    /// For metrics, traces and dumps. NULL means "monitor".
+    /// Metrics, traces and the state dump show this name. NULL means "monitor".
     pub name: *const c_char,
-    /// The ids of those who are members at first; more can join. NULL means 0 to member_count - 1.
+    /// These are the first members, and more can join. NULL means 0 to member_count - 1.
     pub members: *const weir_member_id,
-    /// At least 1.
+    /// There must be at least 1.
     pub member_count: usize,
     /// How long a round may last, from its first arrival to its last. 0 means 120 seconds, and
     /// WEIR_FOREVER no limit.
     pub round_limit_ns: i64,
     /// Boolean: whether those who miss the time limit are made to leave.
     pub evict_missing: u32,
-    /// Must be 0.
+    /// This must be 0.
     pub reserved: u32,
 }
 sized_struct!(weir_monitor_options, reserved);
@@ -59,21 +58,21 @@ sized_struct!(weir_monitor_options, reserved);
 #[derive(Clone, Copy)]
 pub struct weir_monitor_stats {
     pub struct_size: u32,
-    /// Of the running round.
+    /// The kind of the running round.
     pub kind: weir_round_kind,
-    /// Boolean: whether an update is due: all have sent, and the server has not signalled.
+    /// Boolean: whether an update is due, because all have sent and the server has not signalled.
     pub ready: u32,
     /// The members' and the server's waits that have not ended.
     pub waiters: u64,
     /// The running round.
     pub round: u64,
-    /// Those who count in it.
+    /// The members who count in that round.
     pub members: u64,
-    /// Those who count from a later one.
+    /// The members who count only from a later round.
     pub joiners: u64,
-    /// Those who count in it and have arrived.
+    /// The members who count and have arrived.
     pub arrived: u64,
-    /// Since its first arrival, or 0.
+    /// The time since the round's first arrival. It is 0 before that, and after a close.
     pub open_ns: u64,
     /// Rounds in which all arrived.
     pub completed_rounds: u64,
@@ -83,7 +82,7 @@ pub struct weir_monitor_stats {
     pub abandoned_rounds: u64,
     /// Who most recently came last, or WEIR_NO_MEMBER.
     pub last_member: weir_member_id,
-    /// Of the waits that have ended.
+    /// How long the ended waits lasted, including those that ended at once.
     pub wait_ns: weir_histogram,
 }
 sized_struct!(weir_monitor_stats, wait_ns);
@@ -129,8 +128,8 @@ pub unsafe extern "C" fn weir_monitor_destroy(monitor: *mut weir_monitor) {
 
 /// Adds a member. It counts from the next round of the first kind that nobody has arrived in, so it
 /// starts its loop as every member does. That round is `*first_round` or later, and its first
-/// arrival may name `*first_round` either way. `first_round` may be NULL. WEIR_ALREADY_EXISTS if
-/// the id is taken.
+/// arrival may name `*first_round` either way. `first_round` may be NULL. An id that is taken
+/// gives WEIR_ALREADY_EXISTS.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn weir_monitor_join(
     monitor: *mut weir_monitor,
@@ -143,7 +142,7 @@ pub unsafe extern "C" fn weir_monitor_join(
     })
 }
 
-/// Removes a member, and withdraws its arrival unless an update is due. Leaving twice is
+/// Removes a member, and withdraws its arrival unless an update is due. Leaving twice gives
 /// WEIR_NOT_FOUND, and changes nothing.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn weir_monitor_leave(
@@ -171,11 +170,11 @@ pub unsafe extern "C" fn weir_monitor_reset(
 }
 
 /// Arrives, and blocks until the round has ended. An arrival of the other kind first waits for its
-/// turn. WEIR_OK if the round was valid, and WEIR_MEMBERS_MISSING if not.
+/// turn. It returns WEIR_OK if the round was valid, and WEIR_MEMBERS_MISSING if not.
 ///
-/// After WEIR_TIMEOUT an arrival that had its turn stands; to wait on, call again with
+/// After WEIR_TIMEOUT an arrival that had its turn stands. To wait on, call again with
 /// `result->number` as the round. Finished rounds are remembered as a barrier's are. Naming a
-/// round of the other kind is WEIR_INVALID_STATE, unless that round has failed.
+/// round of the other kind gives WEIR_INVALID_STATE, unless that round has failed.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn weir_monitor_arrive_and_wait(
     monitor: *mut weir_monitor,
@@ -187,8 +186,8 @@ pub unsafe extern "C" fn weir_monitor_arrive_and_wait(
 ) -> weir_status {
     // SAFETY: the header's contract.
     unsafe {
-        report(result, &|| {
-            Ok(borrow(monitor)?.wait(worker_party(member, kind, round)?, Timeout(timeout_ns)))
+        report(result, || {
+            Ok(borrow(monitor)?.wait(worker(member, kind, round)?, Timeout(timeout_ns)))
         })
     }
 }
@@ -207,13 +206,13 @@ pub unsafe extern "C" fn weir_monitor_arrive_and_wait_async(
 ) -> weir_status {
     // SAFETY: the header's contract.
     unsafe {
-        start_wait(timeout_ns, done, context, ticket, &|callback| {
-            borrow(monitor)?.wait_async(worker_party(member, kind, round)?, callback)
+        start_wait(timeout_ns, done, context, ticket, |wait, done| {
+            borrow(monitor)?.wait_async(worker(member, kind, round)?, wait, done.callback())
         })
     }
 }
 
-/// Blocks until an update is due, which it stays until weir_monitor_signal. Also ends with
+/// Blocks until an update is due, which it stays until weir_monitor_signal. It also ends with
 /// WEIR_MEMBERS_MISSING if a round passes its limit meanwhile, and with WEIR_NO_MEMBERS.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn weir_monitor_wait_ready(
@@ -222,7 +221,7 @@ pub unsafe extern "C" fn weir_monitor_wait_ready(
     result: *mut weir_round,
 ) -> weir_status {
     // SAFETY: the header's contract.
-    unsafe { report(result, &|| Ok(borrow(monitor)?.wait(Party::Server, Timeout(timeout_ns)))) }
+    unsafe { report(result, || Ok(borrow(monitor)?.wait(Caller::Server, Timeout(timeout_ns)))) }
 }
 
 /// The callback form of weir_monitor_wait_ready.
@@ -236,14 +235,14 @@ pub unsafe extern "C" fn weir_monitor_wait_ready_async(
 ) -> weir_status {
     // SAFETY: the header's contract.
     unsafe {
-        start_wait(timeout_ns, done, context, ticket, &|callback| {
-            borrow(monitor)?.wait_async(Party::Server, callback)
+        start_wait(timeout_ns, done, context, ticket, |wait, done| {
+            borrow(monitor)?.wait_async(Caller::Server, wait, done.callback())
         })
     }
 }
 
-/// Says that the update for `round` is done, and releases its members. WEIR_INVALID_STATE if none
-/// is due for that round.
+/// Says that the update for `round` is done, and releases its members. It returns
+/// WEIR_INVALID_STATE if no update is due for that round.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn weir_monitor_signal(
     monitor: *mut weir_monitor,
@@ -253,7 +252,7 @@ pub unsafe extern "C" fn weir_monitor_signal(
     guard(|| unsafe { borrow(monitor)?.signal(named(round)) })
 }
 
-/// Ends a callback wait with WEIR_CANCELLED. WEIR_NOT_FOUND if it has ended already.
+/// Ends a callback wait with WEIR_CANCELLED. It returns WEIR_NOT_FOUND if the wait has ended.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn weir_monitor_cancel(
     monitor: *mut weir_monitor,
@@ -272,24 +271,24 @@ pub unsafe extern "C" fn weir_monitor_get_stats(
     // SAFETY: the header's contract.
     guard(|| unsafe {
         let now = borrow(monitor)?.stats();
-        let Stats { census, waiters, wait_times } = now.common;
+        let common = &now.common;
         write(
             stats,
             weir_monitor_stats {
                 struct_size: 0,
-                round: census.round,
-                members: census.members as u64,
-                joiners: census.joiners as u64,
-                arrived: census.arrived as u64,
-                open_ns: census.open_ns,
-                completed_rounds: census.outcomes.completed,
-                overdue_rounds: census.outcomes.overdue,
-                abandoned_rounds: census.outcomes.abandoned,
-                last_member: census.last_member.unwrap_or(WEIR_NO_MEMBER),
-                wait_ns: (&wait_times).into(),
+                round: common.round,
+                members: common.members as u64,
+                joiners: common.joiners as u64,
+                arrived: common.arrived as u64,
+                open_ns: common.open_ns,
+                completed_rounds: common.outcomes.completed,
+                overdue_rounds: common.outcomes.overdue,
+                abandoned_rounds: common.outcomes.abandoned,
+                last_member: common.last_member.unwrap_or(WEIR_NO_MEMBER),
+                wait_ns: (&common.all_wait_times()).into(),
                 kind: if now.kind == Kind::Send { WEIR_ROUND_SEND } else { WEIR_ROUND_RECEIVE },
                 ready: now.is_ready.into(),
-                waiters: waiters as u64,
+                waiters: common.waiters as u64,
             },
         )
     })
@@ -303,6 +302,6 @@ fn to_kind(kind: weir_round_kind, name: &str) -> Result<Kind> {
     }
 }
 
-fn worker_party(id: weir_member_id, kind: weir_round_kind, round: u64) -> Result<Party> {
-    Ok(Party::Worker { id, kind: to_kind(kind, "kind")?, round: named(round) })
+fn worker(id: weir_member_id, kind: weir_round_kind, round: u64) -> Result<Caller> {
+    Ok(Caller::Worker { id, kind: to_kind(kind, "kind")?, round: named(round) })
 }

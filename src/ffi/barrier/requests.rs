@@ -30,19 +30,19 @@ pub struct weir_phase_options {
     pub struct_size: u32,
     /// Boolean: whether its requests wait until it is open.
     pub gated: u32,
-    /// Required.
+    /// The name is required.
     pub name: *const c_char,
     /// How many of its handlers may run at once. 0 means no limit.
     pub max_running: usize,
-    /// NULL for a phase that takes no requests.
+    /// A phase whose handler is NULL takes no requests.
     pub handler: weir_request_fn,
     pub context: *mut c_void,
     pub destroy_context: weir_destroy_fn,
 }
 sized_struct!(weir_phase_options, destroy_context);
 
-/// Adds a phase, for as long as the coordinator lasts. WEIR_ALREADY_EXISTS if the name is
-/// taken, and WEIR_FULL past 1,024 phases.
+/// Adds a phase, for as long as the coordinator lasts. It returns WEIR_ALREADY_EXISTS if the name
+/// is taken, and WEIR_FULL past 1,024 phases.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn weir_coordinator_add_phase(
     coordinator: *mut weir_coordinator,
@@ -75,9 +75,9 @@ pub unsafe extern "C" fn weir_coordinator_add_phase(
 /// handler has run if, and only if, the status is WEIR_OK or WEIR_HOST_ERROR. `request` stays the
 /// caller's.
 ///
-/// `member` may be WEIR_NO_MEMBER. A request that names a finished round is WEIR_EXPIRED; a gated
-/// one that names the next waits for it. Requests are not arrivals: one that is sent twice runs
-/// twice.
+/// `member` may be WEIR_NO_MEMBER. A request that names a finished round gets WEIR_EXPIRED, and a
+/// gated one that names the next round waits for it. Requests are not arrivals, so one that is sent
+/// twice runs twice.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn weir_coordinator_dispatch(
     coordinator: *mut weir_coordinator,
@@ -90,19 +90,20 @@ pub unsafe extern "C" fn weir_coordinator_dispatch(
 ) -> weir_status {
     // SAFETY: the header's contract.
     unsafe {
-        report(result, &|| {
+        report(result, || {
             Ok(borrow(coordinator)?
                 .dispatch(to_request(phase, member, round, request)?, Timeout(timeout_ns)))
         })
     }
 }
 
-/// The callback form of weir_coordinator_dispatch. The handler runs just before `done`, on the
-/// thread that lets the request through: this one, the one that opens the phase, or one whose
-/// handler frees a slot. `request` must last until `done`.
+/// The callback form of weir_coordinator_dispatch. `request` must last until `done`. Once the
+/// request has its slot, the handler and then `done` run on one of Weir's threads, so up to
+/// `max_running` handlers run at once and no call waits for them. Weir starts such threads as they
+/// are needed, up to 1,024.
 ///
-/// A call runs the handlers that it lets through, and at most 16 that then get their slots. Any
-/// further ones run on a thread that Weir starts, and that ends when they have.
+/// There is one exception. If `max_running` is 1 and the thread that made the request also lets it
+/// through, the handler runs on that thread. So a host with one thread can keep its handlers there.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn weir_coordinator_dispatch_async(
     coordinator: *mut weir_coordinator,
@@ -117,9 +118,12 @@ pub unsafe extern "C" fn weir_coordinator_dispatch_async(
 ) -> weir_status {
     // SAFETY: the header's contract.
     unsafe {
-        start_wait(timeout_ns, done, context, ticket, &|callback| {
-            borrow(coordinator)?
-                .dispatch_async(to_request(phase, member, round, request)?, callback)
+        start_wait(timeout_ns, done, context, ticket, |wait, done| {
+            borrow(coordinator)?.dispatch_async(
+                to_request(phase, member, round, request)?,
+                wait,
+                done.callback(),
+            )
         })
     }
 }

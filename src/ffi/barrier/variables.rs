@@ -1,7 +1,7 @@
 //! The coordinator: variables
 //!
-//! The owner publishes a value and waits for its readers; each member waits for it, reads it and
-//! marks it read; the owner withdraws it. Weir never reads through the host's pointers.
+//! The owner publishes a value and waits for its readers. Each member waits for the value, reads it
+//! and marks it read. Then the owner withdraws it. Weir never reads through the host's pointers.
 
 use std::ffi::{c_char, c_void};
 use std::ptr;
@@ -9,6 +9,7 @@ use std::ptr;
 use super::convert::{Value, named};
 use super::coordinator::weir_coordinator;
 use super::round::weir_member_id;
+use crate::barrier::AsyncWait;
 use crate::barrier::coordinator::Published;
 use crate::error::{Result, Status};
 use crate::ffi::library::{weir_destroy_fn, weir_ticket};
@@ -25,28 +26,28 @@ use crate::sync::Timeout;
 #[derive(Clone, Copy)]
 pub struct weir_variable_options {
     pub struct_size: u32,
-    /// Required.
+    /// The name is required.
     pub name: *const c_char,
     /// The phase that serves it, or NULL.
     pub phase: *const c_char,
     pub data: *mut c_void,
     pub size: usize,
     pub context: *mut c_void,
-    /// Runs once the variable is withdrawn, or the coordinator destroyed, and no weir_variable_fn
-    /// is still looking at it.
+    /// This runs once the variable is withdrawn, or the coordinator destroyed, and no
+    /// weir_variable_fn is still looking at it.
     pub destroy_context: weir_destroy_fn,
 }
 sized_struct!(weir_variable_options, destroy_context);
 
-/// A published variable. All zero if the call failed. The host's pointers are good for as long as
-/// the host keeps them so, which is usually until it has waited for the readers.
+/// A published variable. It is all zero if the call failed. The host's pointers stay valid for as
+/// long as the host keeps them so, which is usually until it has waited for the readers.
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct weir_variable {
     pub struct_size: u32,
-    /// Rises with each publication on this coordinator, from 1.
+    /// It rises with each publication on this coordinator, from 1.
     pub version: u64,
-    /// NULL if it has none. It lasts as long as the coordinator.
+    /// This is NULL if it has no phase. The text lasts as long as the coordinator.
     pub phase: *const c_char,
     pub data: *mut c_void,
     pub size: usize,
@@ -64,8 +65,8 @@ pub type weir_variable_fn = Option<
     ),
 >;
 
-/// Publishes a variable, and ends the waits for it. `version` may be NULL. WEIR_ALREADY_EXISTS if
-/// the name is published, and WEIR_FULL past 65,536 variables.
+/// Publishes a variable, and ends the waits for it. `version` may be NULL. It returns
+/// WEIR_ALREADY_EXISTS if the name is published, and WEIR_FULL past 65,536 variables.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn weir_coordinator_publish(
     coordinator: *mut weir_coordinator,
@@ -84,7 +85,7 @@ pub unsafe extern "C" fn weir_coordinator_publish(
     })
 }
 
-/// Fills `variable`. WEIR_NOT_FOUND if the name is not published.
+/// Fills `variable`. It returns WEIR_NOT_FOUND if the name is not published.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn weir_coordinator_get_variable(
     coordinator: *const weir_coordinator,
@@ -99,7 +100,8 @@ pub unsafe extern "C" fn weir_coordinator_get_variable(
 }
 
 /// Blocks until `name` is published with a version above `after_version`, and fills `variable`.
-/// Pass the version last read, or 0. WEIR_REMOVED if it was withdrawn before this thread woke.
+/// Pass the version last read, or 0. It gives WEIR_REMOVED if that was withdrawn before this thread
+/// woke.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn weir_coordinator_wait_variable(
     coordinator: *mut weir_coordinator,
@@ -141,19 +143,15 @@ pub unsafe extern "C" fn weir_coordinator_wait_variable_async(
             let status = status_code(found.as_ref().map(drop).map_err(Clone::clone));
             done(context.pointer(), status, &view(&found));
         };
-        let issued = &|id| write_optional(ticket, id);
-        borrow(coordinator)?.wait_variable_async(
-            (text(name, "name")?, after_version),
-            Timeout(timeout_ns),
-            issued,
-            tell,
-        )
+        let wait =
+            AsyncWait { timeout: Timeout(timeout_ns), issued: &|id| write_optional(ticket, id) };
+        borrow(coordinator)?.wait_variable_async(text(name, "name")?, after_version, wait, tell)
     })
 }
 
-/// Records that a member has read a variable. With `version` 0 a second mark is WEIR_INVALID_STATE.
-/// With the version that was read it can be repeated, and never counts for a later one. An absent
-/// name is WEIR_NOT_FOUND, and creates nothing.
+/// Records that a member has read a variable. With `version` 0 a second mark gives
+/// WEIR_INVALID_STATE. A mark that names its version can be repeated, and never counts for a later
+/// one. An absent name gives WEIR_NOT_FOUND, and creates nothing.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn weir_coordinator_mark_read(
     coordinator: *mut weir_coordinator,
@@ -165,7 +163,7 @@ pub unsafe extern "C" fn weir_coordinator_mark_read(
     guard(|| unsafe { borrow(coordinator)?.mark_read(text(name, "name")?, member, named(version)) })
 }
 
-/// Withdraws a variable; the name can be published again. Waits for its readers end with
+/// Withdraws a variable, whose name can then be published again. Waits for its readers end with
 /// WEIR_REMOVED. Waits for a later version go on.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn weir_coordinator_withdraw(

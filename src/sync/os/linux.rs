@@ -52,12 +52,6 @@ pub fn core_count() -> usize {
     }
 }
 
-/// The number of the core that this thread was on a moment ago.
-pub fn current_core() -> usize {
-    // SAFETY: sched_getcpu has no preconditions. Its -1 for failure serves as well as any number.
-    if cfg!(loom) { 0 } else { unsafe { libc::sched_getcpu() as usize } }
-}
-
 /// An aligned address that no other live thread has. In a shared library, `pthread_self` and
 /// thread-local storage each cost a call.
 #[cfg(not(loom))]

@@ -51,7 +51,8 @@ typedef struct weir_grpc_server_options {
     int64_t silence_limit_ns;
     /// Boolean: whether it is then made to leave.
     uint32_t evict_missing;
-    /// They run the handlers that need not wait: at most 1,024. 0 means 4.
+    /// These threads pass requests to the coordinator, and may run the handlers of a phase whose
+    /// max_running is 1. There can be at most 1,024, and 0 means 4.
     uint32_t handler_thread_count;
     /// At most 65,536. 0 means 4,096.
     size_t max_clients;

@@ -70,8 +70,8 @@ struct GrpcServerOptions {
     /// For all that gRPC has received and not handed over. Past it, gRPC ends calls, which clients
     /// repeat. At least 4 times `max_message_bytes`; 0 means 256 MiB, or that if it is more.
     std::size_t max_buffer_bytes = 0;
-    /// They run the handlers that need not wait, so a slow one holds up no other sort of call. A
-    /// handler that waited runs on the thread that let it through. From 1 to 1,024.
+    /// These threads pass requests to the coordinator, and may run the handlers of a phase whose
+    /// `max_running` is 1. There can be from 1 to 1,024.
     std::size_t handler_thread_count = 4;
 };
 
