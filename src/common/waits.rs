@@ -167,10 +167,14 @@ impl<W, R> Waits<W, R> {
         Some(outcome)
     }
 
+    /// Whether any wait has ended since the last `take_ended`.
+    pub fn has_ended(&self) -> bool {
+        !self.ended.bells.is_empty() || !self.ended.callbacks.is_empty()
+    }
+
     /// Those whose waits have ended since the last call, if there are any.
     pub fn take_ended(&mut self) -> Option<Ended> {
-        let is_empty = self.ended.bells.is_empty() && self.ended.callbacks.is_empty();
-        (!is_empty).then(|| mem::take(&mut self.ended))
+        self.has_ended().then(|| mem::take(&mut self.ended))
     }
 
     /// The oldest wait.

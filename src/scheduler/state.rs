@@ -106,6 +106,13 @@ pub enum CloseWait {
 }
 
 impl ModelState {
+    /// Whether anybody but a worker may have to be told of the latest changes.
+    pub fn has_news_for_callers(&self) -> bool {
+        let has_waiters =
+            self.enqueues.has_ended() || self.closes.has_ended() || !self.closes.is_empty();
+        has_waiters || self.is_in_drain || self.policy.queue.has_outcomes()
+    }
+
     pub fn stats(&self) -> ModelStats {
         let blocked_callers = (self.enqueues.len() + self.closes.len()) as u64;
         ModelStats { blocked_callers, ..self.policy.stats() }

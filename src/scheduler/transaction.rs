@@ -33,8 +33,8 @@ impl ArbiterAccess<Arc<Waker>> for LazyArbiter<'_> {
 }
 
 impl LazyArbiter<'_> {
-    fn unlock(self, wakeups: &mut Wakeups) {
-        let Some(mut arbiter) = self.locked else { return };
+    fn unlock(&mut self, wakeups: &mut Wakeups) {
+        let Some(mut arbiter) = self.locked.take() else { return };
         wakeups.take_from(&mut arbiter.woken);
         self.scheduler.alarm.set(arbiter.next_deadline());
         while let Some(waker) = arbiter.overdue.pop() {
@@ -78,19 +78,31 @@ impl<'a> Transaction<'a> {
     fn commit(mut self, duty: Duty) {
         // After a panic, the second try closes the instances and frees their pools.
         let _ = self.settle().or_else(|_| self.settle());
-        let (Self { model, arbiter, mut state }, mut wakeups) = (self, Wakeups::default());
+        self.model.alarm.set(self.state.policy.queue.next_deadline());
+        let has_wakeups = self.arbiter.locked.is_some() || !self.state.policy.woken.is_empty();
+        if has_wakeups || self.state.has_news_for_callers() {
+            self.unlock_and_tell(duty);
+        }
+    }
+
+    fn unlock_and_tell(self, duty: Duty) {
+        let (Self { model, mut arbiter, mut state }, mut wakeups) = (self, Wakeups::default());
         arbiter.unlock(&mut wakeups);
         wakeups.take_from(&mut state.policy.woken);
-        model.alarm.set(state.policy.queue.next_deadline());
         let outcomes = Outcomes::claim(duty, model, &mut state);
         waiters::end_closes(&mut state);
-        let ended = [state.enqueues.take_ended(), state.closes.take_ended()];
+        let (enqueues, closes) = (state.enqueues.take_ended(), state.closes.take_ended());
         let ends_drain = state.is_in_drain && update_busy_models(model, &mut state);
         let model = (outcomes.is_some() || ends_drain).then(|| model.clone());
         drop(state);
 
         wakeups.wake();
-        ended.into_iter().flatten().for_each(|ended| ended.notify());
+        if let Some(ended) = enqueues {
+            ended.notify();
+        }
+        if let Some(ended) = closes {
+            ended.notify();
+        }
         let Some(model) = model else { return };
         if ends_drain {
             end_drain(&model.scheduler);

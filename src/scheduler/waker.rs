@@ -63,11 +63,13 @@ pub struct Wakeups(SmallVec<[Arc<Waker>; 16]>);
 
 impl Wakeups {
     pub fn take_from(&mut self, woken: &mut Vec<Arc<Waker>>) {
-        self.0.extend(woken.drain(..));
+        while let Some(waker) = woken.pop() {
+            self.0.push(waker);
+        }
     }
 
-    pub fn wake(self) {
-        for waker in self.0 {
+    pub fn wake(&mut self) {
+        while let Some(waker) = self.0.pop() {
             match &waker.signal {
                 Signal::Bell(bell) => bell.ring(),
                 Signal::Selector(membership) => membership.announce(),

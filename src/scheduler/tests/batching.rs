@@ -196,5 +196,7 @@ fn payload_that_was_handed_back_expires_only_for_the_time_that_it_waited() {
         simulation.with_batch(0, |it, id, batch, _| it.hand_back(id, batch, (&[0], &[]))).unwrap();
         simulation.release(0);
     }
-    assert_eq!(simulation.models[0].queue.next_deadline().0, ms(310).nanos());
+    simulation.workers.clear();
+    simulation.run_to(1000);
+    assert_eq!(simulation.dropped, [(0, Status::Expired, 310)]);
 }

@@ -246,6 +246,11 @@ impl<W: Worker> Arbiter<W> {
         self.turn_deadline(id) <= self.now
     }
 
+    /// Whether any of the claim's pools is too small for all its users.
+    pub fn is_contended(&self, id: ClaimId) -> bool {
+        self.claims[id].needs.iter().any(|need| self.pools[need.pool].is_contended())
+    }
+
     pub fn has_pools(&self, id: ClaimId) -> bool {
         matches!(self.claims[id].stage, Stage::Granted | Stage::Holding)
     }
@@ -353,11 +358,10 @@ impl<W: Worker> Arbiter<W> {
     /// When pools stop waiting for the claim's worker.
     fn turn_deadline(&self, id: ClaimId) -> Instant {
         let claim = &self.claims[id];
-        let is_contended = || claim.needs.iter().any(|need| self.pools[need.pool].is_contended());
         match claim.worker().away_since() {
             Instant::ZERO => Instant::ZERO,
             since => match since.min(claim.away_since) {
-                since if since == Instant::NEVER || !is_contended() => Instant::NEVER,
+                since if since == Instant::NEVER || !self.is_contended(id) => Instant::NEVER,
                 since => since.after(self.turn_timeout(self.group_of(id))),
             },
         }

@@ -39,9 +39,12 @@ impl<W: Worker> Dispatcher<W> {
         let mut affordable = UNLIMITED;
         if let Some((claim, demand)) = claim {
             let collected = access.arbiter().collect(claim, demand, self.queue.now());
-            // Even a grant is noted, so that a panic below finds it and frees it.
-            self.note_request(id, demand, Answer::LacksPools);
-            affordable = collected.map_err(|it| it.map_or(Miss::NoWork, Miss::PassedOver))?;
+            self.instances[id].has_ample_pools =
+                collected.is_ok() && !access.arbiter().is_contended(claim);
+            affordable = collected.map_err(|reservation| {
+                self.note_request(id, demand, Answer::LacksPools);
+                reservation.map_or(Miss::NoWork, Miss::PassedOver)
+            })?;
         } else {
             self.replace_offer(id, Offer::None, access);
         }

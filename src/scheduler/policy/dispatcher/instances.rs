@@ -30,7 +30,7 @@ pub enum Phase {
 #[derive(Clone, Copy, PartialEq)]
 pub enum Offer {
     None,
-    /// The work needs no pools, and the worker has been woken for it.
+    /// The worker has been woken for the work, and will ask for any pools itself.
     Woken,
     /// The arbiter has been asked for pools, and gave this answer. It may have granted them since.
     Requested {
@@ -54,6 +54,8 @@ pub struct Instance<W> {
     worker: Option<W>,
     pub claim: Option<ClaimId>,
     pub has_selector: bool,
+    /// Whether its pools had room for all their users, when its worker last asked for them.
+    pub has_ample_pools: bool,
     pub stride: Stride,
     /// This ranks it among its model's instances, as its claim's score does among a pool's users.
     pub score: Score,
@@ -149,6 +151,7 @@ impl<W: Worker> Instances<W> {
         let id = self.all.insert(Instance {
             worker: Some(worker),
             claim,
+            has_ample_pools: false,
             has_selector: selector.is_some(),
             stride: Stride::of_priority(options.priority),
             score,

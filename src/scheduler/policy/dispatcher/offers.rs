@@ -110,7 +110,9 @@ impl<W: Worker> Dispatcher<W> {
         access: &mut impl ArbiterAccess<W>,
     ) -> bool {
         let (work, instance) = (self.work_for(id), &self.instances[id]);
-        match (work.map(|work| work.claim), instance.offer) {
+        // Where no rival can be in the way, a worker that waits need only be woken.
+        let asks_itself = instance.has_ample_pools && instance.workers > 0;
+        match (work.map(|work| work.claim.filter(|_| !asks_itself)), instance.offer) {
             (Some(Some((_, wanted))), Offer::Requested { demand, .. }) if wanted == demand => {}
             (Some(Some((claim, demand))), _) => {
                 let away_since =

@@ -76,6 +76,8 @@ impl<W: Worker> Dispatcher<W> {
         self.queue.levels.hold(&entry, entry.lone_cost(&self.queue.lanes.rules))
     }
 
+    // Both `describe`s are inlined, or an enqueue would copy its entry three times.
+    #[inline(always)]
     pub(super) fn describe(
         &self,
         payload: &Payload,

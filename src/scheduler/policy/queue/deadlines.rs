@@ -10,14 +10,19 @@ use crate::common::arena::{Arena, Slot};
 use crate::common::linked_list::LinkedList;
 use crate::sync::Instant;
 
-#[derive(Default)]
 pub struct Deadlines {
+    /// No payload expires before this. It stays as it is when one leaves, so it may be too early.
+    pub next: Instant,
     /// This is never after now. Bucket 0 has the deadlines up to it.
     base: Instant,
-    /// A bit for each bucket that has payloads.
-    occupied: u128,
     /// This stays empty until the first use.
     buckets: Vec<Bucket>,
+}
+
+impl Default for Deadlines {
+    fn default() -> Self {
+        Self { next: Instant::NEVER, base: Instant::ZERO, buckets: Vec::new() }
+    }
 }
 
 #[derive(Default)]
@@ -28,14 +33,6 @@ struct Bucket {
 }
 
 impl Deadlines {
-    /// No payload expires before this.
-    pub fn next(&self) -> Instant {
-        match self.occupied {
-            0 => Instant::NEVER,
-            bits => self.buckets[bits.trailing_zeros() as usize].earliest,
-        }
-    }
-
     pub fn insert(&mut self, entries: &mut Arena<Entry>, slot: Slot) {
         if self.buckets.is_empty() {
             self.buckets.resize_with(u64::BITS as usize + 1, Bucket::default);
@@ -46,27 +43,26 @@ impl Deadlines {
             bucket.earliest = deadline;
         }
         bucket.entries.push(entries, slot);
-        self.occupied |= 1 << index;
+        self.next = self.next.min(deadline);
     }
 
     pub fn remove(&mut self, entries: &mut Arena<Entry>, slot: Slot) {
         let index = self.bucket_of(&entries[slot]);
         self.buckets[index].entries.remove(entries, slot);
-        if self.buckets[index].entries.first().is_none() {
-            self.occupied &= !(1 << index);
-        }
     }
 
     /// The payload that expired first, if any has by `now`. It stays until it is removed.
     pub fn first_expired(&mut self, entries: &mut Arena<Entry>, now: Instant) -> Option<Slot> {
-        while self.next() <= now {
-            let index = self.occupied.trailing_zeros() as usize;
+        while self.next <= now {
+            let first = self.buckets.iter().position(|bucket| bucket.entries.first().is_some());
+            self.next = first.map_or(Instant::NEVER, |index| self.buckets[index].earliest);
+            let index = first.filter(|_| self.next <= now)?;
             if index == 0 {
                 return self.buckets[0].entries.first();
             }
             // The new base agrees with the old above this bucket's bit, so the others stay right.
             let Bucket { entries: mut moving, earliest } = std::mem::take(&mut self.buckets[index]);
-            (self.base, self.occupied) = (earliest, self.occupied & !(1 << index));
+            self.base = earliest;
             while let Some(slot) = moving.first() {
                 moving.remove(entries, slot);
                 self.insert(entries, slot);

@@ -30,6 +30,10 @@ impl Queue {
         self.unclaimed.append(&mut self.entries, drops);
     }
 
+    pub fn has_outcomes(&self) -> bool {
+        self.dropped.first().is_some() || self.has_unclaimed_drops() || self.has_completion()
+    }
+
     pub fn has_unclaimed_drops(&self) -> bool {
         self.unclaimed.first().is_some()
     }

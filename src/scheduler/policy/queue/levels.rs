@@ -5,7 +5,7 @@
 
 use super::entry::Entry;
 use crate::bail;
-use crate::error::{Result, Status, check_limit};
+use crate::error::{Result, Status};
 use crate::scheduler::options::{LevelOptions, QueueLimit, UNLIMITED};
 
 #[derive(Default)]
@@ -33,7 +33,13 @@ impl Levels {
     }
 
     pub fn check(&self, level: u32) -> Result<u16> {
-        check_limit("level", level as usize, self.levels.len() - 1)?;
+        if level as usize >= self.levels.len() {
+            bail!(
+                InvalidArgument,
+                "level is {level}, above the limit of {}",
+                self.levels.len() - 1
+            );
+        }
         Ok(level as u16)
     }
 

@@ -66,6 +66,7 @@ impl Queue {
     }
 
     /// Checks a payload against the limits that waiting cannot cure, and fills in its defaults.
+    #[inline(always)]
     pub fn describe(&self, payload: &Payload, pool_limit: u64) -> Result<Entry> {
         let BatchOptions { max_size, padded, .. } = self.lanes.rules.options;
         let rows = payload.rows.max(1);
@@ -160,7 +161,7 @@ impl Queue {
     }
 
     pub fn next_deadline(&self) -> Instant {
-        self.deadlines.next().min(self.lanes.next_due)
+        self.deadlines.next.min(self.lanes.next_due)
     }
 
     pub fn cancel(&mut self, ticket: Ticket) -> Result<()> {
