@@ -9,7 +9,6 @@ mod histogram;
 mod listing;
 pub mod log;
 mod metrics;
-mod sampler;
 mod state;
 mod text;
 pub mod trace;
@@ -19,7 +18,6 @@ pub use dump::{Format, export_state};
 pub use histogram::{BUCKETS, Durations, Histogram, Sizes};
 pub use listing::{Listing, Source};
 pub use metrics::{Labels, Metric, Metrics, export_metrics};
-pub use sampler::Sampler;
 pub use state::{Activity, Fact, State};
 pub use text::Text;
 

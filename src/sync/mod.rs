@@ -18,7 +18,6 @@ mod own_line;
 pub mod panic;
 mod pool;
 mod prefetch;
-mod quick_clock;
 mod ring;
 mod spin;
 mod spin_lock;
@@ -42,7 +41,6 @@ pub use pool::ThreadPool;
 pub use prefetch::{
     Scratch, prefetch_ahead, prefetch_for_read, prefetch_for_write, prefetch_start_for_write,
 };
-pub use quick_clock::QuickClock;
 pub use ring::ArrayQueue;
 pub use spin::{Pace, Spinner, back_off, set_spin_limit};
 pub use spin_lock::{SpinGuard, SpinLock};

@@ -43,15 +43,6 @@ fn buckets_include_their_upper_bound() {
 }
 
 #[test]
-fn sampler_times_all_rare_events_and_weighs_frequent_ones_truly() {
-    let mut sampler = Sampler::default();
-    assert!((1..100).all(|tick| sampler.weight(Instant(tick)) == 1));
-    let weights: Vec<u64> = (0..100_000).map(|i| sampler.weight(Instant(100 + i / 5000))).collect();
-    assert!(weights.iter().sum::<u64>().abs_diff(100_000) < 61);
-    assert!(weights.iter().filter(|&&weight| weight > 0).count() < 2000);
-}
-
-#[test]
 fn numbers_and_names_are_written_exactly() {
     let numbers = [(0, 9), (1000, 9), (1_500_000_000, 9), (120, 0), (7, 3)];
     let written = numbers.map(|(units, places)| Decimal(units, places).to_string());
