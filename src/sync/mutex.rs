@@ -1,25 +1,28 @@
-//! A lock that does not poison: a panic under it must not strand those who wait for it.
+//! The lock. It is the standard library's, without poisoning: a panic under it must not strand
+//! those who wait for it.
+//!
+//! It is not parking_lot's, which keeps its sleepers in one table for the whole process. A thread's
+//! first sleep there allocates, and aborts if the heap has run out. And a `fork` can catch that
+//! table locked, which would hang the child on locks that it has made itself.
 
-#[cfg(not(loom))]
-use std::cell::Cell;
-use std::mem::ManuallyDrop;
 use std::ops::{Deref, DerefMut};
+use std::sync::{PoisonError, TryLockError};
 
 #[cfg(loom)]
 use loom::sync as base;
 #[cfg(not(loom))]
-use parking_lot as base;
+use std::sync as base;
 
-use super::tsan;
+use super::{back_off, tsan};
 
-/// Most locks are free again by then, so most threads never need the memory.
-#[cfg(not(loom))]
-const TRIES_BEFORE_REGISTERING: u32 = 16;
+/// A lock is held for far less time than it takes to sleep and be woken. So a thread that finds it
+/// taken first tries this many times, with growing pauses.
+const TRIES_BEFORE_SLEEPING: u32 = 12;
 
 #[derive(Debug, Default)]
 pub struct Mutex<T>(base::Mutex<T>);
 
-pub struct MutexGuard<'a, T>(ManuallyDrop<base::MutexGuard<'a, T>>);
+pub struct MutexGuard<'a, T>(base::MutexGuard<'a, T>);
 
 impl<T> Mutex<T> {
     #[cfg(not(loom))]
@@ -33,48 +36,37 @@ impl<T> Mutex<T> {
     }
 
     pub fn lock(&self) -> MutexGuard<'_, T> {
-        #[cfg(loom)]
-        let guard = self.0.lock().unwrap();
-        #[cfg(not(loom))]
-        let guard = self.0.try_lock().unwrap_or_else(|| self.lock_contended());
+        let guard = self.try_lock().unwrap_or_else(|| self.lock_contended());
         tsan::acquire::<T>(&*guard);
-        MutexGuard(ManuallyDrop::new(guard))
+        MutexGuard(guard)
     }
 
-    /// A thread's first sleep on any lock registers it with parking_lot, which aborts the process
-    /// if the heap has run out. So a thread sleeps only once it has been registered safely.
-    #[cfg(not(loom))]
+    /// Loom need not explore the tries, since each is the same as a lock that comes later.
+    fn try_lock(&self) -> Option<base::MutexGuard<'_, T>> {
+        match (!cfg!(loom)).then(|| self.0.try_lock())? {
+            Ok(guard) => Some(guard),
+            Err(TryLockError::Poisoned(poisoned)) => Some(poisoned.into_inner()),
+            Err(TryLockError::WouldBlock) => None,
+        }
+    }
+
     #[cold]
     fn lock_contended(&self) -> base::MutexGuard<'_, T> {
-        thread_local!(static IS_REGISTERED: Cell<bool> = const { Cell::new(false) });
         let mut tries = 0;
-        while !IS_REGISTERED.get() {
-            super::back_off(&mut tries);
-            if let Some(guard) = self.0.try_lock() {
+        while tries < TRIES_BEFORE_SLEEPING && !cfg!(loom) {
+            back_off(&mut tries);
+            if let Some(guard) = self.try_lock() {
                 return guard;
             }
-            if tries >= TRIES_BEFORE_REGISTERING && super::check_heap().is_ok() {
-                // A sleep that ends at once is the only way to register.
-                base::Condvar::new().wait_for(&mut base::Mutex::new(()).lock(), Default::default());
-                IS_REGISTERED.set(true);
-            }
         }
-        self.0.lock()
-    }
-
-    pub fn try_lock(&self) -> Option<MutexGuard<'_, T>> {
-        let guard = self.0.try_lock();
-        #[cfg(loom)]
-        let guard = guard.ok();
-        guard.inspect(|guard| tsan::acquire::<T>(&**guard)).map(ManuallyDrop::new).map(MutexGuard)
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
 impl<T> Drop for MutexGuard<'_, T> {
+    /// The field, and so the lock, is released after this.
     fn drop(&mut self) {
-        tsan::release::<T>(&**self.0);
-        // SAFETY: the field is dropped once, here, and not used again.
-        unsafe { ManuallyDrop::drop(&mut self.0) }
+        tsan::release::<T>(&*self.0);
     }
 }
 
