@@ -1766,16 +1766,15 @@ weir_status weir_queue_get_stats(const weir_queue *queue, weir_queue_stats *stat
 /* ==============================================================================================
  * Interceptors: actors, and pipelines with bounded work in flight (docs/interceptors.md)
  *
- * An interceptor has an id, a bounded mailbox and a handler. A graph declares one task node for
- * each, and the edges between them. A carrier makes the interceptors of one process (a rank) and
- * runs them; a transport joins the carriers of several ranks.
+ * An interceptor has an id, a bounded mailbox and a handler. A graph declares a task node for each
+ * interceptor, and the edges between them. A carrier makes the interceptors of one process, which
+ * is called a rank, and runs them. A transport joins the carriers of several ranks.
  *
  * A handler never runs twice at once, and never inside a send. Messages from one sender to one
  * receiver keep their order. Each accepted message is handled once or released once.
  *
- * A callback here fails by returning any status but WEIR_OK, with weir_last_error() as its
- * message; weir_fail() sets one. The failure of a handler, a firing or a transport ends the run on
- * every rank.
+ * A callback here fails by returning any status but WEIR_OK. Its message is weir_last_error(),
+ * which weir_fail() sets. If a handler, a firing or a transport fails, the run ends on every rank.
  * ============================================================================================== */
 
 /* ----------------------------------------------------------------------------------------------
@@ -1788,7 +1787,7 @@ weir_status weir_queue_get_stats(const weir_queue *queue, weir_queue_stats *stat
 /// The id of a node that is a sink unless it names another type.
 #define WEIR_SINK_ID -2
 
-/// The id of no interceptor: the source of WEIR_MESSAGE_START, for one.
+/// The id of no interceptor. It is the source of WEIR_MESSAGE_START, for example.
 #define WEIR_NO_ID -3
 
 typedef uint32_t weir_message_type;
@@ -1806,14 +1805,14 @@ typedef uint32_t weir_message_type;
 /// The answer to a READY, with the same micro_batch. It gives the slot back.
 #define WEIR_MESSAGE_USELESS 3
 
-/// For the host's own types of interceptor, which give it its meaning. Weir never sends it: to stop
-/// a carrier is a state, not a message.
+/// Weir never sends this type or the next two, and the host's own interceptors give them their
+/// meaning. A carrier is stopped by weir_carrier_stop, and not by a message.
 #define WEIR_MESSAGE_STOP 4
 
-/// Likewise.
+/// A control type for the host to use, like WEIR_MESSAGE_STOP.
 #define WEIR_MESSAGE_ERROR 5
 
-/// Likewise.
+/// A control type for the host to use, like WEIR_MESSAGE_STOP.
 #define WEIR_MESSAGE_RESET 6
 
 /// This type and all above it are the host's own.
@@ -1822,13 +1821,15 @@ typedef uint32_t weir_message_type;
 /// The most bytes that a body without `release` can have.
 #define WEIR_INLINE_BYTES 24
 
-/// What a message carries; all zeroes is empty. This struct never grows.
+/// What a message carries. A struct of all zeroes is an empty body. This struct never grows.
 ///
-/// Without `release` the bytes are copied. With it the buffer is never copied within a process, and
-/// belongs to the one struct whose `release` is set. A call that takes a body clears that field,
-/// and a call that refuses one leaves it. Likewise a callback that is given a body keeps it by
-/// copying the struct and clearing `release` in the original, or by sending it on. If it does not,
-/// Weir releases the body when the callback returns. Copied bytes last only until then.
+/// If `release` is NULL, the bytes are copied. Otherwise they are a buffer, which is never copied
+/// within a process, and which belongs to the one struct whose `release` is set. A call that takes
+/// a body clears that field, and a call that refuses one leaves it as it was.
+///
+/// A callback that is given a body may keep it, either by sending it on, or by copying the struct
+/// and clearing `release` in the original. Otherwise Weir releases the body when the callback
+/// returns. Copied bytes last only until then.
 typedef struct weir_body {
     const void *data;
     size_t size;
@@ -1841,7 +1842,7 @@ typedef struct weir_message {
     uint32_t struct_size;
     /// A WEIR_MESSAGE_ constant, or the host's own from WEIR_MESSAGE_USER up.
     weir_message_type type;
-    /// A send fills it in; a post passes on what the host wrote.
+    /// A send fills this in. A post passes on what the host wrote.
     int64_t source;
     int64_t destination;
     int64_t micro_batch;
@@ -1855,8 +1856,8 @@ void weir_body_release(weir_body *body);
  * Firings: what the `fire` of a built-in node works on
  * ---------------------------------------------------------------------------------------------- */
 
-/// One firing of a node, for one thread at a time. It is Weir's, and lasts until `fire` returns;
-/// or, if it came from weir_firing_defer, until weir_firing_finish.
+/// One firing of a node. Only one thread may use it at a time. It lasts until `fire` returns or, if
+/// it came from weir_firing_defer, until weir_firing_finish.
 typedef struct weir_firing weir_firing;
 
 /// A node's work. It runs on a thread of the carrier, never twice at once for one node.
@@ -1890,8 +1891,8 @@ weir_status weir_firing_get_input(const weir_firing *firing, size_t index, weir_
 /// Fills `scopes` for the firing's micro-batch.
 weir_status weir_firing_get_scopes(const weir_firing *firing, weir_scopes *scopes);
 
-/// Takes the body that goes along every output edge; NULL is an empty one. A buffer is shared among
-/// the edges, not copied. Without this call, the first input's body goes on.
+/// Takes the body that goes along every output edge. NULL is an empty one. A buffer is shared among
+/// the edges, and not copied. Without this call, the first input's body goes on.
 weir_status weir_firing_set_output(weir_firing *firing, weir_body *body);
 
 /// Makes the body of input `index` the output.
@@ -1902,8 +1903,8 @@ weir_status weir_firing_repeat(weir_firing *firing);
 
 /// Makes a firing asynchronous. The firing moves to `*deferred`, which the caller owns and passes
 /// to weir_firing_finish once. Meanwhile it keeps its inputs and slots, and the node fires again as
-/// far as its edges allow. Items still go on in order. A run does not end, even by an abort, while
-/// a firing is deferred.
+/// far as its edges allow. Items still go on in order. While a firing is deferred, its run does not
+/// end, even by an abort.
 weir_status weir_firing_defer(weir_firing *firing, weir_firing **deferred);
 
 /// Finishes and frees a deferred firing, from any thread, even before `fire` has returned or
@@ -1914,7 +1915,7 @@ weir_status weir_firing_finish(weir_firing *firing, weir_status status, const ch
 /* ----------------------------------------------------------------------------------------------
  * Graphs: task nodes and edges
  *
- * The built-in types:
+ * A node has a type that the host has registered, or one of these built-in types.
  *
  * "compute" fires while every input has an item and every output a free slot. It calls `fire`,
  * sends READY downstream, then USELESS upstream.
@@ -1930,22 +1931,23 @@ weir_status weir_firing_finish(weir_firing *firing, weir_status status, const ch
  * how many items are inside, a loop edge, a back edge, and exits. Items leave in their order.
  * ---------------------------------------------------------------------------------------------- */
 
-/// The nodes and edges of all ranks; each rank declares the same. At most 2^20 nodes and 2^22
-/// edges. A carrier keeps what it needs, so later changes do not reach it.
+/// The nodes and edges of all ranks. Each rank declares the same graph, of at most 2^20 nodes and
+/// 2^22 edges. A carrier keeps what it needs, so later changes to the graph do not reach it.
 typedef struct weir_graph weir_graph;
 
-/// A task node: what an interceptor is made from.
+/// A task node, from which a carrier makes an interceptor.
 typedef struct weir_node {
     uint32_t struct_size;
     uint32_t rank;
     /// 0 or more, WEIR_SOURCE_ID or WEIR_SINK_ID.
     int64_t id;
-    /// A built-in or registered type. Default: "compute", but for the two ids above.
+    /// A built-in or registered type. Default: "source" or "sink" for those two ids, and "compute"
+    /// for all others.
     const char *type;
-    /// Shown in errors and in DOT.
+    /// Errors, metrics, traces and DOT show this name.
     const char *name;
-    /// How often a built-in node fires in a run; a sink, for each input. Default: the run's M for a
-    /// sink and for a node without inputs, and otherwise as often as it can.
+    /// How often a built-in node fires in a run. A sink fires so often for each input. Default: the
+    /// run's M for a sink and for a node without inputs, and otherwise as often as it can.
     uint64_t firings;
     /// An amplifier calls `fire` when k mod run_per_steps = run_at_offset. Default: 1 and 0.
     uint32_t run_per_steps;
@@ -1956,10 +1958,10 @@ typedef struct weir_node {
     uint32_t reply_up_per_steps;
     /// Pins it to one of the carrier's threads, counted from 1. Default: any.
     uint32_t thread;
-    /// Only handed back, in weir_scopes.
+    /// Weir only hands this back, in weir_scopes.
     int32_t device;
-    /// How many messages may wait for it from each rank, up to 2^30, beside those that the
-    /// threads have in hand: for each, as many again or 255, whichever is less. Default: 1024.
+    /// How many messages may wait for it from each rank, up to 2^30. A turn may have taken out as
+    /// many again, or 255 if that is less. Default: 1024.
     uint32_t mailbox_capacity;
     /// Boolean: this source emits what weir_carrier_submit gives it.
     uint32_t serves;
@@ -1968,7 +1970,7 @@ typedef struct weir_node {
     uint32_t awaits_posts;
     /// What a built-in type does when it fires. Default: none, so that items pass through.
     weir_fire_fn fire;
-    /// For `fire`, or for a registered type to read.
+    /// `fire` gets this, and a registered type may read it.
     void *context;
     weir_destroy_fn destroy_context;
 } weir_node;
@@ -1989,8 +1991,8 @@ typedef struct weir_edge {
     weir_edge_role role;
     int64_t from;
     int64_t to;
-    /// Its slots, from 1 to 2^30; there is no default. Each item holds one until the consumer has
-    /// finished with it.
+    /// How many slots the edge has, from 1 to 2^30. There is no default. Each item holds a slot until
+    /// the consumer has finished with it.
     uint64_t buffer;
 } weir_edge;
 
@@ -2000,15 +2002,15 @@ weir_status weir_graph_create(weir_graph **graph);
 /// Frees the graph. A node's context is destroyed once no carrier needs it either.
 void weir_graph_destroy(weir_graph *graph);
 
-/// Declares a node. WEIR_ALREADY_EXISTS if its id is taken.
+/// Declares a node. Returns WEIR_ALREADY_EXISTS if its id is taken.
 weir_status weir_graph_add_node(weir_graph *graph, const weir_node *node);
 
-/// Declares an edge, once for both its ends, which may be added later. WEIR_ALREADY_EXISTS if there
-/// is one already from the same node to the same node.
+/// Declares an edge, once for both its ends. Those nodes may be added later. Returns
+/// WEIR_ALREADY_EXISTS if there is already an edge from the same node to the same node.
 weir_status weir_graph_add_edge(weir_graph *graph, const weir_edge *edge);
 
-/// Fills `node` with the one that has this id, defaults included; or WEIR_NOT_FOUND. Its strings
-/// last as long as the graph, and it has no destroy_context.
+/// Fills `node` with the node that has this id, defaults included, or returns WEIR_NOT_FOUND. Its
+/// strings last as long as the graph, and it has no destroy_context.
 weir_status weir_graph_get_node(const weir_graph *graph, int64_t id, weir_node *node);
 
 /// Gives the graph as Graphviz DOT, which the caller owns.
@@ -2018,7 +2020,8 @@ weir_status weir_graph_export_dot(const weir_graph *graph, weir_text **text);
  * Handlers: what an interceptor of the host's own type can do
  * ---------------------------------------------------------------------------------------------- */
 
-/// The interceptor whose handler is running. It is Weir's, for that thread and that call alone.
+/// The interceptor whose handler is running. Weir owns it, and it is valid only on that thread and
+/// during that call.
 typedef struct weir_interceptor weir_interceptor;
 
 /// Handles one message, on a thread of the carrier. The message is the handler's to change, so it
@@ -2027,25 +2030,26 @@ typedef weir_status (*weir_handler_fn)(void *state,
                                        weir_interceptor *interceptor,
                                        weir_message *message);
 
-/// Sends a message, with this interceptor as its source, and takes its body. Never blocks:
-/// WEIR_FULL if the destination has no room, WEIR_NOT_FOUND if it is unknown, WEIR_CLOSED if the
-/// run is being aborted. A built-in node takes only READY and USELESS, along its edges.
+/// Sends a message with this interceptor as its source, and takes its body. It never blocks.
+/// Returns WEIR_FULL if the destination has no room, WEIR_NOT_FOUND if the destination is unknown,
+/// or WEIR_CLOSED if the run is being aborted. A built-in node takes only READY and USELESS, and
+/// only along its edges.
 weir_status weir_interceptor_send(weir_interceptor *interceptor, weir_message *message);
 
 /// Replaces the handler, from the next message on. The state stays.
 weir_status weir_interceptor_set_handler(weir_interceptor *interceptor, weir_handler_fn handler);
 
-/// Returns its id.
+/// Returns the interceptor's id.
 int64_t weir_interceptor_id(const weir_interceptor *interceptor);
 
 /// Fills `node` with its task node, whose strings last as long as the interceptor.
 weir_status weir_interceptor_get_node(const weir_interceptor *interceptor, weir_node *node);
 
-/// Returns how many edges begin or end at it. It keeps their credit itself: at most `buffer` READY
-/// messages without their USELESS.
+/// Returns how many edges begin or end at the interceptor. The handler keeps their credit itself, so
+/// it must send at most `buffer` READY messages along an edge before it has a USELESS back.
 size_t weir_interceptor_edge_count(const weir_interceptor *interceptor);
 
-/// Fills `edge` with one of them, in the order of their declaration.
+/// Fills `edge` with one of those edges, which are in the order of their declaration.
 weir_status weir_interceptor_get_edge(const weir_interceptor *interceptor,
                                       size_t index,
                                       weir_edge *edge);
@@ -2069,7 +2073,7 @@ uint32_t weir_interceptor_is_stopping(const weir_interceptor *interceptor);
  * Registries: the host's types of interceptor, by name
  * ---------------------------------------------------------------------------------------------- */
 
-/// A set of types. Where one is asked for, NULL is the process's default registry.
+/// A set of types. Wherever a registry is asked for, NULL means the process's default one.
 typedef struct weir_registry weir_registry;
 
 /// Makes one interceptor's state, inside weir_carrier_create. The node lasts for the call. What
@@ -2086,7 +2090,7 @@ typedef struct weir_interceptor_type {
     weir_handler_fn handler;
     /// Frees what `create` made, when the carrier is destroyed.
     weir_destroy_fn destroy;
-    /// For `create`.
+    /// `create` gets this.
     void *context;
     weir_destroy_fn destroy_context;
 } weir_interceptor_type;
@@ -2097,7 +2101,7 @@ weir_status weir_registry_create(weir_registry **registry);
 /// Frees the registry. A type's context is destroyed after the last interceptor of that type.
 void weir_registry_destroy(weir_registry *registry);
 
-/// Registers a type. WEIR_ALREADY_EXISTS if the name is taken or built in.
+/// Registers a type. Returns WEIR_ALREADY_EXISTS if the name is taken or built in.
 weir_status weir_registry_add(weir_registry *registry, const weir_interceptor_type *type);
 
 /// Registers a type in the default registry, for code that runs before main and has nobody to
@@ -2124,21 +2128,25 @@ typedef struct weir_packet {
     weir_body body;
 } weir_packet;
 
-/// Queues a packet for another rank, and must not block. It is called on any thread, on several at
-/// once, and also from inside the carrier's and the transport's calls, weir_transport_deliver and
-/// the destroy functions included. If one call for a rank returns before another begins, their
-/// packets must be delivered in that order. The queue needs no limit of its own: the edges' buffers
-/// and the mailboxes' capacities bound it. The packet lasts for the call; see weir_body for how to
-/// keep its buffer. A failure ends the run, and Weir then tries to send word of it to every rank.
+/// Queues a packet for another rank, and must not block. It is called on any thread, and on several
+/// at once. It is also called from inside the carrier's and the transport's own functions, including
+/// weir_transport_deliver and the destroy functions.
+///
+/// If one call for a rank returns before another begins, their packets must be delivered in that
+/// order. The queue needs no limit of its own, since the edges' buffers and the mailboxes'
+/// capacities bound it. The packet lasts for the call, and weir_body says how to keep its buffer.
+/// A failure ends the run, and Weir then tries to tell every rank of it.
 typedef weir_status (*weir_send_fn)(void *context, uint32_t rank, weir_packet *packet);
 
-/// A short cut for a transport that the carrier's own caller drives. A carrier without threads calls
-/// it inside a poll or a wait, when it has handled all that it has, and takes the packet straight to
-/// its handler. It fills `packet` with the next that has arrived and returns WEIR_OK, or returns
-/// WEIR_TIMEOUT. It may spin for a few microseconds, but must not block. Until that poll or wait
-/// returns, no other thread may deliver a later packet of the same sender. Weir takes the body's
-/// buffer; copied bytes must last until the next call. Any other status, or a malformed packet, ends
-/// the run.
+/// Lets a carrier without threads ask for packets, which suits a host whose one thread both reads
+/// the link and runs the carrier. The carrier calls it inside a poll or a wait, when it has just run
+/// out of work. So an answer from another rank is handled without a return to the host's loop.
+///
+/// It fills `packet` with the next one that has arrived and returns WEIR_OK, or else it returns
+/// WEIR_TIMEOUT. It may spin for a few microseconds, but must not block. Any other status, or a
+/// malformed packet, ends the run. Weir takes the body's buffer, and copied bytes must last until
+/// the next call. Until the poll or the wait returns, no other thread may deliver a later packet of
+/// the same sender.
 typedef weir_status (*weir_receive_fn)(void *context, weir_packet *packet);
 
 typedef struct weir_transport_options {
@@ -2164,71 +2172,121 @@ weir_status weir_transport_create(const weir_transport_options *options,
 void weir_transport_destroy(weir_transport *transport);
 
 /// Hands over a packet from another rank, and takes its body. Deliver the packets of one sender one
-/// after another. It never blocks, never runs a handler, and refuses only a malformed packet, or
-/// for lack of memory: one for a run that has not started is kept, and one for a run that is over
-/// is released. It may call `send` and release callbacks, so hold no lock that they take.
-weir_status weir_transport_deliver(weir_transport *transport, weir_packet *packet);
+/// after another. A packet for a run that has not started is kept, and one for a run that is over is
+/// released. The call fails only if the packet is malformed or no memory is left.
+///
+/// It never blocks and never runs a handler. But it may call `send`, release callbacks, on_failure
+/// and the `done` of a post, so hold no lock that those take.
+weir_status weir_transport_deliver(weir_transport *transport,
+                                   weir_packet *packet);
 
-/// Reports that the transport is broken for good, as when a peer has died. The present run ends
-/// with WEIR_HOST_ERROR and `message`, on every rank that `send` still reaches, directly or
-/// through others, and no other run can start.
-/// It needs no carrier, so it also suits a set-up that has failed. Does not block.
-weir_status weir_transport_fail(weir_transport *transport, const char *message);
+/// Reports that the transport is broken for good, as when a peer has died. The present run ends with
+/// WEIR_HOST_ERROR and `message` on every rank that `send` still reaches, directly or through
+/// others. No later run can start. This needs no carrier, so it also suits a set-up that has failed.
+/// It does not block.
+weir_status weir_transport_fail(weir_transport *transport,
+                                const char *message);
 
 /* ----------------------------------------------------------------------------------------------
- * Carriers: the interceptors of one rank, and their runs
+ * Carriers: the interceptors of one rank, and the threads that run them
  *
- * Interceptors work only during a run. A graph with built-in nodes is a pipeline, whose run ends
- * when nothing is left to do: complete, or else stalled. Any other run lasts until it is stopped.
+ * Callback forms. A function named `_async` begins the same wait as the one without, and holds no
+ * thread. A failure that takes no waiting is returned, and `done` is not called. Otherwise the
+ * function returns WEIR_OK, and `done` runs exactly once: before the function returns, on the
+ * thread that ended the wait, or on one of Weir's. weir_last_error() then has the message. It may
+ * be holding up a thread of the carrier, so keep it brief. `*ticket`, unless NULL, is written before
+ * `done` can run.
  * ---------------------------------------------------------------------------------------------- */
 
 typedef struct weir_carrier weir_carrier;
 
 typedef struct weir_carrier_options {
     uint32_t struct_size;
-    /// The carrier's own threads, at most 1,024. With none, handlers run only inside
-    /// weir_carrier_wait and weir_carrier_poll.
+    /// How many threads the carrier starts, up to 1,024. With none, handlers run only inside
+    /// weir_carrier_wait and weir_carrier_poll, and inside a post that would otherwise wait for its
+    /// own thread to call those.
     uint32_t thread_count;
-    /// For metrics, traces and dumps. Default: "carrier".
+    /// Metrics, traces and dumps show this name. Default: "carrier".
     const char *name;
     /// Where the nodes' types are looked up. Default: the default registry.
     const weir_registry *registry;
     /// Gives the carrier its rank. Default: it is rank 0 of 1.
     weir_transport *transport;
+    /// Weir only hands this back, in weir_scopes.
     void *root_scope;
-    /// For a carrier without threads in an event loop, which then calls weir_carrier_poll. It runs
-    /// inside whichever call brings the work, on that thread.
+    /// Tells an event loop that a carrier without threads has work, so that the loop calls
+    /// weir_carrier_poll. It runs inside whichever call brings the work, on that thread.
     weir_ready_fn on_ready;
     void *context;
     weir_destroy_fn destroy_context;
 } weir_carrier_options;
 
+/// Checks the graph, creates an interceptor for each node of this rank, and starts the threads.
+/// Returns WEIR_NOT_FOUND if an edge has an unknown id, or if a node has an unknown type. The
+/// message then lists the types that are known.
+weir_status weir_carrier_create(const weir_graph *graph,
+                                const weir_carrier_options *options,
+                                weir_carrier **carrier);
+
+/// Aborts the run on every rank with WEIR_CLOSED, ends every wait, and refuses later runs. It does
+/// not block. Without threads, the run ends inside this call, unless another call or a deferred
+/// firing is keeping it from ending. It then ends inside that call, or in weir_firing_finish.
+weir_status weir_carrier_close(weir_carrier *carrier);
+
+/// Closes the carrier, blocks until its running handlers have returned, and destroys its
+/// interceptors. If it is called from one of the carrier's callbacks, or while a firing is deferred,
+/// the interceptors are destroyed when that is over. To avoid blocking, close the carrier first, and
+/// destroy it once `on_end` has been called.
+void weir_carrier_destroy(weir_carrier *carrier);
+
+/// For a carrier without threads: blocks until there is work, and then does it on this thread for
+/// up to a millisecond. It begins no handler after that time, or after a positive timeout has
+/// passed, except that it always begins one. Only one caller at a time gets work.
+/// Returns WEIR_TIMEOUT if there was no work, or WEIR_CLOSED. Its callback form is `on_ready`.
+weir_status weir_carrier_poll(weir_carrier *carrier, int64_t timeout_ns);
+
+/// Ends the wait of any of the carrier's callback forms, whose `done` gets WEIR_CANCELLED. The run
+/// goes on. Returns WEIR_NOT_FOUND if `done` has run already, or is about to.
+weir_status weir_carrier_cancel(weir_carrier *carrier, weir_ticket ticket);
+
+/* ----------------------------------------------------------------------------------------------
+ * Runs
+ *
+ * Interceptors work only during a run. A graph with built-in nodes is a pipeline, whose run ends
+ * when nothing is left to do. It is then complete, or else it has stalled. Any other run lasts
+ * until it is stopped.
+ * ---------------------------------------------------------------------------------------------- */
+
 /// How a run ended.
 typedef struct weir_run_result {
     uint32_t struct_size;
-    /// WEIR_OK if it was complete or drained; WEIR_HOST_ERROR if a handler, a firing or a transport
-    /// failed; WEIR_STALLED; WEIR_CANCELLED by an abort; WEIR_CLOSED if some rank's carrier was
-    /// closed; WEIR_INVALID_STATE if the ranks differ in their graphs or options.
+    /// WEIR_OK if the run was complete or drained. WEIR_HOST_ERROR if a handler, a firing or a
+    /// transport failed. WEIR_STALLED if it could no longer move. WEIR_CANCELLED after an abort.
+    /// WEIR_CLOSED if some rank's carrier was closed. WEIR_INVALID_STATE if the ranks differ in
+    /// their graphs or options.
     weir_status status;
-    /// What the failing callback returned; else the same as `status`.
+    /// What the failing callback returned. If none failed, this is the same as `status`.
     weir_status cause;
     /// The rank where it failed.
     uint32_t rank;
     /// The interceptor that failed, or WEIR_NO_ID.
     int64_t id;
-    /// Its micro-batch, or -1.
+    /// The micro-batch at which it failed, or -1.
     int64_t micro_batch;
 } weir_run_result;
 
-/// Called once, on any thread, for each micro-batch that has reached this rank: as soon as no node
-/// of any rank can use it any more, or else as the run ends.
+/// Called once for each micro-batch that has reached this rank, on any thread. That happens as soon
+/// as no node of any rank can use the micro-batch any more, or else as the run ends.
 typedef void (*weir_release_scope_fn)(void *context, int64_t micro_batch, void *scope);
 
-/// A run's last callback, usually on a thread of the carrier; weir_last_error() has the message.
-/// The run is over, so a wait may have returned already, and the next run may be started.
+/// Gets a run's outcome, which lasts for the call. weir_last_error() has the message.
 typedef void (*weir_run_end_fn)(void *context, const weir_run_result *result);
 
-/// All ranks give the same micro_batches, and all or none give a release_scope.
+/// Gets what weir_carrier_wait would have returned. `result` lasts for the call. It is NULL if the
+/// wait itself has failed, which tells a cancelled wait from a cancelled run.
+typedef void (*weir_run_wait_fn)(void *context, weir_status status, const weir_run_result *result);
+
+/// All ranks must give the same micro_batches, and either all or none give a release_scope.
 typedef struct weir_run_options {
     uint32_t struct_size;
     /// M, for the nodes that have no `firings` of their own. With 0, sinks and serving sources have
@@ -2239,79 +2297,111 @@ typedef struct weir_run_options {
     void *const *micro_batch_scopes;
     size_t micro_batch_scope_count;
     weir_release_scope_fn release_scope;
-    /// The callback form of weir_carrier_wait. It runs exactly once if the run starts.
+    /// The run's last callback, which runs exactly once if the run starts, usually on a thread of the
+    /// carrier. The run is over by then, so a wait may have returned, and the next run may start.
     weir_run_end_fn on_end;
-    /// For both callbacks.
+    /// All three callbacks get this.
     void *context;
     /// Runs after `on_end`, or at once if the run does not start.
     weir_destroy_fn destroy_context;
+    /// Runs once, before `on_end`, if the run's status is not going to be WEIR_OK. It runs as soon as
+    /// this rank knows that, on the thread that found out, while handlers may still be running. A run
+    /// cannot end while a `fire` is blocked, and a feeder that is blocked in a read makes no call
+    /// that could fail. This is the place to wake them.
+    weir_run_end_fn on_failure;
 } weir_run_options;
 
-/// Checks the graph, creates an interceptor for each node of this rank, and starts the threads.
-/// WEIR_NOT_FOUND names an edge's unknown id, or an unknown type and those that are known.
-weir_status weir_carrier_create(const weir_graph *graph,
-                                const weir_carrier_options *options,
-                                weir_carrier **carrier);
-
-/// Aborts the run, on every rank, with WEIR_CLOSED, and refuses later ones. Does not block.
-/// Without threads, the run ends inside this call, or else inside the one that was keeping it.
-weir_status weir_carrier_close(weir_carrier *carrier);
-
-/// Closes the carrier, blocks until its running callbacks have returned, and destroys its
-/// interceptors. From inside one of its callbacks, or while a firing is deferred, the interceptors
-/// are destroyed when that is over.
-void weir_carrier_destroy(weir_carrier *carrier);
-
 /// Starts a run, without blocking. Each rank starts it for itself, in any order.
-/// WEIR_INVALID_STATE if the last one has not ended here.
+/// Returns WEIR_INVALID_STATE if the last run has not ended on this rank.
 weir_status weir_carrier_start(weir_carrier *carrier, const weir_run_options *options);
 
 /// Blocks until the latest run has ended, which may have happened already, and returns its status.
-/// weir_last_error() has a failed callback's message, or says which edge each node of a stalled run
-/// waits on. By then this rank has released every body and scope that it held. `result`, unless
-/// NULL, is filled in too, but not on WEIR_TIMEOUT or any other failure of the wait itself. Without
-/// threads, the caller runs the handlers meanwhile, and sees the timeout only between two turns
-/// of an interceptor.
+/// By then this rank has released every body and scope that it held. weir_last_error() has a failed
+/// callback's message, or says which edge each node of a stalled run waits on. `result`, unless
+/// NULL, is filled in too, but not if the wait itself fails, as with WEIR_TIMEOUT.
 ///
-/// Closing this carrier fails the wait itself, at once, with WEIR_CLOSED: handlers may still be
-/// running then, and bodies and scopes be held, until `on_end` is called.
+/// Without threads, the caller runs the handlers meanwhile. After the first, it begins none once
+/// the timeout has passed. With WEIR_NO_WAIT it does as much as one weir_carrier_poll.
+///
+/// Closing this carrier fails the wait itself, at once, with WEIR_CLOSED. Handlers may still be
+/// running then, and bodies and scopes may still be held, until `on_end` is called.
 weir_status weir_carrier_wait(weir_carrier *carrier, int64_t timeout_ns, weir_run_result *result);
 
-/// For a carrier without threads: blocks until there is work, and does a bounded amount of it on
-/// this thread. WEIR_TIMEOUT if there was none, or WEIR_CLOSED. One caller at a time gets work.
-weir_status weir_carrier_poll(weir_carrier *carrier, int64_t timeout_ns);
+/// The callback form of weir_carrier_wait. Call it after weir_carrier_stop to wait for a drain. It
+/// runs no handlers, so a carrier without threads must be polled meanwhile.
+weir_status weir_carrier_wait_async(weir_carrier *carrier,
+                                    int64_t timeout_ns,
+                                    weir_run_wait_fn done,
+                                    void *context,
+                                    weir_ticket *ticket);
 
-/// Sends a message from outside, to any rank, and takes its body. Blocks while the destination has
-/// no room, and may sleep on until half its mailbox has been handled: WEIR_FULL if there was none
-/// in time. WEIR_NOT_FOUND if the destination is unknown. WEIR_CLOSED if there is no run, or it is
-/// stopping; a drain still takes control types. WEIR_INVALID_STATE if it would wait on a thread
-/// that is running this carrier's callbacks, which may be the one to make room.
+/// Stops the run on every rank. It does not block, and does nothing if there is no run. The carrier
+/// can be started again once the run has ended.
+///
+/// With WEIR_DRAIN, posts and submissions are refused, and sources emit no more. What is in flight
+/// is handled, with all that it sends, and then the run ends with WEIR_OK.
+///
+/// With WEIR_ABORT, what is in flight is released, even during a drain. The run ends with
+/// WEIR_CANCELLED once the running handlers and the deferred firings have finished.
+weir_status weir_carrier_stop(weir_carrier *carrier, weir_close_mode mode);
+
+/* ----------------------------------------------------------------------------------------------
+ * Posts and submissions: messages from the host's own threads
+ *
+ * The posts that wait for one destination get its room in the order in which they came.
+ * ---------------------------------------------------------------------------------------------- */
+
+/// Gets the outcome of a post or a submission. With WEIR_OK, `micro_batch` is the message's or the
+/// item's number, and `body` is empty. Otherwise `body` is the one that was refused, which the
+/// callback may keep as weir_body describes.
+typedef void (*weir_post_fn)(void *context, weir_status status, int64_t micro_batch, weir_body *body);
+
+/// Sends a message to an interceptor of any rank, and takes its body. Blocks while the destination
+/// has no room. A carrier without threads makes room only as it runs handlers, so this runs them
+/// meanwhile if its thread is the one that last polled or waited. Until any has, and without
+/// `on_ready`, that is the thread that started the first run.
+///
+/// Returns WEIR_FULL if there was no room in time, or WEIR_NOT_FOUND if the destination is unknown.
+/// Returns WEIR_CLOSED if there is no run or it is stopping, though a drain still takes control
+/// types. If the run has failed, weir_last_error() says why. Returns WEIR_INVALID_STATE if it would
+/// have to wait inside one of this carrier's callbacks, whose thread may be the one to make room.
 weir_status weir_carrier_post(weir_carrier *carrier, weir_message *message, int64_t timeout_ns);
 
-/// Gives a serving source of this rank its next item, and takes the body; NULL is an empty one.
-/// Blocks until each of the source's edges has a slot for it, and fails as a post does.
-/// `*micro_batch`, unless NULL, is the item's number. Drain the carrier after the last one.
+/// The callback form of weir_carrier_post, which a handler may use too. It takes the body if it
+/// returns WEIR_OK. A message for another rank, or of a control type, is sent just before `done`. So
+/// to keep such messages in order, begin each post only when the one before is done.
+weir_status weir_carrier_post_async(weir_carrier *carrier,
+                                    weir_message *message,
+                                    int64_t timeout_ns,
+                                    weir_post_fn done,
+                                    void *context,
+                                    weir_ticket *ticket);
+
+/// Gives a serving source of this rank its next item, and takes the body. NULL is an empty body.
+/// Blocks until each of the source's edges has a slot for the item, and otherwise behaves as
+/// weir_carrier_post does. `*micro_batch`, unless NULL, gets the item's number. Drain the carrier
+/// after the last item.
 weir_status weir_carrier_submit(weir_carrier *carrier,
                                 int64_t source,
                                 weir_body *body,
                                 int64_t timeout_ns,
                                 int64_t *micro_batch);
 
-/// Stops the run on every rank. Does not block, and does nothing if there is no run. The carrier
-/// can be started again once the run has ended.
-///
-/// WEIR_DRAIN refuses posts and submissions, and sources emit no more. What is in flight is
-/// handled, with all that it sends; then the run ends with WEIR_OK.
-///
-/// WEIR_ABORT releases what is in flight, and may cut a drain short. The run ends with
-/// WEIR_CANCELLED once running handlers and deferred firings have finished.
-weir_status weir_carrier_stop(weir_carrier *carrier, weir_close_mode mode);
+/// The callback form of weir_carrier_submit. It takes the body if it returns WEIR_OK. Items are
+/// numbered in the order of the calls, however many wait. A drain refuses those that still wait.
+weir_status weir_carrier_submit_async(weir_carrier *carrier,
+                                      int64_t source,
+                                      weir_body *body,
+                                      int64_t timeout_ns,
+                                      weir_post_fn done,
+                                      void *context,
+                                      weir_ticket *ticket);
 
 /* ----------------------------------------------------------------------------------------------
  * The statistics of a carrier and its interceptors
  *
- * Counts are exact. So are times, unless an interceptor's calls come over a thousand a second and
- * take under a microsecond: then one in 251 is timed, and stands for the others.
+ * Every message is counted, and every call is timed. A handler's time includes what Weir does
+ * between two of its calls, which is well under a microsecond.
  * ---------------------------------------------------------------------------------------------- */
 
 typedef struct weir_carrier_stats {
@@ -2324,14 +2414,17 @@ typedef struct weir_carrier_stats {
     uint64_t cancelled_runs;
     uint64_t closed_runs;
     uint64_t failed_runs;
+    /// Threads that are running handlers or other callbacks now, including a caller that does.
     uint64_t busy_threads;
-    /// Posts and submits that wait for room.
+    /// Posts and submits that wait for room, in either form.
     uint64_t waiters;
+    /// Firings that have been deferred and not yet finished.
     uint64_t deferred_firings;
     /// The sums of weir_interceptor_stats over this rank.
     uint64_t messages;
     uint64_t handled;
-    /// Of each call of a handler, or of a node's `fire`.
+    /// The time of each call of a handler, or of a node's `fire`. For a deferred firing, that is the
+    /// time until `fire` returned.
     weir_histogram handler_ns;
 } weir_carrier_stats;
 
@@ -2341,14 +2434,14 @@ typedef struct weir_interceptor_stats {
     uint64_t messages;
     /// Messages handled, in all runs.
     uint64_t handled;
-    /// The time in its handler, or in its `fire`.
+    /// The time in all calls of its handler or its `fire` that have returned.
     uint64_t busy_ns;
 } weir_interceptor_stats;
 
 /// Fills `stats`. It takes time in proportion to the nodes.
 weir_status weir_carrier_get_stats(const weir_carrier *carrier, weir_carrier_stats *stats);
 
-/// Fills `stats` for one interceptor. WEIR_NOT_FOUND unless it is on this rank.
+/// Fills `stats` for one interceptor. Returns WEIR_NOT_FOUND unless it is on this rank.
 weir_status weir_carrier_get_interceptor_stats(const weir_carrier *carrier,
                                                int64_t id,
                                                weir_interceptor_stats *stats);

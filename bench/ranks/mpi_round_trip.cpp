@@ -29,7 +29,7 @@ bench::Case mpi_round_trip() {
     return {.name = "mpi_round_trip",
             .unit = "ns",
             .better = bench::Better::lower,
-            .target = 0.5,
+            .target = 0.45,
             .weir = launch("weir"),
             .peers = {{"MPI_Send and MPI_Recv", launch("bare")}},
             .repetitions = {11, 21, false},

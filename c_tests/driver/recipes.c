@@ -75,7 +75,7 @@ static const recipe to_succeed[] = {
     {"weir_graph_add_node", "id=9 type=NULL", {NULL}},
     {"weir_graph_add_edge", "from=9 to=-2", {"weir_graph_add_node"}},
     {"weir_graph_!(create)", "id=9", {"weir_graph_add_node"}},
-    // The posts share a turn, so the new handler runs however soon the poll returns.
+    // There are more messages after the first, so that the new handler runs too.
     {"weir_interceptor_send",
      "",
      {RUNNING, "weir_carrier_post", "weir_carrier_post",
@@ -95,8 +95,9 @@ static const recipe to_succeed[] = {
     {"weir_carrier_create", "registry=*", {PIPELINE}},
     {"weir_carrier_get_interceptor_stats", "id=3", {RUNNING}},
     {"weir_carrier_start", "", {NULL}},
-    {"weir_carrier_submit", "source=-1", {RUNNING}},
-    {"weir_carrier_wait",
+    {"weir_carrier_submit*", "source=-1", {RUNNING}},
+    {"weir_carrier_cancel", "", {RUNNING, "weir_carrier_wait_async" FOREVER}},
+    {"weir_carrier_wait*",
      "",
      {RUNNING, "weir_carrier_submit", "weir_carrier_stop", "weir_carrier_poll repeat=1"}},
     {"weir_carrier_*", "", {RUNNING, "weir_carrier_submit"}},
@@ -114,6 +115,8 @@ static const recipe to_wait[] = {
     {"weir_coordinator_*", "", {"weir_coordinator_add_phase"}},
     {"weir_monitor_arrive*", "", {"weir_monitor_join"}},
     {"weir_queue_push*", "", {"weir_queue_create capacity=1", "weir_queue_push"}},
+    {"weir_carrier_post_async", "", {RUNNING, "weir_carrier_post repeat=1"}},
+    {"weir_carrier_submit_async", "", {RUNNING, "weir_carrier_submit repeat=1"}},
     {"weir_carrier_*", "", {RUNNING}},
     {"*", "", {NULL}},
 };
@@ -128,6 +131,7 @@ const recipe recipes_for_weirs_threads[] = {
     {"weir_node.fire", "", {THREADED, "weir_carrier_submit"}},
     {"*.release_scope", "", {THREADED, "weir_carrier_submit"}},
     {"*.on_end", "", {THREADED, "weir_carrier_stop"}},
+    {"*.on_failure", "", {THREADED, "weir_carrier_post destination=1 type=2"}},
     {"*.on_log",
      "",
      {"weir_logger_create", TWO_MEMBERS " round_limit_ns=1", "weir_barrier_arrive"}},

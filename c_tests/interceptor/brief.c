@@ -1,6 +1,8 @@
-// The rules again, for handlers so brief that a thread keeps their messages to itself. They are in
-// C, since unoptimised C++ would not be brief.
+// The rules again, for handlers so brief that a thread runs their receivers next itself. They are
+// in C, since unoptimised C++ would not be brief.
+#include <semaphore.h>
 #include <string.h>
+#include <sys/resource.h>
 
 #include "harness.h"
 
@@ -90,7 +92,7 @@ static weir_status wander(void* state, weir_interceptor* self, weir_message* mes
         next.body.size = sizeof count;
         CHECK(weir_interceptor_send(self, &next) == WEIR_OK);
     }
-    // Long enough for another thread to take over what this one has kept.
+    // Long enough for another thread to take over the receiver that this one has kept.
     if (dice % 9973 == 0) test_sleep_ms(1);
     ADD(mesh[id].running, -1);
     return WEIR_OK;
@@ -145,6 +147,35 @@ TEST(brief_handler_that_blocks_strands_nothing) {
     }
 }
 
+static sem_t unblocked;
+
+static weir_status block_at_last(void* state, weir_interceptor* self, weir_message* message) {
+    (void)state;
+    const int64_t id = message->destination, left = message->micro_batch;
+    if (message->type != WEIR_MESSAGE_DATA) return WEIR_OK;
+    if (left > 0) return send_to(self, 1 - id, left - 1);
+    CHECK(sem_wait(&unblocked) == 0);
+    return weir_interceptor_stop_carrier(self, WEIR_DRAIN);
+}
+
+static long wake_ups_in_half_a_second(void) {
+    struct rusage before, after;
+    getrusage(RUSAGE_SELF, &before);
+    test_sleep_ms(500);
+    getrusage(RUSAGE_SELF, &after);
+    return after.ru_nvcsw - before.ru_nvcsw;
+}
+
+TEST(brief_handler_that_stays_blocked_keeps_no_thread_awake) {
+    CHECK_EQ(sem_init(&unblocked, 0, 0), 0);
+    weir_carrier* carrier = start(block_at_last, 2, 0, 2);
+    post_to(carrier, 0, WARM_UP);
+    // A monitor that came in every time slice would wake at least 500 times.
+    WAIT_UNTIL(wake_ups_in_half_a_second() < 100);
+    CHECK_EQ(sem_post(&unblocked), 0);
+    finish(carrier);
+}
+
 static uint32_t flooded;
 
 static weir_status flood(void* state, weir_interceptor* self, weir_message* message) {
@@ -187,7 +218,7 @@ static weir_status pass_on(void* state, weir_interceptor* self, weir_message* me
     return message->micro_batch < WARM_UP ? WEIR_OK : weir_fail(WEIR_HOST_ERROR, "enough");
 }
 
-TEST(failure_releases_each_buffer_of_a_carried_batch_once) {
+TEST(failure_releases_each_buffer_of_a_batch_once) {
     for (uint32_t threads = 0; threads < 3; ++threads) {
         weir_carrier* carrier = start(pass_on, 4, 2 * WARM_UP, threads);
         for (int64_t number = 0; number < 2 * WARM_UP; ++number) {

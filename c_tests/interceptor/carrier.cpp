@@ -197,21 +197,17 @@ TEST(event_loop_is_told_once_when_there_is_work) {
     weir::CarrierOptions options{0, &registry};
     options.on_ready = [&] { ++told; };
     Carrier carrier(actors(2), options);
-    const auto poll_dry = [&] {
-        while (carrier.poll(weir::no_wait) == Status::ok) {
-        }
-    };
     CHECK_OK(carrier.start());
     CHECK_EQ(told, 1);
     for (int round = 1; round <= 3; ++round) {
-        poll_dry();
+        poll_dry(carrier);
         CHECK_EQ(told, round);
         CHECK_OK(carrier.post({0}, weir::no_wait));
         CHECK_OK(carrier.poll(weir::no_wait));
         CHECK_OK(carrier.post({1}, weir::no_wait));
         CHECK_EQ(told, round + 1);
     }
-    poll_dry();
+    poll_dry(carrier);
     carrier.stop();
     CHECK(told == 5 && handled == 6);
 }
@@ -409,7 +405,7 @@ TEST(idle_carrier_never_wakes) {
     Carrier carrier(actors(2), {4, &registry});
     CHECK_OK(carrier.start());
     WAIT_UNTIL(left < 0);
-    // A thread that went on watching would wake a hundred times in each of these.
+    // A monitor that went on looking would wake a hundred times in each of these.
     const auto is_still = [&] {
         const long before = wake_ups();
         test_sleep_ms(100);
@@ -437,13 +433,16 @@ COUNTING_TEST(warm_sends_and_posts_allocate_nothing) {
         while (carrier.poll(weir::no_wait) == Status::ok) {
         }
     };
-    round();
+    // A turn may end after any message, so one round may not make each queue as long as it can be.
+    for (int i = 0; i < 100; ++i) {
+        round();
+    }
     const std::int64_t before = test_heap_calls();
     for (int i = 0; i < 100; ++i) {
         round();
     }
     CHECK_EQ(test_heap_calls() - before, 0);
-    CHECK_EQ(handled, 101 * 8 * 4);
+    CHECK_EQ(handled, 200 * 8 * 4);
 }
 
 COUNTING_TEST(warm_sends_between_threads_allocate_nothing) {
@@ -464,26 +463,35 @@ COUNTING_TEST(warm_sends_between_threads_allocate_nothing) {
     CHECK_EQ(last, warm);
 }
 
-COUNTING_TEST(warm_pipeline_allocates_nothing_for_each_item) {
+// The order of turns follows the clock. Naps in the warm part bring about orders, and so lengths of
+// queues, that the warm-up has not seen.
+COUNTING_TEST(warm_pipeline_allocates_nothing) {
     static std::int64_t buffer[8];
-    std::int64_t warm = 0, last = 0;
-    Graph graph;
-    graph.source(0, [&](Firing& firing) {
-        if (firing.number() == 1000) warm = test_heap_calls();
-        if (firing.number() == 5000) last = test_heap_calls();
-        weir_body body{buffer, sizeof buffer, [](void*) {}, nullptr};
-        firing.output(Body(body));
-    });
-    graph.compute(1, [](Firing& it) { it.defer().finish(); }).compute(2).compute(3).sink(4);
-    graph.chain({0, 1, 3, 4}, 4).chain({0, 2, 3}, 2);
-    Carrier carrier(graph);
-    weir::RunOptions options{5001};
-    options.release_scope = [](std::int64_t, void*) {};
-    CHECK_OK(carrier.start(options));
-    CHECK_COMPLETE(carrier.wait());
-    CHECK(warm > 0);
-    // The order of turns follows the clock, so each of some twenty short queues may yet grow once.
-    CHECK(last - warm < 40);
+    for (const std::uint32_t threads : {0, 2}) {
+        std::int64_t warm = 0, last = 0;
+        const auto nap = [](Firing& firing) {
+            const auto number = static_cast<std::int64_t>(firing.number());
+            if (number > 1000 && number % (251 + firing.id()) == 0) test_sleep_ms(2);
+        };
+        Graph graph;
+        graph.source(Node(0).thread(1), [&](Firing& firing) {
+            if (firing.number() == 1000) warm = test_heap_calls();
+            if (firing.number() == 5000) last = test_heap_calls();
+            weir_body body{buffer, sizeof buffer, [](void*) {}, nullptr};
+            firing.output(Body(body));
+        });
+        graph.compute(1, [&](Firing& it) { nap(it), it.defer().finish(); });
+        // Each thread has buffers of its own, so pins make both take part in the warm-up.
+        graph.compute(2, nap).compute(Node(3).thread(threads), nap).sink(4, nap);
+        graph.chain({0, 1, 3, 4}, 4).chain({0, 2, 3}, 2);
+        Carrier carrier(graph, {threads});
+        weir::RunOptions options{5001};
+        options.release_scope = [](std::int64_t, void*) {};
+        CHECK_OK(carrier.start(options));
+        CHECK_COMPLETE(carrier.wait());
+        CHECK(warm > 0);
+        CHECK_EQ(last, warm);
+    }
 }
 
 COUNTING_TEST(hundred_thousand_interceptors_cost_under_a_kibibyte_each) {

@@ -63,12 +63,84 @@ TEST(runs_messages_and_times_are_counted) {
     CHECK_EQ(count_of(weir::export_metrics(), "pipe"), 0);
 }
 
-TEST(sampled_times_stand_for_all_calls) {
+TEST(every_call_is_timed_and_counted) {
+    // One call in a burst of brief ones is slow.
     constexpr std::uint64_t calls = 20000;
-    Carrier carrier(Graph().compute(0));
-    CHECK_COMPLETE(carrier.run(calls));
-    const std::uint64_t counted = carrier.stats().handler_ns.count;
-    CHECK(counted <= calls && counted > calls - 251);
+    Registry registry;
+    registry.add_handler("it", [](Interceptor& self, Message& message) {
+        if (message.micro_batch == 12345) test_sleep_ms(40);
+        if (message.micro_batch + 1 == calls) return self.stop_carrier();
+        CHECK_OK(self.send({0, {}, WEIR_MESSAGE_DATA, message.micro_batch + 1}));
+    });
+    for (const std::uint32_t threads : {0, 2}) {
+        Carrier carrier(Graph().add(Node(0).type("it")), {threads, &registry});
+        const std::int64_t before = test_now_ns();
+        CHECK_COMPLETE(carrier.run());
+        const auto elapsed = static_cast<std::uint64_t>(test_now_ns() - before);
+        const weir_carrier_stats stats = carrier.stats();
+        CHECK(stats.handled == calls && stats.handler_ns.count == calls);
+        CHECK_EQ(stats.handler_ns.sum, carrier.interceptor_stats(0).busy_ns);
+        CHECK(stats.handler_ns.sum >= WEIR_MS(40) && stats.handler_ns.sum <= elapsed);
+        // The buckets from the sixteenth on have what took more than 32 ms.
+        const auto& buckets = stats.handler_ns.buckets;
+        CHECK(std::any_of(buckets + 16, std::end(buckets), [](auto count) { return count > 0; }));
+    }
+}
+
+TEST(stage_counts_only_real_messages_and_the_time_in_its_fire) {
+    // Neither finishing a deferred firing, nor going on after a time slice, is a message.
+    Graph graph;
+    graph.compute(0, [](Firing& it) { it.defer().finish(); });
+    Carrier alone(graph);
+    CHECK_COMPLETE(alone.run(5000));
+    CHECK(alone.stats().handled == 1 && alone.stats().handler_ns.count == 5000);
+
+    // The sink's inputs take long to release, which is not the time of its `fire`.
+    Graph slow_release;
+    slow_release.source(0, [](Firing& firing) {
+        weir_body body{"x", 1, [](void*) { test_sleep_ms(20); }, nullptr};
+        firing.output(Body(body));
+    });
+    Carrier carrier(slow_release.sink(1, [](Firing&) {}).edge(0, 1, 4));
+    const std::int64_t before = test_now_ns();
+    CHECK_COMPLETE(carrier.run(4));
+    const auto busy_ns = static_cast<std::int64_t>(carrier.interceptor_stats(1).busy_ns);
+    CHECK(test_now_ns() - before >= busy_ns + WEIR_MS(80));
+}
+
+TEST(gauges_match_a_known_backlog) {
+    std::atomic<bool> is_stuck{false}, go{false};
+    weir::DeferredFiring deferred;
+    Graph graph;
+    graph.source(Node(0).serves()).sink(1, [&](Firing& firing) {
+        if (firing.number() == 0) deferred = firing.defer();
+        if (firing.number() != 2) return;
+        is_stuck = true;
+        WAIT_UNTIL(go);
+    });
+    Carrier carrier(graph.edge(0, 1, 10), named(2));
+    CHECK_OK(carrier.start());
+    for (int i = 0; i < 13; ++i) {
+        CHECK(carrier.submit_async(0, Body(), weir::forever, [](const weir::PostResult&) {}));
+    }
+    WAIT_UNTIL(is_stuck && carrier.interceptor_stats(0).handled == 11);
+    WAIT_UNTIL(carrier.stats().busy_threads == 1);
+    const std::string metrics = weir::export_metrics();
+    for (const char* line : {
+             R"(weir_carrier_running{carrier="pipe"} 1)",
+             R"(weir_carrier_threads{carrier="pipe"} 2)",
+             R"(weir_carrier_busy_threads{carrier="pipe"} 1)",
+             R"(weir_carrier_waiters{carrier="pipe"} 3)",
+             R"(weir_carrier_deferred_firings{carrier="pipe"} 1)",
+             R"(weir_interceptor_mailbox_messages{carrier="pipe",node="0",name=""} 0)",
+             R"(weir_interceptor_mailbox_messages{carrier="pipe",node="1",name=""} 8)",
+             R"(weir_interceptor_messages_total{carrier="pipe",node="1",name=""} 3)",
+             R"(weir_interceptor_handler_seconds_count{carrier="pipe",node="1",name=""} 2)",
+         }) {
+        CHECK_HAS(metrics, (std::string(line) + '\n').c_str());
+    }
+    go = true;
+    deferred.finish();
 }
 
 TEST(many_interceptors_share_a_series) {
@@ -82,6 +154,8 @@ TEST(many_interceptors_share_a_series) {
     CHECK_EQ(count_of(metrics, "weir_interceptor_messages_total{"), 257);
     CHECK_HAS(metrics,
               R"(weir_interceptor_messages_total{carrier="pipe",node="others",name=""} 44)");
+    CHECK_HAS(metrics, R"(handler_seconds_count{carrier="pipe",node="others",name=""} 44)");
+    CHECK_EQ(carrier.stats().handler_ns.count, 300);
 }
 
 TEST(dump_and_watchdog_show_a_stuck_handler_and_who_waits) {
@@ -98,7 +172,7 @@ TEST(dump_and_watchdog_show_a_stuck_handler_and_who_waits) {
     WAIT_UNTIL(is_stuck && carrier.stats().waiters == 1 && carrier.stats().busy_threads == 1);
     WAIT_UNTIL(carrier.stats().messages == 1);
 
-    Tray<std::pair<std::string, std::string>> stalls;
+    Channel<std::pair<std::string, std::string>> stalls;
     weir::WatchdogOptions options;
     options.threshold = weir::forever;
     options.handler_threshold = std::chrono::milliseconds(20);
@@ -123,9 +197,9 @@ TEST(dump_and_watchdog_show_a_stuck_handler_and_who_waits) {
     CHECK_HAS(weir::export_state(), "carrier pipe: idle after run 1");
 }
 
-TEST(watchdog_sees_a_call_that_was_not_timed_and_a_deferred_firing) {
+TEST(watchdog_sees_a_stuck_call_after_brief_ones_and_a_deferred_firing) {
     for (const bool defers : {false, true}) {
-        Tray<std::string> stalls;
+        Channel<std::string> stalls;
         std::atomic<bool> is_stuck{false}, go{false};
         weir::DeferredFiring deferred;
         Graph graph;
@@ -178,7 +252,7 @@ TEST(trace_has_an_arrow_from_each_send_to_its_handler) {
 }
 
 TEST(failed_and_stalled_runs_are_logged) {
-    Tray<std::pair<weir::LogLevel, std::string>> lines;
+    Channel<std::pair<weir::LogLevel, std::string>> lines;
     const weir::Logger logger({weir::LogLevel::warning}, [&](const weir::LogEntry& entry) {
         lines.put({entry.level, std::string(entry.message)});
     });

@@ -7,24 +7,24 @@
 using weir::DeferredFiring;
 
 TEST(deferred_firings_overlap_and_go_on_in_order) {
-    Tray<DeferredFiring> tray;
+    Channel<DeferredFiring> deferred;
     Numbers results;
     Graph graph;
     graph.source(0, [](Firing& it) { it.output(Body::of(it.micro_batch())); });
     graph.compute(1, [&](Firing& firing) {
         // Every fourth finishes at once, and must wait for the three before it.
         if (firing.number() % 4 == 3) return firing.output(Body::of(-firing.micro_batch()));
-        tray.put(firing.defer());
+        deferred.put(firing.defer());
     });
     graph.sink(2, [&](Firing& it) { results.push_back(-it.input().as<std::int64_t>()); });
     Carrier carrier(graph.chain(iota(3), 4), {2});
     CHECK_OK(carrier.start(40));
     for (int batch = 0; batch < 10; ++batch) {
-        DeferredFiring firings[] = {tray.take(), tray.take(), tray.take()};
+        DeferredFiring firings[] = {deferred.take(), deferred.take(), deferred.take()};
         CHECK_STATUS(carrier.wait(weir::no_wait).status, WEIR_TIMEOUT);
         for (const int i : {2, 1, 0}) {
             // The buffers hold four, so no fifth begins before the first has finished.
-            CHECK_EQ(tray.size(), 0);
+            CHECK_EQ(deferred.size(), 0);
             firings[i].output(Body::of(-firings[i].input().as<std::int64_t>()));
             firings[i].finish();
         }
@@ -51,14 +51,14 @@ TEST(deferred_firing_may_finish_before_its_body_returns) {
 
 TEST(deferred_failure_ends_the_run_after_the_other_firings) {
     Buffers buffers;
-    Tray<DeferredFiring> tray;
+    Channel<DeferredFiring> deferred;
     Graph graph;
     graph.source(0, [&](Firing& it) { it.output(buffers.make(7)); });
-    graph.sink(1, [&](Firing& it) { tray.put(it.defer()); }).edge(0, 1, 2);
+    graph.sink(1, [&](Firing& it) { deferred.put(it.defer()); }).edge(0, 1, 2);
     Carrier carrier(graph, {1});
     CHECK_OK(carrier.start(9));
-    DeferredFiring first = tray.take();
-    CHECK_OK(weir_firing_finish(tray.take().release(), WEIR_TIMEOUT, "the stream hung"));
+    DeferredFiring first = deferred.take();
+    CHECK_OK(weir_firing_finish(deferred.take().release(), WEIR_TIMEOUT, "the stream hung"));
     CHECK_STATUS(carrier.wait(std::chrono::milliseconds(10)).status, WEIR_TIMEOUT);
     CHECK_EQ(first.input().as<std::int64_t>(), 7);
     first.finish();
@@ -68,14 +68,14 @@ TEST(deferred_failure_ends_the_run_after_the_other_firings) {
     CHECK_EQ(buffers.live(), 0);
 
     CHECK_OK(carrier.start(1));
-    tray.take();
+    deferred.take();
     CHECK_CONTAINS(carrier.wait().message.c_str(), "never finished");
 }
 
 TEST(deferred_firing_outlives_its_carrier) {
     for (const std::uint32_t threads : {0, 2}) {
         Buffers buffers;
-        Tray<DeferredFiring> tray;
+        Channel<DeferredFiring> deferred;
         int released = 0, ended = 0;
         weir::RunOptions options{1};
         options.release_scope = [&](std::int64_t, void*) { ++released; };
@@ -83,12 +83,14 @@ TEST(deferred_firing_outlives_its_carrier) {
         {
             Graph graph;
             graph.source(0, [&](Firing& it) { it.output(buffers.make(7)); });
-            Carrier carrier(graph.sink(1, [&](Firing& it) { tray.put(it.defer()); }).edge(0, 1, 1),
-                            {threads});
+            Carrier carrier(
+                graph.sink(1, [&](Firing& it) { deferred.put(it.defer()); }).edge(0, 1, 1),
+                {threads});
             CHECK_OK(carrier.start(options));
-            WAIT_UNTIL(carrier.wait(weir::no_wait).status == Status::timeout && tray.size() == 1);
+            WAIT_UNTIL(carrier.wait(weir::no_wait).status == Status::timeout &&
+                       deferred.size() == 1);
         }
-        DeferredFiring firing = tray.take();
+        DeferredFiring firing = deferred.take();
         CHECK(firing.input().as<std::int64_t>() == 7 && released == 0 && ended == 0);
         firing.finish();
         CHECK(buffers.live() == 0 && released == 1 && ended == 1);
@@ -232,8 +234,10 @@ TEST(own_type_takes_part_in_a_pipeline) {
 
     open.source(0).add(Node(1).type("gate").awaits_posts()).edge(0, 1, 1);
     Carrier carrier(open, {0, &registry});
-    CHECK_STATUS(carrier.run(1, weir::no_wait).status, WEIR_TIMEOUT);
+    CHECK_OK(carrier.start(1));
+    poll_dry(carrier);
     CHECK_OK(carrier.post({1}, weir::no_wait));
+    poll_dry(carrier);
     CHECK_STATUS(carrier.wait(weir::no_wait).status, WEIR_TIMEOUT);
     CHECK_OK(carrier.post({1}, weir::no_wait));
     CHECK_CONTAINS(carrier.wait().message.c_str(), "1 sent useless, but edge 0 -> 1 is empty");

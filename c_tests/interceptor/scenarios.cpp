@@ -68,7 +68,7 @@ TEST(registered_type_from_static_archive) {
 
 TEST(compute_respects_credit) {
     for (const Spread node : every_spread) {
-        Tray<char> order;
+        Channel<char> order;
         Graph graph;
         graph.source(node(0));
         graph.compute(node(1), [&](Firing&) { order.put('b'); });

@@ -31,6 +31,12 @@ inline Numbers iota(std::int64_t count) {
     return numbers;
 }
 
+/// Polls until a carrier without threads has nothing left to do.
+inline void poll_dry(Carrier& carrier) {
+    while (carrier.poll(weir::no_wait) == Status::ok) {
+    }
+}
+
 /// Makes buffers, and counts those that have not been released.
 class Buffers {
 public:
@@ -62,7 +68,7 @@ private:
 
 /// Values that one thread leaves and another takes.
 template <class T>
-class Tray {
+class Channel {
 public:
     void put(T value) {
         const std::lock_guard<std::mutex> lock(mutex_);
@@ -163,7 +169,7 @@ private:
         return std::min(from, to) == 0 && std::max(from, to) == cut_from_first;
     }
 
-    std::vector<Tray<std::optional<weir::Packet>>> links_;
+    std::vector<Channel<std::optional<weir::Packet>>> links_;
     std::vector<std::thread> couriers_;
 };
 

@@ -141,6 +141,7 @@ TEST(close_overtakes_an_abort_without_hiding_it) {
     leaving.close();
     sends = -1;
     aborter.join();
+    poll_dry(waiting);
     CHECK_STATUS(waiting.wait(weir::no_wait).status, WEIR_CANCELLED);
 }
 
@@ -163,6 +164,7 @@ TEST(close_that_overtakes_another_tells_the_other_ranks_itself) {
     leaving.close();
     CHECK_EQ(sends.exchange(-1), 2);
     closer.join();
+    poll_dry(waiting);
     CHECK_STATUS(waiting.wait(weir::no_wait).status, WEIR_CLOSED);
 }
 
@@ -218,7 +220,8 @@ TEST(transport_may_deliver_from_inside_send_and_before_there_is_a_carrier) {
                           [&](auto to, weir::Packet& it) { ends[to].deliver(std::move(it)); });
     }
     Carrier first(graph, {0, nullptr, &ends[0]});
-    CHECK_STATUS(first.run(10, weir::no_wait).status, WEIR_TIMEOUT);
+    CHECK_OK(first.start(10));
+    poll_dry(first);
     CHECK_EQ(buffers.live(), 2);
 
     Carrier second(graph, {0, nullptr, &ends[1]});

@@ -11,6 +11,14 @@ pub const SOURCE_ID: Id = -1;
 pub const SINK_ID: Id = -2;
 pub const NO_ID: Id = -3;
 
+/// What a message carries. Dropping it releases it, and the default one is empty.
+pub trait Body: Default + Send + 'static {
+    fn from_text(text: String) -> Self;
+    fn bytes(&self) -> &[u8];
+    /// Makes another owner of the same bytes, which are released when the last owner is dropped.
+    fn share(&mut self) -> Self;
+}
+
 /// The type of a message. The numbers are part of the C ABI.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Kind(u32);
@@ -21,23 +29,13 @@ impl Kind {
     pub const READY: Self = Self(2);
     pub const USELESS: Self = Self(3);
     const LAST_CONTROL: u32 = 6;
-    /// Makes a built-in node look for work. No host can send it.
-    pub(super) const RESUME: Self = Self(15);
     const FIRST_OF_HOST: u32 = 16;
 
-    pub fn known(code: u32) -> Option<Self> {
-        if code > Self::LAST_CONTROL && code < Self::FIRST_OF_HOST {
-            None
-        } else {
-            Some(Self(code))
-        }
-    }
-
     pub fn new(code: u32) -> Result<Self> {
-        let Some(kind) = Self::known(code) else {
+        if code > Self::LAST_CONTROL && code < Self::FIRST_OF_HOST {
             bail!(InvalidArgument, "message type {code} is reserved: the host's own start at 16");
-        };
-        Ok(kind)
+        }
+        Ok(Self(code))
     }
 
     pub fn code(self) -> u32 {
@@ -54,14 +52,15 @@ impl Kind {
     }
 }
 
-/// The destination is not stored: it is the mailbox that the message lies in.
+/// A message does not store its destination, which is the mailbox that it lies in.
 #[derive(Debug)]
 pub struct Message<B> {
     pub source: Id,
     pub micro_batch: i64,
     pub kind: Kind,
-    /// The rank whose credit it travelled on, or `LOCAL` plus the number of its arrow in a trace.
-    pub(super) origin: u32,
+    /// Below `LOCAL`, this is the other rank that sent it. Otherwise it is `LOCAL` plus the number
+    /// of its arrow in a trace. One field does both, so that a message fits a cache line.
+    via: u32,
     pub body: B,
 }
 
@@ -69,7 +68,11 @@ const LOCAL: u32 = 1 << 31;
 
 impl<B: Default> Message<B> {
     pub fn new(source: Id, kind: Kind, micro_batch: i64, body: B) -> Self {
-        Self { source, micro_batch, kind, origin: LOCAL, body }
+        Self { source, micro_batch, kind, via: LOCAL, body }
+    }
+
+    pub(super) fn arrived_from(self, rank: u32) -> Self {
+        Self { via: rank, ..self }
     }
 
     /// Moves the message out. Senders pass `&mut`, so that a refused body stays theirs.
@@ -77,20 +80,21 @@ impl<B: Default> Message<B> {
         Self { body: mem::take(&mut self.body), ..*self }
     }
 
-    pub(super) fn is_local(&self) -> bool {
-        self.origin >= LOCAL
-    }
-
     /// Whether it counts against the capacity of this rank's mailbox.
     pub(super) fn takes_room(&self) -> bool {
-        self.kind.is_bounded() && self.is_local()
+        self.kind.is_bounded() && self.via >= LOCAL
+    }
+
+    /// The other rank that has counted it against the mailbox's capacity, and wants that credit back.
+    pub(super) fn creditor(&self) -> Option<u32> {
+        (self.kind.is_bounded() && self.via < LOCAL).then_some(self.via)
     }
 
     pub(super) fn arrow(&self) -> Option<u32> {
-        (self.origin > LOCAL).then(|| self.origin - LOCAL)
+        (self.via > LOCAL).then(|| self.via - LOCAL)
     }
 
     pub(super) fn set_arrow(&mut self, number: u32) {
-        self.origin = LOCAL | number;
+        self.via = LOCAL | number;
     }
 }

@@ -1,62 +1,62 @@
-//! Interceptors: actors, and pipelines of them with bounded work in flight.
+//! Interceptors: actors, and pipelines of them with a bounded amount of work in flight.
 //!
-//! A [`Graph`] declares nodes and edges. A [`Carrier`] makes an interceptor of each node of its
-//! rank, either of a built-in type or of one from a [`Registry`], and runs them. A [`Transport`]
-//! joins the carriers of several ranks. Everything that belongs to the host is behind [`Host`].
+//! An *interceptor* has an id, a mailbox and a handler. The host declares a node for each in a
+//! [`Graph`], with the edges between them. A [`Carrier`] makes the interceptors of one process, or
+//! *rank*, and runs them. A node's type is either one that the host has put in a [`Registry`], or a
+//! built-in one, which makes it a *stage* of a pipeline. A [`Transport`] joins several ranks.
+//!
+//! # The way of a message
+//!
+//! 1. It comes from a handler (`carrier/context.rs`), from one of the host's threads
+//!    (`carrier/posting.rs`), or from another rank (`carrier/transport.rs`).
+//! 2. It is pushed into its destination's mailbox (`policy/mailbox.rs`), or else sent to the rank
+//!    that has that mailbox (`carrier/routing.rs`).
+//! 3. If the interceptor was idle, it now joins the run queue (`policy/run_queue.rs`).
+//! 4. A worker takes it from there (`carrier/worker.rs`) and gives it a *turn* (`carrier/turn.rs`),
+//!    in which it handles its messages one by one.
+//! 5. The host's handler gets the message. A stage feeds it to the credit rules instead
+//!    (`policy/flow.rs`), and fires as often as they allow (`carrier/stage.rs`).
+//!
+//! # Promises
+//!
+//! - A handler never runs twice at once, and never inside a send.
+//! - The messages from one sender to one receiver keep their order.
+//! - Each accepted message is handled once or released once.
+//! - A busy interceptor starves nobody, and one that blocks keeps no work from an idle thread.
+//! - A run ends with the same outcome on every rank, also if it can no longer move.
+//!
+//! | Files | Job |
+//! |---|---|
+//! | `message`, `outcome`, `packet` | what interceptors send, how a run ends, and what ranks tell each other |
+//! | `host`, `registry` | what Weir asks of the host, and the host's types by name |
+//! | `graph/` | nodes and edges, their checks, and the plan that a carrier routes by |
+//! | `policy/` | the state machines, which have no lock, clock or callback |
+//! | `carrier/` | the shell: locks, threads, waits, and the calls of the host |
+//! | `report` | statistics, metrics and the state dump |
+//! | `support` | a few small helpers |
 
-mod builtin;
 mod carrier;
 mod graph;
 mod host;
 mod message;
 mod outcome;
+mod packet;
+mod policy;
 mod registry;
-mod transport;
+mod report;
+mod support;
 
-pub use builtin::Firing;
 pub use carrier::{
-    Carrier, CarrierOptions, CarrierStats, Context, InterceptorStats, RunOptions, Scopes,
+    Carrier, CarrierOptions, Context, Destination, Firing, Handlers, RunOptions, Scopes, Transport,
 };
 pub use graph::{Edge, Graph, Node, Periods, Role};
-pub use host::{Body, Host};
-pub use message::{Id, Kind, Message, NO_ID, SINK_ID, SOURCE_ID};
+pub use host::Host;
+pub use message::{Body, Id, Kind, Message, NO_ID, SINK_ID, SOURCE_ID};
 pub use outcome::{Failure, Outcome};
+pub use packet::{HEADER_BYTES, Header};
 pub use registry::Registry;
-pub use transport::{HEADER_BYTES, Header, Transport};
+pub use report::{CarrierStats, InterceptorStats};
+pub use support::try_collect;
 
-use std::collections::HashMap;
-
-use foldhash::fast::FixedState;
-
-use crate::error::Result;
-
-#[cfg(all(test, loom))]
-mod loom_tests;
-#[cfg(all(test, not(loom)))]
-mod panic_tests;
 #[cfg(test)]
-mod test_host;
-
-/// The one type of map with plain keys and values, since each type costs code.
-type Numbers = HashMap<i64, u64, FixedState>;
-
-/// `collect`, for as many items as the host likes: a lack of memory is a status.
-pub fn try_collect<T>(items: impl IntoIterator<Item = T>) -> Result<Vec<T>> {
-    let (items, mut all) = (items.into_iter(), Vec::new());
-    all.try_reserve_exact(items.size_hint().0)?;
-    for item in items {
-        all.try_reserve(1)?;
-        all.push(item);
-    }
-    Ok(all)
-}
-
-/// A hash that every rank and every build agrees on (SplitMix64's step, folded over `words`).
-fn digest(words: impl IntoIterator<Item = u64>) -> u64 {
-    words.into_iter().fold(0, |state, word| {
-        let mut mixed = (state ^ word).wrapping_add(0x9e37_79b9_7f4a_7c15);
-        mixed = (mixed ^ (mixed >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
-        mixed = (mixed ^ (mixed >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
-        mixed ^ (mixed >> 31)
-    })
-}
+mod tests;

@@ -1,6 +1,6 @@
 //! How a run ended.
 
-use super::{Id, NO_ID};
+use super::message::{Id, NO_ID};
 use crate::error::{Error, Status};
 
 pub type Outcome = Result<(), Failure>;
@@ -9,8 +9,8 @@ pub type Outcome = Result<(), Failure>;
 pub struct Failure {
     /// What a wait returns.
     pub error: Error,
-    /// What the failing callback returned, which is kept apart so that a handler's *timeout* is
-    /// never taken for the wait's.
+    /// What the failing callback returned. It is kept apart, so that a handler's timeout is never
+    /// taken for the wait's own.
     pub cause: Status,
     pub rank: u32,
     pub id: Id,

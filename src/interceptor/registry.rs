@@ -1,7 +1,7 @@
 //! The host's types of interceptor, by name.
 
-use super::Host;
-use super::builtin::BuiltIn;
+use super::graph::BuiltIn;
+use super::host::Host;
 use crate::bail;
 use crate::error::Result;
 use crate::sync::{Arc, Mutex};
@@ -29,7 +29,7 @@ impl<H: Host> Registry<H> {
         if name.is_empty() {
             bail!(InvalidArgument, "the name of an interceptor type is empty");
         }
-        // A refused type is a parameter, and so is dropped after this guard.
+        // Parameters are dropped last, so a refused type's destructor runs after the unlock.
         let mut types = self.types.lock();
         let found = types.binary_search_by(|known| (*known.0).cmp(name));
         let (Err(position), None) = (found, BuiltIn::named(name)) else {

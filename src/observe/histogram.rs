@@ -17,7 +17,10 @@ pub type Sizes = Histogram<1>;
 impl<const FIRST: u64> Histogram<FIRST> {
     /// The bucket that counts `value`.
     pub fn bucket_of(value: u64) -> usize {
-        let bucket = u64::BITS - (value.saturating_sub(1) / FIRST).leading_zeros();
+        if value <= FIRST {
+            return 0;
+        }
+        let bucket = u64::BITS - ((value - 1) / FIRST).leading_zeros();
         (bucket as usize).min(BUCKETS - 1)
     }
 

@@ -7,20 +7,15 @@
 mod arc;
 pub mod atomic;
 mod bell;
-mod biased_lock;
 mod event;
 mod futex;
 pub mod global;
-mod lopsided;
 mod mutex;
 mod os;
 mod own_line;
 pub mod panic;
 mod pool;
-mod prefetch;
-mod ring;
 mod spin;
-mod spin_lock;
 mod thread;
 mod time;
 pub mod timer;
@@ -28,9 +23,7 @@ pub mod tsan;
 
 pub use arc::{Arc, Weak};
 pub use bell::{Bell, Rings};
-pub use biased_lock::{BiasedLock, Favoured};
 pub use event::Event;
-pub use lopsided::{has_lopsided_fence, heavy_fence, light_fence};
 pub use mutex::{Mutex, MutexGuard};
 pub use os::core_count;
 pub use own_line::OwnLine;
@@ -38,12 +31,7 @@ pub use own_line::OwnLine;
 pub use panic::arm_fail_point;
 pub use panic::fail_point;
 pub use pool::ThreadPool;
-pub use prefetch::{
-    Scratch, prefetch_ahead, prefetch_for_read, prefetch_for_write, prefetch_start_for_write,
-};
-pub use ring::ArrayQueue;
 pub use spin::{Pace, Spinner, back_off, set_spin_limit};
-pub use spin_lock::{SpinGuard, SpinLock};
 pub use thread::{JoinHandle, ThreadId, check_heap, spawn};
 pub use time::{Instant, Timeout};
 pub use timer::Alarm;

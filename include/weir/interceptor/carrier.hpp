@@ -106,6 +106,19 @@ struct [[nodiscard]] RunResult {
     std::uint32_t rank = 0;
     std::int64_t id = no_id;
     std::int64_t micro_batch = -1;
+    /// False if the status is the wait's own, as after a timeout or a cancel of the wait.
+    bool is_of_run = false;
+
+    explicit operator bool() const noexcept { return status == Status::ok; }
+};
+
+/// How the callback form of a post or a submission ended. True if the message was accepted.
+struct PostResult {
+    Status status = Status::ok;
+    /// The message's micro-batch, or the number that a submitted item was given.
+    std::int64_t micro_batch = -1;
+    /// The body comes back here if it was refused.
+    Body body = {};
 
     explicit operator bool() const noexcept { return status == Status::ok; }
 };
@@ -118,7 +131,8 @@ inline RunResult result_of(const weir_run_result& raw) {
             static_cast<Status>(raw.cause),
             raw.rank,
             raw.id,
-            raw.micro_batch};
+            raw.micro_batch,
+            true};
 }
 
 /// Calls a C function that waits for a run, with `arguments` and a place for the result.
@@ -126,7 +140,7 @@ template <class Wait, class... Arguments>
 RunResult await_run(Wait wait, Arguments... arguments) {
     auto raw = WEIR_INIT(weir_run_result);
     const weir_status status = wait(arguments..., &raw);
-    return raw.status != WEIR_OK ? result_of(raw) : RunResult{check(status), last_error()};
+    return raw.status == status ? result_of(raw) : RunResult{check(status), last_error()};
 }
 
 }  // namespace detail
@@ -138,6 +152,7 @@ struct RunOptions {
     std::vector<void*> micro_batch_scopes = {};
     std::function<void(std::int64_t micro_batch, void* scope)> release_scope = {};
     std::function<void(const RunResult&)> on_end = {};
+    std::function<void(const RunResult&)> on_failure = {};
 };
 
 class Carrier : public detail::Owner<weir_carrier, weir_carrier_destroy> {
@@ -167,7 +182,8 @@ public:
         raw.micro_batch_scopes = kept->micro_batch_scopes.data();
         raw.micro_batch_scope_count = kept->micro_batch_scopes.size();
         raw.release_scope = kept->release_scope ? release_scope : nullptr;
-        raw.on_end = kept->on_end ? on_end : nullptr;
+        raw.on_end = kept->on_end ? tell<&RunOptions::on_end> : nullptr;
+        raw.on_failure = kept->on_failure ? tell<&RunOptions::on_failure> : nullptr;
         raw.context = kept.release();
         raw.destroy_context = detail::delete_context<RunOptions>;
         const weir_status status = weir_carrier_start(handle(), &raw);
@@ -179,6 +195,15 @@ public:
 
     RunResult wait(Timeout timeout = forever) {
         return detail::await_run(weir_carrier_wait, handle(), timeout.ns());
+    }
+
+    /// `done` is called with a `RunResult`. Its exceptions are discarded, as are those of the other
+    /// callback forms.
+    template <class Done>
+    Result<Ticket> wait_async(Timeout timeout, Done done) {
+        return start_wait(std::move(done), [&](void* context, Ticket* ticket) {
+            return weir_carrier_wait_async(handle(), timeout.ns(), waited<Done>, context, ticket);
+        });
     }
 
     /// Starts a run and waits for its end.
@@ -209,6 +234,30 @@ public:
         return detail::result(status, micro_batch);
     }
 
+    /// `done` is called with a `PostResult`. A message that is refused at once keeps its body.
+    template <class Done>
+    Result<Ticket> post_async(Message&& message, Timeout timeout, Done done) {
+        weir_message raw{sizeof raw,          message.type,        message.source,
+                         message.destination, message.micro_batch, {}};
+        return start_post(message.body, raw.body, std::move(done),
+                          [&](void* context, Ticket* ticket) {
+                              return weir_carrier_post_async(handle(), &raw, timeout.ns(),
+                                                             posted<Done>, context, ticket);
+                          });
+    }
+
+    /// `done` is called with a `PostResult`. A body that is refused at once stays the caller's.
+    template <class Done>
+    Result<Ticket> submit_async(std::int64_t source, Body&& body, Timeout timeout, Done done) {
+        weir_body raw{};
+        return start_post(body, raw, std::move(done), [&](void* context, Ticket* ticket) {
+            return weir_carrier_submit_async(handle(), source, &raw, timeout.ns(), posted<Done>,
+                                             context, ticket);
+        });
+    }
+
+    Status cancel(Ticket ticket) { return detail::check(weir_carrier_cancel(handle(), ticket)); }
+
     void stop(CloseMode mode = CloseMode::drain) {
         detail::require(weir_carrier_stop(handle(), static_cast<weir_close_mode>(mode)));
     }
@@ -230,9 +279,50 @@ private:
         detail::shield([&] { options.release_scope(micro_batch, scope); });
     }
 
-    static void on_end(void* context, const weir_run_result* result) noexcept {
+    template <auto Callback>
+    static void tell(void* context, const weir_run_result* result) noexcept {
         const auto& options = *static_cast<RunOptions*>(context);
-        detail::shield([&] { options.on_end(detail::result_of(*result)); });
+        detail::shield([&] { (options.*Callback)(detail::result_of(*result)); });
+    }
+
+    /// `call` gets the context for `done`, and a place for the ticket.
+    template <class Done, class Call>
+    static Result<Ticket> start_wait(Done done, Call call) {
+        auto kept = std::make_unique<Done>(std::move(done));
+        Ticket ticket = 0;
+        const weir_status status = call(kept.get(), &ticket);
+        if (status == WEIR_OK) static_cast<void>(kept.release());
+        return detail::result(status, ticket);
+    }
+
+    /// `done` may run inside the call, and may destroy the caller's `body`. So the call is given a
+    /// body of its own, which moves back only if `done` is never going to run.
+    template <class Done, class Call>
+    static Result<Ticket> start_post(Body& body, weir_body& slot, Done done, Call call) {
+        return start_wait(std::move(done), [&](void* context, Ticket* ticket) {
+            Body own = std::move(body);
+            const weir_status status = own.offer(slot, [&] { return call(context, ticket); });
+            if (status != WEIR_OK) body = std::move(own);
+            return status;
+        });
+    }
+
+    template <class Done>
+    static void waited(void* context, weir_status status, const weir_run_result* result) noexcept {
+        const std::unique_ptr<Done> done(static_cast<Done*>(context));
+        detail::shield([&] {
+            (*done)(result != nullptr ? detail::result_of(*result)
+                                      : RunResult{static_cast<Status>(status), last_error()});
+        });
+    }
+
+    template <class Done>
+    static void posted(void* context, weir_status status, std::int64_t micro_batch,
+                       weir_body* body) noexcept {
+        const std::unique_ptr<Done> done(static_cast<Done*>(context));
+        detail::shield([&] {
+            (*done)(PostResult{static_cast<Status>(status), micro_batch, Body(*body)});
+        });
     }
 };
 

@@ -3,23 +3,22 @@
 use std::ffi::c_void;
 use std::mem::ManuallyDrop;
 use std::ptr;
-use std::sync::LazyLock;
 
 use super::message::{WEIR_INLINE_BYTES, weir_body, weir_body_release};
 use crate::bail;
 use crate::error::Result;
 use crate::ffi::library::weir_destroy_fn;
-use crate::interceptor::Body;
+use crate::interceptor::{Body, Kind, Message, NO_ID};
+use crate::sync::Mutex;
 use crate::sync::atomic::AtomicUsize;
 use crate::sync::atomic::Ordering::{AcqRel, Relaxed};
-use crate::sync::{ArrayQueue, tsan};
 
-/// Addresses are kept as integers: the host says that its buffers may go to any thread.
+/// Addresses are kept as integers, since the host has agreed that its buffers may go to any thread.
 #[derive(Default)]
 pub struct OwnedBody {
     size: usize,
     release: weir_destroy_fn,
-    /// With `release`, the data's address and the context. Without, the bytes themselves.
+    /// With `release`, these are the data's address and the context. Without, they are the bytes.
     words: Words,
 }
 
@@ -38,7 +37,22 @@ impl OwnedBody {
         body: *mut weir_body,
         receiver: impl FnOnce(&mut Self) -> Result<R>,
     ) -> Result<R> {
-        let mut offered = ManuallyDrop::new(Self::default());
+        let message = Message::new(NO_ID, Kind::DATA, 0, Self::default());
+        // SAFETY: the caller's promise.
+        unsafe { Self::offer_in(message, body, |message| receiver(&mut message.body)) }
+    }
+
+    /// The same, as the body of a `message` that has an empty one.
+    ///
+    /// # Safety
+    /// As for `offer`.
+    pub unsafe fn offer_in<R>(
+        message: Message<Self>,
+        body: *mut weir_body,
+        receiver: impl FnOnce(&mut Message<Self>) -> Result<R>,
+    ) -> Result<R> {
+        let mut message = ManuallyDrop::new(message);
+        let offered = &mut message.body;
         // SAFETY: the caller's promise.
         if let Some(body) = unsafe { body.as_mut() } {
             let weir_body { data, size, release, context } = *body;
@@ -47,7 +61,7 @@ impl OwnedBody {
             } else if release.is_some() {
                 // Cleared beforehand, since the struct may lie in the very buffer that it names.
                 body.release = None;
-                offered = ManuallyDrop::new(Self::buffer(data, size, release, context));
+                *offered = Self::buffer(data, size, release, context);
             } else if size > WEIR_INLINE_BYTES {
                 bail!(
                     InvalidArgument,
@@ -59,15 +73,15 @@ impl OwnedBody {
                 unsafe { offered.words.as_mut_ptr().cast::<u8>().copy_from(data.cast(), size) };
             }
         }
-        let result = receiver(&mut offered);
-        if offered.release.is_some() {
+        let result = receiver(&mut message);
+        if message.body.release.is_some() {
             // SAFETY: only a body that is not null has a `release`, and its buffer is untouched.
-            unsafe { (*body).release = offered.release };
+            unsafe { (*body).release = message.body.release };
         }
         result
     }
 
-    /// For a body that the host cannot be given back.
+    /// Takes a body that cannot be given back to the host, and so releases one that is malformed.
     ///
     /// # Safety
     /// `body` is the host's.
@@ -76,37 +90,6 @@ impl OwnedBody {
         unsafe {
             Self::offer(body, |it| Ok(std::mem::take(it))).inspect_err(|_| weir_body_release(body))
         }
-    }
-
-    /// Takes a body that is empty, a buffer with data, or whole words, and leaves any other.
-    ///
-    /// # Safety
-    /// `body` is the host's.
-    pub unsafe fn take_usual(body: &mut weir_body) -> Option<Self> {
-        let weir_body { data, size, release, .. } = *body;
-        if data.is_null() {
-            return if size == 0 && release.is_none() { Some(Self::default()) } else { None };
-        }
-        if release.is_some() {
-            // As in `offer`, before anybody else can have it.
-            body.release = None;
-            return Some(Self::buffer(data, size, release, body.context));
-        }
-        if size & !WEIR_INLINE_BYTES != 0 {
-            return None;
-        }
-        let (from, mut words) = (data.cast::<u64>(), Words::default());
-        // SAFETY: the size is 0, 8, 16 or 24, and each word that is read lies within it.
-        unsafe {
-            if size > 0 {
-                words[0] = from.read_unaligned();
-                if size > 8 {
-                    words[1] = from.add(1).read_unaligned();
-                    words[2] = if size > 16 { from.add(2).read_unaligned() } else { 0 };
-                }
-            }
-        }
-        Some(Self { size, release, words })
     }
 
     /// Shows it to a callback, which takes the buffer if it clears `release`.
@@ -123,7 +106,7 @@ impl OwnedBody {
         }
     }
 
-    /// For a buffer that has a new owner.
+    /// Forgets a buffer that has a new owner.
     pub fn disown(&mut self) {
         (self.size, self.release) = (0, None);
     }
@@ -161,14 +144,14 @@ impl Body for OwnedBody {
         match self.release {
             None => {}
             Some(release) if ptr::fn_addr_eq(release, release_share) => {
-                // SAFETY: the context of a share is a `Shared`, which this share keeps alive.
+                // SAFETY: the context of a share is a `SharedBuffer`, which this share keeps alive.
                 // Relaxed: as for `Arc`, an owner is needed to make another.
-                unsafe { &*(self.words[1] as *const Shared) }.owners.fetch_add(1, Relaxed);
+                unsafe { &*(self.words[1] as *const SharedBuffer) }.owners.fetch_add(1, Relaxed);
             }
             Some(_) => {
                 let (data, size) = (self.words[0] as _, self.size);
-                let mut shared = spare_counters().pop().unwrap_or_default();
-                *shared = Shared { owners: AtomicUsize::new(2), body: std::mem::take(self) };
+                let mut shared = take_spare();
+                *shared = SharedBuffer { owners: AtomicUsize::new(2), body: std::mem::take(self) };
                 *self = Self::buffer(data, size, Some(release_share), Box::into_raw(shared).cast());
             }
         }
@@ -180,32 +163,37 @@ type ReleaseFn = unsafe extern "C-unwind" fn(*mut c_void);
 
 /// A buffer with several owners, as on a node's several outputs.
 #[derive(Default)]
-struct Shared {
+struct SharedBuffer {
     owners: AtomicUsize,
     body: OwnedBody,
 }
 
-/// Kept so that a warm fan-out allocates nothing.
-fn spare_counters() -> &'static ArrayQueue<Box<Shared>> {
-    static SPARE: LazyLock<ArrayQueue<Box<Shared>>> = LazyLock::new(|| {
-        let spare = ArrayQueue::new(4096);
-        tsan::release(&SPARE);
-        spare
-    });
-    let spare = &*SPARE;
-    tsan::acquire(&SPARE);
-    spare
+/// These are used again, so that a warm fan-out allocates nothing.
+#[allow(clippy::vec_box, reason = "each box is handed out by its address")]
+static SPARE: Mutex<Vec<Box<SharedBuffer>>> = Mutex::new(Vec::new());
+const MOST_SPARE: usize = 4096;
+
+fn take_spare() -> Box<SharedBuffer> {
+    let mut spare = SPARE.lock();
+    // How many are in use at once depends on timing, so they are made ahead of need.
+    if spare.is_empty() && spare.try_reserve_exact(MOST_SPARE).is_ok() {
+        spare.resize_with(256, Box::default);
+    }
+    spare.pop().unwrap_or_default()
 }
 
 unsafe extern "C-unwind" fn release_share(context: *mut c_void) {
-    let shared = context.cast::<Shared>();
+    let shared = context.cast::<SharedBuffer>();
     // SAFETY: the context is the box that `share` leaked, and the last owner alone takes it back.
     unsafe {
         // AcqRel: pairs with itself, so that every owner's use comes before the release.
         if (*shared).owners.fetch_sub(1, AcqRel) == 1 {
             let mut shared = Box::from_raw(shared);
             let _released_last = std::mem::take(&mut shared.body);
-            let _ = spare_counters().push(shared);
+            let mut spare = SPARE.lock();
+            if spare.len() < spare.capacity() {
+                spare.push(shared);
+            }
         }
     }
 }

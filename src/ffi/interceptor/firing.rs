@@ -11,8 +11,8 @@ use crate::ffi::support::{guard, guard_or, host_error, into_raw, output, require
 use crate::interceptor::{Firing, NO_ID, Scopes};
 use crate::{bail, handle, sized_struct};
 
-/// One firing of a node, for one thread at a time. It is Weir's, and lasts until `fire` returns;
-/// or, if it came from weir_firing_defer, until weir_firing_finish.
+/// One firing of a node. Only one thread may use it at a time. It lasts until `fire` returns or, if
+/// it came from weir_firing_defer, until weir_firing_finish.
 pub struct weir_firing;
 handle!(weir_firing, Box<Firing<C>>, "firing");
 
@@ -102,8 +102,8 @@ pub unsafe extern "C" fn weir_firing_get_scopes(
     guard(|| unsafe { write(scopes, reach(firing)?.scopes().into()) })
 }
 
-/// Takes the body that goes along every output edge; NULL is an empty one. A buffer is shared among
-/// the edges, not copied. Without this call, the first input's body goes on.
+/// Takes the body that goes along every output edge. NULL is an empty one. A buffer is shared among
+/// the edges, and not copied. Without this call, the first input's body goes on.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn weir_firing_set_output(
     firing: *mut weir_firing,
@@ -132,8 +132,8 @@ pub unsafe extern "C" fn weir_firing_repeat(firing: *mut weir_firing) -> weir_st
 
 /// Makes a firing asynchronous. The firing moves to `*deferred`, which the caller owns and passes
 /// to weir_firing_finish once. Meanwhile it keeps its inputs and slots, and the node fires again as
-/// far as its edges allow. Items still go on in order. A run does not end, even by an abort, while
-/// a firing is deferred.
+/// far as its edges allow. Items still go on in order. While a firing is deferred, its run does not
+/// end, even by an abort.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn weir_firing_defer(
     firing: *mut weir_firing,

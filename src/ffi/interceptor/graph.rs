@@ -1,6 +1,6 @@
 //! Graphs: task nodes and edges
 //!
-//! The built-in types:
+//! A node has a type that the host has registered, or one of these built-in types.
 //!
 //! "compute" fires while every input has an item and every output a free slot. It calls `fire`,
 //! sends READY downstream, then USELESS upstream.
@@ -18,7 +18,6 @@
 use std::ffi::{CStr, CString, c_char, c_void};
 
 use super::firing::weir_fire_fn;
-use super::host::C;
 use crate::error::Result;
 use crate::ffi::library::weir_destroy_fn;
 use crate::ffi::status::weir_status;
@@ -30,12 +29,12 @@ use crate::interceptor::{Edge, Graph, Node, Periods, Role, SINK_ID, SOURCE_ID};
 use crate::sync::Arc;
 use crate::{bail, handle, sized_struct};
 
-/// The nodes and edges of all ranks; each rank declares the same. At most 2^20 nodes and 2^22
-/// edges. A carrier keeps what it needs, so later changes do not reach it.
+/// The nodes and edges of all ranks. Each rank declares the same graph, of at most 2^20 nodes and
+/// 2^22 edges. A carrier keeps what it needs, so later changes to the graph do not reach it.
 pub struct weir_graph;
-handle!(weir_graph, Arc<Graph<C>>, "graph");
+handle!(weir_graph, Arc<Graph<Task>>, "graph");
 
-/// A task node: what an interceptor is made from.
+/// A task node, from which a carrier makes an interceptor.
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct weir_node {
@@ -43,12 +42,13 @@ pub struct weir_node {
     pub rank: u32,
     /// 0 or more, WEIR_SOURCE_ID or WEIR_SINK_ID.
     pub id: i64,
-    /// A built-in or registered type. Default: "compute", but for the two ids above.
+    /// A built-in or registered type. Default: "source" or "sink" for those two ids, and "compute"
+    /// for all others.
     pub r#type: *const c_char,
-    /// Shown in errors and in DOT.
+    /// Errors, metrics, traces and DOT show this name.
     pub name: *const c_char,
-    /// How often a built-in node fires in a run; a sink, for each input. Default: the run's M for a
-    /// sink and for a node without inputs, and otherwise as often as it can.
+    /// How often a built-in node fires in a run. A sink fires so often for each input. Default: the
+    /// run's M for a sink and for a node without inputs, and otherwise as often as it can.
     pub firings: u64,
     /// An amplifier calls `fire` when k mod run_per_steps = run_at_offset. Default: 1 and 0.
     pub run_per_steps: u32,
@@ -59,10 +59,10 @@ pub struct weir_node {
     pub reply_up_per_steps: u32,
     /// Pins it to one of the carrier's threads, counted from 1. Default: any.
     pub thread: u32,
-    /// Only handed back, in weir_scopes.
+    /// Weir only hands this back, in weir_scopes.
     pub device: i32,
-    /// How many messages may wait for it from each rank, up to 2^30, beside those that the
-    /// threads have in hand: for each, as many again or 255, whichever is less. Default: 1024.
+    /// How many messages may wait for it from each rank, up to 2^30. A turn may have taken out as
+    /// many again, or 255 if that is less. Default: 1024.
     pub mailbox_capacity: u32,
     /// Boolean: this source emits what weir_carrier_submit gives it.
     pub serves: u32,
@@ -71,7 +71,7 @@ pub struct weir_node {
     pub awaits_posts: u32,
     /// What a built-in type does when it fires. Default: none, so that items pass through.
     pub fire: weir_fire_fn,
-    /// For `fire`, or for a registered type to read.
+    /// `fire` gets this, and a registered type may read it.
     pub context: *mut c_void,
     pub destroy_context: weir_destroy_fn,
 }
@@ -92,8 +92,8 @@ pub struct weir_edge {
     pub role: weir_edge_role,
     pub from: i64,
     pub to: i64,
-    /// Its slots, from 1 to 2^30; there is no default. Each item holds one until the consumer has
-    /// finished with it.
+    /// How many slots the edge has, from 1 to 2^30. There is no default. Each item holds a slot until
+    /// the consumer has finished with it.
     pub buffer: u64,
 }
 sized_struct!(weir_edge, buffer);
@@ -106,7 +106,7 @@ pub struct Task {
 }
 
 impl weir_node {
-    pub(super) fn of(node: &Node<C>) -> Self {
+    pub(super) fn of(node: &Node<Task>) -> Self {
         let Node { rank, id, firings, periods, device, mailbox_capacity, .. } = *node;
         Self {
             struct_size: size_of::<Self>() as u32,
@@ -132,7 +132,7 @@ impl weir_node {
 
     /// # Safety
     /// Its pointers are as the header says.
-    unsafe fn into_node(self) -> Result<Node<C>> {
+    unsafe fn into_node(self) -> Result<Node<Task>> {
         // SAFETY: the caller's promise.
         let (context, type_name, name) = unsafe {
             let context = HostContext::new(self.context, self.destroy_context);
@@ -165,6 +165,7 @@ impl weir_node {
             },
             serves: boolean(self.serves, "node.serves")?,
             awaits_posts: boolean(self.awaits_posts, "node.awaits_posts")?,
+            has_fire: self.fire.is_some(),
             task: Task { fire: self.fire, context },
         })
     }
@@ -190,7 +191,7 @@ pub unsafe extern "C" fn weir_graph_destroy(graph: *mut weir_graph) {
     unsafe { destroy(graph, |_| ()) }
 }
 
-/// Declares a node. WEIR_ALREADY_EXISTS if its id is taken.
+/// Declares a node. Returns WEIR_ALREADY_EXISTS if its id is taken.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn weir_graph_add_node(
     graph: *mut weir_graph,
@@ -203,8 +204,8 @@ pub unsafe extern "C" fn weir_graph_add_node(
     })
 }
 
-/// Declares an edge, once for both its ends, which may be added later. WEIR_ALREADY_EXISTS if there
-/// is one already from the same node to the same node.
+/// Declares an edge, once for both its ends. Those nodes may be added later. Returns
+/// WEIR_ALREADY_EXISTS if there is already an edge from the same node to the same node.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn weir_graph_add_edge(
     graph: *mut weir_graph,
@@ -224,8 +225,8 @@ pub unsafe extern "C" fn weir_graph_add_edge(
     })
 }
 
-/// Fills `node` with the one that has this id, defaults included; or WEIR_NOT_FOUND. Its strings
-/// last as long as the graph, and it has no destroy_context.
+/// Fills `node` with the node that has this id, defaults included, or returns WEIR_NOT_FOUND. Its
+/// strings last as long as the graph, and it has no destroy_context.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn weir_graph_get_node(
     graph: *const weir_graph,

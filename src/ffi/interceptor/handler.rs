@@ -2,7 +2,6 @@
 
 use std::ffi::c_void;
 
-use super::body::OwnedBody;
 use super::firing::weir_scopes;
 use super::graph::{weir_edge, weir_node};
 use super::host::C;
@@ -10,11 +9,12 @@ use super::message::weir_message;
 use crate::bail;
 use crate::error::Result;
 use crate::ffi::library::{close_mode, weir_close_mode};
-use crate::ffi::status::{WEIR_OK, weir_status};
+use crate::ffi::status::weir_status;
 use crate::ffi::support::{guard, guard_or, required, write};
 use crate::interceptor::{Context, NO_ID};
 
-/// The interceptor whose handler is running. It is Weir's, for that thread and that call alone.
+/// The interceptor whose handler is running. Weir owns it, and it is valid only on that thread and
+/// during that call.
 pub struct weir_interceptor;
 
 /// Handles one message, on a thread of the carrier. The message is the handler's to change, so it
@@ -29,48 +29,25 @@ pub type weir_handler_fn = Option<
 
 /// # Safety
 /// `interceptor` is null, or the one that this thread's running handler was given.
-unsafe fn reach<'a>(interceptor: *const weir_interceptor) -> Result<&'a mut Context<'a, C>> {
+unsafe fn reach<'a>(interceptor: *const weir_interceptor) -> Result<&'a mut Context<'a, 'a, C>> {
     // SAFETY: it points at a `Context` that outlives the handler, and Weir does not use it
     // meanwhile.
     required(unsafe { interceptor.cast::<Context<C>>().cast_mut().as_mut() }, "interceptor")
 }
 
-/// Sends a message, with this interceptor as its source, and takes its body. Never blocks:
-/// WEIR_FULL if the destination has no room, WEIR_NOT_FOUND if it is unknown, WEIR_CLOSED if the
-/// run is being aborted. A built-in node takes only READY and USELESS, along its edges.
+/// Sends a message with this interceptor as its source, and takes its body. It never blocks.
+/// Returns WEIR_FULL if the destination has no room, WEIR_NOT_FOUND if the destination is unknown,
+/// or WEIR_CLOSED if the run is being aborted. A built-in node takes only READY and USELESS, and
+/// only along its edges.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn weir_interceptor_send(
     interceptor: *mut weir_interceptor,
     message: *mut weir_message,
 ) -> weir_status {
     // SAFETY: the header's contract.
-    unsafe {
-        if let (Some(context), Some((kind, message))) =
-            (interceptor.cast::<Context<C>>().as_mut(), weir_message::usual(message))
-        {
-            if context.try_send((message.destination, kind), || {
-                Some((message.micro_batch, OwnedBody::take_usual(&mut message.body)?))
-            }) {
-                crate::ffi::support::status_code(Ok(()));
-                return WEIR_OK;
-            }
-        }
-        send_in_full(interceptor, message)
-    }
-}
-
-/// Apart from the usual send, which then needs no stack frame.
-///
-/// # Safety
-/// As for `weir_interceptor_send`.
-unsafe extern "C" fn send_in_full(
-    interceptor: *mut weir_interceptor,
-    message: *mut weir_message,
-) -> weir_status {
-    // SAFETY: the caller's promise.
     guard(|| unsafe {
         let context = reach(interceptor)?;
-        weir_message::offer(message, &mut |destination, message| context.send(destination, message))
+        weir_message::offer(message, |destination, message| context.send(destination, message))
     })
 }
 
@@ -82,13 +59,13 @@ pub unsafe extern "C" fn weir_interceptor_set_handler(
 ) -> weir_status {
     guard(|| {
         // SAFETY: the header's contract.
-        let actor = required(unsafe { reach(interceptor) }?.state(), "interceptor")?;
-        actor.handler = required(handler, "handler")?;
+        let instance = required(unsafe { reach(interceptor) }?.instance(), "interceptor")?;
+        instance.handler = required(handler, "handler")?;
         Ok(())
     })
 }
 
-/// Returns its id.
+/// Returns the interceptor's id.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn weir_interceptor_id(interceptor: *const weir_interceptor) -> i64 {
     // SAFETY: the header's contract.
@@ -105,8 +82,8 @@ pub unsafe extern "C" fn weir_interceptor_get_node(
     guard(|| unsafe { write(node, weir_node::of(reach(interceptor)?.node())) })
 }
 
-/// Returns how many edges begin or end at it. It keeps their credit itself: at most `buffer` READY
-/// messages without their USELESS.
+/// Returns how many edges begin or end at the interceptor. The handler keeps their credit itself, so
+/// it must send at most `buffer` READY messages along an edge before it has a USELESS back.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn weir_interceptor_edge_count(
     interceptor: *const weir_interceptor,
@@ -115,7 +92,7 @@ pub unsafe extern "C" fn weir_interceptor_edge_count(
     guard_or(0, || Ok(unsafe { reach(interceptor) }?.edges().len()))
 }
 
-/// Fills `edge` with one of them, in the order of their declaration.
+/// Fills `edge` with one of those edges, which are in the order of their declaration.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn weir_interceptor_get_edge(
     interceptor: *const weir_interceptor,

@@ -4,37 +4,63 @@ use std::ffi::c_void;
 use std::ptr::{from_mut, null_mut};
 
 use super::body::OwnedBody;
-use super::carrier::{Doorbell, Observer, weir_run_result};
 use super::graph::{Task, weir_node};
-use super::message::{weir_body_release, weir_message};
+use super::message::weir_message;
 use super::registry::{HandleFn, Type};
+use super::run::{weir_release_scope_fn, weir_run_end_fn, weir_run_result};
 use super::transport::{Wire, weir_packet};
 use crate::error::Result;
+use crate::ffi::library::weir_destroy_fn;
 use crate::ffi::status::{WEIR_OK, WEIR_TIMEOUT};
 use crate::ffi::support::{HostContext, call_host, host_error, last_error, status_code};
-use crate::interceptor::{Context, Firing, Header, Host, Message, Node, Outcome};
+use crate::interceptor::{
+    Context, Failure, Firing, Handlers, Header, Host, Message, Node, Outcome,
+};
 use crate::sync::Arc;
 
 pub struct C;
 
-pub struct Actor {
+pub struct Instance {
     pub(super) handler: HandleFn,
     state: HostContext,
     /// Declared last, so that the type's context outlives the state.
     _of_type: Arc<Type>,
 }
 
+pub struct EventLoop {
+    pub(super) on_ready: unsafe extern "C-unwind" fn(*mut c_void),
+    pub(super) context: HostContext,
+}
+
+pub struct Observer {
+    pub(super) release_scope: weir_release_scope_fn,
+    pub(super) on_failure: weir_run_end_fn,
+    pub(super) on_end: weir_run_end_fn,
+    /// This does not own the context, because workers keep a run's options past its end.
+    pub(super) context: HostContext,
+    pub(super) destroy_context: weir_destroy_fn,
+}
+
+impl Observer {
+    fn tell(&self, callback: weir_run_end_fn, outcome: &Outcome) {
+        if let Some(callback) = callback {
+            status_code(outcome.clone().map_err(|failure| failure.error));
+            // SAFETY: the host's function with its own context, and the result lasts for the call.
+            unsafe { callback(self.context.pointer(), &weir_run_result::of(outcome)) }
+        }
+    }
+}
+
 impl Host for C {
     type Body = OwnedBody;
     type Type = Type;
-    type Actor = Actor;
+    type Instance = Instance;
     type Task = Task;
     type Observer = Observer;
-    type Doorbell = Doorbell;
-    type Thread = ();
+    type EventLoop = EventLoop;
     type Wire = Wire;
 
-    fn create(of_type: Arc<Type>, node: &Node<Self>) -> Result<Actor> {
+    fn create(of_type: Arc<Type>, node: &Node<Task>) -> Result<Instance> {
         let (mut state, mut destroy) = (node.task.context.pointer(), None);
         if let Some(create) = of_type.create {
             (state, destroy) = (null_mut(), of_type.destroy);
@@ -45,45 +71,12 @@ impl Host for C {
         }
         // SAFETY: the type's `destroy` is for what its `create` made.
         let state = unsafe { HostContext::new(state, destroy) };
-        Ok(Actor { handler: of_type.handle, state, _of_type: of_type })
+        Ok(Instance { handler: of_type.handle, state, _of_type: of_type })
     }
 
-    fn this_thread() {}
-
-    fn handle(context: &mut Context<Self>, message: &mut Message<OwnedBody>) -> Result<()> {
-        let Some(actor) = context.state() else { return Ok(()) };
-        let (handler, state) = (actor.handler, actor.state.pointer());
-        let mut shown = weir_message::of(message, context.id());
-        // From here the buffer belongs to `shown`, which the handler may change.
-        message.body.disown();
-        status_code(Ok(()));
-        // SAFETY: the host's function with its own state; the pointers last for the call. A failure
-        // leaves a C string as the last error, and `shown` has a live body.
-        unsafe {
-            let status = handler(state, from_mut(context).cast(), &mut shown);
-            if status == WEIR_OK && shown.body.release.is_none() {
-                return Ok(());
-            }
-            let result =
-                if status == WEIR_OK { Ok(()) } else { Err(host_error(status, last_error())) };
-            weir_body_release(&mut shown.body);
-            result
-        }
-    }
-
-    fn has_fire(task: &Task) -> bool {
-        task.fire.is_some()
-    }
-
-    fn fire(task: &Task, firing: &mut Firing<Self>) -> Result<()> {
-        let Some(fire) = task.fire else { return Ok(()) };
-        // SAFETY: the host's function with its own context; the firing lasts for the call.
-        call_host(|| unsafe { fire(task.context.pointer(), from_mut(firing).cast()) })
-    }
-
-    fn ring(doorbell: &Doorbell) {
+    fn on_ready(event_loop: &EventLoop) {
         // SAFETY: the host's function with its own context.
-        unsafe { (doorbell.on_ready)(doorbell.context.pointer()) }
+        unsafe { (event_loop.on_ready)(event_loop.context.pointer()) }
     }
 
     fn release_scope(observer: &Observer, micro_batch: i64, scope: usize) {
@@ -93,15 +86,15 @@ impl Host for C {
         }
     }
 
+    fn run_failed(observer: &Observer, failure: &Failure) {
+        observer.tell(observer.on_failure, &Err(failure.clone()));
+    }
+
     fn run_ended(observer: &Observer, outcome: &Outcome) {
         // SAFETY: a run that has started ends once, and this is its last use of the context.
         let _owner =
             unsafe { HostContext::new(observer.context.pointer(), observer.destroy_context) };
-        if let Some(on_end) = observer.on_end {
-            status_code(outcome.clone().map_err(|failure| failure.error));
-            // SAFETY: the host's function with its own context; the result lasts for the call.
-            unsafe { on_end(observer.context.pointer(), &weir_run_result::of(outcome)) }
-        }
+        observer.tell(observer.on_end, outcome);
     }
 
     fn transmit(wire: &Wire, rank: u32, header: Header, body: &mut OwnedBody) -> Result<()> {
@@ -121,26 +114,41 @@ impl Host for C {
         wire.receive.is_some()
     }
 
-    fn receive(
-        wire: &Wire,
-        take: impl FnOnce(&Header, &mut OwnedBody) -> Result<()>,
-    ) -> Result<()> {
-        let Some(receive) = wire.receive else { return Ok(()) };
+    fn receive(wire: &Wire) -> Result<Option<(Header, OwnedBody)>> {
+        let Some(receive) = wire.receive else { return Ok(None) };
         status_code(Ok(()));
-        // SAFETY: all zeroes is an empty packet. This is the host's function with its own context;
-        // a success leaves a valid body, and a failure a C string as the last error.
+        // SAFETY: all zeroes is an empty packet. This is the host's function with its own context.
+        // A success leaves a valid body, and a failure leaves a C string as the last error.
         unsafe {
             let mut packet: weir_packet = std::mem::zeroed();
             match receive(wire.context.pointer(), &mut packet) {
-                WEIR_OK => {}
-                WEIR_TIMEOUT => return Ok(()),
-                status => return Err(host_error(status, last_error())),
+                WEIR_OK => Ok(Some((packet.header, OwnedBody::take_or_release(&mut packet.body)?))),
+                WEIR_TIMEOUT => Ok(None),
+                status => Err(host_error(status, last_error())),
             }
-            let mut body = match OwnedBody::take_usual(&mut packet.body) {
-                Some(body) => body,
-                None => OwnedBody::take_or_release(&mut packet.body)?,
-            };
-            take(&packet.header, &mut body)
         }
+    }
+}
+
+impl Handlers for C {
+    fn handle(context: &mut Context<Self>, message: &mut Message<OwnedBody>) -> Result<()> {
+        let Some(instance) = context.instance() else { return Ok(()) };
+        let (handler, state) = (instance.handler, instance.state.pointer());
+        let mut shown = weir_message::of(message, context.id());
+        // From here on the buffer belongs to `shown`, which the handler may change.
+        message.body.disown();
+        // SAFETY: the host's function with its own state, and the pointers last for the call.
+        let result = call_host(|| unsafe { handler(state, from_mut(context).cast(), &mut shown) });
+        if let Some(release) = shown.body.release {
+            // SAFETY: the handler has left the buffer to Weir, and this is its one release.
+            unsafe { release(shown.body.context) }
+        }
+        result
+    }
+
+    fn fire(task: &Task, firing: &mut Firing<Self>) -> Result<()> {
+        let Some(fire) = task.fire else { return Ok(()) };
+        // SAFETY: the host's function with its own context, and the firing lasts for the call.
+        call_host(|| unsafe { fire(task.context.pointer(), from_mut(firing).cast()) })
     }
 }

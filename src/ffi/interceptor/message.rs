@@ -13,7 +13,7 @@ use crate::sized_struct;
 pub const WEIR_SOURCE_ID: i64 = -1;
 /// The id of a node that is a sink unless it names another type.
 pub const WEIR_SINK_ID: i64 = -2;
-/// The id of no interceptor: the source of WEIR_MESSAGE_START, for one.
+/// The id of no interceptor. It is the source of WEIR_MESSAGE_START, for example.
 pub const WEIR_NO_ID: i64 = -3;
 
 pub type weir_message_type = u32;
@@ -26,12 +26,12 @@ pub const WEIR_MESSAGE_START: weir_message_type = 1;
 pub const WEIR_MESSAGE_READY: weir_message_type = 2;
 /// The answer to a READY, with the same micro_batch. It gives the slot back.
 pub const WEIR_MESSAGE_USELESS: weir_message_type = 3;
-/// For the host's own types of interceptor, which give it its meaning. Weir never sends it: to stop
-/// a carrier is a state, not a message.
+/// Weir never sends this type or the next two, and the host's own interceptors give them their
+/// meaning. A carrier is stopped by weir_carrier_stop, and not by a message.
 pub const WEIR_MESSAGE_STOP: weir_message_type = 4;
-/// Likewise.
+/// A control type for the host to use, like WEIR_MESSAGE_STOP.
 pub const WEIR_MESSAGE_ERROR: weir_message_type = 5;
-/// Likewise.
+/// A control type for the host to use, like WEIR_MESSAGE_STOP.
 pub const WEIR_MESSAGE_RESET: weir_message_type = 6;
 /// This type and all above it are the host's own.
 pub const WEIR_MESSAGE_USER: weir_message_type = 16;
@@ -39,13 +39,15 @@ pub const WEIR_MESSAGE_USER: weir_message_type = 16;
 /// The most bytes that a body without `release` can have.
 pub const WEIR_INLINE_BYTES: usize = 24;
 
-/// What a message carries; all zeroes is empty. This struct never grows.
+/// What a message carries. A struct of all zeroes is an empty body. This struct never grows.
 ///
-/// Without `release` the bytes are copied. With it the buffer is never copied within a process, and
-/// belongs to the one struct whose `release` is set. A call that takes a body clears that field,
-/// and a call that refuses one leaves it. Likewise a callback that is given a body keeps it by
-/// copying the struct and clearing `release` in the original, or by sending it on. If it does not,
-/// Weir releases the body when the callback returns. Copied bytes last only until then.
+/// If `release` is NULL, the bytes are copied. Otherwise they are a buffer, which is never copied
+/// within a process, and which belongs to the one struct whose `release` is set. A call that takes
+/// a body clears that field, and a call that refuses one leaves it as it was.
+///
+/// A callback that is given a body may keep it, either by sending it on, or by copying the struct
+/// and clearing `release` in the original. Otherwise Weir releases the body when the callback
+/// returns. Copied bytes last only until then.
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct weir_body {
@@ -62,7 +64,7 @@ pub struct weir_message {
     pub struct_size: u32,
     /// A WEIR_MESSAGE_ constant, or the host's own from WEIR_MESSAGE_USER up.
     pub r#type: weir_message_type,
-    /// A send fills it in; a post passes on what the host wrote.
+    /// A send fills this in. A post passes on what the host wrote.
     pub source: i64,
     pub destination: i64,
     pub micro_batch: i64,
@@ -77,28 +79,13 @@ impl weir_message {
         Self { struct_size, r#type: kind.code(), source, destination, micro_batch, body }
     }
 
-    /// The message and its kind, if it has this release's size and a valid type. It is for the
-    /// quick ways to send and post, which read it in place, and cannot fail or panic.
-    ///
-    /// # Safety
-    /// `message` is null or valid.
-    pub(super) unsafe fn usual<'a>(message: *mut Self) -> Option<(Kind, &'a mut Self)> {
-        // SAFETY: the caller's promise, and a struct of the whole size has every field.
-        unsafe {
-            if message.is_null() || message.cast::<u32>().read() as usize != size_of::<Self>() {
-                return None;
-            }
-            Some((Kind::known((*message).r#type)?, &mut *message))
-        }
-    }
-
     /// Lets `receiver` take the host's message, given with its destination.
     ///
     /// # Safety
     /// `message` is null or valid.
     pub(super) unsafe fn offer(
         message: *mut Self,
-        receiver: &mut dyn FnMut(Id, &mut Message<OwnedBody>) -> Result<()>,
+        receiver: impl FnOnce(Id, &mut Message<OwnedBody>) -> Result<()>,
     ) -> Result<()> {
         required(std::ptr::NonNull::new(message), "message")?;
         // SAFETY: the caller's promise, which covers the fields within `struct_size`.
@@ -107,12 +94,8 @@ impl weir_message {
             let has_body = message.cast::<u32>().read() as usize >= size_of::<Self>();
             let body = if has_body { &raw mut (*message).body } else { std::ptr::null_mut() };
             let kind = Kind::new(r#type)?;
-            OwnedBody::offer(body, |body| {
-                let mut message = Message::new(source, kind, micro_batch, std::mem::take(body));
-                let result = receiver(destination, &mut message);
-                *body = message.body;
-                result
-            })
+            let message = Message::new(source, kind, micro_batch, OwnedBody::default());
+            OwnedBody::offer_in(message, body, |message| receiver(destination, message))
         }
     }
 }

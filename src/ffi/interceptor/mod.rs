@@ -1,15 +1,14 @@
 //! Interceptors: actors, and pipelines with bounded work in flight (docs/interceptors.md)
 //!
-//! An interceptor has an id, a bounded mailbox and a handler. A graph declares one task node for
-//! each, and the edges between them. A carrier makes the interceptors of one process (a rank) and
-//! runs them; a transport joins the carriers of several ranks.
+//! An interceptor has an id, a bounded mailbox and a handler. A graph declares a task node for each
+//! interceptor, and the edges between them. A carrier makes the interceptors of one process, which
+//! is called a rank, and runs them. A transport joins the carriers of several ranks.
 //!
 //! A handler never runs twice at once, and never inside a send. Messages from one sender to one
 //! receiver keep their order. Each accepted message is handled once or released once.
 //!
-//! A callback here fails by returning any status but WEIR_OK, with weir_last_error() as its
-//! message; weir_fail() sets one. The failure of a handler, a firing or a transport ends the run on
-//! every rank.
+//! A callback here fails by returning any status but WEIR_OK. Its message is weir_last_error(),
+//! which weir_fail() sets. If a handler, a firing or a transport fails, the run ends on every rank.
 
 mod body;
 mod host;
@@ -21,4 +20,6 @@ pub mod handler;
 pub mod registry;
 pub mod transport;
 pub mod carrier;
+pub mod run;
+pub mod posting;
 pub mod stats;

@@ -16,7 +16,7 @@ use crate::interceptor::Registry;
 use crate::sync::{Arc, Mutex};
 use crate::{handle, sized_struct};
 
-/// A set of types. Where one is asked for, NULL is the process's default registry.
+/// A set of types. Wherever a registry is asked for, NULL means the process's default one.
 pub struct weir_registry;
 handle!(weir_registry, Arc<Registry<C>>, "registry");
 
@@ -42,7 +42,7 @@ pub struct weir_interceptor_type {
     pub handler: weir_handler_fn,
     /// Frees what `create` made, when the carrier is destroyed.
     pub destroy: weir_destroy_fn,
-    /// For `create`.
+    /// `create` gets this.
     pub context: *mut c_void,
     pub destroy_context: weir_destroy_fn,
 }
@@ -112,7 +112,7 @@ pub unsafe extern "C" fn weir_registry_destroy(registry: *mut weir_registry) {
     unsafe { destroy(registry, |_| ()) }
 }
 
-/// Registers a type. WEIR_ALREADY_EXISTS if the name is taken or built in.
+/// Registers a type. Returns WEIR_ALREADY_EXISTS if the name is taken or built in.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn weir_registry_add(
     registry: *mut weir_registry,

@@ -1,7 +1,7 @@
 //! The statistics of a carrier and its interceptors
 //!
-//! Counts are exact. So are times, unless an interceptor's calls come over a thousand a second and
-//! take under a microsecond: then one in 251 is timed, and stands for the others.
+//! Every message is counted, and every call is timed. A handler's time includes what Weir does
+//! between two of its calls, which is well under a microsecond.
 
 use super::carrier::weir_carrier;
 use crate::ffi::status::weir_status;
@@ -22,14 +22,17 @@ pub struct weir_carrier_stats {
     pub cancelled_runs: u64,
     pub closed_runs: u64,
     pub failed_runs: u64,
+    /// Threads that are running handlers or other callbacks now, including a caller that does.
     pub busy_threads: u64,
-    /// Posts and submits that wait for room.
+    /// Posts and submits that wait for room, in either form.
     pub waiters: u64,
+    /// Firings that have been deferred and not yet finished.
     pub deferred_firings: u64,
     /// The sums of weir_interceptor_stats over this rank.
     pub messages: u64,
     pub handled: u64,
-    /// Of each call of a handler, or of a node's `fire`.
+    /// The time of each call of a handler, or of a node's `fire`. For a deferred firing, that is the
+    /// time until `fire` returned.
     pub handler_ns: weir_histogram,
 }
 sized_struct!(weir_carrier_stats, handler_ns);
@@ -42,7 +45,7 @@ pub struct weir_interceptor_stats {
     pub messages: u64,
     /// Messages handled, in all runs.
     pub handled: u64,
-    /// The time in its handler, or in its `fire`.
+    /// The time in all calls of its handler or its `fire` that have returned.
     pub busy_ns: u64,
 }
 sized_struct!(weir_interceptor_stats, busy_ns);
@@ -83,7 +86,7 @@ pub unsafe extern "C" fn weir_carrier_get_stats(
     })
 }
 
-/// Fills `stats` for one interceptor. WEIR_NOT_FOUND unless it is on this rank.
+/// Fills `stats` for one interceptor. Returns WEIR_NOT_FOUND unless it is on this rank.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn weir_carrier_get_interceptor_stats(
     carrier: *const weir_carrier,

@@ -33,12 +33,14 @@ pub struct weir_packet {
     pub body: weir_body,
 }
 
-/// Queues a packet for another rank, and must not block. It is called on any thread, on several at
-/// once, and also from inside the carrier's and the transport's calls, weir_transport_deliver and
-/// the destroy functions included. If one call for a rank returns before another begins, their
-/// packets must be delivered in that order. The queue needs no limit of its own: the edges' buffers
-/// and the mailboxes' capacities bound it. The packet lasts for the call; see weir_body for how to
-/// keep its buffer. A failure ends the run, and Weir then tries to send word of it to every rank.
+/// Queues a packet for another rank, and must not block. It is called on any thread, and on several
+/// at once. It is also called from inside the carrier's and the transport's own functions, including
+/// weir_transport_deliver and the destroy functions.
+///
+/// If one call for a rank returns before another begins, their packets must be delivered in that
+/// order. The queue needs no limit of its own, since the edges' buffers and the mailboxes'
+/// capacities bound it. The packet lasts for the call, and weir_body says how to keep its buffer.
+/// A failure ends the run, and Weir then tries to tell every rank of it.
 pub type weir_send_fn = Option<
     unsafe extern "C-unwind" fn(
         context: *mut c_void,
@@ -47,13 +49,15 @@ pub type weir_send_fn = Option<
     ) -> weir_status,
 >;
 
-/// A short cut for a transport that the carrier's own caller drives. A carrier without threads calls
-/// it inside a poll or a wait, when it has handled all that it has, and takes the packet straight to
-/// its handler. It fills `packet` with the next that has arrived and returns WEIR_OK, or returns
-/// WEIR_TIMEOUT. It may spin for a few microseconds, but must not block. Until that poll or wait
-/// returns, no other thread may deliver a later packet of the same sender. Weir takes the body's
-/// buffer; copied bytes must last until the next call. Any other status, or a malformed packet, ends
-/// the run.
+/// Lets a carrier without threads ask for packets, which suits a host whose one thread both reads
+/// the link and runs the carrier. The carrier calls it inside a poll or a wait, when it has just run
+/// out of work. So an answer from another rank is handled without a return to the host's loop.
+///
+/// It fills `packet` with the next one that has arrived and returns WEIR_OK, or else it returns
+/// WEIR_TIMEOUT. It may spin for a few microseconds, but must not block. Any other status, or a
+/// malformed packet, ends the run. Weir takes the body's buffer, and copied bytes must last until
+/// the next call. Until the poll or the wait returns, no other thread may deliver a later packet of
+/// the same sender.
 pub type weir_receive_fn = Option<
     unsafe extern "C-unwind" fn(context: *mut c_void, packet: *mut weir_packet) -> weir_status,
 >;
@@ -109,9 +113,11 @@ pub unsafe extern "C" fn weir_transport_destroy(transport: *mut weir_transport) 
 }
 
 /// Hands over a packet from another rank, and takes its body. Deliver the packets of one sender one
-/// after another. It never blocks, never runs a handler, and refuses only a malformed packet, or
-/// for lack of memory: one for a run that has not started is kept, and one for a run that is over
-/// is released. It may call `send` and release callbacks, so hold no lock that they take.
+/// after another. A packet for a run that has not started is kept, and one for a run that is over is
+/// released. The call fails only if the packet is malformed or no memory is left.
+///
+/// It never blocks and never runs a handler. But it may call `send`, release callbacks, on_failure
+/// and the `done` of a post, so hold no lock that those take.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn weir_transport_deliver(
     transport: *mut weir_transport,
@@ -126,10 +132,10 @@ pub unsafe extern "C" fn weir_transport_deliver(
     })
 }
 
-/// Reports that the transport is broken for good, as when a peer has died. The present run ends
-/// with WEIR_HOST_ERROR and `message`, on every rank that `send` still reaches, directly or
-/// through others, and no other run can start.
-/// It needs no carrier, so it also suits a set-up that has failed. Does not block.
+/// Reports that the transport is broken for good, as when a peer has died. The present run ends with
+/// WEIR_HOST_ERROR and `message` on every rank that `send` still reaches, directly or through
+/// others. No later run can start. This needs no carrier, so it also suits a set-up that has failed.
+/// It does not block.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn weir_transport_fail(
     transport: *mut weir_transport,

@@ -1,168 +1,167 @@
-//! What an interceptor can see and do during its turn.
+//! What an interceptor can see and do during its turn. Above all, it can send.
 
-use super::actor::Actor;
-use super::core::Core;
-use super::desk::{Desk, Sender};
-use super::meter::Pulse;
+use super::counters::{Counters, Task, WorkerStatus};
 use super::run::{Run, Scopes};
-use super::timeline::Call;
+use super::shared::{Actor, Firing, Shared, now};
+use super::trace::Call;
 use crate::common::CloseMode;
-use crate::error::{Result, Status};
-use crate::interceptor::{Edge, Host, Id, Kind, Message, Node};
+use crate::error::{Error, Result, Status};
+use crate::interceptor::graph::{Edge, Node};
+use crate::interceptor::host::Host;
+use crate::interceptor::message::{Id, Message};
+use crate::interceptor::outcome::Failure;
+use crate::interceptor::policy::mailbox::Schedule;
 use crate::observe::trace;
-use crate::sync::{Favoured, Instant};
+use crate::sync::Instant;
 
-/// An interceptor as its handler sees it. It lasts for a thread's stint, while the interceptors in
-/// it change.
-pub struct Context<'a, H: Host> {
-    pub(in crate::interceptor) core: &'a Core<H>,
-    pub(in crate::interceptor) run: &'a Run<H>,
-    /// It is biased only while sends need neither tracing nor a tally, and the calls are brief.
-    pub(super) desk: &'a mut Favoured<Desk<H>>,
-    pub(super) pulse: &'a Pulse,
-    pub(super) actor: Box<Actor<H>>,
-    /// Of the turn, in messages.
-    pub(super) length: usize,
-    /// The sender of a fetched message that the run's balance still lacks.
-    pub(super) uncounted: Option<u32>,
-    pub thread: H::Thread,
+/// The host's code that runs in a turn.
+pub trait Handlers: Host {
+    /// Handles a message for a registered type. It takes the body, and leaves an empty one.
+    fn handle(context: &mut Context<Self>, message: &mut Message<Self::Body>) -> Result<()>;
+    fn fire(task: &Self::Task, firing: &mut Firing<Self>) -> Result<()>;
 }
 
-impl<H: Host> Context<'_, H> {
+/// A worker's time slice: the turns that it gives between two visits to the run queue.
+pub(super) struct Slice<'a, H: Host> {
+    pub shared: &'a Shared<H>,
+    pub run: &'a Run<H>,
+    pub worker: usize,
+    pub status: &'a WorkerStatus,
+    /// The latest reading of the clock. The end of one handler's call counts as the beginning of the
+    /// next, so whoever does something slow in between reads the clock again.
+    pub now: Instant,
+    pub ends: Instant,
+    pub is_monitored: bool,
+}
+
+impl<H: Host> Slice<'_, H> {
+    pub fn read_clock(&mut self) {
+        self.now = now();
+    }
+
+    pub fn is_over(&self) -> bool {
+        self.now >= self.ends
+    }
+}
+
+/// An interceptor as its handler sees it.
+pub struct Context<'a, 'b, H: Host> {
+    pub(super) slice: &'a mut Slice<'b, H>,
+    pub(super) index: usize,
+    pub(super) id: Id,
+    pub(super) counters: &'b Counters,
+    pub(super) actor: &'a mut Actor<H>,
+}
+
+impl<H: Host> Context<'_, '_, H> {
     pub fn id(&self) -> Id {
-        self.actor.label.id
+        self.id
     }
 
-    pub(in crate::interceptor) fn index(&self) -> usize {
-        self.actor.label.index as usize
-    }
-
-    pub(super) fn has_mail(&self) -> bool {
-        self.core.mailboxes[self.index()].has_mail()
-    }
-
-    pub fn node(&self) -> &Node<H> {
+    pub fn node(&self) -> &Node<H::Task> {
         &self.actor.node
     }
 
     /// What `Host::create` made, unless the type is built in.
-    pub fn state(&mut self) -> Option<&mut H::Actor> {
-        self.actor.state.as_mut()
+    pub fn instance(&mut self) -> Option<&mut H::Instance> {
+        self.actor.instance.as_mut()
     }
 
-    /// Those that touch its node, in the order of their declaration.
+    /// The edges that touch its node, in the order of their declaration.
     pub fn edges(&self) -> &[Edge] {
         &self.actor.edges
     }
 
     pub fn micro_batches(&self) -> u64 {
-        self.run.micro_batches
+        self.slice.run.options.micro_batches
     }
 
     pub fn scopes(&self, micro_batch: i64) -> Scopes {
-        self.run.scopes(self.node().device, micro_batch)
+        self.slice.run.scopes(self.node().device, micro_batch)
     }
 
     pub fn is_stopping(&self) -> bool {
-        !self.core.phase().admits()
+        !self.slice.shared.phase().admits()
     }
 
     pub fn stop(&self, how: CloseMode) {
-        self.core.stop(self.run, how);
-    }
-
-    /// The usual send of a busy thread. The `rest` of the message, its micro-batch and body, is
-    /// asked for once it is sure of its place. False if it takes `send`.
-    pub fn try_send(
-        &mut self,
-        (to, kind): (Id, Kind),
-        rest: impl FnOnce() -> Option<(i64, H::Body)>,
-    ) -> bool {
-        if !self.core.seems_to_handle() {
-            return false;
-        }
-        // Tested, so that the processor can start on the next turn before it knows `to`.
-        if self.actor.last_receiver != to {
-            self.actor.last_receiver = to;
-        }
-        let Some(mut desk) = self.desk.try_enter() else { return false };
-        desk.put_with(to, kind, || {
-            let (micro_batch, body) = rest()?;
-            Some(Message::new(self.actor.label.id, kind, micro_batch, body))
-        })
+        self.slice.shared.stop(self.slice.run, how);
     }
 
     /// Never blocks. It fills in the source, and takes the body only if it succeeds.
     pub fn send(&mut self, destination: Id, message: &mut Message<H::Body>) -> Result<()> {
-        let (core, run) = (self.core, self.run);
-        let index = core.plan.destination(destination, message.kind)?;
-        if !core.phase().handles() {
+        let Slice { shared, run, .. } = *self.slice;
+        let index = shared.plan.destination(destination, message.kind)?;
+        if !shared.phase().handles() {
             return Err(Status::Closed.because(c"the run is ending"));
         }
         message.source = self.id();
-        let is_traced = trace::is_on();
-        if is_traced {
-            core.trace_departure(Some(self.index()), message);
-        }
-        let sent = if core.plan.routes[index].rank != core.rank || index == self.index() {
-            core.dispatch(run, index, message)
-        } else {
-            core.tally_if_credit(run, destination, message);
-            self.actor.last_receiver = destination;
-            let is_brief = self.actor.pace.is_brief();
-            let is_plain = is_brief && !is_traced && !run.options.releases_scopes;
-            let sender = Sender { is_brief, streams: is_brief && self.length > 1 };
-            self.desk.lock_and_bias(is_plain).send(core, index, message, sender)
-        };
-        sent.inspect_err(|error| core.abort_for_lost_control(run, message.kind, error))
-    }
-
-    /// Counts a call of the host that is about to be made. True if it must be made by `timed`.
-    pub(in crate::interceptor) fn count_call(&mut self) -> bool {
-        self.pulse.beat();
-        self.actor.pace.is_due()
-    }
-
-    #[cold]
-    pub(in crate::interceptor) fn timed(
-        &mut self,
-        call: Call,
-        make: &mut dyn FnMut(&mut Self) -> Result<()>,
-    ) -> Result<()> {
-        let (core, index) = (self.core, self.index());
-        let (is_brief, is_traced) = (self.actor.pace.is_brief(), trace::is_on());
-        if !is_brief || is_traced {
-            let mut desk = self.desk.lock_and_bias(false);
-            if !is_brief {
-                // Nobody should wait for a slow call.
-                desk.clear(core, &mut |index| core.lock_and_schedule(index));
-            }
-        }
-        let began = self.pulse.read_clock();
-        if is_traced {
-            core.trace_begin(index, began, &call);
-        }
-        let result = make(self);
-        let ended = self.pulse.read_clock();
-        let (nanos, weight) = (ended.since(began), self.actor.pace.record(began, ended));
-        let meter = &core.mailboxes[index].meter;
-        meter.note_busy(nanos.saturating_mul(weight));
-        core.handler_times[meter.series as usize].0.lock().record_many(nanos, weight);
         if trace::is_on() {
-            core.trace_end(index, ended, &call);
-            self.actor.pace.time_the_next();
+            shared.trace_departure(Some(self.index), message);
         }
-        result
+        if message.kind.is_credit() {
+            shared.account_for(run, destination, message);
+        }
+        if shared.plan.routes[index].rank != shared.rank {
+            if message.kind.is_bounded() {
+                shared.inboxes[index].lock().mailbox.take_room()?;
+            }
+            return shared.forward(run, index, message);
+        }
+        let Err(error) = self.push(index, message) else { return Ok(()) };
+        // Credit and control are refused only for lack of memory, and a run cannot do without them.
+        if !message.kind.is_bounded() {
+            shared.abort(run, Failure::of_rank(shared.rank, error.clone()));
+        }
+        Err(error)
     }
 
-    /// Shows a message that calls no host.
-    #[cold]
-    pub(in crate::interceptor) fn trace_receipt(&self, call: Call) {
-        self.core.trace_begin(self.index(), Instant::now(), &call);
-        self.core.trace_end(self.index(), Instant::now(), &call);
+    /// Puts a message in a mailbox of this rank, and sees that its receiver gets a turn.
+    ///
+    /// If the sender and the receiver are both brief, this worker runs the receiver next. That wakes
+    /// no thread, and finds the message in the cache. A worker keeps only one such receiver.
+    fn push(&mut self, index: usize, message: &mut Message<H::Body>) -> Result<()> {
+        let Slice { shared, worker, status, .. } = *self.slice;
+        let may_run_here = shared.plan.routes[index].thread.is_none_or(|it| it as usize == worker);
+        let may_keep = may_run_here && self.actor.is_brief() && status.next().is_none();
+        let mut inbox = shared.inboxes[index].lock();
+        inbox.mailbox.push(message)?;
+        let keeps = may_keep && inbox.actor.as_ref().is_some_and(|receiver| receiver.is_brief());
+        let was_idle = inbox.mailbox.wake(if keeps { Schedule::Next } else { Schedule::Queued });
+        drop(inbox);
+        if was_idle && keeps {
+            status.replace_next(Some(index));
+            // With one worker, no other thread could take the receiver over.
+            if shared.workers.len() > 1 && !std::mem::replace(&mut self.slice.is_monitored, true) {
+                shared.begin_monitoring(worker);
+            }
+        } else if was_idle {
+            shared.enqueue(index);
+        }
+        Ok(())
     }
 
-    pub(in crate::interceptor) fn goal(&self) -> u64 {
-        self.core.plan.routes[self.index()].goal.given(self.run.micro_batches)
+    /// Makes one call of the host's handler or `fire`, and records it. False if it has failed.
+    pub(super) fn timed(&mut self, call: Call, make: impl FnOnce(&mut Self) -> Result<()>) -> bool {
+        let Slice { shared, status, now: began, .. } = *self.slice;
+        status.set_task(Task::Turn(self.index), began);
+        if trace::is_on() {
+            shared.trace_begin(self.index, began, call);
+        }
+        // With the error in a box, the usual outcome stays in a register while the clock is read.
+        let failure = make(self).err().map(Box::new);
+        self.slice.read_clock();
+        let (ended, nanos) = (self.slice.now, self.slice.now.since(began));
+        self.counters.count_call(nanos, status);
+        self.actor.note_call(nanos, ended);
+        if trace::is_on() {
+            shared.trace_end(self.index, ended, call);
+        }
+        failure.inspect(|error| self.fail(call.micro_batch, error)).is_none()
+    }
+
+    /// Aborts the run, with this interceptor as the one that has failed.
+    pub(super) fn fail(&self, micro_batch: i64, cause: &Error) {
+        self.slice.shared.fail(self.slice.run, self.index, micro_batch, cause);
     }
 }

@@ -1,267 +1,211 @@
-//! How a message gets into its mailbox, here or on another rank, and how signals get acted on.
+//! How a message gets to its mailbox, on this rank or another, and what a rank does about a signal.
 //!
-//! A sender may have as many messages on their way to a remote mailbox as that mailbox holds, and
-//! gets the room back in halves. So a transport never has to refuse a packet, or wait.
+//! A rank may have as many messages on their way to another rank's mailbox as that mailbox holds.
+//! The receiver gives that credit back in halves, as it takes the messages. So a transport never has
+//! to refuse a packet, or wait.
 
-use std::mem::take;
-
-use super::core::{Core, Hold};
-use super::judge::Ruling;
 use super::run::Run;
-use crate::error::{Error, Result, Status};
-use crate::interceptor::transport::{Address, Packet, Signal, Stamp};
-use crate::interceptor::{Failure, Host, Kind, Message, NO_ID, Outcome, digest};
-use crate::sync::Arc;
+use super::shared::{Shared, State};
+use crate::error::{Result, Status};
+use crate::interceptor::host::Host;
+use crate::interceptor::message::{Id, Kind, Message};
+use crate::interceptor::outcome::Failure;
+use crate::interceptor::packet::{Address, Content, Packet, Signal, Stamp};
+use crate::interceptor::policy::scopes::{edge_mark, origin_mark};
+use crate::interceptor::policy::termination::{Decision, link_mark};
 use crate::sync::atomic::Ordering::Relaxed;
 
-fn channel_mark(from: u32, to: u32) -> u64 {
-    digest([from.into(), to.into()])
-}
-
-impl<H: Host> Run<H> {
-    /// Another rank's message. It travelled on its sender's credit, so it needs no room.
-    pub(super) fn arrival(
-        &self,
-        from: u32,
-        address: &Address,
-        body: &mut H::Body,
-    ) -> Message<H::Body> {
-        let Address { source, kind, micro_batch, .. } = *address;
-        if kind == Kind::READY {
-            self.begin_micro_batch(micro_batch);
-        }
-        Message { source, micro_batch, kind, origin: from, body: take(body) }
-    }
-}
-
-/// Unless it says otherwise, each of these is for a caller that keeps `run` from ending meanwhile.
-impl<H: Host> Core<H> {
-    /// Sends straight to the mailbox, of any rank.
-    pub(super) fn dispatch(
+/// The functions that take a `run` are for a caller that keeps it from ending meanwhile.
+impl<H: Host> Shared<H> {
+    /// Sends a message to a node of another rank. A bounded one must have taken its room.
+    pub fn forward(
         &self,
         run: &Run<H>,
         index: usize,
         message: &mut Message<H::Body>,
     ) -> Result<()> {
+        let Message { source, kind, micro_batch, .. } = *message;
         let route = &self.plan.routes[index];
-        self.tally_if_credit(run, route.id, message);
-        if route.rank != self.rank {
-            return self.send_abroad(run, index, message);
-        }
-        if self.mailboxes[index].push(message)? {
-            self.lock_and_schedule(index);
-        }
-        Ok(())
-    }
-
-    /// Makes a built-in node of this rank look for work, or for the deferred firing with that key.
-    pub fn resume(&self, run: &Run<H>, index: usize, key: i64) {
-        let mut message = Message::new(NO_ID, Kind::RESUME, key, H::Body::default());
-        if let Err(error) = self.dispatch(run, index, &mut message) {
-            self.abort_for_lost_control(run, Kind::RESUME, &error);
-        }
-    }
-
-    /// A run cannot go on without a message that is never refused, but for which memory is lacking.
-    #[cold]
-    pub(super) fn abort_for_lost_control(&self, run: &Run<H>, kind: Kind, error: &Error) {
-        if !kind.is_bounded() && error.status == Status::OutOfMemory {
-            self.abort(run, Failure::of_rank(self.rank, error.clone()));
-        }
-    }
-
-    fn send_abroad(
-        &self,
-        run: &Run<H>,
-        index: usize,
-        message: &mut Message<H::Body>,
-    ) -> Result<()> {
-        let Message { source, kind, micro_batch, ref mut body, .. } = *message;
-        let route = &self.plan.routes[index];
-        if kind.is_bounded() {
-            self.mailboxes[index].reserve()?;
-        }
         let address = Address { source, destination: route.id, kind, micro_batch };
-        let transport = self.transport.as_ref().ok_or(Status::InternalError)?;
-        let sent = transport.send_message(route.rank, run.stamp, address, body);
-        // Relaxed: it is read only when the rank is quiet, which the caller keeps it from being.
-        run.balance.fetch_add(channel_mark(self.rank, route.rank), Relaxed);
-        if sent.is_ok() { Ok(()) } else { self.abort_unless(run, sent) }
+        let link = self.link.as_ref().ok_or(Status::InternalError)?;
+        let sent = link.send(route.rank, run.stamp, address, &mut message.body);
+        run.balance.fetch_add(link_mark(self.rank, route.rank), Relaxed);
+        self.abort_if_failed(run, sent)
     }
 
-    /// For a bounded message from that rank, which has left the mailbox.
-    pub(super) fn return_credit(
-        &self,
-        run: &Run<H>,
-        index: usize,
-        rank: u32,
-        owed: &mut Vec<(u32, u32)>,
-    ) {
-        let route = &self.plan.routes[index];
-        let position = owed.iter().position(|it| it.0 == rank).unwrap_or_else(|| {
-            owed.push((rank, 0));
-            owed.len() - 1
-        });
-        let count = &mut owed[position].1;
-        *count += 1;
-        if *count >= route.capacity.div_ceil(2) {
-            self.signal(run, rank, Signal::Credit { id: route.id, count: take(count) });
-        }
-    }
-
-    fn transmit(&self, run: &Run<H>, rank: u32, it: &Signal, body: &mut H::Body) -> Result<()> {
-        self.transport.as_ref().ok_or(Status::InternalError)?.send(rank, run.stamp, it, body)
-    }
-
-    pub(super) fn broadcast(&self, run: &Run<H>, signal: &Signal) -> Result<()> {
-        self.transport.as_ref().map_or(Ok(()), |transport| transport.broadcast(run.stamp, signal))
-    }
-
-    fn relay(&self, heard_from: u32, stamp: Stamp, end: &Signal) {
-        if let Some(transport) = self.transport.as_ref().filter(|_| heard_from != self.rank) {
-            transport.relay(heard_from, stamp, end);
-        }
-    }
-
-    pub(super) fn abort_unless(&self, run: &Run<H>, sent: Result<()>) -> Result<()> {
-        sent.map_err(|cause| {
-            let failure = Failure::of_transport(self.rank, &cause);
-            self.abort(run, failure.clone());
-            failure.error
-        })
-    }
-
-    /// To any rank, this one too. A transport's failure aborts the run.
-    pub(super) fn signal(&self, run: &Run<H>, rank: u32, signal: Signal) {
-        let mut body = H::Body::default();
-        let result = if rank == self.rank {
-            self.act_on(run, rank, signal, body)
-        } else {
-            self.transmit(run, rank, &signal, &mut body)
+    /// Sends a signal to any rank, this one too. A transport's failure aborts the run.
+    pub fn signal(&self, run: &Run<H>, rank: u32, signal: Signal) {
+        let result = match &self.link {
+            Some(link) if rank != self.rank => link.signal(rank, run.stamp, &signal),
+            _ => self.act_on(run, rank, signal),
         };
-        let _ = self.abort_unless(run, result);
-    }
-
-    pub(super) fn signal_others(&self, run: &Run<H>, signal: &Signal) -> Result<()> {
-        self.abort_unless(run, self.broadcast(run, signal))
+        let _ = self.abort_if_failed(run, result);
     }
 
     /// This rank comes last, so that its run does not end before the others have been told.
-    pub(super) fn signal_all(&self, run: &Run<H>, signal: &Signal) {
-        if self.signal_others(run, signal).is_ok() {
-            self.signal(run, self.rank, signal.clone());
+    fn signal_all(&self, run: &Run<H>, signal: Signal) {
+        if self.signal_others(run, &signal).is_ok() {
+            self.signal(run, self.rank, signal);
         }
     }
 
-    /// For a transport, on any thread and at any time. A packet of a past run is released.
-    pub fn receive(this: Arc<Self>, packet: Packet<H::Body>) {
-        let Packet { from, stamp, signal, mut body } = packet;
-        if let Signal::Message(address) = signal {
-            // A sound message calls nobody, so the lock can stand in for a hold.
-            let state = this.lock();
-            let run = state.run.as_ref().filter(|run| run.stamp == stamp && this.phase().handles());
-            match run.map(|run| this.admit(run, from, &address, &mut body)) {
-                Some(Ok(Some(index))) => return this.schedule(state, index),
-                Some(Ok(None)) => return,
-                _ => {}
-            }
-        }
-        if let Signal::End { outcome: Err(failure), for_good: true } = &signal {
-            let _until_it_is_passed_on = Hold::new(this.clone(), |_| true);
-            if this.lose(failure.clone(), false) {
-                this.relay(from, stamp, &signal);
+    /// Takes a packet from another rank, on any thread. One of a past run is released.
+    pub fn receive(&self, packet: Packet<H::Body>) {
+        let Packet { from, stamp, content, mut body } = packet;
+        let mut state = self.lock();
+        if let Content::Signal(end @ Signal::End { outcome: Err(failure), for_good: true }) =
+            &content
+        {
+            let _until_it_is_passed_on = self.hold(&mut state);
+            if self.lose(state, failure.clone(), false) {
+                self.relay(from, stamp, end);
             }
             return;
         }
-        let Some(Hold { core, run, .. }) =
-            &Hold::new(this, |present| present.stamp.run == stamp.run)
-        else {
+        if state.runs_started != stamp.run || !self.phase().handles() {
             return;
+        }
+        let is_agreed = state.run.as_ref().is_some_and(|run| run.stamp == stamp);
+        let signal = match content {
+            Content::Message(address) if is_agreed => {
+                match self.accept(&mut state, from, address, &mut body) {
+                    Ok(()) => return self.unlock(state),
+                    Err(error) => Err(error),
+                }
+            }
+            Content::Message(_) => Err(Status::InvalidState.into()),
+            Content::Signal(signal) => Ok(signal),
         };
-        if stamp.fingerprint != run.stamp.fingerprint {
-            let (low, high) = (from.min(core.rank), from.max(core.rank));
+        // The rest may call the host, so it needs a hold in place of the lock.
+        let Some(hold) = self.hold(&mut state) else { return };
+        drop(state);
+        if !is_agreed {
+            let (low, high) = (from.min(self.rank), from.max(self.rank));
             let error = Status::InvalidState.formatted(format_args!(
                 "ranks {low} and {high} differ in their graph, micro_batches or release_scope"
             ));
-            return core.abort(run, Failure::of_rank(core.rank, error));
+            return self.abort(&hold.run, Failure::of_rank(self.rank, error));
         }
-        let _ = core.abort_unless(run, core.act_on(run, from, signal, body));
+        let result = signal.and_then(|signal| self.act_on(&hold.run, from, signal));
+        let _ = self.abort_if_failed(&hold.run, result);
     }
 
-    /// Puts another rank's message in its mailbox, and returns that if the caller must schedule it.
-    /// A failure changes nothing.
-    fn admit(
+    /// Puts another rank's message in its mailbox. It takes the body only if it succeeds.
+    fn accept(
         &self,
-        run: &Run<H>,
+        state: &mut State<H>,
         from: u32,
-        address: &Address,
+        Address { source, destination, kind, micro_batch }: Address,
         body: &mut H::Body,
-    ) -> Result<Option<usize>> {
-        let index = self.receiver(address)?;
-        let mut message = run.arrival(from, address, body);
-        let pushed = self.mailboxes[index].push(&mut message);
-        *body = message.body;
-        let must_schedule = pushed?;
-        self.count_arrival(run, from);
-        Ok(must_schedule.then_some(index))
-    }
-
-    /// The index of the interceptor that another rank's message is for.
-    pub(super) fn receiver(&self, address: &Address) -> Result<usize> {
-        let index = self.plan.destination(address.destination, address.kind)?;
-        if self.plan.routes[index].rank != self.rank {
+    ) -> Result<()> {
+        let index = self.plan.destination(destination, kind)?;
+        let Some(run) = state.run.as_ref().filter(|_| self.plan.routes[index].rank == self.rank)
+        else {
             return Err(Status::InvalidArgument.because(c"a packet came to the wrong rank"));
+        };
+        if kind == Kind::READY {
+            run.note_live(micro_batch);
         }
-        Ok(index)
+        run.balance.fetch_sub(link_mark(from, self.rank), Relaxed);
+        let mut message =
+            Message::new(source, kind, micro_batch, std::mem::take(body)).arrived_from(from);
+        let delivered = self.deliver(&mut state.run_queue, index, &mut message);
+        *body = message.body;
+        delivered
     }
 
-    pub(super) fn count_arrival(&self, run: &Run<H>, from: u32) {
-        // Relaxed: as in `send_abroad`.
-        run.balance.fetch_sub(channel_mark(from, self.rank), Relaxed);
-    }
-
-    /// Fails only for a packet that no carrier would have sent.
-    fn act_on(&self, run: &Run<H>, from: u32, signal: Signal, mut body: H::Body) -> Result<()> {
-        let end =
-            |outcome: Outcome| self.signal_all(run, &Signal::End { outcome, for_good: false });
+    /// Fails only for a signal that no carrier would have sent.
+    fn act_on(&self, run: &Run<H>, from: u32, signal: Signal) -> Result<()> {
+        let end = |outcome| self.signal_all(run, Signal::End { outcome, for_good: false });
         match signal {
-            Signal::Message(address) => {
-                if let Some(index) = self.admit(run, from, &address, &mut body)? {
-                    self.lock_and_schedule(index);
-                }
-            }
             Signal::Credit { id, count } => {
                 let index = self.plan.index_of(id)?;
-                let route = &self.plan.routes[index];
-                if route.rank != from {
+                if self.plan.routes[index].rank != from {
                     return Err(Status::InvalidArgument.because(c"credit came from the wrong rank"));
                 }
-                if self.mailboxes[index].make_room(count, route.capacity) {
-                    self.busy.room.notify_all();
+                self.add_credit(index, count);
+            }
+            Signal::Entry { micro_batch, amount } => self.enter(run, micro_batch, amount),
+            Signal::Release { micro_batch } => {
+                let was_live = run.accounts.lock().take_live(micro_batch);
+                if was_live {
+                    run.release_scope(micro_batch);
                 }
             }
-            Signal::Tally { micro_batch, amount } => self.book(run, micro_batch, amount),
-            Signal::Release { micro_batch } => run.release(micro_batch),
             Signal::Quiet(report) => {
-                let ruling = self.lock().judge.hear_report(from, report);
-                match ruling {
-                    Some(Ruling::Complete) => end(Ok(())),
-                    Some(Ruling::Ask) => self.signal_all(run, &Signal::Ask),
+                let decision = self.lock().detector.hear_report(from, report);
+                match decision {
+                    Some(Decision::Complete) => end(Ok(())),
+                    Some(Decision::Ask) => self.signal_all(run, Signal::Ask),
                     None => {}
                 }
             }
             Signal::Ask => self.lock().is_asked = true,
             Signal::Answer { unfinished, waits } => {
-                let outcome = self.lock().judge.hear_answer(from, unfinished, waits);
-                outcome.into_iter().for_each(end);
+                let outcome = self.lock().detector.hear_answer(from, unfinished, waits);
+                outcome.map(end);
             }
             Signal::Drain => drop(self.drain()),
             Signal::End { ref outcome, .. } => {
-                if self.halt(outcome.clone()) {
+                if self.halt(self.lock(), outcome.clone()) {
                     self.relay(from, run.stamp, &signal);
                 }
             }
         }
         Ok(())
+    }
+
+    fn relay(&self, heard_from: u32, stamp: Stamp, end: &Signal) {
+        if let Some(link) = self.link.as_ref().filter(|_| heard_from != self.rank) {
+            link.relay(heard_from, stamp, end);
+        }
+    }
+
+    /// Makes room for more messages to a node of another rank.
+    pub fn add_credit(&self, index: usize, count: u32) {
+        let mut inbox = self.inboxes[index].lock();
+        inbox.mailbox.add_room(count);
+        let is_wanted = inbox.mailbox.has_wanted_room();
+        drop(inbox);
+        if is_wanted {
+            self.admit_waiting(index);
+        }
+    }
+
+    /// Enters a *ready* or a *useless* in its micro-batch's account. Call this before sending it.
+    pub fn account_for(&self, run: &Run<H>, to: Id, message: &Message<H::Body>) {
+        if !run.options.releases_scopes {
+            return;
+        }
+        let (from, micro_batch) = (message.source, message.micro_batch);
+        let amount = if message.kind == Kind::READY {
+            run.note_live(micro_batch);
+            edge_mark(from, to)
+        } else {
+            edge_mark(to, from).wrapping_neg()
+        };
+        self.signal(run, 0, Signal::Entry { micro_batch, amount });
+    }
+
+    /// Enters that the origin `id` has emitted a micro-batch.
+    pub fn account_for_origin(&self, run: &Run<H>, id: Id, micro_batch: i64) {
+        if run.options.releases_scopes {
+            let amount = origin_mark(id).wrapping_neg();
+            self.signal(run, 0, Signal::Entry { micro_batch, amount });
+        }
+    }
+
+    /// Only rank 0 keeps the accounts.
+    fn enter(&self, run: &Run<H>, micro_batch: i64, amount: u64) {
+        let opening = || {
+            let origins = self.plan.origins.iter().map(|&index| &self.plan.routes[index]);
+            let emitting =
+                origins.filter(|it| it.goal.given(run.options.micro_batches) > micro_batch as u64);
+            emitting.map(|origin| origin_mark(origin.id)).fold(0, u64::wrapping_add)
+        };
+        let is_settled = run.accounts.lock().enter(micro_batch, amount, opening);
+        if is_settled {
+            self.signal_all(run, Signal::Release { micro_batch });
+        }
     }
 }

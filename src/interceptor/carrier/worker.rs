@@ -1,176 +1,215 @@
-//! The loop of a carrier's thread, which a caller runs instead if the carrier has none.
+//! A worker's loop: it looks for work under the state's lock, and does that work without the lock.
+//!
+//! Work is mostly a time slice of turns. When the run queue is empty, the worker of a carrier without
+//! threads may ask its transport for a packet. The last worker to go idle finds the rank quiet, and
+//! sees to the end of the run. It counts as busy meanwhile, so no two workers ever do that at once.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use super::core::{Core, Locked};
-use super::desk::Desk;
-use super::ending::Chore;
-use super::meter::Task;
-use super::roster::Duty;
+use super::context::{Handlers, Slice};
+use super::counters::Task;
 use super::run::Run;
-use super::stint::{LONGEST_STINT_NS, Tools};
-use crate::interceptor::Host;
-use crate::interceptor::builtin::Workbench;
-use crate::sync::{Arc, BiasedLock, Instant, ThreadId, Timeout};
-
-/// How often a caller that runs the loop goes to the queue before it returns, if a stint's time
-/// has not passed by then.
-const CLAIMS_OF_A_CALLER: usize = 4;
-/// A watcher's wait doubles while it finds nothing to take over.
-const SHORTEST_WATCH_NS: i64 = 50_000;
-const LONGEST_WATCH_NS: i64 = 1_000_000;
+use super::shared::{Firing, Locked, Phase, Shared, State, TIME_SLICE, now};
+use super::stage::Scratch;
+use super::transport::Transport;
+use super::turn::Batch;
+use crate::interceptor::packet::Signal;
+use crate::interceptor::policy::mailbox::{BATCH, Schedule};
+use crate::sync::{Arc, Instant, ThreadId};
 
 enum Work {
-    Duty(Duty),
-    Chore(Chore),
+    /// A time slice that begins with the interceptor at this index.
+    Turns(usize),
+    Receive,
+    TellFirstRank(Signal),
+    WrapUp,
 }
 
-pub(super) struct Worker<H: Host> {
-    tools: Tools<H>,
-    /// The run that it last worked for.
-    kit: Option<(Arc<Run<H>>, Workbench<H>)>,
-    /// When it began its latest piece of work.
-    last_began: Instant,
+pub struct Worker<H: Handlers> {
+    id: usize,
+    shared: Arc<Shared<H>>,
+    /// The transport, if this worker may ask it for packets.
+    receives_from: Option<Arc<Transport<H>>>,
+    /// Whether it has just handled or received something, so that a packet may well follow.
+    expects_packet: bool,
+    batch: Batch<H::Body>,
+    /// The run that it last worked for, and what stages need in that run.
+    latest: Option<(Arc<Run<H>>, Scratch<H>)>,
+    /// Its latest reading of the clock.
+    now: Instant,
 }
 
-impl<H: Host> Worker<H> {
-    pub fn new(seat: usize) -> Box<Self> {
-        Box::new(Self { tools: Tools::new(seat), kit: None, last_began: Instant::ZERO })
-    }
-
-    pub fn desk(&self) -> Arc<BiasedLock<Desk<H>>> {
-        self.tools.desk.share()
+impl<H: Handlers> Worker<H> {
+    pub fn new(
+        id: usize,
+        shared: Arc<Shared<H>>,
+        transport: Option<&Arc<Transport<H>>>,
+    ) -> Box<Self> {
+        let receives_from =
+            transport.filter(|it| !shared.has_threads && H::can_receive(&it.link.wire)).cloned();
+        let (batch, now) = (Batch::with_capacity(BATCH), Instant::ZERO);
+        Box::new(Self {
+            id,
+            shared,
+            receives_from,
+            expects_packet: false,
+            batch,
+            latest: None,
+            now,
+        })
     }
 
     /// The whole life of one of the carrier's threads.
-    pub fn serve(&mut self, core: &Core<H>) {
-        let seat = self.tools.seat;
-        let bell = &core.seats.all[seat].bell;
-        let (mut has_watched, mut watch_ns) = (false, SHORTEST_WATCH_NS);
-        let mut state = core.lock();
-        state.roster.set_occupant(seat, Some(ThreadId::current()));
+    pub fn serve(&mut self) {
+        let shared = self.shared.clone();
+        let mut state = shared.lock();
+        state.threads[self.id] = Some(ThreadId::current());
         loop {
-            if let Some(work) = self.claim(core, &mut state, has_watched) {
-                (has_watched, watch_ns) = (false, SHORTEST_WATCH_NS);
-                state = self.perform(core, state, work);
-                continue;
-            }
-            if state.is_destroyed {
-                return state.roster.set_occupant(seat, None);
-            }
-            let (watches, rings) = (state.roster.go_idle(&core.seats, seat), bell.listen());
-            drop(state);
-            let deadline = if watches { Timeout(watch_ns).deadline() } else { Instant::NEVER };
-            // Work that did not come during the last wait is not worth spinning for.
-            let rang =
-                if has_watched { bell.sleep(rings, deadline) } else { bell.wait(rings, deadline) };
-            has_watched = !rang;
-            if has_watched {
-                watch_ns = LONGEST_WATCH_NS.min(2 * watch_ns);
-            }
-            state = core.lock();
-        }
-    }
-
-    /// Lends the calling thread to a carrier without threads, for a bounded amount of work. False
-    /// if there was none, or another caller is at it; the seat's bell rings when that changes.
-    pub fn lend_thread(core: &Core<H>) -> bool {
-        let mut state = core.lock();
-        let Some(mut worker) = state.spare_worker.take() else {
-            state.awaits_ready = true;
-            return false;
-        };
-        state.roster.set_occupant(0, Some(ThreadId::current()));
-        let (pulse, mut began) = (&core.seats.all[0].pulse, None);
-        let (mut claims, mut has_done_enough) = (0, false);
-        while !has_done_enough {
-            let Some(work) = worker.claim(core, &mut state, false) else {
-                state.roster.go_idle(&core.seats, 0);
-                break;
-            };
-            state = worker.perform(core, state, work);
-            let began = *began.get_or_insert(worker.last_began);
-            claims += 1;
-            has_done_enough = if core.phase().handles() {
-                claims >= CLAIMS_OF_A_CALLER || pulse.clock().since(began) >= LONGEST_STINT_NS
+            if let Some(work) = self.find_work(&mut state) {
+                state = self.perform(&shared, state, work, Instant::NEVER);
+            } else if state.is_destroyed {
+                state.threads[self.id] = None;
+                return;
             } else {
-                claims >= CLAIMS_OF_A_CALLER && !state.is_closed
-            };
+                state.run_queue.go_idle(self.id);
+                let rings = shared.bells[self.id].listen();
+                drop(state);
+                shared.bells[self.id].wait(rings, Instant::NEVER);
+                state = shared.lock();
+            }
         }
-        state.roster.set_occupant(0, None);
-        state.spare_worker = Some(worker);
-        state.awaits_ready |= claims == 0;
-        let is_awaited = has_done_enough || state.is_destroyed && claims > 0;
-        core.unlock_and_wake(state, is_awaited.then_some(0));
-        claims > 0
     }
 
-    fn claim(&mut self, core: &Core<H>, state: &mut Locked<H>, has_watched: bool) -> Option<Work> {
-        let duty = state.roster.pop(&core.seats, self.tools.seat, has_watched);
-        let work = duty.map(Work::Duty).or_else(|| core.find_chore(state).map(Work::Chore))?;
-        let run = state.run.as_ref()?;
-        match &mut self.kit {
-            Some((known, _)) if Arc::ptr_eq(known, run) => {}
-            Some((known, bench)) => (*known, bench.firing.run) = (run.clone(), run.clone()),
-            None => self.kit = Some((run.clone(), Workbench::new(run.clone()))),
+    /// Works on a caller's thread until nothing is left, or until `deadline`. It does the first
+    /// piece of work whatever the time. False if there was none.
+    pub fn work_until<'a>(
+        &mut self,
+        shared: &'a Shared<H>,
+        mut state: Locked<'a, H>,
+        deadline: Instant,
+    ) -> (Locked<'a, H>, bool) {
+        let mut has_worked = false;
+        self.expects_packet = false;
+        while let Some(work) = self.find_work(&mut state) {
+            (state, has_worked) = (self.perform(shared, state, work, deadline), true);
+            if self.now >= deadline {
+                // Work may be left, so another caller or the event loop must look.
+                state.run_queue.go_idle(self.id);
+                state.run_queue.wake(self.id);
+                return (state, true);
+            }
         }
-        Some(work)
+        state.run_queue.go_idle(self.id);
+        (state, has_worked)
     }
 
-    /// Does the work without the lock, as a busy thread.
+    fn find_work(&mut self, state: &mut State<H>) -> Option<Work> {
+        let phase = self.shared.phase();
+        if let Some(index) = state.run_queue.pop(self.id) {
+            Some(Work::Turns(index))
+        } else if self.expects_packet && self.receives_from.is_some() && phase.handles() {
+            Some(Work::Receive)
+        } else if !state.is_quiet() || phase == Phase::Idle {
+            None
+        } else if phase == Phase::Halting {
+            Some(Work::WrapUp)
+        } else {
+            self.shared.news_for_first_rank(state).map(Work::TellFirstRank)
+        }
+    }
+
+    /// Does the work without the lock, as a busy worker.
     fn perform<'a>(
         &mut self,
-        core: &'a Core<H>,
+        shared: &'a Shared<H>,
         mut state: Locked<H>,
         work: Work,
+        deadline: Instant,
     ) -> Locked<'a, H> {
-        state.busy_threads += 1;
-        let relief = state.roster.find_relief(&core.seats);
-        core.unlock_and_wake(state, relief);
-        let pulse = &core.seats.all[self.tools.seat].pulse;
-        self.last_began = pulse.read_clock();
-        pulse.beat();
+        self.join_run(state.run.as_ref().expect("there is work only during a run"));
+        state.busy_workers += 1;
+        shared.unlock(state);
+
+        let (status, is_wrap_up) = (&shared.workers[self.id], matches!(work, Work::WrapUp));
         // No caller's guard is above a carrier's thread, and a bug must not hang the run.
-        if catch_unwind(AssertUnwindSafe(|| self.work(core, work))).is_err() {
-            self.recover(core);
-        }
-        pulse.set_task(Task::Idle);
-        let mut state = core.lock();
-        state.busy_threads -= 1;
-        while let Some(index) = self.tools.left_over.pop() {
-            state.roster.push(index, core.plan.routes[index].thread);
+        let done = catch_unwind(AssertUnwindSafe(|| self.work(shared, work, deadline)));
+        let unfinished = done.unwrap_or_else(|_| {
+            self.batch.clear();
+            self.latest.iter_mut().for_each(|(_, scratch)| scratch.clear());
+            shared.give_up(is_wrap_up);
+            None
+        });
+        status.set_task(Task::Idle, self.now);
+
+        let mut state = shared.lock();
+        state.busy_workers -= 1;
+        state.is_monitored[self.id] = false;
+        shared.queue_instead(&mut state, status.replace_next(None));
+        if let Some(index) = unfinished {
+            state.run_queue.push(index, shared.plan.routes[index].thread);
         }
         state
     }
 
-    fn work(&mut self, core: &Core<H>, work: Work) {
-        let Some((run, bench)) = &mut self.kit else { return };
-        match work {
-            Work::Duty(Duty::Run(first)) => {
-                self.tools.run_stint(core, run, bench, first);
-                self.tools.clear_desk(core);
-            }
-            Work::Duty(Duty::Relieve(seat)) => {
-                core.desks[seat].lock().clear(core, &mut |index| core.lock_and_schedule(index));
-            }
-            Work::Chore(chore) => {
-                core.seats.all[self.tools.seat].pulse.set_task(Task::Chore);
-                core.do_chore(run, chore);
+    fn join_run(&mut self, run: &Arc<Run<H>>) {
+        match &mut self.latest {
+            Some((latest, _)) if Arc::ptr_eq(latest, run) => {}
+            Some((latest, scratch)) => (*latest, scratch.firing.run) = (run.clone(), run.clone()),
+            None => {
+                let firing = Firing::new(run.clone(), Arc::downgrade(&self.shared));
+                self.latest = Some((run.clone(), Scratch { firing, outbox: Vec::new() }));
             }
         }
     }
 
-    #[cold]
-    fn recover(&mut self, core: &Core<H>) {
-        self.tools.batch.clear();
-        // The desk is not settled, so a tray may be for another thread, which must be woken.
-        self.tools
-            .desk
-            .lock_and_bias(false)
-            .clear(core, &mut |index| core.lock_and_schedule(index));
-        if let Some((run, bench)) = &mut self.kit {
-            bench.clear();
-            core.give_up(run);
+    /// Returns an interceptor that needs another turn, and that the caller must queue.
+    fn work(&mut self, shared: &Shared<H>, work: Work, deadline: Instant) -> Option<usize> {
+        let (run, scratch) = self.latest.as_mut()?;
+        let status = &shared.workers[self.id];
+        self.now = now();
+        status.set_task(Task::Housekeeping, self.now);
+        match work {
+            Work::Turns(first) => {
+                let (worker, now) = (self.id, self.now);
+                let ends = deadline.min(now.after(TIME_SLICE));
+                let mut slice =
+                    Slice { shared, run, worker, status, now, ends, is_monitored: false };
+                let unfinished = take_turns(&mut slice, first, &mut self.batch, scratch);
+                (self.now, self.expects_packet) = (slice.now, true);
+                return unfinished;
+            }
+            Work::Receive => {
+                let received = self.receives_from.as_ref()?.receive_one();
+                self.expects_packet = received == Ok(true);
+                let _ = shared.abort_if_failed(run, received.map(drop));
+                // A packet's handler should not wait for the clock, and `receive` does not block.
+                return None;
+            }
+            Work::TellFirstRank(signal) => shared.signal(run, 0, signal),
+            Work::WrapUp => shared.wrap_up(deadline),
         }
+        self.now = now();
+        None
+    }
+}
+
+/// Gives `first` a turn, and then follows the messages from each sender to the receiver that it has
+/// kept. Returns the last interceptor if that needs another turn.
+fn take_turns<H: Handlers>(
+    slice: &mut Slice<H>,
+    first: usize,
+    batch: &mut Batch<H::Body>,
+    scratch: &mut Scratch<H>,
+) -> Option<usize> {
+    let (mut index, mut expected) = (first, Schedule::Queued);
+    loop {
+        let needs_turn = slice.take_turn(index, expected, batch, scratch);
+        let next = if slice.is_over() { None } else { slice.status.replace_next(None) };
+        let Some(next) = next else { return needs_turn.then_some(index) };
+        if needs_turn {
+            slice.shared.enqueue(index);
+            slice.read_clock();
+        }
+        (index, expected) = (next, Schedule::Next);
     }
 }

@@ -2,13 +2,13 @@
 
 use std::fmt::{self, Display, Write};
 
-use super::{Edge, Node, Role};
+use super::node::{Edge, Node, Role};
 use crate::error::Result;
-use crate::interceptor::{Host, try_collect};
+use crate::interceptor::support::try_collect;
 use crate::observe::Text;
 use crate::sync::Arc;
 
-pub fn write<H: Host>(nodes: &[Arc<Node<H>>], edges: &[Edge]) -> Result<String> {
+pub fn write<T>(nodes: &[Arc<Node<T>>], edges: &[Edge]) -> Result<String> {
     let mut by_rank = try_collect(nodes.iter().map(|node| i64::from(node.rank)).zip(0_u32..))?;
     by_rank.sort_unstable();
     let mut out = Text::default();

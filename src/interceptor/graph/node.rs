@@ -5,28 +5,53 @@ use std::fmt;
 
 use crate::bail;
 use crate::error::{Result, check_limit};
-use crate::interceptor::builtin::BuiltIn;
-use crate::interceptor::{Host, Id, SINK_ID};
+use crate::interceptor::message::{Id, SINK_ID};
 
 const MAX_BUFFER: u32 = 1 << 30;
 
-pub struct Node<H: Host> {
+pub struct Node<T> {
     pub id: Id,
     pub rank: u32,
     pub type_name: Box<CStr>,
     pub name: Option<Box<CStr>>,
-    /// How often it fires in a run; 0 leaves that to the run and the graph.
+    /// How often it fires in a run. With 0, the run and the graph decide that.
     pub firings: u64,
     pub periods: Periods,
     /// The one thread that may run it, counted from 0.
     pub thread: Option<u32>,
     pub device: i32,
     pub mailbox_capacity: u32,
-    /// A source whose items the host submits.
+    /// Whether it is a source whose items the host submits.
     pub serves: bool,
     /// Posts from outside may move it, so a quiet run is neither over nor stalled.
     pub awaits_posts: bool,
-    pub task: H::Task,
+    pub has_fire: bool,
+    /// What the host has attached to it.
+    pub task: T,
+}
+
+/// The types of node that Weir itself provides. Their order is part of a graph's fingerprint.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum BuiltIn {
+    Amplifier,
+    Compute,
+    Cond,
+    Sink,
+    Source,
+}
+
+impl BuiltIn {
+    pub const NAMES: [(&str, Self); 5] = [
+        ("amplifier", Self::Amplifier),
+        ("compute", Self::Compute),
+        ("cond", Self::Cond),
+        ("sink", Self::Sink),
+        ("source", Self::Source),
+    ];
+
+    pub fn named(name: &str) -> Option<Self> {
+        Self::NAMES.iter().find(|row| row.0 == name).map(|row| row.1)
+    }
 }
 
 /// An amplifier's filters on its count of earlier firings.
@@ -43,7 +68,7 @@ impl Periods {
         Self { run_per_steps: 1, run_at_offset: 0, send_down_per_steps: 1, reply_up_per_steps: 1 };
 }
 
-impl<H: Host> Node<H> {
+impl<T> Node<T> {
     pub(in crate::interceptor) fn type_name(&self) -> &str {
         self.type_name.to_str().unwrap_or_default()
     }
@@ -70,7 +95,7 @@ impl<H: Host> Node<H> {
             Some(BuiltIn::Amplifier) | None => None,
             Some(_) if self.periods != Periods::EVERY_STEP => Some("only an amplifier has periods"),
             Some(BuiltIn::Cond) if self.firings != 0 => Some("a cond takes no number of firings"),
-            Some(BuiltIn::Cond) if !H::has_fire(&self.task) => Some("a cond needs `fire`"),
+            Some(BuiltIn::Cond) if !self.has_fire => Some("a cond needs `fire`"),
             Some(_) => None,
         };
         if let Some(fault) = fault {
@@ -79,14 +104,14 @@ impl<H: Host> Node<H> {
         if self.serves && built_in != Some(BuiltIn::Source) {
             bail!(InvalidArgument, "{self}: only a source serves");
         }
-        if built_in.is_none() && H::has_fire(&self.task) {
+        if built_in.is_none() && self.has_fire {
             bail!(InvalidArgument, "{self}: only a built-in type calls `fire`");
         }
         Ok(())
     }
 }
 
-impl<H: Host> fmt::Display for Node<H> {
+impl<T> fmt::Display for Node<T> {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         write_title(out, self.id, self.name())
     }

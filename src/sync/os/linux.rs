@@ -142,21 +142,6 @@ pub fn reset_scheduling() {
     }
 }
 
-/// False if the process may not use `fence_all_threads`. It can take milliseconds.
-pub fn enable_fence_all_threads() -> bool {
-    membarrier(libc::MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED)
-}
-
-/// False if the system refused.
-pub fn fence_all_threads() -> bool {
-    membarrier(libc::MEMBARRIER_CMD_PRIVATE_EXPEDITED)
-}
-
-fn membarrier(command: libc::c_int) -> bool {
-    // SAFETY: the call takes no pointer.
-    unsafe { libc::syscall(libc::SYS_membarrier, command, 0, 0) == 0 }
-}
-
 #[cfg(not(loom))]
 mod futex {
     use std::ptr::{from_ref, null};
