@@ -20,6 +20,16 @@ struct RankRun : Duty {
     Cluster& cluster;
     Run& run;
     const unsigned rank;
+    std::atomic<weir_status> failure{WEIR_OK};
+};
+
+/// A wait in its callback form.
+struct Wait : Duty {
+    Wait() : Duty(Kind::wait) {}
+
+    /// These two are for a post.
+    Body* body = nullptr;
+    Order* order = nullptr;
 };
 
 void release_scope(void* context, std::int64_t micro_batch, void* /*scope*/) {
@@ -30,9 +40,17 @@ void release_scope(void* context, std::int64_t micro_batch, void* /*scope*/) {
           "a scope is released once");
 }
 
+void on_failure(void* context, const weir_run_result* result) {
+    auto& part = open_context<RankRun>(context);
+    CHECK(result->status != WEIR_OK && part.failure.exchange(result->status, relaxed) == WEIR_OK,
+          "a failure is told once");
+    maybe_reenter();
+}
+
 void on_end(void* context, const weir_run_result* result) {
     auto& part = open_context<RankRun>(context);
     const Cluster& cluster = part.cluster;
+    CHECK(part.failure.load(relaxed) == result->status, "a failure is told before the end");
     if (result->status != WEIR_OK && !cluster.may_lose_work) {
         fail("an undisturbed run ended with %s: %s", weir_status_name(result->status),
              weir_last_error());
@@ -48,12 +66,17 @@ void on_end(void* context, const weir_run_result* result) {
     part.leave();
 }
 
-void poll_until_closed(weir_carrier* carrier, Doorbell* doorbell) {
+void poll_until_closed(Cluster& cluster, unsigned rank, Doorbell* doorbell) {
     const std::int64_t timeout = doorbell != nullptr ? WEIR_NO_WAIT : WEIR_FOREVER;
+    const bool reads_link = cluster.reads_own_link[rank];
+    if (reads_link) cluster.wire.begin_reading(rank);
     for (weir_status status = WEIR_TIMEOUT; status != WEIR_CLOSED;) {
         if (status == WEIR_TIMEOUT && doorbell != nullptr) doorbell->wait();
-        status = CALL(weir_carrier_poll(carrier, timeout), WEIR_TIMEOUT, WEIR_CLOSED);
+        if (reads_link) cluster.wire.deliver_waiting(rank);
+        status =
+            CALL(weir_carrier_poll(cluster.carriers[rank], timeout), WEIR_TIMEOUT, WEIR_CLOSED);
     }
+    if (reads_link) cluster.wire.end_reading(rank);
 }
 
 void make_carrier(Cluster& cluster, unsigned rank, weir_graph* graph, weir_registry* registry) {
@@ -62,17 +85,18 @@ void make_carrier(Cluster& cluster, unsigned rank, weir_graph* graph, weir_regis
     options.thread_count = cluster.has_threads[rank] ? between(1, 3) : 0;
     options.registry = registry;
     options.transport = cluster.wire.transports[rank];
-    Doorbell* doorbell =
-        options.thread_count == 0 && one_in(2) ? &cluster.doorbells[rank] : nullptr;
+    Doorbell* doorbell = cluster.reads_own_link[rank] || (options.thread_count == 0 && one_in(2))
+                             ? &cluster.doorbells[rank]
+                             : nullptr;
     if (doorbell != nullptr) {
         options.on_ready = [](void* context) { static_cast<Doorbell*>(context)->ring(); };
         options.context = doorbell;
     }
     CALL(weir_carrier_create(graph, &options, &cluster.carriers[rank]));
     if (options.thread_count > 0) return;
-    cluster.pollers.emplace_back([carrier = cluster.carriers[rank], doorbell, seed = pick_seed()] {
+    cluster.pollers.emplace_back([&cluster, rank, doorbell, seed = pick_seed()] {
         choose_from(seed);
-        poll_until_closed(carrier, doorbell);
+        poll_until_closed(cluster, rank, doorbell);
     });
 }
 
@@ -83,8 +107,10 @@ Cluster* make_cluster() {
     cluster->rank_count = one_of({1, 1, 2, max_ranks});
     cluster->node_count = between(2, max_nodes);
     cluster->source_rank = pick(cluster->rank_count);
-    for (bool& has_threads : cluster->has_threads) {
-        has_threads = !one_in(4);
+    for (unsigned rank = 0; rank < cluster->rank_count; ++rank) {
+        cluster->has_threads[rank] = !one_in(3);
+        cluster->reads_own_link[rank] =
+            cluster->rank_count > 1 && !cluster->has_threads[rank] && one_in(2);
     }
     weir_graph* graph = nullptr;
     weir_registry* registry = nullptr;
@@ -115,6 +141,7 @@ void start(Cluster& cluster) {
     auto options = WEIR_INIT(weir_run_options);
     options.micro_batches = run->micro_batches;
     options.on_end = on_end;
+    options.on_failure = on_failure;
     if (cluster.shape != Cluster::Shape::actors && one_in(2)) options.release_scope = release_scope;
 
     const unsigned first = pick(cluster.rank_count);
@@ -130,14 +157,19 @@ void start(Cluster& cluster) {
     }
 }
 
-void send(Cluster& cluster, std::int64_t timeout) {
-    if (cluster.shape == Cluster::Shape::counted) return;
-    auto* body = new Body(cluster);
+weir_message make_message(const Cluster& cluster, Body& body) {
     auto message = WEIR_INIT(weir_message);
     message.source = WEIR_NO_ID;
     message.destination = pick(cluster.node_count);
     message.micro_batch = pick(4);
-    message.body = body->as_body();
+    message.body = body.as_body();
+    return message;
+}
+
+void send(Cluster& cluster, std::int64_t timeout) {
+    if (cluster.shape == Cluster::Shape::counted) return;
+    auto* body = new Body(cluster);
+    weir_message message = make_message(cluster, *body);
     Order& order = cluster.posts[message.destination];
     order.offer(body->place);
     const weir_status status =
@@ -152,9 +184,64 @@ void send(Cluster& cluster, std::int64_t timeout) {
     weir_body_release(&message.body);
 }
 
+void posted(void* context, weir_status status, std::int64_t /*micro_batch*/, weir_body* body) {
+    auto& wait = open_context<Wait>(context);
+    CALL(status, WEIR_FULL, WEIR_CLOSED, WEIR_CANCELLED);
+    CHECK((body->release == nullptr) == (status == WEIR_OK), "a refused body comes back");
+    status == WEIR_OK ? wait.order->accept(wait.body->place) : wait.body->excuse();
+    if (one_in(2)) weir_body_release(body);
+    maybe_reenter();
+    wait.end();
+}
+
+void send_async(Cluster& cluster) {
+    if (cluster.shape == Cluster::Shape::counted) return;
+    auto* wait = new Wait;
+    wait->body = new Body(cluster);
+    weir_message message = make_message(cluster, *wait->body);
+    wait->order = &cluster.posts[message.destination];
+    wait->order->offer(wait->body->place);
+    const std::int64_t timeout = pick_async_timeout();
+    weir_ticket ticket = 0;
+    const weir_status status =
+        CALL(cluster.shape == Cluster::Shape::actors
+                 ? weir_carrier_post_async(pick_carrier(cluster), &message, timeout, posted, wait,
+                                           &ticket)
+                 : weir_carrier_submit_async(cluster.carriers[cluster.source_rank], 0,
+                                             &message.body, timeout, posted, wait, &ticket),
+             WEIR_FULL, WEIR_CLOSED);
+    CHECK((message.body.release == nullptr) == (status == WEIR_OK), "a refused body stays");
+    if (status == WEIR_OK) return cluster.latest_ticket.store(ticket, relaxed);
+    posted(wait, status, 0, &message.body);
+    weir_body_release(&message.body);
+}
+
 void wait(Cluster& cluster, std::int64_t timeout) {
     CALL(weir_carrier_wait(pick_carrier(cluster), timeout, nullptr), WEIR_TIMEOUT, WEIR_CLOSED,
          WEIR_CANCELLED, WEIR_HOST_ERROR, WEIR_INVALID_STATE);
+}
+
+void wait_async(Cluster& cluster) {
+    const auto done = [](void* context, weir_status status, const weir_run_result* result) {
+        auto& wait = open_context<Wait>(context);
+        CALL(status, WEIR_TIMEOUT, WEIR_CLOSED, WEIR_CANCELLED, WEIR_HOST_ERROR);
+        CHECK(result != nullptr ? result->status == status
+                                : status != WEIR_OK && status != WEIR_HOST_ERROR,
+              "a wait has a result if its run has ended");
+        maybe_reenter();
+        wait.end();
+    };
+    auto* wait = new Wait;
+    weir_ticket ticket = 0;
+    const weir_status status = CALL(
+        weir_carrier_wait_async(pick_carrier(cluster), pick_async_timeout(), done, wait, &ticket),
+        WEIR_TIMEOUT, WEIR_CLOSED, WEIR_INVALID_STATE);
+    status == WEIR_OK ? cluster.latest_ticket.store(ticket, relaxed) : wait->end();
+}
+
+void cancel(Cluster& cluster) {
+    const weir_ticket ticket = cluster.latest_ticket.load(relaxed);
+    CALL(weir_carrier_cancel(pick_carrier(cluster), ticket), WEIR_NOT_FOUND);
 }
 
 void read_stats(Cluster& cluster) {
@@ -254,6 +341,9 @@ const Subject carrier_subject = {
                                       [&] { wait(cluster, WEIR_FOREVER); });
              });
          }},
+        {20, [] { clusters.with_one(send_async); }},
+        {6, [] { clusters.with_one(wait_async); }},
+        {6, [] { clusters.with_one(cancel); }},
         {25, [] { deferred_firings.give_one_back(); }},
         {3, [] { clusters.with_one(read_stats); }},
         {3, [] { clusters.with_one(drain); }},

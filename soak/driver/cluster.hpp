@@ -35,22 +35,37 @@ struct Run : Record {
     std::atomic<std::uint32_t> released_scopes[max_ranks] = {};
 };
 
-/// Carries packets between the ranks, on a thread of its own.
+/// Carries packets between the ranks, on a thread of its own. But a rank that reads its own link
+/// gets its packets only on the thread that polls it: by `deliver_waiting`, or by the `receive`
+/// callback.
 class Wire {
 public:
     void connect(Cluster& cluster);
     /// Once the carriers are gone.
     void disconnect();
 
+    /// Makes this thread the one that reads a rank's link. Its doorbell rings for each packet.
+    void begin_reading(unsigned rank);
+    void deliver_waiting(unsigned rank);
+    void end_reading(unsigned rank);
+
     weir_transport* transports[max_ranks] = {};
 
 private:
     struct End;
+    struct Reader {
+        std::thread::id thread;
+        Doorbell* doorbell = nullptr;
+    };
+
     void pump();
+    /// Takes the oldest packet for a rank. The caller has the lock.
+    bool take(std::uint32_t rank, weir_packet& packet);
 
     std::mutex mutex_;
     std::condition_variable changed_;
     std::deque<std::pair<std::uint32_t, weir_packet>> packets_;
+    Reader readers_[max_ranks];
     bool is_down_ = false;
     std::thread thread_;
 };
@@ -62,6 +77,7 @@ struct Cluster : Object {
     unsigned source_rank = 0;
     weir_carrier* carriers[max_ranks] = {};
     bool has_threads[max_ranks] = {};
+    bool reads_own_link[max_ranks] = {};
     std::vector<std::thread> pollers;
     Doorbell doorbells[max_ranks];
     Wire wire;
@@ -74,6 +90,7 @@ struct Cluster : Object {
     std::atomic<bool> was_drained{false};
     std::atomic<Run*> run{nullptr};
     std::atomic<unsigned> running_ranks{0};
+    std::atomic<weir_ticket> latest_ticket{0};
     std::atomic<int> blocked_senders{0}, blocked_waiters{0};
 
     /// Returns whether to do something rough now, and notes that.
