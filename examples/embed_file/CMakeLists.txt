@@ -8,7 +8,8 @@ if(NOT nlohmann_json_FOUND OR NOT ICU_FOUND)
 endif()
 
 add_library(embed_file_pipeline STATIC
-  decoder.cpp model_stage.cpp options.cpp pipeline.cpp progress.cpp reader.cpp writer.cpp)
+  decoder.cpp feeder.cpp model_stage.cpp options.cpp pipeline.cpp progress.cpp reader.cpp
+  writer.cpp)
 target_link_libraries(embed_file_pipeline
   PUBLIC weir::weir
   PRIVATE embedding example_common ICU::uc nlohmann_json::nlohmann_json Threads::Threads)

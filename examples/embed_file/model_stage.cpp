@@ -31,6 +31,10 @@ ModelStage::~ModelStage() {
     worker_.join();
 }
 
+void ModelStage::give_up() {
+    model_.close(weir::CloseMode::abort, weir::no_wait);
+}
+
 void ModelStage::enqueue(weir::Firing& firing) {
     const Item item(firing.input());
     if (item.label.content != Content::tokens) return;

@@ -22,6 +22,9 @@ public:
     /// Returns at once. The firing finishes when its batch has run.
     void enqueue(weir::Firing& firing);
 
+    /// Drops the lines that wait for a batch, and takes no more. It does not block.
+    void give_up();
+
 private:
     struct Job {
         Label label;

@@ -5,6 +5,7 @@
 #include <stdexcept>
 
 #include "embedding/tokenizer.hpp"
+#include "feeder.hpp"
 #include "model_stage.hpp"
 #include "options.hpp"
 #include "progress.hpp"
@@ -41,7 +42,7 @@ void tokenise_line(const embedding::Tokenizer& tokenizer, weir::Firing& firing) 
 class Pipeline {
 public:
     Pipeline(const Options& options, const Place& place) : place_(place) {
-        if (is_here(read)) reader_.emplace(options.input);
+        if (is_here(read)) reader_ = std::make_unique<Reader>(options.input);
         if (is_here(tokenise)) tokenizer_.emplace(options.model_dir);
         if (is_here(model)) model_.emplace(options.model_dir, options.threads);
         if (is_here(write)) writer_.emplace(options.output);
@@ -50,15 +51,15 @@ public:
 
     Exit run() {
         weir::Carrier carrier(graph(), {/* threads */ 2, nullptr, place_.transport});
-        if (carrier.start() != weir::Status::ok) throw std::runtime_error(weir::last_error());
-        if (reader_) {
-            while (auto line = reader_->next()) {
-                // A line is refused only if the run has failed, and then the wait says why.
-                if (!carrier.submit(read, std::move(*line), weir::forever)) break;
-            }
-            carrier.stop(weir::CloseMode::drain);
-        }
+        weir::RunOptions options;
+        // A failed run waits for its deferred firings, and nobody wants their embeddings any more.
+        if (model_) options.on_failure = [this](const weir::RunResult&) { model_->give_up(); };
+        if (carrier.start(options) != weir::Status::ok)
+            throw std::runtime_error(weir::last_error());
+        std::optional<Feeder> feeder;
+        if (reader_) feeder.emplace(std::move(reader_), carrier, read);
         const weir::RunResult result = carrier.wait();
+        if (feeder) feeder->check();
         // The rank where it failed reports it.
         if (!result && result.rank == place_.rank) throw std::runtime_error(result.message);
         if (!result) return failed;
@@ -96,7 +97,7 @@ private:
     }
 
     Place place_;
-    std::optional<Reader> reader_;
+    std::unique_ptr<Reader> reader_;
     std::optional<embedding::Tokenizer> tokenizer_;
     std::optional<ModelStage> model_;
     std::optional<Writer> writer_;

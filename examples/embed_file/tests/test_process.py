@@ -92,6 +92,15 @@ def test_unwritable_output_ends_the_run(tmp_path, output, reason):
     assert f"cannot write {tmp_path / output}: {reason}" in result.log
 
 
+def test_a_failure_ends_the_run_while_the_pipe_is_quiet():
+    pipe = subprocess.PIPE
+    command = [PROGRAM, "--quiet", "-", "/dev/full"]
+    with subprocess.Popen(command, stdin=pipe, stderr=pipe, bufsize=0) as process:
+        process.stdin.write(b"a\n")
+        assert process.wait(WATCHDOG_S) == 1
+        assert b"No space left on device" in process.stderr.read()
+
+
 def test_unwritable_output_is_noticed_without_any_line(tmp_path):
     result = run("-", tmp_path)
     assert (result.status, result.log) == (
