@@ -13,10 +13,12 @@
 
 use std::array::from_fn;
 
-/// How far a rate may drift with each sample, as a fraction of itself.
-const DRIFT: f64 = 0.01;
-/// The range of the noise in one sample, as a fraction of its time.
+/// The noise in one sample, as a fraction of its time: the first guess, and the range.
+const FIRST_NOISE: f64 = 0.1;
 const NOISE: (f64, f64) = (0.03, 0.5);
+/// How far a rate may drift with each sample, as a fraction of the noise. Wrong rates look like
+/// noise, so a fixed drift would make the filter slowest just when it has most to learn.
+const DRIFT: f64 = 0.3;
 /// The weight of one sample in the estimate of that noise.
 const NOISE_GAIN: f64 = 0.05;
 /// A sample that is off by more than so many standard deviations is a surprise.
@@ -37,7 +39,8 @@ impl Estimate {
         (self.mean - 2.0 * self.deviation) as u64
     }
 
-    /// A time that the work is likely to keep. Use it to decide how much work to take on.
+    /// A time that the work is likely to keep. Use it to decide how much work to take on. Unlike
+    /// the mean, it can be higher for less work, if that is less familiar.
     pub fn at_most(self) -> u64 {
         (self.mean + self.deviation) as u64
     }
@@ -47,7 +50,7 @@ impl Estimate {
 pub struct LearnedCost<const N: usize> {
     rates: [f64; N],
     covariance: [[f64; N]; N],
-    /// The largest value that each feature has had.
+    /// The largest value that each feature has had of late. It is 0 only if it has had none.
     largest: [f64; N],
     /// The variance of a sample, as a fraction of its time.
     noise: f64,
@@ -58,7 +61,7 @@ pub struct LearnedCost<const N: usize> {
 impl<const N: usize> Default for LearnedCost<N> {
     fn default() -> Self {
         let (rates, covariance, largest) = ([0.0; N], [[0.0; N]; N], [0.0; N]);
-        Self { rates, covariance, largest, noise: NOISE.0 * NOISE.0, surprises: 0 }
+        Self { rates, covariance, largest, noise: FIRST_NOISE * FIRST_NOISE, surprises: 0 }
     }
 }
 
@@ -66,6 +69,11 @@ impl<const N: usize> LearnedCost<N> {
     /// Whether any sample has had this feature. One that none has had counts as free.
     pub fn knows(&self, feature: usize) -> bool {
         self.largest[feature] > 0.0
+    }
+
+    /// Whether the latest sample was surprisingly fast. Until the next, the estimate may be far too high.
+    pub fn may_be_too_high(&self) -> bool {
+        self.surprises < 0
     }
 
     pub fn estimate(&self, features: [f64; N]) -> Estimate {
@@ -79,23 +87,28 @@ impl<const N: usize> LearnedCost<N> {
         self.drift(features, time);
         let Estimate { mean, deviation } = self.estimate(features);
         let spread = (deviation * deviation + self.noise * mean * mean).sqrt();
-        let error = (time - mean).clamp(-SURPRISE * spread, SURPRISE * spread);
-        self.surprises = match error.total_cmp(&(time - mean)) {
-            std::cmp::Ordering::Less => self.surprises.max(0) + 1,
-            std::cmp::Ordering::Greater => self.surprises.min(0) - 1,
-            std::cmp::Ordering::Equal => 0,
+        let deviations = if spread > 0.0 { (time - mean) / spread } else { f64::INFINITY };
+        self.surprises = match deviations {
+            it if it > SURPRISE => self.surprises.max(0) + 1,
+            it if it < -SURPRISE => self.surprises.min(0) - 1,
+            _ => 0,
         };
         if self.surprises.abs() >= CHANGE {
             self.start_again(features, time);
-            return self.learn(features, nanos);
-        }
-        let expected = if mean > 0.0 { mean } else { time };
-        self.correct(features, error, self.noise * expected * expected);
-        if spread > 0.0 {
-            let factor = 1.0 + NOISE_GAIN * ((error / spread).powi(2) - 1.0);
+        } else {
+            // A surprise counts only as much as an ordinary sample would.
+            let error = if self.surprises == 0 { time - mean } else { spread.copysign(deviations) };
+            let expected = if mean > 0.0 { mean } else { time };
+            self.correct(features, error, self.noise * expected * expected);
+            let factor = 1.0 + NOISE_GAIN * (deviations.abs().min(SURPRISE).powi(2) - 1.0);
             self.noise = (self.noise * factor).clamp(NOISE.0 * NOISE.0, NOISE.1 * NOISE.1);
         }
         self.forbid_negative_rates();
+        // Samples that differ by many orders of magnitude can defeat the arithmetic.
+        let is_sound = |at: usize| self.rates[at].is_finite() && self.covariance[at][at] >= 0.0;
+        if !((0..N).all(is_sound) && self.estimate(features).deviation.is_finite()) {
+            *self = Self::default();
+        }
     }
 
     /// Adds doubt about the rates that this sample will test. The others stay as they were learned.
@@ -103,7 +116,7 @@ impl<const N: usize> LearnedCost<N> {
         let usual = dot(self.rates, features).min(time);
         for (index, value) in features.into_iter().enumerate().filter(|it| it.1 > 0.0) {
             let is_new = !self.knows(index);
-            self.largest[index] = self.largest[index].max(value);
+            self.largest[index] = value.max(0.9 * self.largest[index]);
             // A rate of 0 must be able to drift too.
             let scale = self.rates[index].max(0.1 * usual / self.largest[index]);
             let variance = &mut self.covariance[index][index];
@@ -111,7 +124,7 @@ impl<const N: usize> LearnedCost<N> {
                 // For all that is known, this feature takes the whole time.
                 *variance = (time / value).powi(2);
             } else if *variance < scale * scale {
-                *variance += (DRIFT * scale).powi(2);
+                *variance += self.noise * (DRIFT * scale).powi(2);
             }
         }
     }
@@ -127,6 +140,7 @@ impl<const N: usize> LearnedCost<N> {
             self.covariance[index][index] = scale * scale;
         }
         self.surprises = 0;
+        self.correct(features, time - dot(self.rates, features), self.noise * time * time);
     }
 
     /// The filter's update, for a sample that was `error` above its estimate.
@@ -134,10 +148,10 @@ impl<const N: usize> LearnedCost<N> {
         let shared = self.covariance_with(features);
         let total = dot(shared, features).max(0.0) + noise;
         if total > 0.0 {
-            let gain = shared.map(|it| it / total);
-            self.rates = from_fn(|row| self.rates[row] + gain[row] * error);
-            self.covariance =
-                from_fn(|row| from_fn(|at| self.covariance[row][at] - gain[row] * shared[at]));
+            self.rates = from_fn(|row| self.rates[row] + shared[row] * error / total);
+            self.covariance = from_fn(|row| {
+                from_fn(|at| self.covariance[row][at] - shared[row] * shared[at] / total)
+            });
         }
     }
 

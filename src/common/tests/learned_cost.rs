@@ -47,7 +47,9 @@ fn one_slow_sample_is_forgotten_even_if_it_is_the_first() {
         machine.run(30, 16);
         assert!(machine.error(USUAL) < 0.1);
         machine.cost.learn(USUAL, 100 * truth(USUAL) as u64);
-        assert!(machine.error(USUAL) < 0.12);
+        assert!(machine.error(USUAL) < 0.2);
+        machine.run(10, 16);
+        assert!(machine.error(USUAL) < 0.1);
     }
 }
 
@@ -83,12 +85,12 @@ fn unfamiliar_work_has_a_wide_estimate() {
 
 #[test]
 fn wild_samples_leave_a_usable_estimate() {
-    for mut machine in (0..50).map(Machine::new) {
+    for mut machine in (0..500).map(Machine::new) {
         for _ in 0..200 {
             let mut wild = || machine.random.u64(..) >> machine.random.u32(24..64);
             machine.cost.learn([1.0, wild() as f64, wild() as f64], wild());
         }
-        machine.run(300, 16);
+        machine.run(500, 16);
         assert!(machine.error(USUAL) < 0.2, "{:?}", machine.cost);
     }
 }
