@@ -74,6 +74,14 @@ impl<T, O: Order<T>> SortedList<T, O> {
         self.list.iter(items)
     }
 
+    /// Takes now the memory that the index may need while the list has one more item than now. So
+    /// an item can leave and come back where nothing may allocate.
+    pub fn reserve_index(&mut self) {
+        if self.len >= SHORT {
+            let _ = self.index.try_reserve((self.len / 4 + 1).saturating_sub(self.index.len()));
+        }
+    }
+
     /// True if the item went to the end.
     pub fn insert(&mut self, items: &mut Arena<T>, slot: Slot) -> bool {
         let is_last = match self.list.last() {
