@@ -75,10 +75,26 @@ impl Status {
         Error { status: self, message: Message::Formatted(message.into()) }
     }
 
-    /// What `bail!` calls, so that each of its many uses is short.
+    /// What `bail!` calls. If no memory is left for the message, the error has its status's own.
     #[cold]
     pub fn formatted(self, message: std::fmt::Arguments<'_>) -> Error {
-        self.with(message.to_string())
+        let (mut length, mut text) = (Length(0), String::new());
+        let _ = std::fmt::write(&mut length, message);
+        if text.try_reserve_exact(length.0).is_err() {
+            return self.into();
+        }
+        let _ = std::fmt::write(&mut text, message);
+        self.with(text)
+    }
+}
+
+/// Counts the bytes that are written to it.
+struct Length(usize);
+
+impl std::fmt::Write for Length {
+    fn write_str(&mut self, text: &str) -> std::fmt::Result {
+        self.0 += text.len();
+        Ok(())
     }
 }
 

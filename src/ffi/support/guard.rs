@@ -93,15 +93,21 @@ pub fn last_error() -> *const c_char {
 fn fail(error: Error) -> weir_status {
     MESSAGE.set(match error.message {
         Message::Fixed(text) => text.as_ptr(),
-        Message::Formatted(text) => {
-            let text = CString::new(text.replace('\0', "\\0")).unwrap_or_default();
-            let pointer = text.as_ptr();
-            // A thread that is running its destructors has nowhere to keep the text.
-            let kept = FORMATTED.try_with(|slot| slot.0.set(Some(text)));
-            kept.map_or(error.status.name().as_ptr(), |()| pointer)
-        }
+        Message::Formatted(text) => keep(&text).unwrap_or(error.status.name().as_ptr()),
     });
     error.status as weir_status
+}
+
+/// Copies a message for C. `None` if no memory is left, or the thread is running its destructors.
+fn keep(text: &str) -> Option<*const c_char> {
+    let mut bytes = Vec::new();
+    bytes.try_reserve_exact(text.len() + text.matches('\0').count() + 1).ok()?;
+    for (index, part) in text.split('\0').enumerate() {
+        bytes.extend(if index > 0 { "\\0" } else { "" }.bytes().chain(part.bytes()));
+    }
+    let text = CString::new(bytes).ok()?;
+    let pointer = text.as_ptr();
+    FORMATTED.try_with(|slot| slot.0.set(Some(text))).ok().map(|()| pointer)
 }
 
 #[cold]

@@ -96,8 +96,19 @@ pub unsafe fn read_array<T: SizedStruct>(
 /// # Safety
 /// `target` is null, or has as many writable bytes as its `struct_size` says.
 pub unsafe fn write<T: SizedStruct>(target: *mut T, value: T) -> Result<()> {
-    // SAFETY: the caller's promise, and `value` is of that shape.
-    unsafe { copy_out(const { &Shape::of::<T>() }, (&raw const value).cast(), target.cast()) }
+    // SAFETY: the caller's promise covers the size field, and then a struct of that size. `value`
+    // is of that shape, and starts with its size.
+    unsafe {
+        if target.is_null() || target.cast::<u32>().read() as usize != size_of::<T>() {
+            // Only this copy needs an address, so the usual case below stores straight from registers.
+            let copy = Some(value);
+            let own = copy.as_slice().as_ptr().cast();
+            return copy_out(const { &Shape::of::<T>() }, own, target.cast());
+        }
+        target.write(value);
+        target.cast::<u32>().write(size_of::<T>() as u32);
+    }
+    Ok(())
 }
 
 /// A `SizedStruct` without its type, so that one copy of the code below serves all of them.
