@@ -142,6 +142,9 @@ typedef int32_t weir_status;
 /// A bug in Weir. The message says where.
 #define WEIR_INTERNAL_ERROR 20
 
+/// A generator's sequence ended because it had reached its most tokens.
+#define WEIR_MAX_LENGTH 21
+
 /// Returns the name of a status, such as "WEIR_FULL". The text is static.
 const char *weir_status_name(weir_status status);
 
@@ -726,6 +729,436 @@ void weir_batch_release(weir_batch *batch);
 weir_status weir_batch_release_and_dequeue(weir_batch *batch,
                                            int64_t timeout_ns,
                                            weir_batch **next);
+
+/* ==============================================================================================
+ * The generator
+ *
+ * It schedules a language model's tokens and its KV cache. Request threads submit sequences. The
+ * engine's thread takes a step, runs it as one forward pass, answers with the tokens that it
+ * sampled, and releases it. Weights, tensors, sampling and tokenising stay the engine's.
+ *
+ * A refused sequence stays the caller's. An accepted one ends exactly once. If it has been in a
+ * step, it ends in the endings of a later step, so the engine frees its state on its own thread.
+ * Otherwise it ends in on_drop. A full cache ends nothing.
+ * ============================================================================================== */
+
+/* ----------------------------------------------------------------------------------------------
+ * A generator and its options
+ * ---------------------------------------------------------------------------------------------- */
+
+/// The sequences and the cache of one engine.
+typedef struct weir_generator weir_generator;
+
+/// The order of one tenant's prompts within a level.
+typedef uint32_t weir_prompt_order;
+
+/// A short prompt passes a long one, within pass_limit.
+#define WEIR_ORDER_SHORT_FIRST 0
+
+#define WEIR_ORDER_ARRIVAL 1
+
+/// Only cache_blocks must be set.
+typedef struct weir_generator_options {
+    uint32_t struct_size;
+    /// The size of the engine's cache, up to 16,777,216 blocks.
+    uint32_t cache_blocks;
+    /// For metrics, traces and dumps. The default is "generator".
+    const char *name;
+    /// The tokens in a block, up to 65,536. The default is 16, or 1 for a slotted engine.
+    uint32_t block_size;
+    /// How many sequence ids a slotted engine has, up to 65,536. It is 0 for a paged engine.
+    uint32_t slot_count;
+    /// The most tokens of a prompt and its answer together, such as the model's context length.
+    /// The default is what the cache holds, and the limit is 16,777,216.
+    uint32_t max_sequence_tokens;
+    /// The most tokens in a step. The default is 2,048.
+    uint32_t max_step_tokens;
+    /// The most work items in a step. The default is max_running, or 256.
+    uint32_t max_step_sequences;
+    /// The most sequences that hold memory at once, up to 65,536 and to slot_count. The default is
+    /// max_step_sequences. An engine that has several steps out needs more than that.
+    uint32_t max_running;
+    /// The target for the time between a sequence's tokens, to which prompts are cut. The default
+    /// is 200 ms. With WEIR_FOREVER, only max_step_tokens cuts them.
+    int64_t gap_target_ns;
+    /// The most sequences that may wait for their first step. The default is the limit, 4,194,304.
+    uint32_t max_waiting;
+    /// Priority levels, at most 64. The default is 1.
+    uint32_t level_count;
+    /// The default is the least urgent.
+    uint32_t default_level;
+    weir_prompt_order order;
+    /// The later prompts that pass a prompt have at most this many times its own tokens together,
+    /// and at most this many times the mean prompt's. Tokens that were cached on arrival do not
+    /// count. The default is 128, and the limit 65,536.
+    uint32_t pass_limit;
+    /// A prompt starts only if there is room left for each running sequence to grow by so many
+    /// tokens. The default is 32. Below 0, there is no margin.
+    int32_t growth_margin;
+    /// Boolean: a sequence starts only if all of its max_new_tokens fit, and is never preempted.
+    uint32_t reserve_whole_length;
+    /// Boolean: sequences share nothing, and nothing is kept once they end.
+    uint32_t no_prefix_cache;
+    /// Boolean: the time is what weir_generator_set_time last said, and no timer is set. Callbacks
+    /// then run inside the host's calls. A blocking call still times out by the real clock.
+    uint32_t host_clock;
+    /// Must be 0.
+    uint32_t reserved;
+    /// Gets each sequence that ends before its first step, with WEIR_EXPIRED, WEIR_CANCELLED,
+    /// WEIR_CLOSED, or WEIR_FULL if a smaller tenant took its place. A cancel runs it for its own
+    /// sequence. The others run on a timer thread, one at a time. Once the generator is destroyed,
+    /// or a bug has closed it, this gets every ending that no step has had.
+    weir_drop_fn on_drop;
+    /// Tells an event loop to call weir_generator_next until that returns WEIR_TIMEOUT.
+    weir_ready_fn on_ready;
+    void *context;
+    weir_destroy_fn destroy_context;
+} weir_generator_options;
+
+/// Creates a generator, which the caller owns. It sets aside the memory to keep track of the whole
+/// cache: about 120 bytes for each block, and 4 for each token.
+weir_status weir_generator_create(const weir_generator_options *options,
+                                  weir_generator **generator);
+
+/// Closes with WEIR_ABORT, without waiting, and frees the handle. Steps that are out stay valid.
+/// The context is destroyed when the last of them is released.
+void weir_generator_destroy(weir_generator *generator);
+
+/* ----------------------------------------------------------------------------------------------
+ * Sequences
+ * ---------------------------------------------------------------------------------------------- */
+
+/// A number in the model's vocabulary. Weir only compares tokens.
+typedef int32_t weir_token;
+
+/// One request for an answer.
+typedef struct weir_sequence {
+    uint32_t struct_size;
+    /// The default is all that max_sequence_tokens leaves, which is the limit too. A submit sets
+    /// memory aside for so many.
+    uint32_t max_new_tokens;
+    /// The host's request. Weir never reads it.
+    void *data;
+    /// The prompt. It must have at least one token, and fewer than max_sequence_tokens.
+    const weir_token *tokens;
+    size_t token_count;
+    /// Any number. Tenants share the engine and the queue by their weights.
+    uint64_t tenant;
+    /// Sequences share cached prefixes only within a group. By default each tenant is a group.
+    /// Whatever else makes equal tokens differ, such as an adapter or an image, needs a group too.
+    uint64_t cache_group;
+    /// How soon after the submit its first token must come. It expires as soon as that cannot be.
+    /// The default is no deadline. Below 0, it expires at once.
+    int64_t first_token_timeout_ns;
+    /// 1 is the most urgent. The default is the generator's default_level.
+    uint32_t level;
+    /// Must be 0.
+    uint32_t reserved;
+} weir_sequence;
+
+/* ----------------------------------------------------------------------------------------------
+ * Steps
+ *
+ * A step is one forward pass. The engine deals with its endings, then applies its operations in
+ * order, and then runs its work items as one batch. Any of the three may be empty.
+ *
+ * Several steps may be out at once, and they share no sequence. Their operations must be applied
+ * in the order in which the steps were given. A step may move between threads, but only one at a
+ * time may use it.
+ * ---------------------------------------------------------------------------------------------- */
+
+/// It keeps its sequences and their memory until it is released.
+typedef struct weir_step weir_step;
+
+typedef struct weir_step_info {
+    uint32_t struct_size;
+    /// Of all its work items together. The next two add up to it.
+    uint32_t token_count;
+    uint32_t prompt_tokens;
+    /// Drafts count here too.
+    uint32_t generation_tokens;
+    /// The sum of its work items' positions, which is what the engine reads from the cache.
+    uint64_t read_tokens;
+    size_t ending_count;
+    size_t operation_count;
+    size_t work_count;
+} weir_step_info;
+
+/// A sequence that has ended. Its `data` is the host's again.
+typedef struct weir_ending {
+    uint32_t struct_size;
+    /// WEIR_OK after weir_step_finish. Otherwise WEIR_MAX_LENGTH, WEIR_CANCELLED, WEIR_EXPIRED,
+    /// WEIR_CLOSED, or WEIR_HOST_ERROR if its step failed or gave it no token.
+    weir_status reason;
+    void *data;
+    weir_ticket ticket;
+    size_t prompt_tokens;
+    /// Of the prompt's tokens, those that came from the cache.
+    size_t cached_tokens;
+    /// Those that were appended.
+    size_t new_tokens;
+} weir_ending;
+
+typedef uint32_t weir_slot_action;
+
+/// Remove every position from `position` on from `slot`.
+#define WEIR_SLOT_TRIM 0
+
+/// Let `slot`, which is empty, share the cells of `source` at the positions below `position`.
+#define WEIR_SLOT_SHARE 1
+
+/// What a slotted engine must do to its cache. A paged engine gets none.
+typedef struct weir_slot_operation {
+    uint32_t struct_size;
+    weir_slot_action action;
+    uint32_t slot;
+    uint32_t source;
+    uint32_t position;
+} weir_slot_operation;
+
+/// A run of one sequence's tokens. Its arrays last until the step is released.
+typedef struct weir_work {
+    uint32_t struct_size;
+    /// That of its first token. The cache has all the tokens before it.
+    uint32_t position;
+    void *data;
+    weir_ticket ticket;
+    /// The sequence's earlier tokens lie before these, so `tokens - position` is its first.
+    const weir_token *tokens;
+    size_t token_count;
+    /// For a paged engine: position p is in block blocks[p / block_size]. After a preemption, any
+    /// of a sequence's blocks may be different.
+    const uint32_t *blocks;
+    size_t block_count;
+    /// For a slotted engine. A sequence's slot may differ from one step to the next.
+    uint32_t slot;
+    /// The place of its first token in the batch, which is the count of the tokens before it.
+    uint32_t row;
+    /// How many of its last tokens need logits. It is 0 if its prompt goes on, and then it takes no
+    /// answer. Otherwise it is 1 more than the drafts with which `tokens` ends.
+    uint32_t sample_count;
+    /// Boolean: it is part of a prompt, or of what a preempted sequence has lost.
+    uint32_t is_prompt;
+} weir_work;
+
+/// Fills `info`.
+weir_status weir_step_get_info(const weir_step *step, weir_step_info *info);
+
+/// Fills `ending` with the one at `index`.
+weir_status weir_step_get_ending(const weir_step *step, size_t index, weir_ending *ending);
+
+/// Fills `operation` with the one at `index`.
+weir_status weir_step_get_operation(const weir_step *step,
+                                    size_t index,
+                                    weir_slot_operation *operation);
+
+/// Fills `work` with the item at `index`. Those that generate come before the prompts.
+weir_status weir_step_get_work(const weir_step *step, size_t index, weir_work *work);
+
+/// Answers the work item at `index` with the token that was sampled for it. If the item has drafts,
+/// `tokens` is those that the engine accepts, followed by the token sampled after them.
+/// Returns WEIR_INVALID_STATE if the item samples nothing, or has its answer already.
+weir_status weir_step_append(weir_step *step,
+                             size_t index,
+                             const weir_token *tokens,
+                             size_t token_count);
+
+/// Ends the answer of the work item at `index`. Call it instead of an append at an end token, or
+/// after the append at a stop string. Returns WEIR_INVALID_STATE if the item samples nothing.
+weir_status weir_step_finish(weir_step *step, size_t index);
+
+/// For speculative decoding: offers a guess at the tokens that follow the item's append. The
+/// sequence's next work item ends with as many of them as there is budget and memory for.
+/// Returns WEIR_INVALID_STATE if nothing has been appended for the item.
+weir_status weir_step_offer_drafts(weir_step *step,
+                                   size_t index,
+                                   const weir_token *tokens,
+                                   size_t token_count);
+
+/// Says that the forward pass has failed. At the release, every sequence that has work in the step
+/// ends with WEIR_HOST_ERROR, and none of that work is cached. The step's endings and operations
+/// must still be dealt with.
+weir_status weir_step_fail(weir_step *step);
+
+/// Hands in the step's answers, and frees the handle. The generator learns what tokens cost from
+/// the time between a step's start and its release.
+/// Returns WEIR_INVALID_STATE if an item that samples got no answer. The step is released all the
+/// same: that item's sequence ends with WEIR_HOST_ERROR, and the others go on.
+weir_status weir_step_release(weir_step *step);
+
+/* ----------------------------------------------------------------------------------------------
+ * Calls on a generator
+ *
+ * A call whose name ends in `_async` is the callback form of the one before it. If it returns
+ * WEIR_OK, `done` gets what the blocking form would return, perhaps before the call does. Its
+ * `ticket` may be NULL, and is written before `done` runs.
+ * ---------------------------------------------------------------------------------------------- */
+
+/// Completes a submit or a close. weir_last_error() has the message.
+typedef void (*weir_generator_done_fn)(void *context, weir_status status);
+
+/// Completes a wait for a step, and owns `step` if `status` is WEIR_OK.
+typedef void (*weir_generator_step_fn)(void *context, weir_status status, weir_step *step);
+
+/// Queues a sequence, waiting up to `timeout_ns` for room, though not past its own deadline. Calls
+/// that wait get room in their order of arrival. A tenant that is below its share of a full queue
+/// does not wait, but takes the place of the largest tenant's newest sequence.
+/// The sequence may end even before this returns. So `ticket`, which may be NULL, is written first.
+/// Returns WEIR_FULL if there was no room in time, WEIR_TOO_LARGE if the prompt could never fit,
+/// WEIR_CLOSED, or WEIR_CANCELLED if its ticket was cancelled while it waited.
+weir_status weir_generator_submit(weir_generator *generator,
+                                  const weir_sequence *sequence,
+                                  int64_t timeout_ns,
+                                  weir_ticket *ticket);
+
+/// The ticket names the wait, and then the sequence. The sequence may end before `done` runs.
+/// Returns WEIR_TOO_LARGE or WEIR_CLOSED itself, if that is known at once.
+weir_status weir_generator_submit_async(weir_generator *generator,
+                                        const weir_sequence *sequence,
+                                        int64_t timeout_ns,
+                                        weir_generator_done_fn done,
+                                        void *context,
+                                        weir_ticket *ticket);
+
+/// Waits up to `timeout_ns` until there is a step, and gives it to the caller, who must release it.
+/// Returns WEIR_TIMEOUT, or WEIR_CLOSED once the generator is closed and its last ending has been
+/// given. Then `*step` is NULL.
+weir_status weir_generator_next(weir_generator *generator, int64_t timeout_ns, weir_step **step);
+
+/// `done` may run inside any call that makes a step possible, so it should only pass the step on.
+weir_status weir_generator_next_async(weir_generator *generator,
+                                      int64_t timeout_ns,
+                                      weir_generator_step_fn done,
+                                      void *context,
+                                      weir_ticket *ticket);
+
+/// Ends a sequence, or the wait of an `_async` call, with WEIR_CANCELLED. A sequence that has never
+/// been in a step goes to on_drop before this returns. Any other gets no more work, and its memory
+/// is free once no step has it. Returns WEIR_NOT_FOUND if it has ended or was cancelled before.
+weir_status weir_generator_cancel(weir_generator *generator, weir_ticket ticket);
+
+/// Gives a sequence no more work until it is resumed, for a client that reads slowly. It keeps its
+/// memory only until another sequence needs that. Returns WEIR_NOT_FOUND if it has ended.
+weir_status weir_generator_pause(weir_generator *generator, weir_ticket ticket);
+
+/// Undoes any number of pauses. Returns WEIR_NOT_FOUND if the sequence has ended.
+weir_status weir_generator_resume(weir_generator *generator, weir_ticket ticket);
+
+/// Sets a tenant's share of the tokens served and of a full queue, up to 1,000,000. It also holds
+/// for the sequences that the tenant has now. A weight of 0 or 1 is the default, and takes no memory.
+weir_status weir_generator_set_tenant_weight(weir_generator *generator,
+                                             uint64_t tenant,
+                                             uint32_t weight);
+
+/// Forgets every cached prefix, as new weights require. Running sequences keep their memory, but
+/// share none of it from now on.
+weir_status weir_generator_clear_cache(weir_generator *generator);
+
+/// Moves the host's clock, which starts at 0 and cannot go back. What is due by then expires.
+/// Returns WEIR_INVALID_STATE unless the generator was made with host_clock.
+weir_status weir_generator_set_time(weir_generator *generator, int64_t now_ns);
+
+/// Refuses new sequences. Those that were accepted run to their ends (WEIR_DRAIN), though a paused
+/// one must be resumed first. Or they all end with WEIR_CLOSED (WEIR_ABORT). In both cases the
+/// engine must go on taking steps until it gets WEIR_CLOSED. Waits up to `timeout_ns` until every
+/// step is released and every on_drop has returned, so neither of those can wait for this.
+/// Returns WEIR_TIMEOUT if that is not so yet; the closing goes on, and may be changed to an abort.
+/// Returns WEIR_CLOSED if the generator is destroyed first.
+weir_status weir_generator_close(weir_generator *generator,
+                                 weir_close_mode mode,
+                                 int64_t timeout_ns);
+
+/// Cancelling the ticket ends only the wait, and the closing goes on.
+weir_status weir_generator_close_async(weir_generator *generator,
+                                       weir_close_mode mode,
+                                       int64_t timeout_ns,
+                                       weir_generator_done_fn done,
+                                       void *context,
+                                       weir_ticket *ticket);
+
+/* ----------------------------------------------------------------------------------------------
+ * A generator's statistics and recordings
+ * ---------------------------------------------------------------------------------------------- */
+
+/// Sequences are counted so that accepted = waiting + running + preempted + the seven that ended.
+typedef struct weir_generator_stats {
+    uint32_t struct_size;
+    uint64_t accepted;
+    /// Not accepted.
+    uint64_t refused;
+    /// They have not had their first step.
+    uint64_t waiting;
+    /// They hold memory.
+    uint64_t running;
+    /// They have lost their memory, and will resume.
+    uint64_t preempted;
+    uint64_t finished;
+    uint64_t reached_max_length;
+    uint64_t cancelled;
+    uint64_t expired;
+    uint64_t failed;
+    uint64_t closed;
+    /// They lost their places in a full queue to smaller tenants.
+    uint64_t displaced;
+    /// Of those that have not ended.
+    uint64_t paused;
+    /// Submits of either form that wait for room.
+    uint64_t blocked_submits;
+    /// That have a sequence now.
+    uint64_t tenants;
+    uint64_t preemptions;
+    /// Steps that had work, and ran.
+    uint64_t steps;
+    /// Tokens of prompts that were computed, each counted once.
+    uint64_t prompt_tokens;
+    /// Tokens of prompts that came from the cache instead.
+    uint64_t reused_tokens;
+    /// Tokens that a preempted sequence had lost, and computed again.
+    uint64_t recomputed_tokens;
+    /// Tokens that were appended.
+    uint64_t generated_tokens;
+    /// Drafts that were computed, and those of them that were appended.
+    uint64_t draft_tokens;
+    uint64_t accepted_drafts;
+    /// Running sequences hold these. With the next two they make up the cache.
+    uint64_t used_blocks;
+    /// These hold a prefix, and can be evicted.
+    uint64_t cached_blocks;
+    uint64_t free_blocks;
+    /// By running sequences and by cached prefixes. It is 0 for a paged engine.
+    uint64_t used_slots;
+    weir_histogram step_tokens;
+    /// From the start of a step to its release.
+    weir_histogram step_ns;
+    /// From a submit to the release of the step that sampled its first token.
+    weir_histogram first_token_ns;
+    /// From each token to the next, without the time that the sequence was paused.
+    weir_histogram token_gap_ns;
+    /// From a submit to the start of its first step. The next four add up to it. Each is the time
+    /// during which one cause held up the head of the queue.
+    weir_histogram wait_ns;
+    /// The engine had not asked for its next step yet.
+    weir_histogram wait_for_step_ns;
+    /// The last step had no tokens or no time left.
+    weir_histogram wait_for_budget_ns;
+    /// The head's prompt did not fit in the cache.
+    weir_histogram wait_for_memory_ns;
+    /// max_running sequences were running.
+    weir_histogram wait_for_running_ns;
+} weir_generator_stats;
+
+/// Fills `stats`.
+weir_status weir_generator_get_stats(const weir_generator *generator, weir_generator_stats *stats);
+
+/// Starts to record arrivals, endings and steps, for a replay. A recording has times, lengths and
+/// which prefixes were equal, but no token and no tenant's id. It sets `max_bytes` aside at once:
+/// 64 MiB by default, and up to 2 GiB. Once those are used, later events are counted as lost.
+/// Returns WEIR_ALREADY_EXISTS if the generator is recording.
+weir_status weir_generator_start_recording(weir_generator *generator, size_t max_bytes);
+
+/// Ends the recording, and gives it as JSON Lines, whose format is in the manual. The caller owns
+/// the text. Returns WEIR_INVALID_STATE if the generator is not recording.
+weir_status weir_generator_stop_recording(weir_generator *generator, weir_text **text);
 
 /* ==============================================================================================
  * Allocator

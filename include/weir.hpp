@@ -7,6 +7,7 @@
 #include "weir/barrier.hpp"
 #include "weir/coordinator.hpp"
 #include "weir/core.hpp"
+#include "weir/generator.hpp"
 #include "weir/interceptor.hpp"
 #include "weir/monitor.hpp"
 #include "weir/observe.hpp"

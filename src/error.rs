@@ -28,11 +28,12 @@ pub enum Status {
     HostError,
     SystemError,
     InternalError,
+    MaxLength,
 }
 
 impl Status {
     /// In the order of their codes: each status, its name in C, and its message if it has no other.
-    const TABLE: [(Self, &'static CStr, &'static CStr); 20] = [
+    const TABLE: [(Self, &'static CStr, &'static CStr); 21] = [
         (Self::Timeout, c"WEIR_TIMEOUT", c"the timeout passed"),
         (Self::Full, c"WEIR_FULL", c"the queue is full"),
         (Self::Closed, c"WEIR_CLOSED", c"the object is closed"),
@@ -53,6 +54,7 @@ impl Status {
         (Self::HostError, c"WEIR_HOST_ERROR", c"a callback of the host failed"),
         (Self::SystemError, c"WEIR_SYSTEM_ERROR", c"the operating system refused a request"),
         (Self::InternalError, c"WEIR_INTERNAL_ERROR", c"a bug in Weir stopped the call"),
+        (Self::MaxLength, c"WEIR_MAX_LENGTH", c"the sequence reached its most tokens"),
     ];
 
     pub fn from_code(code: i32) -> Option<Self> {
@@ -162,6 +164,6 @@ mod tests {
             assert_eq!(Status::from_code(status as i32), Some(status));
         }
         assert_eq!(Status::from_code(0), None);
-        assert_eq!(Status::from_code(Status::InternalError as i32 + 1), None);
+        assert_eq!(Status::from_code(Status::TABLE.len() as i32 + 1), None);
     }
 }

@@ -12,6 +12,7 @@ pub mod common;
 pub mod observe;
 
 pub mod scheduler;
+pub mod generator;
 pub mod allocator;
 pub mod barrier;
 pub mod queue;

@@ -15,10 +15,12 @@
 #include "driver.h"
 
 const char default_settings[] =
+    "cache_blocks=64 max_waiting=1 "
     "limit=64 size=1 capacity=4 max_batch_size=2 preferred_sizes=1 max_queue_size=4 round=1 "
     "thread_count=0 gated=1 ticket=* header=* rank_count=2 buffer=1 mailbox_capacity=2 "
     "destination=3";
 
+#define IN_A_STEP "weir_generator_submit", "weir_generator_next"
 #define FULL_ALLOCATOR "weir_allocator_reserve size=64"
 #define TWO_MEMBERS "weir_barrier_create members=NULL member_count=2"
 #define OPEN_PHASE "weir_coordinator_add_phase", "weir_coordinator_open"
@@ -46,6 +48,14 @@ static const recipe to_succeed[] = {
     {"weir_batch_release_and_dequeue",
      "",
      {"weir_model_enqueue", "weir_instance_dequeue", "weir_model_enqueue"}},
+
+    {"weir_generator_@(next*|cancel|pause|resume|destroy)", "", {"weir_generator_submit"}},
+    {"weir_generator_set_time", "", {"weir_generator_create host_clock=1"}},
+    {"weir_generator_stop_recording", "", {"weir_generator_start_recording"}},
+    {"weir_step_get_@(ending|operation)",
+     "",
+     {IN_A_STEP, "weir_step_fail", "weir_step_release", "weir_generator_next"}},
+    {"weir_step_@(offer_drafts|release)", "", {IN_A_STEP, "weir_step_append"}},
 
     {"weir_allocator_inject_faults", "status=12", {NULL}},
     {"weir_allocator_free", "", {"weir_allocator_allocate"}},
@@ -108,6 +118,7 @@ static const recipe to_succeed[] = {
 static const recipe to_wait[] = {
     {"weir_@(scheduler|model|instance)_close", "", {"weir_model_enqueue", "weir_instance_dequeue"}},
     {"weir_selector_dequeue", "", {"weir_instance_create selector=*"}},
+    {"weir_generator_@(submit|close)*", "", {"weir_generator_submit"}},
     {"weir_@(allocator|owner)_*", "", {FULL_ALLOCATOR}},
     {"weir_barrier_wait*", "member=-1", {NULL}},
     {"weir_barrier_*", "", {"weir_barrier_join"}},
@@ -127,6 +138,9 @@ const recipe recipes_for_weirs_threads[] = {
      "",
      {"weir_model_create max_delay_ns=1000000 preferred_sizes=2", "weir_instance_create selector=*",
       "weir_model_enqueue"}},
+    {"weir_generator_options.on_drop",
+     "",
+     {"weir_generator_submit first_token_timeout_ns=1000000"}},
     {"weir_interceptor_type.handler", "", {THREADED}},
     {"weir_node.fire", "", {THREADED, "weir_carrier_submit"}},
     {"*.release_scope", "", {THREADED, "weir_carrier_submit"}},

@@ -84,6 +84,11 @@ void api_callback_ran(const char* path, void* context, const char* lent_type, vo
     const object outer = lent_object;
     if (lent_type && strcmp(lent_type, "weir_packet") == 0) {
         world_remember("header", ((weir_packet*)lent)->header, WEIR_PACKET_HEADER_BYTES);
+    } else if (lent_type && strcmp(lent_type, "weir_step") == 0) {
+        // A step is given, and not lent.
+        if (lent) {
+            destroy_handle((object){lent_type, lent});
+        }
     } else if (lent_type) {
         lent_object = (object){lent_type, lent};
     }

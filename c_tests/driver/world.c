@@ -39,9 +39,9 @@ void world_remove(void* handle) {
 }
 
 const api_function* destroyer_of(const char* type) {
-    const char* verb = !strcmp(type, "weir_batch")    ? "release"
-                       : !strcmp(type, "weir_firing") ? "finish"
-                                                      : "destroy";
+    const char* verb = matches("weir_@(batch|step)", type) ? "release"
+                       : !strcmp(type, "weir_firing")      ? "finish"
+                                                           : "destroy";
     char name[64];
     snprintf(name, sizeof name, "%s_%s", type, verb);
     return function_named(name);
@@ -54,6 +54,10 @@ void destroy_object(object object) {
 
 void destroy_handle(object object) {
     const api_function* destroyer = destroyer_of(object.type);
+    if (strcmp(object.type, "weir_step") == 0) {
+        // Only a step that has failed needs no answers.
+        CHECK_OK(weir_step_fail(object.handle));
+    }
     void** arguments = calloc(1, destroyer->arguments->size);
     arguments[0] = object.handle;
     const api_function* outer = running_function;

@@ -47,6 +47,12 @@ static weir_status sized_step(uint64_t size) {
 
 LIMIT(levels_of_a_model, "weir_model_create levels=NULL level_count", 4096, MIB(1))
 LIMIT(cost_of_a_payload, "weir_model_enqueue cost", (1ULL << 40) - 1, 0)
+LIMIT(blocks_of_a_generator, "weir_generator_create cache_blocks", 1 << 24, MIB(1536))
+LIMIT(slots_of_a_generator, "weir_generator_create slot_count", 65536, MIB(8))
+LIMIT(levels_of_a_generator, "weir_generator_create level_count", 64, MIB(1))
+LIMIT(tokens_of_a_step, "weir_generator_create max_step_tokens", 1 << 24, MIB(136))
+LIMIT(weight_of_a_tenant, "weir_generator_set_tenant_weight weight", 1000000, MIB(1))
+LIMIT(bytes_of_a_recording, "weir_generator_start_recording max_bytes", 1ULL << 31, MIB(2048))
 LIMIT(first_members_of_a_barrier, "weir_barrier_create members=NULL member_count", 65536, MIB(16))
 LIMIT(first_members_of_a_coordinator, "weir_coordinator_create members=NULL member_count", 65536,
       MIB(16))

@@ -47,6 +47,7 @@ enum class Status : weir_status {
     host_error = WEIR_HOST_ERROR,
     system_error = WEIR_SYSTEM_ERROR,
     internal_error = WEIR_INTERNAL_ERROR,
+    max_length = WEIR_MAX_LENGTH,
 };
 
 inline const char* name(Status status) noexcept {

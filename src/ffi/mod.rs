@@ -39,6 +39,7 @@ pub mod status;
 pub mod library;
 pub mod values;
 pub mod scheduler;
+pub mod generator;
 pub mod allocator;
 pub mod barrier;
 pub mod queue;

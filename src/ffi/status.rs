@@ -50,6 +50,8 @@ pub const WEIR_HOST_ERROR: weir_status = 18;
 pub const WEIR_SYSTEM_ERROR: weir_status = 19;
 /// A bug in Weir. The message says where.
 pub const WEIR_INTERNAL_ERROR: weir_status = 20;
+/// A generator's sequence ended because it had reached its most tokens.
+pub const WEIR_MAX_LENGTH: weir_status = 21;
 
 /// Returns the name of a status, such as "WEIR_FULL". The text is static.
 #[unsafe(no_mangle)]
