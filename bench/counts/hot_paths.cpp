@@ -7,6 +7,7 @@
 #include <vector>
 
 #include <weir/barrier.hpp>
+#include <weir/generator.hpp>
 #include <weir/interceptor.hpp>
 #include <weir/observe.hpp>
 
@@ -49,6 +50,29 @@ void count_cancel() {
         ok(weir_model_cancel(model.get(), tickets[next]));
         enqueue(model.get(), nullptr, WEIR_SECONDS(3600), &tickets[next]);
     });
+}
+
+/// A step gives each of 32 sequences a token, in a cache that is full.
+void count_generator() {
+    weir::GeneratorOptions options;
+    options.cache_blocks = 32 * 200;
+    weir::Generator<int> generator(options);
+    const auto run_step = [&] {
+        auto step = generator.next(weir::no_wait);
+        for (const auto& work : step->work()) {
+            if (work.sample_count > 0) step->append(work, 1);
+        }
+        return step->info().generation_tokens;
+    };
+    check(bool(generator.submit({}, std::vector<weir::Token>(100'000), {1})), "a submit");
+    while (generator.stats().reached_max_length == 0) {
+        run_step();
+    }
+    for (weir::Token first = 1; first <= 32; ++first) {
+        check(bool(generator.submit({}, {&first, 1}, {3100})), "a submit");
+    }
+    run_step();
+    count("generator_32_tokens", [&] { check(run_step() == 32, "all generate"); });
 }
 
 /// A step allocates and frees, over a backend that costs next to nothing.
@@ -174,6 +198,7 @@ int main() {
     bench::count_batch("scheduler_one_pooled", 1, true);
     bench::count_batch("scheduler_32_pooled", 32, true);
     bench::count_cancel();
+    bench::count_generator();
     bench::count_allocator("allocator_block", 0);
     bench::count_allocator("allocator_block_limit", 1 << 20);
     bench::count_queue();

@@ -10,10 +10,11 @@
 namespace soak {
 namespace {
 
-const Subject* const subjects[] = {&scheduler_subject, &scheduler_subject,   &scheduler_subject,
-                                   &allocator_subject, &allocator_subject,   &queue_subject,
-                                   &barrier_subject,   &coordinator_subject, &monitor_subject,
-                                   &carrier_subject,   &carrier_subject};
+const Subject* const subjects[] = {&generator_subject,   &generator_subject, &scheduler_subject,
+                                   &scheduler_subject,   &scheduler_subject, &allocator_subject,
+                                   &allocator_subject,   &queue_subject,     &barrier_subject,
+                                   &coordinator_subject, &monitor_subject,   &carrier_subject,
+                                   &carrier_subject};
 
 constexpr int max_callback_depth = 2;
 const std::size_t bare_metric_lines = count_metric_lines();

@@ -27,8 +27,8 @@ struct Subject {
 
 constexpr unsigned essential = 10;
 
-extern const Subject scheduler_subject, allocator_subject, queue_subject, barrier_subject,
-    coordinator_subject, monitor_subject, carrier_subject, observer_subject;
+extern const Subject scheduler_subject, generator_subject, allocator_subject, queue_subject,
+    barrier_subject, coordinator_subject, monitor_subject, carrier_subject, observer_subject;
 
 std::size_t count_metric_lines();
 

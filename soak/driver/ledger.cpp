@@ -15,9 +15,9 @@ struct Account {
 };
 
 // In the order of Kind.
-Account accounts[] = {{"payloads"},        {"completions"}, {"batches"},       {"blocks"},
-                      {"memory requests"}, {"queue items"}, {"barrier waits"}, {"runs"},
-                      {"message bodies"},  {"contexts"}};
+Account accounts[] = {{"sequences"}, {"payloads"},        {"completions"}, {"batches"},
+                      {"blocks"},    {"memory requests"}, {"queue items"}, {"barrier waits"},
+                      {"runs"},      {"message bodies"},  {"contexts"}};
 
 std::atomic<Record*> newest_record{nullptr};
 

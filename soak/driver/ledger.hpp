@@ -30,7 +30,19 @@ private:
 
 void forget_records();
 
-enum class Kind { payload, completion, batch, block, request, item, wait, run, body, context };
+enum class Kind {
+    sequence,
+    payload,
+    completion,
+    batch,
+    block,
+    request,
+    item,
+    wait,
+    run,
+    body,
+    context
+};
 
 /// Something that must end exactly once. An episode is not over until all have.
 class Duty : public Record {

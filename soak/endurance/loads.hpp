@@ -30,6 +30,7 @@ public:
 };
 
 std::unique_ptr<Load> make_scheduler_load();
+std::unique_ptr<Load> make_generator_load();
 std::unique_ptr<Load> make_allocator_load();
 std::unique_ptr<Load> make_barrier_load();
 std::unique_ptr<Load> make_pipeline_load();

@@ -30,8 +30,8 @@ std::vector<std::unique_ptr<Load>>& loads() {
     static std::vector<std::unique_ptr<Load>> all;
     if (all.empty()) {
         start_watchdog(patience, nullptr);
-        for (auto make :
-             {make_scheduler_load, make_allocator_load, make_barrier_load, make_pipeline_load}) {
+        for (auto make : {make_scheduler_load, make_generator_load, make_allocator_load,
+                          make_barrier_load, make_pipeline_load}) {
             all.push_back(make());
         }
     }
