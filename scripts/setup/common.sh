@@ -21,6 +21,8 @@ source "$WEIR_ROOT/scripts/setup/download.sh"
 source "$WEIR_ROOT/scripts/setup/rust.sh"
 # shellcheck source=scripts/setup/python.sh
 source "$WEIR_ROOT/scripts/setup/python.sh"
+# shellcheck source=scripts/setup/conda.sh
+source "$WEIR_ROOT/scripts/setup/conda.sh"
 # shellcheck source=scripts/setup/promtool.sh
 source "$WEIR_ROOT/scripts/setup/promtool.sh"
 # shellcheck source=scripts/setup/cmake.sh

@@ -47,8 +47,8 @@ set_up_examples_and_benchmarks() {
 
     local setup
     for setup in bench/*/setup.sh; do
-        # Two of them fetch Triton, which is large and only loaded at run time.
+        # These fetch Triton or vLLM, which are large and only needed at run time.
         # shellcheck source=/dev/null
-        [[ ! -f $setup || $setup =~ ^bench/(scheduler|sizing)/ ]] || source "$setup"
+        [[ ! -f $setup || $setup =~ ^bench/(generator|scheduler|sizing)/ ]] || source "$setup"
     done
 }
