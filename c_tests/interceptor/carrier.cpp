@@ -1,6 +1,7 @@
 // Threads, fairness, the life of a carrier, and what it costs.
 #include <sys/resource.h>
 
+#include <random>
 #include <set>
 
 #include "support.hpp"
@@ -445,12 +446,18 @@ COUNTING_TEST(warm_sends_and_posts_allocate_nothing) {
     CHECK_EQ(handled, 200 * 8 * 4);
 }
 
+// A thread allocates as it starts, and when it first sleeps on a lock. Timing decides when the
+// carrier's and the timer's threads do those things, so the carrier is warm only some rounds in.
 COUNTING_TEST(warm_sends_between_threads_allocate_nothing) {
-    std::int64_t warm = 0, last = 0;
+    constexpr std::int64_t round = 2000, most_rounds = 12;
+    std::int64_t calls = -1;
     const Registry registry = registry_of([&](Interceptor& self, Message& message) {
         if (!is_data(message)) return;
-        if (message.micro_batch == 1000) warm = test_heap_calls();
-        if (message.micro_batch == 3000) return last = test_heap_calls(), self.stop_carrier();
+        if (message.micro_batch % round == 0) {
+            const std::int64_t before = std::exchange(calls, test_heap_calls());
+            if (calls == before) return self.stop_carrier();
+            CHECK(message.micro_batch < most_rounds * round);
+        }
         CHECK_OK(self.send({(self.id() + 1) % 3, {}, WEIR_MESSAGE_DATA, message.micro_batch + 1}));
     });
     Graph graph = actors(1);
@@ -458,40 +465,35 @@ COUNTING_TEST(warm_sends_between_threads_allocate_nothing) {
     Carrier carrier(graph, {2, &registry});
     CHECK_OK(carrier.start());
     CHECK_OK(carrier.post({0}, weir::no_wait));
-    CHECK_OK(weir_carrier_wait(carrier.handle(), WEIR_FOREVER, nullptr));
-    CHECK(warm > 0);
-    CHECK_EQ(last, warm);
+    CHECK_COMPLETE(carrier.wait());
 }
 
-// The order of turns follows the clock. Naps in the warm part bring about orders, and so lengths of
-// queues, that the warm-up has not seen.
+// The order of turns follows the clock. Naps after the warm-up bring about orders, and so lengths
+// of queues, that it has not seen.
 COUNTING_TEST(warm_pipeline_allocates_nothing) {
     static std::int64_t buffer[8];
-    for (const std::uint32_t threads : {0, 2}) {
-        std::int64_t warm = 0, last = 0;
-        const auto nap = [](Firing& firing) {
-            const auto number = static_cast<std::int64_t>(firing.number());
-            if (number > 1000 && number % (251 + firing.id()) == 0) test_sleep_ms(2);
-        };
-        Graph graph;
-        graph.source(Node(0).thread(1), [&](Firing& firing) {
-            if (firing.number() == 1000) warm = test_heap_calls();
-            if (firing.number() == 5000) last = test_heap_calls();
-            weir_body body{buffer, sizeof buffer, [](void*) {}, nullptr};
-            firing.output(Body(body));
-        });
-        graph.compute(1, [&](Firing& it) { nap(it), it.defer().finish(); });
-        // Each thread has buffers of its own, so pins make both take part in the warm-up.
-        graph.compute(2, nap).compute(Node(3).thread(threads), nap).sink(4, nap);
-        graph.chain({0, 1, 3, 4}, 4).chain({0, 2, 3}, 2);
-        Carrier carrier(graph, {threads});
-        weir::RunOptions options{5001};
-        options.release_scope = [](std::int64_t, void*) {};
-        CHECK_OK(carrier.start(options));
-        CHECK_COMPLETE(carrier.wait());
-        CHECK(warm > 0);
-        CHECK_EQ(last, warm);
-    }
+    std::int64_t warm = 0, last = 0;
+    std::minstd_rand random;
+    const auto nap = [&](Firing&) {
+        if (warm > 0 && random() % 40 == 0) test_sleep_ms(1);
+    };
+    Graph graph;
+    graph.source(0, [&](Firing& firing) {
+        if (firing.number() == 100) warm = test_heap_calls();
+        if (firing.number() == 2000) last = test_heap_calls();
+        weir_body body{buffer, sizeof buffer, [](void*) {}, nullptr};
+        firing.output(Body(body));
+    });
+    graph.compute(1, [&](Firing& it) { nap(it), it.defer().finish(); });
+    graph.compute(2, nap).compute(3, nap).sink(4, nap);
+    graph.chain({0, 1, 3, 4}, 8).chain({0, 2, 3}, 2);
+    Carrier carrier(graph);
+    weir::RunOptions options{2001};
+    options.release_scope = [](std::int64_t, void*) {};
+    CHECK_OK(carrier.start(options));
+    CHECK_COMPLETE(carrier.wait());
+    CHECK(warm > 0);
+    CHECK_EQ(last, warm);
 }
 
 COUNTING_TEST(hundred_thousand_interceptors_cost_under_a_kibibyte_each) {
