@@ -8,7 +8,17 @@ import pytest
 from support import HOSTS, LINK_SHARED, ROOT, STRICT, run
 
 NAME = 'a"} 1\nb\\n\t</script>模型🙂'
-KINDS = ["allocator", "barrier", "carrier", "coordinator", "model", "monitor", "queue", "scheduler"]
+KINDS = [
+    "allocator",
+    "barrier",
+    "carrier",
+    "coordinator",
+    "generator",
+    "model",
+    "monitor",
+    "queue",
+    "scheduler",
+]
 
 
 @pytest.fixture(scope="module")

@@ -66,20 +66,22 @@ TEST(refused_submit_leaves_the_request_with_the_caller) {
     CHECK(submit(generator, 0));
     auto request = std::make_unique<int>(1);
     CHECK_STATUS(generator.submit(std::move(request), tokens(5, 1), {}, 1ms).status(), WEIR_FULL);
+    CHECK_ERROR_HAS("limit of 1 waiting");
+    CHECK(request != nullptr);  // NOLINT(bugprone-use-after-move): a refusal does not move
     // A sequence waits for room no longer than for its first token.
     CHECK_STATUS(submit(generator, 2, {1, 0, 0, 1ms}, weir::forever).status(), WEIR_FULL);
-    std::promise<Status> outcome;
-    const auto done = [&](Status status, std::unique_ptr<int> back) {
-        request = std::move(back);
-        outcome.set_value(status);
-    };
-    // NOLINTNEXTLINE(bugprone-use-after-move): a refusal does not move.
-    CHECK(generator.submit_async(std::move(request), tokens(5, 1), {}, 1ms, done));
-    CHECK(outcome.get_future().get() == Status::full && *request == 1);
-    outcome = {};
-    CHECK_OK(generator.cancel(
-        *generator.submit_async(std::move(request), tokens(5, 1), {}, weir::forever, done)));
-    CHECK(outcome.get_future().get() == Status::cancelled && *request == 1);
+    for (const Status expected : {Status::full, Status::cancelled}) {
+        std::atomic<bool> is_back{false};
+        const auto done = [&](Status status, std::unique_ptr<int> back) {
+            CHECK(status == expected && *back == 3);
+            is_back = true;
+        };
+        const weir::Timeout timeout = expected == Status::full ? 1ms : weir::forever;
+        const auto ticket =
+            generator.submit_async(std::make_unique<int>(3), tokens(5, 1), {}, timeout, done);
+        if (expected == Status::cancelled) CHECK_OK(generator.cancel(*ticket));
+        WAIT_UNTIL(is_back.load());
+    }
     CHECK(generator.stats().refused == 4 && generator.stats().accepted == 1);
 }
 
@@ -96,9 +98,9 @@ TEST(slow_drop_callback_delays_no_call_and_no_deadline) {
     // The first callback is now stuck, and these would all hang if they ran or awaited another.
     CHECK(submit(generator, 1, {1, 0, 0, 1ms}));
     WAIT_UNTIL(generator.stats().expired == 2);
-    std::promise<Status> timed_out;
-    CHECK(generator.next_async(1ms, [&](auto step) { timed_out.set_value(step.status()); }));
-    CHECK(timed_out.get_future().get() == Status::timeout);
+    std::atomic<Status> outcome{Status::ok};
+    CHECK(generator.next_async(1ms, [&](auto step) { outcome = step.status(); }));
+    WAIT_UNTIL(outcome == Status::timeout);
     CHECK(submit(generator, 2) && submit(generator, 3) && submit(generator, 4));
     CHECK(submit(generator, 5, {1, 7}) && generator.stats().displaced == 1);
     CHECK_STATUS(generator.close(weir::CloseMode::abort, 1ms), WEIR_TIMEOUT);

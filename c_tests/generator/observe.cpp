@@ -1,5 +1,6 @@
 // The generator's figures, dump, trace and recording, against loads that are known.
 #include <algorithm>
+#include <atomic>
 #include <string>
 
 #include <weir/observe.hpp>
@@ -84,6 +85,20 @@ TEST(metrics_dump_and_trace_show_the_load_and_no_tenant) {
         CHECK_CONTAINS(timeline.c_str(), event);
     }
     CHECK((metrics + dump + timeline).find(std::to_string(secret)) == std::string::npos);
+}
+
+TEST(watchdog_reports_a_step_that_is_not_released) {
+    weir::GeneratorOptions options = small();
+    options.host_clock = false;
+    Rig rig(options);
+    rig.submit(tokens(5, 1), {1});
+    const auto step = rig.begin();
+    std::atomic<bool> told{false};
+    const weir::Watchdog watchdog({weir::StateFormat::text, 5ms}, [&](const weir_stall& stall) {
+        CHECK_CONTAINS(stall.message, "generator llm: the engine has been running a step for ");
+        told = stall.kind == WEIR_STALL_BATCH;
+    });
+    WAIT_UNTIL(told.load());
 }
 
 TEST(recording_shows_which_prefixes_were_equal_but_no_token) {

@@ -39,7 +39,7 @@ TEST(dump_names_the_holder_of_a_pool_while_everything_is_stuck) {
     WAIT_UNTIL(has(dump = weir::export_state(), "gpu/1 has waited"));
     CHECK_CONTAINS(dump.c_str(), " for pool gpu (needs 2, 0 of 2 free); held by gpu/0 for ");
     for (const char* kind :
-         {"allocator", "barrier", "carrier", "coordinator", "monitor", "queue"}) {
+         {"allocator", "barrier", "carrier", "coordinator", "generator", "monitor", "queue"}) {
         CHECK_CONTAINS(dump.c_str(), (std::string(kind) + " gpu: ").c_str());
     }
 }

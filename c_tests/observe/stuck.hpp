@@ -14,6 +14,7 @@ public:
           model_(scheduler_, named<weir::ModelOptions>(name)),
           holder_(model_, needing(name)),
           rival_(model_, needing(name)),
+          generator_(one_block(name)),
           allocator_(limited(name)),
           owner_(allocator_, {name}),
           barrier_({name, weir::Members::first(2)}),
@@ -25,6 +26,11 @@ public:
         batch_ = std::make_unique<weir::Result<weir::Batch<int>>>(holder_.dequeue());
         (void)model_.enqueue(std::make_unique<int>(2));
         worker_ = std::thread([this] { (void)rival_.dequeue(); });
+
+        for (const weir::Token token : {1, 2}) {
+            (void)generator_.submit(std::make_unique<int>(), {&token, 1});
+        }
+        generator_.next()->fail();
 
         memory_ = std::make_unique<weir::Memory>(*owner_.reserve(100));
         (void)allocator_.request_async({100}, weir::forever, [](weir::Result<weir::Memory>) {});
@@ -73,6 +79,12 @@ private:
         return options;
     }
 
+    static weir::GeneratorOptions one_block(const std::string& name) {
+        auto options = named<weir::GeneratorOptions>(name);
+        options.cache_blocks = 1;
+        return options;
+    }
+
     static weir::AllocatorOptions limited(const std::string& name) {
         auto options = named<weir::AllocatorOptions>(name);
         options.limit = 100;
@@ -105,6 +117,7 @@ private:
     weir::Model<int> model_;
     weir::Instance<int> holder_;
     weir::Instance<int> rival_;
+    weir::Generator<int> generator_;
     weir::Allocator allocator_;
     weir::MemoryOwner owner_;
     weir::Barrier barrier_;

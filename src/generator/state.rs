@@ -147,7 +147,10 @@ impl<G> State<G> {
 
     pub fn time_out(&mut self, kind: Kind, id: WaitId) {
         let error = match kind {
-            Kind::Submit => Status::Full.because(c"the queue has max_waiting sequences"),
+            Kind::Submit => Status::Full.formatted(format_args!(
+                "the queue is at its limit of {} waiting sequences",
+                self.options.max_waiting
+            )),
             Kind::Next => Status::Timeout.because(c"there is no step to run"),
             Kind::Close => Status::Timeout.because(c"some sequences have not ended yet"),
         };
