@@ -35,10 +35,16 @@ impl Event {
 
     /// Does the same at the given pace.
     pub fn wait_at(&self, pace: Pace, deadline: Instant, mut ready: impl FnMut() -> bool) -> bool {
-        ready()
-            || (deadline != Instant::ZERO
-                && (self.spinner.wait(pace, deadline, &mut ready)
-                    || self.sleep_until(deadline, &mut ready)))
+        let is_ready = ready();
+        if is_ready || deadline == Instant::ZERO {
+            return is_ready;
+        }
+        if self.spinner.wait(pace, deadline, &mut ready) {
+            return true;
+        }
+        let (start, is_ready) = (Instant::now(), self.sleep_until(deadline, &mut ready));
+        self.spinner.note_sleep(start);
+        is_ready
     }
 
     /// Does the same without spinning, for a wait that is expected to be long.

@@ -4,7 +4,7 @@
 //! again and again. Each of the two stages is dropped where it does harm:
 //!
 //! - A stage that keeps failing only wastes the processor. It is then tried on about one wait in
-//!   128, and taken up again at its first success.
+//!   128, but never after a long sleep, and is taken up again at its first success.
 //! - On a busy machine a yield gives a whole time slice away, whereas a sleeper would have been
 //!   woken at once. So two such yields in a row ban yielding, for longer each time.
 //!
@@ -14,7 +14,7 @@
 use std::cell::Cell;
 use std::sync::LazyLock;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicU8, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU64};
 
 use super::{Instant, Timeout, os};
 
@@ -78,6 +78,7 @@ impl Pace {
 pub struct Spinner {
     spins: Record,
     yields: Record,
+    slept_long: AtomicBool,
     ban_ends: AtomicU64,
     pub(super) ban_ns: AtomicU64,
 }
@@ -86,14 +87,23 @@ impl Spinner {
     /// Spins and yields until `ready` returns true. Returns false if the caller had better sleep.
     pub fn wait(&self, pace: Pace, deadline: Instant, ready: &mut impl FnMut() -> bool) -> bool {
         let limit_ns = if cfg!(loom) { 0 } else { LIMIT_NS.load(Relaxed) };
+        let may_retry = !self.slept_long.load(Relaxed);
         let mut look_every = |gap_ns| spin(gap_ns, SWITCH_NS.min(limit_ns), ready);
         let has_spun = match pace {
             _ if limit_ns == 0 => return false,
-            Pace::Prompt => self.spins.is_worth_trying() && self.spins.note(look_every(0)),
+            Pace::Prompt => self.spins.is_worth_trying(may_retry) && self.spins.note(look_every(0)),
             Pace::Stream => *CORES > 1 && look_every(STREAM_GAP_NS),
             Pace::Yield => false,
         };
-        has_spun || (self.yields.is_worth_trying() && self.yield_until(deadline, limit_ns, ready))
+        has_spun
+            || (self.yields.is_worth_trying(may_retry)
+                && self.yield_until(deadline, limit_ns, ready))
+    }
+
+    /// Notes whether a sleep that began at `start` has lasted longer than any waiter stays awake.
+    pub fn note_sleep(&self, start: Instant) {
+        let longest = LIMIT_NS.load(Relaxed).saturating_mul(MOST_LIMITS);
+        self.slept_long.store(Instant::now().since(start) > longest, Relaxed);
     }
 
     fn yield_until(
@@ -169,10 +179,10 @@ impl Record {
     const HIGHEST_PENALTY: u8 = 14;
 
     /// Each failure halves the chance that a suspended stage is tried.
-    pub fn is_worth_trying(&self) -> bool {
+    pub fn is_worth_trying(&self, may_retry: bool) -> bool {
         let record = self.0.load(Relaxed);
         record < Self::SUSPENDED
-            || random().leading_zeros() >= u32::from(record - Self::SUSPENDED) / 2
+            || (may_retry && random().leading_zeros() >= u32::from(record - Self::SUSPENDED) / 2)
     }
 
     /// Returns `success`.

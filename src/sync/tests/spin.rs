@@ -6,10 +6,11 @@ use crate::sync::spin::{Record, Spinner};
 #[test]
 fn failing_stage_is_seldom_tried_until_it_succeeds() {
     let record = Record::default();
-    let tries = (0..100_000).filter(|_| record.is_worth_trying() && !record.note(false));
+    let tries = (0..100_000).filter(|_| record.is_worth_trying(true) && !record.note(false));
     assert!((400..1600).contains(&tries.count()));
+    assert!((0..10_000).all(|_| !record.is_worth_trying(false)));
     record.note(true);
-    assert!((0..1000).all(|_| record.is_worth_trying()));
+    assert!((0..1000).all(|_| record.is_worth_trying(false)));
 }
 
 #[test]
