@@ -52,8 +52,9 @@ public:
             call.reply = "reply to " + call.request;
             ++handled_;
         };
+        // With one slot each, the handlers stay on this thread.
         service_->coordinator.add_phase("send", {true, 1}, echo);
-        service_->coordinator.add_phase("any", {false}, echo);
+        service_->coordinator.add_phase("any", {false, 1}, echo);
     }
 
     ~Server() {
