@@ -50,7 +50,8 @@ TEST(destroyed_objects_leave_nothing_and_free_their_names) {
         const Stuck second("twin");
         CHECK_CONTAINS(weir::export_metrics().c_str(), "{barrier=\"twin#2\"}");
     }
-    CHECK_EQ(weir::export_metrics(), "");
+    // The memory that they free serves a waiting request, and its callback keeps the allocator.
+    WAIT_UNTIL(weir::export_metrics().empty());
     CHECK_EQ(weir::export_state(), "");
     const Stuck third("twin");
     CHECK(!has(weir::export_metrics(), "twin#"));
