@@ -148,8 +148,7 @@ impl<H: Host> Context<'_, '_, H> {
         if trace::is_on() {
             shared.trace_begin(self.index, began, call);
         }
-        // With the error in a box, the usual outcome stays in a register while the clock is read.
-        let failure = make(self).err().map(Box::new);
+        let result = make(self);
         self.slice.read_clock();
         let (ended, nanos) = (self.slice.now, self.slice.now.since(began));
         self.counters.count_call(nanos, status);
@@ -157,7 +156,7 @@ impl<H: Host> Context<'_, '_, H> {
         if trace::is_on() {
             shared.trace_end(self.index, ended, call);
         }
-        failure.inspect(|error| self.fail(call.micro_batch, error)).is_none()
+        result.inspect_err(|error| self.fail(call.micro_batch, error)).is_ok()
     }
 
     /// Aborts the run, with this interceptor as the one that has failed.

@@ -103,7 +103,7 @@ impl<H: Handlers> Context<'_, '_, H> {
     /// The turn of a registered type. Its only work is its messages, so it returns false.
     fn run_handler(&mut self, batch: &mut Batch<H::Body>) -> bool {
         self.take_steps(batch, |this, batch| {
-            // It is handled where it lies, since moving it would take a tenth of the step's time.
+            // It is handled where it lies, which saves a copy.
             let Some(message) = batch.front_mut() else { return false };
             if let Some(rank) = message.creditor() {
                 this.return_credit(rank);
