@@ -39,7 +39,7 @@ impl Account {
     pub fn new(id: OwnerId, name: &str) -> Self {
         let shown = (0..=NAME_SHOWN).rev().find_map(|length| name.get(..length));
         let name = shown.unwrap_or_default().into();
-        Self { id, name, created: Instant::coarse(), ..Self::default() }
+        Self { id, name, created: Instant::now(), ..Self::default() }
     }
 
     pub fn bytes(&self) -> u64 {
