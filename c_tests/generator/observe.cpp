@@ -120,13 +120,16 @@ TEST(recording_shows_which_prefixes_were_equal_but_no_token) {
         const std::string text = rig.generator.stop_recording();
         CHECK_CONTAINS(text.c_str(),
                        R"({"format":"weir-generator-recording","version":1,"prefix_tokens":16,)");
+        CHECK_CONTAINS(text.c_str(), R"("order":"short_first","reserve_whole_length":false,)");
         CHECK_STR_EQ(text.c_str() + text.find(R"("lost_events")"), R"("lost_events":0}
 {"event":"arrival","time_ns":10000000,"id":0,"prompt_tokens":31,"max_new_tokens":2,"tenant":0,"level":1,"timeout_ns":5000000000,"prefix_ids":[0]}
 {"event":"step","time_ns":10000000,"duration_ns":10000000,"sequences":1,"prompt_tokens":31,"generation_tokens":0,"read_tokens":0}
+{"event":"first_token","time_ns":20000000,"id":0}
 {"event":"step","time_ns":20000000,"duration_ns":10000000,"sequences":1,"prompt_tokens":0,"generation_tokens":1,"read_tokens":31}
 {"event":"ending","time_ns":30000000,"id":0,"reason":"length","new_tokens":2,"cached_tokens":0,"prefix_ids":[1]}
 {"event":"arrival","time_ns":30000000,"id":1,"prompt_tokens":48,"max_new_tokens":1,"tenant":0,"level":1,"timeout_ns":0,"prefix_ids":[0,1,2]}
 {"event":"step","time_ns":30000000,"duration_ns":10000000,"sequences":1,"prompt_tokens":16,"generation_tokens":0,"read_tokens":32}
+{"event":"first_token","time_ns":40000000,"id":1}
 {"event":"ending","time_ns":40000000,"id":1,"reason":"length","new_tokens":1,"cached_tokens":32}
 {"event":"arrival","time_ns":40000000,"id":2,"prompt_tokens":16,"max_new_tokens":1,"tenant":1,"level":1,"timeout_ns":0,"prefix_ids":[3]}
 {"event":"ending","time_ns":40000000,"id":2,"reason":"cancelled","new_tokens":0,"cached_tokens":0}
@@ -140,8 +143,8 @@ TEST(full_recording_counts_what_it_lost_and_has_no_holes) {
     rig.ask(tokens(10, 1), {1});
     rig.ask(tokens(1000, 2), {1});
     const std::string text = rig.generator.stop_recording();
-    CHECK_CONTAINS(text.c_str(), R"("lost_events":3})");
-    CHECK_EQ(std::count(text.begin(), text.end(), '\n'), 4);
+    CHECK_CONTAINS(text.c_str(), R"("lost_events":4})");
+    CHECK_EQ(std::count(text.begin(), text.end(), '\n'), 5);
     weir_text* none = nullptr;
     CHECK_STATUS(weir_generator_stop_recording(rig.generator.handle(), &none), WEIR_INVALID_STATE);
 }

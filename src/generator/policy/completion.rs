@@ -62,7 +62,12 @@ impl Policy {
         let (sequence, figures) = (&mut self.sequences[work.id], &mut self.figures);
         let (histogram, time) = match sequence.last_token.replace(now) {
             Some(last) => (&mut figures.token_gap, now.since(last)),
-            None => (&mut figures.first_token, now.since(sequence.arrived)),
+            None => {
+                if let Some(recording) = &mut self.recording {
+                    recording.first_token(sequence, now);
+                }
+                (&mut figures.first_token, now.since(sequence.arrived))
+            }
         };
         histogram.record(time);
         if work.appended > 1 {

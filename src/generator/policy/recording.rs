@@ -1,12 +1,12 @@
-//! A bounded record of arrivals, endings and steps, from which a load can be replayed and an
-//! engine's costs can be fitted. `docs/generator.md` has the format.
+//! A bounded record of arrivals, first tokens, endings and steps, from which a load can be replayed
+//! and an engine's costs can be fitted. `docs/generator.md` has the format.
 //!
 //! While it runs, a recording is a list of numbers in memory that was taken at its start. Tenants
 //! and prefixes are renumbered when it is written out, so the text shows only which were equal.
 
 use foldhash::HashMap;
 
-use super::options::Options;
+use super::options::{Options, OrderKind};
 use super::plan::Plan;
 use super::sequence::{Reason, Sequence};
 use crate::error::Result;
@@ -18,10 +18,11 @@ const VERSION: u32 = 1;
 const LEAST_BLOCK_TOKENS: u32 = 16;
 
 /// An event is its kind, its count of prefixes, its time, these fields, and then its prefixes.
-const KINDS: [(&str, &[&str]); 3] = [
+const KINDS: [(&str, &[&str]); 4] = [
     ("arrival", &["id", "prompt_tokens", "max_new_tokens", "tenant", "level", "timeout_ns"]),
     ("ending", &["id", "reason", "new_tokens", "cached_tokens"]),
     ("step", &["duration_ns", "sequences", "prompt_tokens", "generation_tokens", "read_tokens"]),
+    ("first_token", &["id"]),
 ];
 
 pub struct Recording {
@@ -86,6 +87,11 @@ impl Recording {
         }
     }
 
+    pub(super) fn first_token(&mut self, sequence: &Sequence, now: Instant) {
+        let Some(id) = sequence.serial.checked_sub(self.first_serial) else { return };
+        self.add(3, now, &[id], &[]);
+    }
+
     /// Gives JSON Lines.
     pub fn write(&self) -> Result<String> {
         let mut out = Text::default();
@@ -125,9 +131,18 @@ impl Recording {
             ("max_step_tokens", options.max_step_tokens),
             ("max_step_sequences", options.max_step_sequences),
             ("max_running", options.max_running),
+            ("pass_limit", options.pass_limit),
+            ("growth_margin", options.growth_margin.unwrap_or(0)),
         ] {
             write!(out, ",\"{name}\":{value}");
         }
+        let order = match options.order {
+            OrderKind::ShortFirst => "short_first",
+            OrderKind::Arrival => "arrival",
+        };
+        write!(out, ",\"order\":\"{order}\"");
+        write!(out, ",\"reserve_whole_length\":{}", options.reserve_whole_length);
+        write!(out, ",\"no_prefix_cache\":{}", options.no_prefix_cache);
         let gap = Some(options.gap_target).filter(|&it| it != Timeout::FOREVER).unwrap_or_default();
         writeln!(out, ",\"gap_target_ns\":{},\"lost_events\":{}}}", gap.0, self.lost);
     }
