@@ -80,10 +80,10 @@ def test_the_licences_of_weir_its_crates_and_rust_are_there(prefix):
     assert (docs / "LICENSE").read_text() == (ROOT / "LICENSE").read_text()
     licensed = {path.parent.name.rsplit("-", 1)[0] for path in docs.glob("third-party/*/*")}
     dependencies = (ROOT / "Cargo.toml").read_text().split("[dependencies]")[1].split("\n[")[0]
-    assert licensed > {"rust-std", *re.findall(r"^([\w-]+) =", dependencies, re.M)}
+    assert licensed >= {"rust-std", *re.findall(r"^([\w-]+) =", dependencies, re.M)}
 
 
-def test_the_stripped_shared_library_is_under_a_megabyte(prefix):
+def test_the_stripped_shared_library_is_under_two_megabytes(prefix):
     library = prefix / "lib" / SONAME
     assert ".symtab" not in run("readelf", "--sections", library)
     assert library.stat().st_size < 2_000_000

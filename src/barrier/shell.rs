@@ -85,31 +85,35 @@ impl<P: Report> Shell<P> {
         timeout: Timeout,
         change: impl FnOnce(&mut P, &mut Waitlist) -> T,
     ) -> T {
-        let (result, mut sealed) = self.apply(timeout, change);
+        let (mut change, mut result) = (Some(change), None);
+        let mut sealed = self.apply(timeout, &mut |policy, waits| {
+            result = change.take().map(|change| change(policy, waits));
+        });
         while let (Some(round), Some(step)) = (sealed, &self.step) {
             step(&round);
             let verdict = Verdict::success(round);
-            sealed = self.apply(timeout, |policy, waits| policy.finish(&verdict, waits)).1;
+            sealed = self.apply(timeout, &mut |policy, waits| policy.finish(&verdict, waits));
         }
-        result
+        result.expect("the change has run")
     }
 
-    /// Locks, decides, unlocks, and wakes. It also returns the round whose step is now due.
-    fn apply<T>(
+    /// Locks, decides, unlocks, and wakes. Returns the round whose step is now due. The change is
+    /// `dyn`, because a copy of this for each caller would be a tenth of the library.
+    fn apply(
         &self,
         timeout: Timeout,
-        change: impl FnOnce(&mut P, &mut Waitlist) -> T,
-    ) -> (T, Option<Round>) {
+        change: &mut dyn FnMut(&mut P, &mut Waitlist),
+    ) -> Option<Round> {
         let mut locked = self.locked.lock();
         let Locked { policy, waits, tracks } = &mut *locked;
         let (now, old_generation) = (Instant::now(), policy.generation());
         policy.set_time(now, waits);
         let outcome = catch_unwind(AssertUnwindSafe(|| {
-            let result = change(policy, waits);
+            change(policy, waits);
             fail_point("barrier change");
             let sealed = policy.settle(waits);
             tracks.write(policy, &self.listing, now);
-            (result, sealed)
+            sealed
         }));
         if outcome.is_err() {
             self.close_after_panic(policy, waits);
