@@ -85,11 +85,13 @@ static const recipe to_succeed[] = {
     {"weir_graph_add_node", "id=9 type=NULL", {NULL}},
     {"weir_graph_add_edge", "from=9 to=-2", {"weir_graph_add_node"}},
     {"weir_graph_!(create)", "id=9", {"weir_graph_add_node"}},
-    // There are more messages after the first, so that the new handler runs too.
+    // There are more messages after the first, so that the new handler runs too. A poll ends
+    // after a millisecond, so that can take several.
     {"weir_interceptor_send",
      "",
      {RUNNING, "weir_carrier_post", "weir_carrier_post",
-      "weir_carrier_poll inside=weir_interceptor_type.handler", "weir_interceptor_set_handler"}},
+      "weir_carrier_poll repeat=1 inside=weir_interceptor_type.handler",
+      "weir_interceptor_set_handler"}},
     {"weir_interceptor_*", "", {IN_A_HANDLER}},
     // The default registry lasts as long as the process.
     {"weir_registry_add_at_load", "destroy_context=NULL", {NULL}},

@@ -51,6 +51,11 @@ weir_status call_step(const char* step) {
     return call_with(function_of(step), step);
 }
 
+static void repeat_step(const char* step) {
+    for (int i = 0; i < MOST_REPEATS && call_step(step) == WEIR_OK; i++) {
+    }
+}
+
 static void follow(sequel rest) {
     while (*rest.steps) {
         const char* step = *rest.steps++;
@@ -65,11 +70,15 @@ static void follow(sequel rest) {
                 test_fail(TEST_HERE, "the step \"%s\" never led there", step);
             }
             pending = outer;
+            // Such a step is a poll, and the scene may have destroyed its carrier.
+            if (repeats && world_find("weir_carrier")) {
+                repeat_step(step);
+            }
             return;
         }
-        for (int i = 0; repeats && i < MOST_REPEATS && call_step(step) == WEIR_OK; i++) {
-        }
-        if (!repeats) {
+        if (repeats) {
+            repeat_step(step);
+        } else {
             take_step(function_of(step), step);
         }
     }
