@@ -37,7 +37,8 @@ public:
 
         // One whole round each, and half of the next.
         for (const int turn : {0, 1, 2}) {
-            (void)barrier_.arrive(turn % 2);
+            (void)barrier_.arrive_and_wait_async(turn % 2, weir::this_round, weir::forever,
+                                                 [](const weir::Round&) {});
             const auto kind = turn < 2 ? weir::RoundKind::receive : weir::RoundKind::send;
             (void)monitor_.arrive_and_wait_async(kind, turn % 2, weir::this_round, weir::forever,
                                                  [](const weir::Round&) {});
