@@ -62,6 +62,8 @@ void promise_note_run(promise* promise, const char* path);
 int promise_runs(const promise* promise);
 // Waits for those that are due, and forgets them all.
 void promises_check(void);
+// Lets those made so far run any number of times, as they may in the child of a fork.
+void promises_waive(void);
 
 // call.c
 

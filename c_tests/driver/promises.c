@@ -1,3 +1,4 @@
+#include <limits.h>
 #include <string.h>
 
 #include "driver.h"
@@ -20,6 +21,13 @@ void promise_note_run(promise* promise, const char* path) {
 
 int promise_runs(const promise* promise) {
     return __atomic_load_n(&promise->runs, __ATOMIC_ACQUIRE);
+}
+
+void promises_waive(void) {
+    for (size_t i = 0; i < promise_count; i++) {
+        promises[i].least = 0;
+        promises[i].most = INT_MAX;
+    }
 }
 
 void promises_check(void) {

@@ -1,4 +1,8 @@
 target_link_libraries(test_library PRIVATE test_driver)
+target_sources(test_library PRIVATE ../lifetimes/scenarios.c)
+
+# These rest on code that runs when Weir is loaded, which a static link could lose.
+weir_add_test_program(library_static weir::static loading.c)
 
 add_executable(planted_fault programs/planted_fault.c)
 target_link_libraries(planted_fault PRIVATE weir::weir Threads::Threads)

@@ -1,4 +1,4 @@
-// Weir as a guest in the host's process: exit, fork, signals, and threads that cannot start.
+// Weir as a guest in the host's process: exit, signals, and threads that cannot start.
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -118,6 +118,34 @@ TEST(every_function_works_while_its_thread_or_the_process_ends) {
     CHECK_EQ(atexit(call_each_function), 0);
 }
 
+static void fail_and_wait(void* unused) {
+    (void)unused;
+    CHECK_STATUS(call_step("weir_model_close mode=9"), WEIR_INVALID_ARGUMENT);
+    CHECK_STATUS(call_step("weir_queue_pop" SOON), WEIR_TIMEOUT);
+    CHECK_STATUS(call_step("weir_barrier_arrive_and_wait" SOON), WEIR_TIMEOUT);
+}
+
+static void* set_key(void* key) {
+    CHECK_EQ(pthread_setspecific(*(pthread_key_t*)key, key), 0);
+    return NULL;
+}
+
+COUNTING_TEST(thread_whose_first_calls_come_from_a_key_destructor_leaks_nothing) {
+    enum { WARM_UPS = 3, THREADS = 50, SMALLEST_BLOCK = 24 };
+    pthread_key_t key;
+    CHECK_EQ(pthread_key_create(&key, fail_and_wait), 0);
+    CHECK_OK(call_step("weir_barrier_create members=NULL member_count=2"));
+    int64_t warm = 0;
+    for (int i = 0; i < WARM_UPS + THREADS; i++) {
+        warm = i == WARM_UPS ? test_heap_live_bytes() : warm;
+        pthread_t thread;
+        CHECK_EQ(pthread_create(&thread, NULL, set_key, &key), 0);
+        CHECK_EQ(pthread_join(thread, NULL), 0);
+    }
+    CHECK(test_heap_live_bytes() < warm + THREADS * SMALLEST_BLOCK / 2);
+    world_end();
+}
+
 // Its callback comes from the timer thread.
 static void time_out(const api_function* function, void* refusals) {
     char settings[128];
@@ -145,20 +173,6 @@ static int time_out_every_callback_wait(void) {
     }
     CHECK_EQ(complaint_count(), 0);
     return refusals;
-}
-
-TEST(both_sides_of_a_fork_before_first_use_work) {
-    CHECK_STATUS(weir_model_cancel(NULL, 1), WEIR_INVALID_ARGUMENT);
-    const pid_t child = fork();
-    alarm(60);
-    CHECK_EQ(time_out_every_callback_wait(), 0);
-    start_every_kind_of_thread();
-    call_everything();
-    world_end();
-    CHECK_EQ(complaint_count(), 0);
-    if (child != 0) {
-        expect_success(child);
-    }
 }
 
 // The stack of one of Weir's threads takes 8 MiB.

@@ -17,7 +17,7 @@ use super::wait::Request;
 use crate::common::waits::WaitId;
 use crate::error::{Result, Status};
 use crate::observe::Listing;
-use crate::sync::{Alarm, Arc, Bell, Mutex, Timeout, Weak};
+use crate::sync::{Alarm, Arc, Bell, Family, Mutex, Timeout, Weak};
 
 /// This many threads can wait at once without a call to the heap, which may be what has run out.
 const PREPARED_WAITERS: usize = 128;
@@ -60,8 +60,12 @@ impl<B: Backend> Allocator<B> {
         let Options { name, limit, timeout, max_hold, poll_interval } = *options;
         let rules = Rules { max_hold, poll_interval, can_reclaim: backend.can_reclaim() };
         let state = State::new(WaitQueue::new(rules, PREPARED_WAITERS)?);
+        let listing = Listing::new("allocator", name);
+        let family = listing.family();
         let alarm = |index, shared: Weak<Shared<B>>| {
-            Alarm::new(move || _ = shared.upgrade().inspect(|shared| shared.take_due_step(index)))
+            Alarm::new(family, move || {
+                _ = shared.upgrade().inspect(|shared| shared.take_due_step(index))
+            })
         };
         let shared = Arc::new_cyclic(|weak| Shared {
             usage: Usage::default(),
@@ -71,7 +75,7 @@ impl<B: Backend> Allocator<B> {
             retries: Default::default(),
             reserved: Default::default(),
             default_timeout: timeout,
-            listing: Listing::new("allocator", name),
+            listing,
             bells: std::array::from_fn(|_| Bell::default()),
             alarms: std::array::from_fn(|index| alarm(index, weak.clone())),
             state: Mutex::new(state),
@@ -79,6 +83,10 @@ impl<B: Backend> Allocator<B> {
         shared.usage.set_limit(limit);
         shared.listing.publish(&shared);
         Ok(Self(shared))
+    }
+
+    pub fn family(&self) -> Family {
+        self.0.listing.family()
     }
 
     /// Gets a block or a reservation. Without a `timeout`, the allocator's own applies.

@@ -11,7 +11,7 @@ use super::shared::Shared;
 use super::wait::Request;
 use crate::bail;
 use crate::error::Result;
-use crate::sync::{Arc, Timeout};
+use crate::sync::{Arc, Family, Timeout};
 
 /// An owner keeps its allocator alive. The host's reference must end with `destroy`.
 pub struct Owner<B: Backend>(Arc<Inner<B>>);
@@ -39,6 +39,10 @@ impl<B: Backend> Clone for Owner<B> {
 }
 
 impl<B: Backend> Owner<B> {
+    pub fn family(&self) -> Family {
+        self.0.shared.listing.family()
+    }
+
     pub fn new(allocator: &Allocator<B>, name: &str, urgency: i32) -> Result<Self> {
         let shared = allocator.0.clone();
         shared.check_open()?;

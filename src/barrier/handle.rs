@@ -8,7 +8,7 @@ use super::report::objects::Report;
 use super::shell::Shell;
 use crate::common::waits::WaitId;
 use crate::error::{Result, Status};
-use crate::sync::Arc;
+use crate::sync::{Arc, Family};
 
 pub struct Handle<P>(pub(super) Arc<Shell<P>>);
 
@@ -19,6 +19,10 @@ impl<P> Clone for Handle<P> {
 }
 
 impl<P: Report> Handle<P> {
+    pub fn family(&self) -> Family {
+        self.0.listing.family()
+    }
+
     pub fn cancel(&self, wait: WaitId) -> Result<()> {
         self.update(|_, waits| waits.cancel(wait))
     }

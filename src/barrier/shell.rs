@@ -57,12 +57,15 @@ impl<P: Report> Shell<P> {
             timer::start()?;
         }
         let (waits, tracks, generation) = Default::default();
+        let listing = Listing::new(P::KIND, name);
         let shell = Arc::new_cyclic(|weak: Weak<Self>| Self {
             locked: Mutex::new(Locked { policy, waits, tracks }),
             generation,
             step,
-            alarm: Alarm::new(move || weak.upgrade().map_or((), |shell| shell.on_alarm())),
-            listing: Listing::new(P::KIND, name),
+            alarm: Alarm::new(listing.family(), move || {
+                weak.upgrade().map_or((), |shell| shell.on_alarm())
+            }),
+            listing,
         });
         shell.listing.publish(&shell);
         Ok(shell)

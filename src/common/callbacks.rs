@@ -21,13 +21,14 @@
 use std::cell::Cell;
 use std::mem::{self, ManuallyDrop};
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
-use std::sync::OnceLock;
 
 #[cfg(loom)]
 use loom::thread_local;
 
 use crate::error::Result;
-use crate::sync::{Instant, ThreadId, ThreadPool, tsan};
+use crate::sync::fork::Scope;
+use crate::sync::global::Lazy;
+use crate::sync::{Family, Instant, ThreadId, ThreadPool};
 
 /// How many callbacks a call runs for other threads, beyond those whose waits it ended itself.
 const LONGEST_CHAIN: usize = 16;
@@ -48,9 +49,9 @@ impl<R: Send + 'static> Callback<R> {
         function: impl FnOnce(R) + Send + 'static,
     ) -> Result<Self> {
         // Stable Rust has no fallible `Box::new`, but a vector of one item converts to a box.
-        let (mut one, origin) = (Vec::new(), ThreadId::current());
+        let (mut one, origin, family) = (Vec::new(), ThreadId::current(), Family::current());
         one.try_reserve_exact(1)?;
-        one.push(Node { function, wants_thread, outcome: None, origin, next: None });
+        one.push(Node { function, wants_thread, outcome: None, origin, family, next: None });
         let boxed: Box<[_; 1]> = one.try_into().ok().expect("the vector has one item");
         Ok(Self(boxed))
     }
@@ -86,7 +87,7 @@ impl Callbacks {
         while let Some(ready) = on_own_threads.pop() {
             let mut alone = Chain::default();
             alone.push(ready);
-            in_order.append(alone.move_to(Pool::Handlers));
+            in_order.append(alone.move_to(&HANDLER_POOL));
         }
         if in_order.count == 0 {
             return;
@@ -138,7 +139,7 @@ impl Chain {
             chain.append(caused.leave_others_if_timed(deadline));
             turns = turns.saturating_sub(1);
             if turns == 0 && has_served_others {
-                (chain, turns) = (chain.move_to(Pool::Callbacks), longest);
+                (chain, turns) = (chain.move_to(&CALLBACK_POOL), longest);
             }
         }
         if let Some(panic) = panic {
@@ -155,16 +156,16 @@ impl Chain {
         while let Some(ready) = self.pop() {
             if ready.origin() == here { own.push(ready) } else { others.push(ready) }
         }
-        own.append(others.move_to(Pool::Callbacks));
+        own.append(others.move_to(&CALLBACK_POOL));
         own
     }
 
     /// Gives the callbacks back if the pool cannot take them. Under loom there is no pool.
-    fn move_to(self, pool: Pool) -> Self {
+    fn move_to(self, pool: &'static Lazy<ThreadPool<Self>>) -> Self {
         if self.count == 0 || cfg!(loom) {
             return self;
         }
-        pools()[pool as usize].submit(self).err().unwrap_or_default()
+        pool.get().submit(Family::current(), self).err().unwrap_or_default()
     }
 
     fn push(&mut self, mut ready: Box<dyn Ready>) {
@@ -194,21 +195,11 @@ impl Chain {
 }
 
 /// Callbacks that ask for threads can use up a pool, so the others have a pool of their own.
-enum Pool {
-    Callbacks,
-    Handlers,
-}
+static CALLBACK_POOL: Lazy<ThreadPool<Chain>> = Lazy::new(|| pool("weir-callbacks"));
+static HANDLER_POOL: Lazy<ThreadPool<Chain>> = Lazy::new(|| pool("weir-handlers"));
 
-fn pools() -> &'static [ThreadPool<Chain>; 2] {
-    static POOLS: OnceLock<[ThreadPool<Chain>; 2]> = OnceLock::new();
-    let pools = POOLS.get_or_init(|| {
-        let run = |chain: Chain| chain.run(usize::MAX, Instant::NEVER);
-        let pools = ["weir-callbacks", "weir-handlers"].map(|name| ThreadPool::new(name, run));
-        tsan::release(&POOLS);
-        pools
-    });
-    tsan::acquire(&POOLS);
-    pools
+fn pool(name: &'static str) -> ThreadPool<Chain> {
+    ThreadPool::new(name, |chain| chain.run(usize::MAX, Instant::NEVER))
 }
 
 thread_local! {
@@ -231,6 +222,8 @@ struct Node<F, P, R> {
     outcome: Option<R>,
     /// The thread that began the wait.
     origin: ThreadId,
+    /// The family of the object that is waited for.
+    family: Family,
     next: Link,
 }
 
@@ -263,6 +256,8 @@ where
 
 impl<F: FnOnce(R) + Send, P: Send, R: Send> Ready for [Node<F, P, R>; 1] {
     fn call(self: Box<Self>) {
+        // If an earlier callback has forked, this may be a child that has lost the object.
+        let Some(_scope) = Scope::within(self[0].family) else { return mem::forget(self) };
         let [Node { function, outcome, .. }] = *self;
         function(outcome.expect("a callback is queued with its outcome"));
     }

@@ -8,10 +8,11 @@ use crate::ffi::status::weir_status;
 use crate::ffi::support::{borrow, create, destroy, guard_or, required};
 use crate::handle;
 use crate::observe::{BUCKETS, Histogram};
+use crate::sync::Family;
 
 /// UTF-8 text, which the caller owns.
 pub struct weir_text;
-handle!(weir_text, Box<Terminated>, "text");
+handle!(weir_text, Box<Terminated>, "text", |_| Family::NONE);
 
 /// A string as C wants it. Weir's texts have no other NUL.
 pub struct Terminated(String);

@@ -14,7 +14,8 @@ use crate::common::CloseMode;
 use crate::common::callbacks::Callback;
 use crate::common::waits::{self, WaitId, Waiter};
 use crate::error::{Result, Status};
-use crate::sync::{Bell, Instant, Timeout};
+use crate::sync::fork::Loan;
+use crate::sync::{Bell, Family, Instant, Timeout};
 
 /// These mark the ticket of a wait, which no sequence's ticket can then equal.
 const NEXT_TICKET: u64 = 0b10 << 62;
@@ -61,6 +62,10 @@ impl Generator {
         host: Box<dyn Host>,
     ) -> Result<Self> {
         Shell::new(name, options, host_clock, host).map(Self)
+    }
+
+    pub fn family(&self) -> Family {
+        self.0.listing.family()
     }
 
     /// Makes a call in its blocking form. Only `Call::Next` gives a step. `issued` gets the call's
@@ -270,11 +275,16 @@ fn begin(
 fn lend(outcome: Outcome<Handle>, shell: &Handle) -> Result<Option<Step>> {
     Ok(outcome?.map(|mut step| {
         step[0].generator = Some(shell.clone());
+        step[0].loan = Loan::new(shell.listing.family());
         Step(step)
     }))
 }
 
 impl Step {
+    pub fn family(&self) -> Family {
+        self.0[0].generator.as_ref().map_or(Family::NONE, |shell| shell.listing.family())
+    }
+
     /// A released step's memory is the generator's again, so the host must not use it.
     pub fn plan(&mut self) -> Result<&mut Plan> {
         let [step] = &mut *self.0;
@@ -287,6 +297,7 @@ impl Step {
     /// The step is released whatever this returns.
     pub fn release(mut self) -> Result<()> {
         let shell = self.0[0].generator.take().expect("a step is released once");
+        self.0[0].loan = Loan::default();
         match shell.change(Instant::NEVER, |state, now| state.release(self.0, now))? {
             Some(index) => bail!(InvalidState, "work item {index} got no token, so it has failed"),
             None => Ok(()),

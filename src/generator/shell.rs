@@ -14,7 +14,7 @@ use crate::common::waits::Waits;
 use crate::error::{Result, Status};
 use crate::observe::log::{self, Level};
 use crate::observe::{self, Listing, Metrics, Source};
-use crate::sync::{Alarm, Arc, Bell, Instant, Mutex, Weak, panic, timer};
+use crate::sync::{Alarm, Arc, Bell, Family, Instant, Mutex, Weak, panic, timer};
 
 /// How many sequences one ring of the alarm expires, so that it never holds the lock for long.
 const EXPIRIES_AT_ONCE: usize = 1024;
@@ -58,8 +58,8 @@ impl Shell {
         let state = State::new(policy, options, host_clock, Tracks::new(listing.clone()))?;
         let shell = Arc::new_cyclic(|shell| {
             let alarms = (!host_clock).then(|| Alarms {
-                deadlines: alarm(&shell, Self::expire),
-                drops: alarm(&shell, Self::deliver_drops),
+                deadlines: alarm(listing.family(), &shell, Self::expire),
+                drops: alarm(listing.family(), &shell, Self::deliver_drops),
             });
             let (state, bell) = (Mutex::new(state), Arc::default());
             Self { state, options, hasher, host, listing, bell, alarms }
@@ -157,9 +157,9 @@ impl Shell {
     }
 }
 
-fn alarm(shell: &Weak<Shell>, action: fn(&Shell)) -> Alarm {
+fn alarm(family: Family, shell: &Weak<Shell>, action: fn(&Shell)) -> Alarm {
     let shell = shell.clone();
-    Alarm::new(move || shell.upgrade().into_iter().for_each(|shell| action(&shell)))
+    Alarm::new(family, move || shell.upgrade().into_iter().for_each(|shell| action(&shell)))
 }
 
 impl Source for Shell {

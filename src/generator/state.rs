@@ -10,6 +10,7 @@ use super::report::{StepOut, Tracks};
 use crate::common::waits::{WaitId, Waits};
 use crate::error::{Error, Result, Status};
 use crate::observe::trace::Track;
+use crate::sync::fork::Loan;
 use crate::sync::{Instant, fail_point};
 
 /// The memory of one step, which is used again and again. `G` is the handle that keeps the
@@ -20,6 +21,7 @@ pub struct StepData<G> {
     pub plan: Plan,
     /// `None` while the host does not have the step.
     pub generator: Option<G>,
+    pub loan: Loan,
     /// Its place in `State::steps_out`.
     number: usize,
     track: Track,
@@ -240,7 +242,8 @@ impl<G> State<G> {
         self.spare_steps.try_reserve(number + 1)?;
         one.try_reserve_exact(1)?;
         let plan = Plan::new(&self.options)?;
-        one.push(StepData { plan, generator: None, number, track: Track::default() });
+        let (loan, track) = Default::default();
+        one.push(StepData { plan, generator: None, loan, number, track });
         self.spare_steps.extend(one.try_into().ok());
         self.steps_out.push(None);
         Ok(())

@@ -4,25 +4,26 @@ use super::graph::BuiltIn;
 use super::host::Host;
 use crate::bail;
 use crate::error::Result;
-use crate::sync::{Arc, Mutex};
+use crate::sync::global::ProcessWide;
+use crate::sync::{Arc, Family, Mutex, RawMutex};
 
 pub struct Registry<H: Host> {
     /// In the order of their names.
     types: Mutex<Vec<Named<H>>>,
+    family: Family,
 }
 
 type Named<H> = (Box<str>, Arc<<H as Host>::Type>);
 
 impl<H: Host> Default for Registry<H> {
     fn default() -> Self {
-        Self { types: Mutex::default() }
+        Self { types: Mutex::default(), family: Family::new() }
     }
 }
 
 impl<H: Host> Registry<H> {
-    #[cfg(not(loom))]
-    pub const fn new() -> Self {
-        Self { types: Mutex::new(Vec::new()) }
+    pub fn family(&self) -> Family {
+        self.family
     }
 
     pub fn add(&self, name: &str, added: H::Type) -> Result<()> {
@@ -48,5 +49,12 @@ impl<H: Host> Registry<H> {
             bail!(NotFound, "no interceptor type is named \"{name}\"; known: {}", known.join(", "));
         };
         Ok(types[position].1.clone())
+    }
+}
+
+/// The default registry is a `static`.
+impl<H: Host> ProcessWide for Registry<H> {
+    fn mutex(&self) -> &RawMutex {
+        self.types.raw()
     }
 }

@@ -5,7 +5,7 @@ use std::cell::Cell;
 use crate::error::Result;
 use crate::sync::atomic::AtomicBool;
 use crate::sync::atomic::Ordering::{Acquire, Release};
-use crate::sync::{Arc, Bell, Instant, JoinHandle, spawn};
+use crate::sync::{Arc, Bell, Family, Instant, JoinHandle, spawn_for};
 
 #[cfg(not(loom))]
 thread_local!(static IS_CALLBACK_THREAD: Cell<bool> = const { Cell::new(false) });
@@ -19,8 +19,8 @@ pub(super) struct CallbackThread {
     thread: Option<JoinHandle>,
 }
 
-#[derive(Default)]
 pub(super) struct Control {
+    pub family: Family,
     /// Asks for a round now.
     pub bell: Bell,
     is_ending: AtomicBool,
@@ -29,9 +29,10 @@ pub(super) struct Control {
 impl CallbackThread {
     /// `round` returns when it is next due. Its argument tells it that this is the last.
     pub fn start(name: &str, mut round: Box<dyn FnMut(bool) -> Instant + Send>) -> Result<Self> {
-        let control = Arc::<Control>::default();
+        let (family, (bell, is_ending)) = (Family::new(), Default::default());
+        let control = Arc::new(Control { family, bell, is_ending });
         let own = control.clone();
-        let thread = spawn(name, move || {
+        let thread = spawn_for(family, name, move || {
             IS_CALLBACK_THREAD.with(|it| it.set(true));
             loop {
                 // Acquire: pairs with the Release in `drop`.

@@ -6,8 +6,8 @@ use foldhash::fast::FixedState;
 use slab::Slab;
 
 use super::{Metrics, State};
-use crate::sync::global::Mutex;
-use crate::sync::{Arc, Weak};
+use crate::sync::global::{InnerMutex, Mutex};
+use crate::sync::{Arc, Family, Weak};
 
 /// What an object tells about itself, on any thread. It may take its own locks, but must neither
 /// wait nor call the host.
@@ -25,11 +25,12 @@ pub(super) struct Entry {
     pub name: Box<str>,
     /// Unique for the life of the process.
     pub serial: u64,
+    family: Family,
     given_name: Box<str>,
     /// Among those with the same kind and given name.
     place: usize,
     /// Locked while the source is read.
-    source: Mutex<Option<Box<dyn Reach>>>,
+    source: InnerMutex<Option<Box<dyn Reach>>>,
 }
 
 struct Directory {
@@ -39,23 +40,35 @@ struct Directory {
 
 static DIRECTORY: Mutex<Directory> =
     Mutex::new(Directory { entries: HashMap::with_hasher(FixedState::with_seed(0)), serials: 0 });
+/// A reader holds this while it is in an object, so that a fork never catches it there.
+static READING: Mutex<()> = Mutex::new(());
 
 impl Listing {
     /// `kind` is the object's label in metrics, and its name if it has none. The second live object
     /// called "a" becomes "a#2". A name that has a '#' is always numbered, so none can collide.
+    /// The object is the first of a new family.
     pub fn new(kind: &'static str, name: Option<&str>) -> Self {
+        Self::in_family(Family::new(), kind, name)
+    }
+
+    /// Does the same for an object that shares state with others.
+    pub fn in_family(family: Family, kind: &'static str, name: Option<&str>) -> Self {
         let given_name: Box<str> = name.filter(|name| !name.is_empty()).unwrap_or(kind).into();
         let mut directory = DIRECTORY.lock();
         directory.serials += 1;
         let serial = directory.serials;
         let namesakes = directory.entries.entry((kind, given_name.clone())).or_default();
+        // An object that a fork has lost leaves its name to the one that replaces it.
+        if namesakes.get(0).is_some_and(|first| first.family.is_lost()) {
+            namesakes.remove(0);
+        }
         let place = namesakes.vacant_key();
         let name = match place {
             0 if !given_name.contains('#') => given_name.clone(),
             _ => format!("{given_name}#{}", place + 1).into(),
         };
-        let source = Mutex::new(None);
-        let entry = Arc::new(Entry { kind, name, serial, given_name, place, source });
+        let source = InnerMutex::new(None);
+        let entry = Arc::new(Entry { kind, name, serial, family, given_name, place, source });
         namesakes.insert(entry.clone());
         Self(entry)
     }
@@ -64,8 +77,14 @@ impl Listing {
         &self.0.name
     }
 
+    pub fn family(&self) -> Family {
+        self.0.family
+    }
+
     /// Lets readers see the object. Call it once nothing more can fail in its creation.
     pub fn publish<T: Source>(&self, source: &Arc<T>) {
+        // The directory's lock keeps a fork from catching the entry locked.
+        let _directory = DIRECTORY.lock();
         *self.0.source.lock() = Some(Box::new(Arc::downgrade(source)));
     }
 
@@ -99,7 +118,8 @@ impl Drop for Listing {
     }
 }
 
-/// Visits the published objects by kind and name, holding up only the one that is being read.
+/// Visits the published objects by kind and name, holding up only the one that is being read. It
+/// leaves out those that a fork has lost.
 pub(super) fn for_each_source(visit: &mut dyn FnMut(&Arc<Entry>, &dyn Source)) {
     let mut entries = Vec::new();
     for namesakes in DIRECTORY.lock().entries.values() {
@@ -109,7 +129,8 @@ pub(super) fn for_each_source(visit: &mut dyn FnMut(&Arc<Entry>, &dyn Source)) {
     let mut order: Vec<_> =
         numbered.map(|(index, it)| (it.kind, &*it.given_name, it.place, index)).collect();
     order.sort_unstable();
-    for entry in order.iter().map(|it| &entries[it.3]) {
+    for entry in order.iter().map(|it| &entries[it.3]).filter(|it| !it.family.is_lost()) {
+        let _reading = READING.lock();
         if let Some(source) = &*entry.source.lock() {
             source.reach(&mut |source| visit(entry, source));
         }

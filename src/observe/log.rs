@@ -9,8 +9,8 @@ use super::Listing;
 use super::callback_thread::{CallbackThread, Control};
 use super::text::Escaped;
 use crate::error::Result;
-use crate::sync::global::Mutex;
-use crate::sync::{Arc, Instant, check_heap};
+use crate::sync::global::{InnerMutex, Mutex};
+use crate::sync::{Arc, Family, Instant, check_heap};
 
 /// How many lines may wait for one logger.
 const BACKLOG: usize = 1024;
@@ -30,7 +30,7 @@ pub type OnLine = Box<dyn Fn(Level, String) + Send>;
 
 pub struct Logger {
     key: usize,
-    _thread: CallbackThread,
+    thread: CallbackThread,
 }
 
 #[derive(Default)]
@@ -41,7 +41,7 @@ struct Inbox {
 
 struct Reader {
     least: Level,
-    inbox: Arc<Mutex<Inbox>>,
+    inbox: Arc<InnerMutex<Inbox>>,
     control: Arc<Control>,
 }
 
@@ -50,7 +50,8 @@ static READERS: Mutex<Slab<Reader>> = Mutex::new(Slab::new());
 /// Logs "`kind` `name`: `message`". It takes a lock that the whole process shares: for rare events.
 #[cold]
 pub fn write(level: Level, about: &Listing, message: Arguments<'_>) {
-    for (_, reader) in READERS.lock().iter().filter(|(_, reader)| level >= reader.least) {
+    let listens = |reader: &Reader| level >= reader.least && !reader.control.family.is_lost();
+    for (_, reader) in READERS.lock().iter().filter(|(_, reader)| listens(reader)) {
         let mut inbox = reader.inbox.lock();
         if check_heap().is_err() {
             // The logger's thread needs the heap too, so it hears of the loss with the next line.
@@ -70,7 +71,7 @@ pub fn write(level: Level, about: &Listing, message: Arguments<'_>) {
 
 impl Logger {
     pub fn start(least: Level, on_line: OnLine) -> Result<Self> {
-        let inbox = Arc::<Mutex<Inbox>>::default();
+        let inbox = Arc::<InnerMutex<Inbox>>::default();
         let own = inbox.clone();
         let round = move |_| {
             let Inbox { lines, lost } = std::mem::take(&mut *own.lock());
@@ -83,7 +84,11 @@ impl Logger {
         };
         let thread = CallbackThread::start("weir-log", Box::new(round))?;
         let key = READERS.lock().insert(Reader { least, inbox, control: thread.control.clone() });
-        Ok(Self { key, _thread: thread })
+        Ok(Self { key, thread })
+    }
+
+    pub fn family(&self) -> Family {
+        self.thread.control.family
     }
 }
 

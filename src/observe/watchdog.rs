@@ -9,7 +9,7 @@ use super::callback_thread::CallbackThread;
 use super::dump::Snapshot;
 use super::{Activity, Format};
 use crate::error::Result;
-use crate::sync::{Instant, Timeout};
+use crate::sync::{Family, Instant, Timeout};
 
 /// It looks four times in the shortest threshold, but no more often than this.
 const SHORTEST_PERIOD: Timeout = Timeout(1_000_000);
@@ -23,7 +23,7 @@ pub struct Stall {
 }
 
 pub struct Watchdog {
-    _thread: CallbackThread,
+    thread: CallbackThread,
 }
 
 impl Watchdog {
@@ -43,7 +43,11 @@ impl Watchdog {
             }
             Instant::now().after(period)
         };
-        Ok(Self { _thread: CallbackThread::start("weir-watchdog", Box::new(round))? })
+        Ok(Self { thread: CallbackThread::start("weir-watchdog", Box::new(round))? })
+    }
+
+    pub fn family(&self) -> Family {
+        self.thread.control.family
     }
 }
 

@@ -18,8 +18,8 @@ use crate::observe::{Listing, Metrics, Source, State};
 use crate::sync::atomic::Ordering::Relaxed;
 use crate::sync::atomic::{AtomicBool, AtomicU64};
 use crate::sync::{
-    Alarm, Arc, Bell, Instant, Mutex, OwnLine, Pace, Spinner, Timeout, Weak, back_off, fail_point,
-    timer,
+    Alarm, Arc, Bell, Family, Instant, Mutex, OwnLine, Pace, Spinner, Timeout, Weak, back_off,
+    fail_point, timer,
 };
 
 const MAX_CAPACITY: usize = 1 << 24;
@@ -63,8 +63,9 @@ impl Queue {
         let ring = Ring::new(capacity)?;
         let (has_waiters, is_closed, spinners, locked, refused) = Default::default();
         let shared = Arc::new_cyclic(|weak: Weak<Shared>| {
-            let alarm = Alarm::new(move || weak.upgrade().map_or((), |it| it.on_alarm()));
             let listing = Listing::new("queue", name);
+            let action = move || weak.upgrade().map_or((), |it| it.on_alarm());
+            let alarm = Alarm::new(listing.family(), action);
             Shared {
                 ring,
                 has_waiters,
@@ -79,6 +80,10 @@ impl Queue {
         });
         shared.listing.publish(&shared);
         Ok(Self(shared))
+    }
+
+    pub fn family(&self) -> Family {
+        self.0.listing.family()
     }
 
     pub fn push(&self, item: usize, timeout: Timeout) -> Result<()> {

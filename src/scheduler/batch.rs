@@ -7,7 +7,7 @@ use super::state::{InstanceCore, Lease};
 use super::transaction::transact;
 use super::worker;
 use crate::error::{Error, Result, Status};
-use crate::sync::{Arc, Timeout};
+use crate::sync::{Arc, Family, Timeout};
 
 const RELEASED: Error = Status::InvalidArgument.because(c"the batch was released");
 
@@ -16,6 +16,10 @@ const RELEASED: Error = Status::InvalidArgument.because(c"the batch was released
 pub struct Batch(pub(super) Box<Lease>);
 
 impl Batch {
+    pub fn family(&self) -> Family {
+        self.0.instance.as_ref().map_or(Family::NONE, |instance| instance.model.listing.family())
+    }
+
     pub fn contents(&self) -> &Contents {
         &self.0.contents
     }

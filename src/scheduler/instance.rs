@@ -13,7 +13,7 @@ use super::waker::{Signal, Waker};
 use super::{closing, worker};
 use crate::error::Result;
 use crate::observe::trace::Track;
-use crate::sync::{Arc, Bell, Timeout, timer};
+use crate::sync::{Arc, Bell, Family, Timeout, timer};
 
 #[derive(Clone)]
 pub struct Instance(pub Arc<InstanceCore>);
@@ -46,6 +46,10 @@ impl Instance {
             Ok(id)
         })?;
         Ok(Self(Arc::new(InstanceCore { model, id, waker, select, data })))
+    }
+
+    pub fn family(&self) -> Family {
+        self.0.model.listing.family()
     }
 
     pub fn dequeue(&self, timeout: Timeout) -> Result<Batch> {

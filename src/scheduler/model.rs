@@ -12,7 +12,7 @@ use crate::common::waits::{WaitId, Waiter, Waits, block};
 use crate::error::{Error, Result, Status};
 use crate::observe::Listing;
 use crate::observe::trace::Track;
-use crate::sync::{Alarm, Arc, Bell, Instant, Mutex, Timeout, Weak, timer};
+use crate::sync::{Alarm, Arc, Bell, Family, Instant, Mutex, Timeout, Weak, timer};
 
 #[derive(Clone)]
 pub struct Model(pub(super) Arc<ModelCore>);
@@ -46,14 +46,15 @@ impl Model {
             is_in_drain: false,
             is_counted_as_busy: false,
         };
-        let listing = Listing::new("model", options.name.as_deref());
+        let family = scheduler.family();
+        let listing = Listing::in_family(family, "model", options.name.as_deref());
         let mut children = scheduler.0.children.lock();
         children.check_open()?;
         let entry = children.models.vacant_entry();
         let core = Arc::new_cyclic(|weak: Weak<ModelCore>| ModelCore {
             state: Mutex::new(state),
-            alarm: alarm(weak.clone(), Duty::Drops),
-            callback_alarm: alarm(weak, Duty::AllUntil(Instant::NEVER)),
+            alarm: alarm(family, weak.clone(), Duty::Drops),
+            callback_alarm: alarm(family, weak, Duty::AllUntil(Instant::NEVER)),
             scheduler: scheduler.0.clone(),
             callbacks,
             completes_in_order: options.ordered_completion,
@@ -65,6 +66,10 @@ impl Model {
         drop(children);
         core.listing.publish(&core);
         Ok(Self(core))
+    }
+
+    pub fn family(&self) -> Family {
+        self.0.listing.family()
     }
 
     /// Accepts a payload, waiting up to `timeout` for room in the queue.
@@ -173,8 +178,10 @@ impl Model {
 }
 
 /// An empty transaction does whatever is due.
-fn alarm(model: Weak<ModelCore>, duty: Duty) -> Alarm {
-    Alarm::new(move || _ = model.upgrade().map(|model| transact(&model, duty, |_, _| Ok(()))))
+fn alarm(family: Family, model: Weak<ModelCore>, duty: Duty) -> Alarm {
+    Alarm::new(family, move || {
+        _ = model.upgrade().map(|model| transact(&model, duty, |_, _| Ok(())))
+    })
 }
 
 /// Spreads the models' first serials over the bits that a ticket keeps.

@@ -12,7 +12,7 @@ use crate::observe::Listing;
 use crate::observe::log::{self, Level};
 use crate::sync::atomic::AtomicUsize;
 use crate::sync::atomic::Ordering::AcqRel;
-use crate::sync::{Alarm, Arc, Instant, Mutex, Timeout, Weak};
+use crate::sync::{Alarm, Arc, Family, Instant, Mutex, Timeout, Weak};
 
 #[derive(Clone)]
 pub struct Scheduler(pub(super) Arc<SchedulerCore>);
@@ -27,16 +27,23 @@ impl Scheduler {
                 bail!(InvalidArgument, "the {pool} is in the limits twice");
             }
         }
+        let family = Family::new();
         let core = Arc::new_cyclic(|weak: Weak<SchedulerCore>| SchedulerCore {
-            listing: Listing::new("scheduler", options.name.as_deref()),
+            listing: Listing::in_family(family, "scheduler", options.name.as_deref()),
             options,
             arbiter: Mutex::new(arbiter),
-            alarm: Alarm::new(move || _ = weak.upgrade().inspect(|core| arbitrate(core, |_| ()))),
+            alarm: Alarm::new(family, move || {
+                _ = weak.upgrade().inspect(|core| arbitrate(core, |_| ()))
+            }),
             children: Mutex::default(),
             busy_models: AtomicUsize::new(0),
         });
         core.listing.publish(&core);
         Ok(Self(core))
+    }
+
+    pub fn family(&self) -> Family {
+        self.0.listing.family()
     }
 
     /// `None` makes the limit the largest need again.

@@ -19,7 +19,7 @@ use crate::common::fair_share::{RivalId, Stride};
 use crate::error::{Result, Status};
 use crate::sync::atomic::AtomicU64;
 use crate::sync::atomic::Ordering::Relaxed;
-use crate::sync::{Alarm, Arc, Bell, Instant, Mutex, MutexGuard, Timeout, Weak};
+use crate::sync::{Alarm, Arc, Bell, Family, Instant, Mutex, MutexGuard, Timeout, Weak};
 
 #[derive(Clone)]
 pub struct Selector(Arc<SelectorCore>);
@@ -75,7 +75,9 @@ impl Selector {
             }),
             bell: Bell::default(),
             on_ready,
-            alarm: Alarm::new(move || _ = weak.upgrade().map(|core| core.change(|_| ()))),
+            alarm: Alarm::new(scheduler.family(), move || {
+                _ = weak.upgrade().map(|core| core.change(|_| ()))
+            }),
             scheduler: scheduler.0.clone(),
             key: entry.key(),
         });
@@ -84,6 +86,10 @@ impl Selector {
             weak.upgrade().inspect(|core| core.change(|state| state.closes_when_empty = true));
         })));
         Ok(Self(core))
+    }
+
+    pub fn family(&self) -> Family {
+        self.0.scheduler.listing.family()
     }
 
     pub fn add_instance(

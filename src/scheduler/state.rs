@@ -11,6 +11,7 @@ use crate::error::{Result, Status};
 use crate::observe::Listing;
 use crate::observe::trace::Track;
 use crate::sync::atomic::AtomicUsize;
+use crate::sync::fork::Loan;
 use crate::sync::{Alarm, Arc, Mutex, ThreadId, Timeout, Weak};
 
 pub type Policy = Dispatcher<Arc<Waker>>;
@@ -143,4 +144,5 @@ pub struct Lease {
     pub contents: Contents,
     /// This is `Some` from the dequeue to the release.
     pub instance: Option<Arc<InstanceCore>>,
+    pub loan: Loan,
 }

@@ -9,6 +9,7 @@ use super::transaction::{LazyArbiter, transact};
 use super::waker::Signal;
 use crate::common::callbacks::Callbacks;
 use crate::error::{Error, Result, Status};
+use crate::sync::fork::Loan;
 use crate::sync::{Arc, Rings, Timeout};
 
 pub const NO_BATCH: Error = Status::Timeout.because(c"no batch could start within the timeout");
@@ -81,7 +82,8 @@ impl InstanceCore {
         }
         let last = state.spare_leases.len() - 1;
         state.policy.take(self.id, &mut state.spare_leases[last].contents, arbiter)?;
-        let lease = state.spare_leases.swap_remove(last);
+        let mut lease = state.spare_leases.swap_remove(last);
+        lease.loan = Loan::new(self.model.listing.family());
         report::trace_start(self, state, arbiter, &lease.contents);
         Ok(lease)
     }
@@ -103,6 +105,7 @@ impl InstanceCore {
     ) {
         // From here on its payloads count as completed, even if a panic cuts the release short.
         lease.contents.transit = Transit::Ending(self.id);
+        lease.loan = Loan::default();
         let index = state.spare_leases.len();
         state.spare_leases.push(lease);
         state.policy.release(self.id, &mut state.spare_leases[index].contents, arbiter);

@@ -4,7 +4,7 @@ use std::mem::{self, ManuallyDrop};
 use std::ops::Deref;
 use std::sync as base;
 
-use super::tsan;
+use super::{global, tsan};
 
 /// Pointer-sized and never null, so a C handle can be one.
 #[repr(transparent)]
@@ -114,8 +114,8 @@ fn drop_reported(strong: base::Arc<dyn Anything + '_>) {
 #[cold]
 fn drop_weak_reported(weak: base::Weak<dyn Anything + '_>) {
     // Makes the report and the decrement one step, so that whoever frees has seen all reports.
-    static ONE_AT_A_TIME: base::Mutex<()> = base::Mutex::new(());
-    let _turn = ONE_AT_A_TIME.lock();
+    static ONE_AT_A_TIME: global::Mutex<()> = global::Mutex::new(());
+    let _turn = ONE_AT_A_TIME.lock_unreported();
     tsan::release(weak.as_ptr().cast::<()>());
     tsan::acquire(weak.as_ptr().cast::<()>());
     drop(weak);

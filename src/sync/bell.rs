@@ -23,10 +23,14 @@ impl Bell {
     /// Only a thread's first call allocates.
     pub fn of_this_thread() -> Arc<Self> {
         #[cfg(loom)]
-        use loom::thread_local;
-        thread_local!(static OWN: Arc<Bell> = Arc::default());
-        // A thread that is running its destructors may have lost its own already.
-        OWN.try_with(Arc::clone).unwrap_or_default()
+        loom::thread_local!(static OWN: Arc<Bell> = Arc::default());
+        #[cfg(loom)]
+        return OWN.with(Arc::clone);
+        #[cfg(not(loom))]
+        {
+            static OWN: super::PerThread<Arc<Bell>> = super::PerThread::new();
+            OWN.with(Arc::clone).unwrap_or_default()
+        }
     }
 
     pub fn listen(&self) -> Rings {

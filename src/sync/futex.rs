@@ -14,6 +14,7 @@ pub struct Futex {
 impl Futex {
     /// Sleeps if the word is still `seen`, and may return early. Returns false past the deadline.
     pub fn wait(&self, seen: u32, deadline: Instant) -> bool {
+        super::fork::leave_if_stranded();
         let time = (deadline != Instant::NEVER).then_some(deadline.0);
         super::os::futex_wait(&self.word.0, seen, time);
         !deadline.has_passed()

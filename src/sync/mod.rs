@@ -8,12 +8,14 @@ mod arc;
 pub mod atomic;
 mod bell;
 mod event;
+pub mod fork;
 mod futex;
 pub mod global;
 mod mutex;
 mod os;
 mod own_line;
 pub mod panic;
+mod per_thread;
 mod pool;
 mod spin;
 mod thread;
@@ -24,17 +26,28 @@ pub mod tsan;
 pub use arc::{Arc, Weak};
 pub use bell::{Bell, Rings};
 pub use event::Event;
-pub use mutex::{Mutex, MutexGuard};
+pub use fork::Family;
+pub use mutex::{Mutex, MutexGuard, RawMutex};
 pub use os::core_count;
 pub use own_line::OwnLine;
 #[cfg(test)]
 pub use panic::arm_fail_point;
 pub use panic::fail_point;
+pub use per_thread::PerThread;
 pub use pool::ThreadPool;
 pub use spin::{Pace, Spinner, back_off, set_spin_limit};
-pub use thread::{JoinHandle, ThreadId, check_heap, spawn};
+pub use thread::{JoinHandle, ThreadId, check_heap, spawn, spawn_for};
 pub use time::{Instant, Timeout};
 pub use timer::Alarm;
+
+/// Does what must be done once, while no thread can fork in the middle of it.
+fn on_load() {
+    if !cfg!(loom) {
+        panic::install_hook();
+        spin::count_cores();
+        fork::handlers::install();
+    }
+}
 
 #[cfg(test)]
 mod tests;

@@ -5,6 +5,7 @@
 //! first sleep there allocates, and aborts if the heap has run out. And a `fork` can catch that
 //! table locked, which would hang the child on locks that it has made itself.
 
+use std::cell::UnsafeCell;
 use std::ops::{Deref, DerefMut};
 use std::sync::{PoisonError, TryLockError};
 
@@ -19,30 +20,58 @@ use super::{back_off, tsan};
 /// taken first tries this many times, with growing pauses.
 const TRIES_BEFORE_SLEEPING: u32 = 12;
 
+/// The lock comes first, so that it shares a cache line with the first fields of the value.
 #[derive(Debug, Default)]
-pub struct Mutex<T>(base::Mutex<T>);
+#[repr(C)]
+pub struct Mutex<T> {
+    raw: RawMutex,
+    value: UnsafeCell<T>,
+}
 
-pub struct MutexGuard<'a, T>(base::MutexGuard<'a, T>);
+// SAFETY: only the thread that holds the lock can reach the value.
+unsafe impl<T: Send> Sync for Mutex<T> {}
+
+pub struct MutexGuard<'a, T> {
+    value: &'a UnsafeCell<T>,
+    _raw: RawGuard<'a>,
+}
+
+/// A lock apart from its value, so that a fork can hold locks of all types in one list.
+#[derive(Debug, Default)]
+pub struct RawMutex(base::Mutex<()>);
+
+pub(super) type RawGuard<'a> = base::MutexGuard<'a, ()>;
 
 impl<T> Mutex<T> {
     #[cfg(not(loom))]
     pub const fn new(value: T) -> Self {
-        Self(base::Mutex::new(value))
+        Self { raw: RawMutex(base::Mutex::new(())), value: UnsafeCell::new(value) }
     }
 
     #[cfg(loom)]
     pub fn new(value: T) -> Self {
-        Self(base::Mutex::new(value))
+        Self { raw: RawMutex::default(), value: UnsafeCell::new(value) }
     }
 
     pub fn lock(&self) -> MutexGuard<'_, T> {
-        let guard = self.try_lock().unwrap_or_else(|| self.lock_contended());
-        tsan::acquire::<T>(&*guard);
-        MutexGuard(guard)
+        let raw = self.raw.try_lock().unwrap_or_else(|| self.raw.lock_contended());
+        tsan::acquire(&self.value);
+        MutexGuard { value: &self.value, _raw: raw }
+    }
+
+    pub fn raw(&self) -> &RawMutex {
+        &self.raw
+    }
+}
+
+impl RawMutex {
+    /// Sleeps at once if the lock is taken.
+    pub(super) fn lock(&self) -> RawGuard<'_> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Loom need not explore the tries, since each is the same as a lock that comes later.
-    fn try_lock(&self) -> Option<base::MutexGuard<'_, T>> {
+    pub(super) fn try_lock(&self) -> Option<RawGuard<'_>> {
         match (!cfg!(loom)).then(|| self.0.try_lock())? {
             Ok(guard) => Some(guard),
             Err(TryLockError::Poisoned(poisoned)) => Some(poisoned.into_inner()),
@@ -51,7 +80,7 @@ impl<T> Mutex<T> {
     }
 
     #[cold]
-    fn lock_contended(&self) -> base::MutexGuard<'_, T> {
+    fn lock_contended(&self) -> RawGuard<'_> {
         let mut tries = 0;
         while tries < TRIES_BEFORE_SLEEPING && !cfg!(loom) {
             back_off(&mut tries);
@@ -59,14 +88,14 @@ impl<T> Mutex<T> {
                 return guard;
             }
         }
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.lock()
     }
 }
 
 impl<T> Drop for MutexGuard<'_, T> {
-    /// The field, and so the lock, is released after this.
+    /// The fields, and so the lock, are released after this.
     fn drop(&mut self) {
-        tsan::release::<T>(&*self.0);
+        tsan::release(self.value);
     }
 }
 
@@ -74,12 +103,14 @@ impl<T> Deref for MutexGuard<'_, T> {
     type Target = T;
 
     fn deref(&self) -> &T {
-        &self.0
+        // SAFETY: this guard holds the lock.
+        unsafe { &*self.value.get() }
     }
 }
 
 impl<T> DerefMut for MutexGuard<'_, T> {
     fn deref_mut(&mut self) -> &mut T {
-        &mut self.0
+        // SAFETY: as above.
+        unsafe { &mut *self.value.get() }
     }
 }

@@ -7,7 +7,6 @@ use std::any::Any;
 use std::cell::Cell;
 use std::fmt::Write;
 use std::panic::{set_hook, take_hook};
-use std::sync::Once;
 
 use arrayvec::ArrayString;
 
@@ -16,21 +15,18 @@ type Place = ArrayString<160>;
 thread_local!(static LATEST_PLACE: Cell<Place> = const { Cell::new(Place::new_const()) });
 
 /// The hook belongs to this library's own copy of `std`, so a Rust host keeps its own.
-pub fn install_hook() {
-    static ONCE: Once = Once::new();
-    ONCE.call_once(|| {
-        let print = take_hook();
-        set_hook(Box::new(move |panic| {
-            let mut place = Place::new();
-            if let Some(location) = panic.location() {
-                let _ = write!(place, " (at {}:{})", location.file(), location.line());
-            }
-            LATEST_PLACE.set(place);
-            if cfg!(any(test, debug_assertions)) {
-                print(panic);
-            }
-        }));
-    });
+pub(super) fn install_hook() {
+    let print = take_hook();
+    set_hook(Box::new(move |panic| {
+        let mut place = Place::new();
+        if let Some(location) = panic.location() {
+            let _ = write!(place, " (at {}:{})", location.file(), location.line());
+        }
+        LATEST_PLACE.set(place);
+        if cfg!(any(test, debug_assertions)) {
+            print(panic);
+        }
+    }));
 }
 
 /// The message, file and line of a panic that this thread has just caught.

@@ -4,11 +4,15 @@
 //! queued, one thread is always free. It takes the oldest job and, if more are left, wakes or
 //! starts the next free thread. So a burst of brief jobs needs few threads, and slow jobs get one
 //! each. Threads start when they are needed, and end when they have been idle for a while.
+//!
+//! The child of a `fork` starts with no threads and no jobs.
 
 use std::collections::VecDeque;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use super::{Bell, Mutex, Timeout, spawn};
+use super::fork::{Errand, Family};
+use super::global::ProcessWide;
+use super::{Bell, Mutex, RawMutex, Timeout, os, spawn};
 
 /// With this many threads busy, further jobs do wait for one of them.
 const MAX_THREADS: usize = 1024;
@@ -24,7 +28,9 @@ pub struct ThreadPool<J> {
 }
 
 struct State<J> {
-    jobs: VecDeque<J>,
+    jobs: VecDeque<(J, Errand)>,
+    /// A fork raises this. A thread of an earlier epoch is not counted here, and ends after its job.
+    epoch: u64,
     threads: usize,
     /// How many of the threads are not in a job. Each of them looks at `jobs` before it ends.
     idle: usize,
@@ -32,17 +38,18 @@ struct State<J> {
 
 impl<J: Send> ThreadPool<J> {
     pub fn new(name: &'static str, run: fn(J)) -> Self {
-        let state = Mutex::new(State { jobs: VecDeque::new(), threads: 0, idle: 0 });
+        let state = Mutex::new(State { jobs: VecDeque::new(), epoch: 0, threads: 0, idle: 0 });
         Self { name, run, state, bell: Bell::default() }
     }
 
-    /// Gives the job back if the system has no memory or no thread for it.
-    pub fn submit(&'static self, job: J) -> Result<(), J> {
+    /// Accepts work for an object of `family`. Gives the job back if the system has no memory or no
+    /// thread for it.
+    pub fn submit(&'static self, family: Family, job: J) -> Result<(), J> {
         let mut state = self.state.lock();
         if state.jobs.try_reserve(1).is_err() || !self.keep_one_idle(&mut state) {
             return Err(job);
         }
-        state.jobs.push_back(job);
+        state.jobs.push_back((job, Errand::new(family)));
         drop(state);
         self.bell.ring_for_one();
         Ok(())
@@ -58,9 +65,13 @@ impl<J: Send> ThreadPool<J> {
     }
 
     fn work(&'static self) {
+        // A thread that is stuck with its starter's low priority does not stay for others' jobs.
+        let most_idle = if os::is_in_background() { 0 } else { MAX_IDLE_THREADS };
         let (mut state, mut was_woken) = (self.state.lock(), true);
+        let epoch = state.epoch;
         loop {
-            if let Some(job) = state.jobs.pop_front() {
+            if let Some((job, errand)) = state.jobs.pop_front() {
+                let _scope = errand.begin();
                 state.idle -= 1;
                 let has_more = !state.jobs.is_empty() && self.keep_one_idle(&mut state);
                 drop(state);
@@ -70,8 +81,11 @@ impl<J: Send> ThreadPool<J> {
                 // A bug in one job must not take the thread from the others.
                 let _ = catch_unwind(AssertUnwindSafe(|| (self.run)(job)));
                 (state, was_woken) = (self.state.lock(), true);
+                if state.epoch != epoch {
+                    return;
+                }
                 state.idle += 1;
-            } else if was_woken && state.idle <= MAX_IDLE_THREADS {
+            } else if was_woken && state.idle <= most_idle {
                 let rings = self.bell.listen();
                 drop(state);
                 was_woken = self.bell.sleep(rings, IDLE_LIFE.deadline());
@@ -80,6 +94,22 @@ impl<J: Send> ThreadPool<J> {
                 (state.threads, state.idle) = (state.threads - 1, state.idle - 1);
                 return;
             }
+        }
+    }
+}
+
+impl<J: Send> ProcessWide for ThreadPool<J> {
+    fn mutex(&self) -> &RawMutex {
+        self.state.raw()
+    }
+
+    fn reset_in_child(&self) {
+        let mut state = self.state.lock();
+        (state.epoch, state.threads, state.idle) = (state.epoch + 1, 0, 0);
+        while let Some((job, errand)) = state.jobs.pop_front() {
+            // To drop the job would run the host's destructors.
+            std::mem::forget(job);
+            errand.abandon();
         }
     }
 }

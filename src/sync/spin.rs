@@ -16,7 +16,7 @@ use std::sync::LazyLock;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU64};
 
-use super::{Instant, Timeout, os};
+use super::{Instant, Timeout, fork, os};
 
 /// How much of its own time a waiter may spend awake.
 static LIMIT_NS: AtomicU64 = AtomicU64::new(100_000);
@@ -39,9 +39,14 @@ pub fn set_spin_limit(limit: Timeout) {
     LIMIT_NS.store(limit.nanos(), Relaxed);
 }
 
+pub(super) fn count_cores() {
+    LazyLock::force(&CORES);
+}
+
 /// Lets another thread finish a few instructions that it will not announce. The last tries are
 /// short sleeps, so that a thread which lost its core gets it back even under real-time priorities.
 pub fn back_off(tries: &mut u32) {
+    fork::leave_if_stranded();
     #[cfg(loom)]
     loom::thread::yield_now();
     match *tries {

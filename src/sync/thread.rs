@@ -1,18 +1,24 @@
 //! The library's own threads.
 
+use std::cell::Cell;
+
 #[cfg(loom)]
 use loom::thread as base;
 #[cfg(not(loom))]
 use std::thread as base;
 
-use super::os::{reset_scheduling, set_thread_name, with_signals_blocked};
+use super::fork::{self, Family, Reserved};
+use super::os::{reset_scheduling, set_thread_name, unblock_signals, with_signals_blocked};
 use crate::error::{Result, Status};
+
+thread_local!(static IS_WEIRS: Cell<bool> = const { Cell::new(false) });
 
 pub struct JoinHandle(base::JoinHandle<()>);
 
 impl JoinHandle {
     /// Waits for the thread to end. Dropping the handle detaches it instead.
     pub fn join(self) {
+        fork::leave_if_stranded();
         // A panic there has been reported by whoever owns the thread's work.
         let _ = self.0.join();
     }
@@ -53,6 +59,7 @@ pub fn spawn(name: &str, body: impl FnOnce() + Send + 'static) -> Result<JoinHan
     let mut short_name = [0; 15];
     short_name.iter_mut().zip(name.bytes()).for_each(|(place, byte)| *place = byte);
     let body = move || {
+        IS_WEIRS.set(true);
         set_thread_name(&short_name);
         reset_scheduling();
         body();
@@ -64,4 +71,25 @@ pub fn spawn(name: &str, body: impl FnOnce() + Send + 'static) -> Result<JoinHan
     with_signals_blocked(|| builder.spawn(body)).map(JoinHandle).map_err(|error| {
         Status::SystemError.formatted(format_args!("cannot start the thread \"{name}\": {error}"))
     })
+}
+
+/// Starts a thread that belongs to one object. A child lacks the thread, and so loses the object.
+pub fn spawn_for(
+    family: Family,
+    name: &str,
+    body: impl FnOnce() + Send + 'static,
+) -> Result<JoinHandle> {
+    let record = (!cfg!(loom)).then(|| Reserved::new(Some(family)));
+    spawn(name, move || {
+        record.into_iter().for_each(Reserved::move_in);
+        body();
+    })
+}
+
+/// If a callback on one of Weir's threads has forked, that thread is now the child's main thread. It
+/// must take signals, and so must a program that it starts with `exec`.
+pub(super) fn hand_over_to_host() {
+    if IS_WEIRS.replace(false) {
+        unblock_signals();
+    }
 }

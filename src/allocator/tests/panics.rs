@@ -7,7 +7,7 @@ use crate::allocator::{
     Allocator, Backend, Block, Need, Options, Outcome, Reason, Refusal, Request,
 };
 use crate::error::Status;
-use crate::sync::{Instant, Timeout, arm_fail_point, panic};
+use crate::sync::{Instant, Timeout, arm_fail_point};
 
 struct Unused;
 
@@ -62,7 +62,6 @@ fn panic_in_the_queue_ends_every_request_and_frees_still_work() {
 #[test]
 fn panic_in_one_waiter_leaves_the_others_their_turn() {
     let allocator = full_allocator();
-    panic::install_hook();
     arm_fail_point("allocator steps");
     let failure = allocator.acquire(Request::new(ALL), None).unwrap_err();
     assert_eq!(failure.status(), Status::InternalError);

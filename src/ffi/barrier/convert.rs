@@ -9,12 +9,10 @@ use crate::error::{Result, check_limit};
 use crate::ffi::library::weir_ticket;
 use crate::ffi::status::weir_status;
 use crate::ffi::support::{self, HostContext, guard, status_code};
-use crate::sync::Timeout;
+use crate::sync::{PerThread, Timeout};
 
-thread_local! {
-    /// Owns the list of the missing that this thread was last given.
-    static LENT: Cell<Option<Round>> = const { Cell::new(None) };
-}
+/// Owns the list of the missing that each thread was last given.
+static LENT: PerThread<Cell<Option<Round>>> = PerThread::new();
 
 /// What a host publishes.
 pub struct Value {
@@ -79,8 +77,8 @@ pub unsafe fn report(
         // SAFETY: the caller's promise, here and below.
         unsafe { fill(result, &Round::default()) }?;
         let Verdict { outcome, mut round } = body()?;
-        if round.missing.is_some() && LENT.try_with(|it| it.set(Some(round.clone()))).is_err() {
-            // A thread that is running its destructors has nowhere to keep the list.
+        if round.missing.is_some() && LENT.with(|it| it.set(Some(round.clone()))).is_none() {
+            // Without memory the thread has nowhere to keep the list.
             round.missing = None;
         }
         // SAFETY: as above.

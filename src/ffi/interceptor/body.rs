@@ -9,9 +9,9 @@ use crate::bail;
 use crate::error::Result;
 use crate::ffi::library::weir_destroy_fn;
 use crate::interceptor::{Body, Kind, Message, NO_ID};
-use crate::sync::Mutex;
 use crate::sync::atomic::AtomicUsize;
 use crate::sync::atomic::Ordering::{AcqRel, Relaxed};
+use crate::sync::global::Mutex;
 
 /// Addresses are kept as integers, since the host has agreed that its buffers may go to any thread.
 #[derive(Default)]

@@ -63,7 +63,8 @@ pub unsafe extern "C" fn weir_carrier_create(
             let context = HostContext::new(options.context, options.destroy_context);
             let event_loop = options.on_ready.map(|on_ready| EventLoop { on_ready, context });
             let (graph, name) = (borrow(graph)?, optional_text(options.name, "options.name")?);
-            let transport = borrow(options.transport).ok().map(|it| Arc::clone(&it));
+            let transport = (!options.transport.is_null()).then(|| borrow(options.transport));
+            let transport = transport.transpose()?.map(|it| Arc::clone(&it));
             let (threads, root_scope) = (options.thread_count, options.root_scope as usize);
             with_registry(options.registry, |registry| {
                 let options =

@@ -44,7 +44,8 @@ impl From<Scopes> for weir_scopes {
 /// `firing` is null or live, and no other thread uses it.
 unsafe fn reach<'a>(firing: *const weir_firing) -> Result<&'a mut Firing<C>> {
     // SAFETY: both kinds of handle point at a `Firing` that Weir is not using meanwhile.
-    required(unsafe { firing.cast::<Firing<C>>().cast_mut().as_mut() }, "firing")
+    let firing = unsafe { firing.cast::<Firing<C>>().cast_mut().as_mut() };
+    required(firing, "firing").and_then(|it| it.family().enter().map(|()| it))
 }
 
 /// Returns the id of the node that fires.

@@ -32,7 +32,8 @@ pub type weir_handler_fn = Option<
 unsafe fn reach<'a>(interceptor: *const weir_interceptor) -> Result<&'a mut Context<'a, 'a, C>> {
     // SAFETY: it points at a `Context` that outlives the handler, and Weir does not use it
     // meanwhile.
-    required(unsafe { interceptor.cast::<Context<C>>().cast_mut().as_mut() }, "interceptor")
+    let context = unsafe { interceptor.cast::<Context<C>>().cast_mut().as_mut() };
+    required(context, "interceptor").and_then(|it| it.family().enter().map(|()| it))
 }
 
 /// Sends a message with this interceptor as its source, and takes its body. It never blocks.

@@ -13,7 +13,8 @@ use crate::ffi::support::{
     HostContext, borrow, create, destroy, guard, guard_or, read, required, text,
 };
 use crate::interceptor::Registry;
-use crate::sync::{Arc, Mutex};
+use crate::sync::Arc;
+use crate::sync::global::{Lazy, Mutex};
 use crate::{handle, sized_struct};
 
 /// A set of types. Wherever a registry is asked for, NULL means the process's default one.
@@ -61,7 +62,7 @@ pub struct Type {
     pub(super) context: HostContext,
 }
 
-static DEFAULT: Registry<C> = Registry::new();
+static DEFAULT: Lazy<Registry<C>> = Lazy::new(Registry::default);
 static FAILED_AT_LOAD: Mutex<Option<Error>> = Mutex::new(None);
 
 /// Runs `action` on a registry that is fit to create from.
@@ -77,7 +78,7 @@ pub(super) unsafe fn with_registry<R>(
         return action(&Arc::clone(&*unsafe { borrow(registry) }?));
     }
     let failure = FAILED_AT_LOAD.lock().clone();
-    failure.map_or_else(|| action(&DEFAULT), Err)
+    failure.map_or_else(|| action(DEFAULT.get()), Err)
 }
 
 /// # Safety
@@ -91,7 +92,7 @@ unsafe fn add(registry: *mut weir_registry, added: *const weir_interceptor_type)
             (text(added.name, "type.name")?, required(added.handler, "type.handler")?);
         let added = Type { create: added.create, handle, destroy: added.destroy, context };
         if registry.is_null() {
-            DEFAULT.add(name, added)
+            DEFAULT.get().add(name, added)
         } else {
             borrow(registry)?.add(name, added)
         }

@@ -11,7 +11,7 @@ const DEFAULT_CAPACITY: u32 = 1 << 18;
 const MAX_CAPACITY: u32 = 1 << 26;
 
 pub struct weir_trace;
-handle!(weir_trace, Box<Trace>, "trace");
+handle!(weir_trace, Box<Trace>, "trace", |_| crate::sync::Family::NONE);
 
 /// How to make a trace.
 #[repr(C)]

@@ -1,4 +1,6 @@
-//! The one panic guard, and the message that it leaves for `weir_last_error`.
+//! The one guard around each call, and the message that it leaves for `weir_last_error`.
+//!
+//! The guard stops a panic, and it is the scope in which the thread uses the call's objects.
 
 use std::any::Any;
 use std::cell::{Cell, UnsafeCell};
@@ -7,7 +9,8 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use crate::error::{Error, Message, Result, Status};
 use crate::ffi::status::{WEIR_OK, weir_status};
-use crate::sync::panic;
+use crate::sync::fork::{self, Scope};
+use crate::sync::{PerThread, panic};
 
 /// The room for a message that needs no heap, with its terminator.
 const INLINE_SIZE: usize = 768;
@@ -15,10 +18,12 @@ const INLINE_SIZE: usize = 768;
 thread_local! {
     // Kept apart from the text: without a destructor, clearing it is one store.
     static MESSAGE: Cell<*const c_char> = const { Cell::new(c"".as_ptr()) };
-    static FORMATTED: Formatted = const { Formatted(Cell::new(None)) };
     static INLINE: UnsafeCell<[u8; INLINE_SIZE]> = const { UnsafeCell::new([0; INLINE_SIZE]) };
 }
 
+static FORMATTED: PerThread<Formatted> = PerThread::new();
+
+#[derive(Default)]
 struct Formatted(Cell<Option<CString>>);
 
 impl Drop for Formatted {
@@ -29,6 +34,7 @@ impl Drop for Formatted {
 
 /// Runs the body of a function that returns a status.
 pub fn guard(body: impl FnOnce() -> Result<()>) -> weir_status {
+    let _scope = Scope::begin();
     match catch_unwind(AssertUnwindSafe(body)) {
         Ok(outcome) => status_code(outcome),
         Err(panic) => fail(describe(panic)),
@@ -37,6 +43,7 @@ pub fn guard(body: impl FnOnce() -> Result<()>) -> weir_status {
 
 /// Runs the body of a function that returns no status, and so leaves the last message alone.
 pub fn guard_or<T>(fallback: T, body: impl FnOnce() -> Result<T>) -> T {
+    let _scope = Scope::begin();
     match catch_unwind(AssertUnwindSafe(body)) {
         Ok(Ok(value)) => value,
         _ => fallback,
@@ -49,9 +56,9 @@ pub(super) fn keeping_message(body: &mut dyn FnMut()) {
     let message = MESSAGE.get();
     // SAFETY: the message is a C string, and only this thread uses the buffer.
     let (is_empty, inline) = unsafe { (*message == 0, INLINE.with(|buffer| *buffer.get())) };
-    let formatted = (!is_empty).then(|| FORMATTED.try_with(|slot| slot.0.take()));
+    let formatted = (!is_empty).then(|| FORMATTED.with(|slot| slot.0.take()));
     body();
-    if let Some(Ok(text)) = formatted {
+    if let Some(Some(text)) = formatted {
         FORMATTED.with(|slot| slot.0.set(text));
     }
     if is_empty {
@@ -98,7 +105,7 @@ fn fail(error: Error) -> weir_status {
     error.status as weir_status
 }
 
-/// Copies a message for C. `None` if no memory is left, or the thread is running its destructors.
+/// Copies a message for C. `None` if no memory is left.
 fn keep(text: &str) -> Option<*const c_char> {
     let mut bytes = Vec::new();
     bytes.try_reserve_exact(text.len() + text.matches('\0').count() + 1).ok()?;
@@ -107,11 +114,14 @@ fn keep(text: &str) -> Option<*const c_char> {
     }
     let text = CString::new(bytes).ok()?;
     let pointer = text.as_ptr();
-    FORMATTED.try_with(|slot| slot.0.set(Some(text))).ok().map(|()| pointer)
+    FORMATTED.with(|slot| slot.0.set(Some(text))).map(|()| pointer)
 }
 
 #[cold]
 fn describe(payload: Box<dyn Any + Send>) -> Error {
+    if fork::is_stranded() {
+        return fork::LOST;
+    }
     let text = panic::describe(&*payload);
     Status::InternalError.with(format!("a bug in Weir stopped the call: {text}"))
 }
@@ -127,7 +137,6 @@ mod tests {
 
     #[test]
     fn panic_becomes_a_status_and_success_clears_its_message() {
-        panic::install_hook();
         let (status, line) = (guard(|| panic!("slot {}", 7)), line!());
         let ending = format!("slot 7 (at src/ffi/support/guard.rs:{line})");
         assert_eq!(status, Status::InternalError as weir_status);

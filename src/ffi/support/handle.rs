@@ -6,7 +6,7 @@ use super::arguments::{null, output};
 use super::guard::{guard, guard_or, keeping_message};
 use crate::error::Result;
 use crate::ffi::status::weir_status;
-use crate::sync::panic;
+use crate::sync::Family;
 
 /// Ties an opaque C type to the object that it stands for. Declare it with [`crate::handle!`].
 ///
@@ -16,17 +16,26 @@ pub unsafe trait Handle {
     type Object: Send;
     /// What messages call an argument of this type.
     const NAME: &'static str;
+    fn family(object: &Self::Object) -> Family;
 }
 
-/// `handle!(weir_model, Model, "model")`, beside `pub struct weir_model;`.
+/// `handle!(weir_model, Model, "model")`, beside `pub struct weir_model;`. The object says which
+/// family it is of with a method `family`, unless a fourth argument does.
 #[macro_export]
 macro_rules! handle {
     ($opaque:ty, $object:ty, $name:literal) => {
+        $crate::handle!($opaque, $object, $name, |object| object.family());
+    };
+    ($opaque:ty, $object:ty, $name:literal, $family:expr) => {
         const _: () = assert!(size_of::<Option<$object>>() == size_of::<*mut $opaque>());
         // SAFETY: the object is one pointer that is never null, as asserted above.
         unsafe impl $crate::ffi::support::Handle for $opaque {
             type Object = $object;
             const NAME: &'static str = $name;
+            fn family(object: &$object) -> $crate::sync::Family {
+                let family: fn(&$object) -> $crate::sync::Family = $family;
+                family(object)
+            }
         }
     };
 }
@@ -42,26 +51,31 @@ pub fn as_raw<H: Handle>(object: &H::Object) -> *mut H {
     unsafe { transmute_copy(object) }
 }
 
-/// Takes ownership back from the host.
-///
-/// # Safety
-/// `handle` is null, or came from `into_raw` and has not been taken.
-pub unsafe fn take<H: Handle>(handle: *const H) -> Result<H::Object> {
-    if handle.is_null() {
-        return Err(null(H::NAME));
-    }
-    // SAFETY: the reverse of `into_raw`.
-    Ok(unsafe { transmute_copy(&handle) })
-}
-
 /// The object, without touching its reference count. So a method that blocks, or that runs a
 /// callback, must clone it first and use only the clone: the host may destroy the handle meanwhile.
 ///
+/// The thread uses the object's family from here to the end of its guard. This fails if a fork has
+/// lost that family.
+///
 /// # Safety
-/// As for `take`.
+/// `handle` is null, or came from `into_raw` and has not been taken.
 pub unsafe fn borrow<H: Handle>(handle: *const H) -> Result<ManuallyDrop<H::Object>> {
-    // SAFETY: the copy is never dropped, so the host stays the owner.
-    unsafe { take(handle) }.map(ManuallyDrop::new)
+    if handle.is_null() {
+        return Err(null(H::NAME));
+    }
+    // SAFETY: the reverse of `into_raw`. The copy is never dropped, so the host stays the owner.
+    let object: ManuallyDrop<H::Object> = unsafe { transmute_copy(&handle) };
+    H::family(&object).enter()?;
+    Ok(object)
+}
+
+/// Takes ownership back from the host. An object that a fork has lost is left as it is.
+///
+/// # Safety
+/// As for `borrow`.
+pub unsafe fn take<H: Handle>(handle: *const H) -> Result<H::Object> {
+    // SAFETY: the caller's promise.
+    unsafe { borrow(handle) }.map(ManuallyDrop::into_inner)
 }
 
 /// The whole body of a `create` function. `*out` is NULL on failure. `make` runs even if `out`
@@ -74,7 +88,6 @@ pub unsafe fn create<H: Handle>(
     make: impl FnOnce() -> Result<H::Object>,
     close: impl FnOnce(&H::Object),
 ) -> weir_status {
-    panic::install_hook();
     guard(|| {
         // SAFETY: the caller's promise.
         let out = unsafe { output(out, H::NAME) }.map(|out| out.write(std::ptr::null_mut()));

@@ -7,7 +7,7 @@
 use super::shared::{Shared, State, TIME_SLICE, now};
 use super::waiters::Ended;
 use crate::interceptor::host::Host;
-use crate::sync::{Alarm, Arc, Instant, Mutex, Timeout, Weak};
+use crate::sync::{Alarm, Arc, Family, Instant, Mutex, Timeout, Weak};
 
 /// The longer a call has lasted, the less often the monitor looks at its worker, down to this. So a
 /// source that is blocked in a read keeps no thread awake.
@@ -28,9 +28,9 @@ impl<H: Host> AlarmTarget<H> {
     }
 
     /// `action` must not call the host. It returns the waiters to be told once it has let go.
-    pub fn alarm(&self, action: fn(&Shared<H>) -> Option<Ended>) -> Alarm {
+    pub fn alarm(&self, family: Family, action: fn(&Shared<H>) -> Option<Ended>) -> Alarm {
         let target = self.0.clone();
-        Alarm::new(move || {
+        Alarm::new(family, move || {
             let locked = target.lock();
             let ended = locked.upgrade().and_then(|shared| action(&shared));
             drop(locked);

@@ -12,7 +12,7 @@ use crate::interceptor::message::{Id, Message};
 use crate::interceptor::outcome::Failure;
 use crate::interceptor::policy::mailbox::Schedule;
 use crate::observe::trace;
-use crate::sync::Instant;
+use crate::sync::{Family, Instant};
 
 /// The host's code that runs in a turn.
 pub trait Handlers: Host {
@@ -54,6 +54,10 @@ pub struct Context<'a, 'b, H: Host> {
 }
 
 impl<H: Host> Context<'_, '_, H> {
+    pub fn family(&self) -> Family {
+        self.slice.run.family
+    }
+
     pub fn id(&self) -> Id {
         self.id
     }

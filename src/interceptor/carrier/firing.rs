@@ -13,7 +13,7 @@ use crate::interceptor::host::Host;
 use crate::interceptor::message::{Body, Id, Message};
 use crate::interceptor::policy::step::Step;
 use crate::interceptor::support::RESERVED_AHEAD;
-use crate::sync::{Arc, Weak};
+use crate::sync::{Arc, Family, Weak};
 
 /// What a deferred firing needs of its carrier.
 pub trait Owner<H: Host>: Sized {
@@ -128,6 +128,10 @@ impl<H: Host, C> Firing<H, C> {
         let mut spare = Box::new(Self::new(self.run.clone(), self.carrier.clone()));
         spare.step.inputs.reserve(self.step.inputs.capacity().max(1));
         spare
+    }
+
+    pub fn family(&self) -> Family {
+        self.run.family
     }
 
     pub fn id(&self) -> Id {

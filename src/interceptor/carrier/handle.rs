@@ -22,7 +22,9 @@ use crate::interceptor::policy::run_queue::RunQueue;
 use crate::interceptor::registry::Registry;
 use crate::observe::Listing;
 use crate::sync::atomic::AtomicU8;
-use crate::sync::{Arc, Bell, Instant, JoinHandle, Mutex, OwnLine, ThreadId, Weak, spawn, timer};
+use crate::sync::{
+    Arc, Bell, Family, Instant, JoinHandle, Mutex, OwnLine, ThreadId, Weak, spawn_for, timer,
+};
 
 const MAX_THREADS: u32 = 1024;
 
@@ -71,6 +73,10 @@ impl<H: Handlers> Carrier<H> {
         Ok(carrier)
     }
 
+    pub fn family(&self) -> Family {
+        self.0.shared.listing.family()
+    }
+
     fn start_workers(&self, thread_count: usize) -> Result<()> {
         let Parts { shared, transport, .. } = &*self.0;
         if thread_count == 0 {
@@ -79,7 +85,8 @@ impl<H: Handlers> Carrier<H> {
         }
         for id in 0..thread_count {
             let mut worker = Worker::new(id, shared.clone(), None);
-            let thread = spawn(&format!("weir-carrier{id}"), move || worker.serve())?;
+            let name = format!("weir-carrier{id}");
+            let thread = spawn_for(self.family(), &name, move || worker.serve())?;
             self.0.threads.lock().push(thread);
         }
         // Only several workers need the monitor.
@@ -89,7 +96,7 @@ impl<H: Handlers> Carrier<H> {
     /// Begins a run, whose first message to every interceptor is *start*.
     pub fn start(&self, options: RunOptions<H>) -> Result<()> {
         let Parts { shared, transport, .. } = &*self.0.clone();
-        let mut run = Run::new(&shared.plan, shared.root_scope, options)?;
+        let mut run = Run::new(self.family(), &shared.plan, shared.root_scope, options)?;
         let mut state = shared.lock();
         if state.is_closed {
             return Err(CLOSED);
@@ -201,6 +208,7 @@ fn build<H: Handlers>(
     if threads > 0 && event_loop.is_some() {
         bail!(InvalidArgument, "on_ready is for a carrier without threads, not with {threads}");
     }
+    let family = transport.as_ref().map_or_else(Family::new, |it| it.family());
     let (worker_count, link) = (threads.max(1) as usize, transport.map(|it| it.link.clone()));
     let (rank, rank_count) = link.as_ref().map_or((0, 1), |link| (link.rank, link.rank_count));
     let (plan, nodes) = Plan::build(graph, rank_count)?;
@@ -231,7 +239,7 @@ fn build<H: Handlers>(
         link,
         has_threads: threads > 0,
         event_loop,
-        listing: Listing::new("carrier", name),
+        listing: Listing::in_family(family, "carrier", name),
         inboxes: inboxes.into(),
         counters: counters.into(),
         workers: (0..worker_count).map(|_| <_>::default()).collect(),
@@ -239,8 +247,8 @@ fn build<H: Handlers>(
         bells,
         phase: AtomicU8::new(Phase::Idle as u8),
         state: OwnLine(Mutex::new(State::new(run_queue, waiters, worker_count))),
-        monitor: alarm_target.alarm(Shared::look_at_workers),
-        timeouts: alarm_target.alarm(Shared::expire_waits),
+        monitor: alarm_target.alarm(family, Shared::look_at_workers),
+        timeouts: alarm_target.alarm(family, Shared::expire_waits),
         posts_track: <_>::default(),
         arrows: <_>::default(),
     })

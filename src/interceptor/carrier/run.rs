@@ -7,7 +7,7 @@ use crate::interceptor::packet::Stamp;
 use crate::interceptor::policy::scopes::Accounts;
 use crate::interceptor::support::digest;
 use crate::sync::atomic::AtomicU64;
-use crate::sync::{Instant, Mutex};
+use crate::sync::{Family, Instant, Mutex};
 
 pub struct RunOptions<H: Host> {
     /// This is M. With 0, only the nodes' own numbers of firings count.
@@ -29,6 +29,7 @@ pub struct Scopes {
 }
 
 pub struct Run<H: Host> {
+    pub family: Family,
     pub stamp: Stamp,
     pub started: Instant,
     pub options: RunOptions<H>,
@@ -43,7 +44,12 @@ pub struct Run<H: Host> {
 
 impl<H: Host> Run<H> {
     /// The caller gives it its number.
-    pub fn new(plan: &Plan, root_scope: usize, options: RunOptions<H>) -> Result<Self> {
+    pub fn new(
+        family: Family,
+        plan: &Plan,
+        root_scope: usize,
+        options: RunOptions<H>,
+    ) -> Result<Self> {
         let RunOptions { micro_batches, releases_scopes, .. } = options;
         let agreed = [plan.fingerprint, micro_batches, releases_scopes.into()];
         let mut accounts = Accounts::default();
@@ -51,6 +57,7 @@ impl<H: Host> Run<H> {
             accounts.prepare()?;
         }
         Ok(Self {
+            family,
             stamp: Stamp { run: 0, fingerprint: digest(agreed) as u32 },
             started: Instant::now(),
             options,

@@ -16,13 +16,15 @@ use crate::error::{Error, Result, check_limit};
 use crate::interceptor::host::Host;
 use crate::interceptor::outcome::Failure;
 use crate::interceptor::packet::{Header, Packet};
-use crate::sync::{Arc, Mutex, Weak};
+use crate::sync::{Arc, Family, Mutex, Weak};
 
 const MAX_RANKS: u32 = 1 << 16;
 
 pub struct Transport<H: Host> {
     pub(super) link: Arc<Link<H>>,
     arrivals: Mutex<Arrivals<H>>,
+    /// Its carrier is of this family too.
+    family: Family,
 }
 
 struct Arrivals<H: Host> {
@@ -41,7 +43,12 @@ impl<H: Host> Transport<H> {
         }
         let arrivals =
             Arrivals { carrier: None, open_run: 0, early: <_>::default(), failure: None };
-        Ok(Self { link: Arc::new(Link { rank, rank_count, wire }), arrivals: Mutex::new(arrivals) })
+        let link = Arc::new(Link { rank, rank_count, wire });
+        Ok(Self { link, arrivals: Mutex::new(arrivals), family: Family::new() })
+    }
+
+    pub fn family(&self) -> Family {
+        self.family
     }
 
     /// Never waits. It takes the body only if it succeeds.

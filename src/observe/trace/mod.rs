@@ -8,6 +8,7 @@ mod chrome;
 mod recorder;
 
 use std::mem::take;
+use std::sync::OnceLock;
 
 pub use recorder::{Name, Recorder, Track, TrackId, is_on, recorder};
 
@@ -29,7 +30,7 @@ static MODE: OwnLine<AtomicU32> = OwnLine(AtomicU32::new(OFF));
 static SHARDS: [OwnLine<Mutex<Shard>>; SHARD_COUNT] =
     [const { OwnLine(Mutex::new(Shard::IDLE)) }; SHARD_COUNT];
 static SESSION: Mutex<Option<Session>> = Mutex::new(None);
-/// The number of the latest trace. Held while one starts or stops.
+/// The number of the latest trace. Held while one starts, stops or is counted.
 static LATEST: Mutex<u32> = Mutex::new(0);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -85,7 +86,9 @@ struct Recording {
 }
 
 /// Records from its creation until it is stopped. The process has one running at a time.
-pub struct Trace(Mutex<Option<Recording>>);
+///
+/// It changes only under the process-wide locks, so it goes on in the child of a `fork`.
+pub struct Trace(OnceLock<Recording>);
 
 impl Trace {
     pub fn start(capacity: usize) -> Result<Self> {
@@ -98,15 +101,14 @@ impl Trace {
         *latest = latest.wrapping_add(1).max(1);
         SHARDS.iter().for_each(|shard| shard.0.lock().trace = *latest);
         MODE.0.store(RECORDING, Relaxed);
-        Ok(Self(Mutex::new(None)))
+        Ok(Self(OnceLock::new()))
     }
 
     pub fn stop(&self) {
-        let mut recording = self.0.lock();
-        if recording.is_some() {
+        let _switching = LATEST.lock();
+        if self.0.get().is_some() {
             return;
         }
-        let _switching = LATEST.lock();
         let mut counts = Counts::default();
         for shard in &SHARDS {
             let mut shard = std::mem::replace(&mut *shard.0.lock(), Shard::IDLE);
@@ -116,15 +118,15 @@ impl Trace {
             }
         }
         MODE.0.store(OFF, Relaxed);
-        *recording = SESSION.lock().take().map(|mut session| {
+        if let Some(mut session) = SESSION.lock().take() {
             session.empty = Vec::new();
-            Recording { session, stopped: Instant::now(), counts }
-        });
+            self.0.get_or_init(|| Recording { session, stopped: Instant::now(), counts });
+        }
     }
 
     pub fn counts(&self) -> Counts {
-        let recording = self.0.lock();
-        recording.as_ref().map_or_else(
+        let _switching = LATEST.lock();
+        self.0.get().map_or_else(
             || {
                 let mut counts = Counts::default();
                 SHARDS.iter().for_each(|shard| counts.add(&shard.0.lock()));
@@ -137,7 +139,7 @@ impl Trace {
     /// Stops, and gives Chrome trace JSON.
     pub fn export(&self) -> Result<String> {
         self.stop();
-        self.0.lock().as_ref().map_or(Err(Status::InternalError.into()), chrome::write)
+        self.0.get().map_or(Err(Status::InternalError.into()), chrome::write)
     }
 }
 

@@ -75,24 +75,6 @@ pub fn set_thread_name(name: &[u8; 15]) {
     unsafe { libc::prctl(libc::PR_SET_NAME, name.as_ptr()) };
 }
 
-/// A new thread inherits its creator's mask. Faults stay unblocked for the host's crash handler.
-pub fn with_signals_blocked<R>(action: impl FnOnce() -> R) -> R {
-    // SAFETY: all zeroes is a valid sigset_t, and each pointer is to a live one or may be null.
-    unsafe {
-        let (mut blocked, mut before) = std::mem::zeroed();
-        libc::sigfillset(&mut blocked);
-        for fault in
-            [libc::SIGSEGV, libc::SIGBUS, libc::SIGFPE, libc::SIGILL, libc::SIGTRAP, libc::SIGSYS]
-        {
-            libc::sigdelset(&mut blocked, fault);
-        }
-        libc::pthread_sigmask(libc::SIG_BLOCK, &blocked, &mut before);
-        let result = action();
-        libc::pthread_sigmask(libc::SIG_SETMASK, &before, std::ptr::null_mut());
-        result
-    }
-}
-
 /// The CPU mask and priority that the process had when it loaded Weir.
 struct Scheduling {
     cores: Option<libc::cpu_set_t>,
@@ -103,14 +85,19 @@ struct Scheduling {
 
 static AT_LOAD: OnceLock<Scheduling> = OnceLock::new();
 
+/// The loader calls this before `main`, or before `dlopen` returns.
 #[used]
 #[unsafe(link_section = ".init_array")]
 static ON_LOAD: extern "C" fn() = {
-    extern "C" fn remember_scheduling() {
+    extern "C" fn on_load() {
         AT_LOAD.get_or_init(Scheduling::of_main_thread);
+        crate::sync::on_load();
     }
-    remember_scheduling
+    on_load
 };
+
+/// A futex has no state outside the kernel, so a new child has nothing to reset.
+pub fn reset_in_child() {}
 
 impl Scheduling {
     fn of_main_thread() -> Self {
@@ -140,6 +127,19 @@ pub fn reset_scheduling() {
         libc::setpriority(libc::PRIO_PROCESS, 0, *nice);
         libc::sched_setscheduler(0, *policy, parameters);
     }
+}
+
+/// Whether this thread runs in the background: at a lower priority than the process had when it
+/// loaded Weir, and than its main thread has now. A thread that it starts may be unable to do better.
+pub fn is_in_background() -> bool {
+    let weakness = |policy, nice| if policy == libc::SCHED_IDLE { libc::c_int::MAX } else { nice };
+    // SAFETY: these calls take no pointer.
+    let weakness_of = |thread: libc::pid_t| unsafe {
+        let nice = libc::getpriority(libc::PRIO_PROCESS, thread as libc::id_t);
+        weakness(libc::sched_getscheduler(thread), nice)
+    };
+    let (own, at_load) = (weakness_of(0), AT_LOAD.get_or_init(Scheduling::of_main_thread));
+    own > weakness(at_load.policy, at_load.nice) && own > weakness_of(std::process::id() as _)
 }
 
 #[cfg(not(loom))]

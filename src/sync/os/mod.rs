@@ -2,5 +2,7 @@
 //! code outside this folder knows which one is in use.
 
 mod linux;
+mod unix;
 
 pub use linux::*;
+pub use unix::*;

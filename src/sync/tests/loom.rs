@@ -6,7 +6,7 @@ use crate::sync::atomic::AtomicU32;
 use crate::sync::atomic::Ordering::Relaxed;
 use crate::sync::timer::Timer;
 use crate::sync::timer::agenda::Target;
-use crate::sync::{Arc, Bell, Event, Instant, Mutex, ThreadPool};
+use crate::sync::{Arc, Bell, Event, Family, Instant, Mutex, ThreadPool};
 
 /// Permits and the event that announces them. All Relaxed: the event must supply the ordering.
 #[derive(Default)]
@@ -89,8 +89,11 @@ fn job_that_waits_for_a_later_one_does_not_keep_it_from_running() {
         let (pool, permits) =
             (Box::leak(Box::new(ThreadPool::new("", run))), Arc::<Permits>::default());
         let same = permits.clone();
-        assert!(pool.submit(Box::new(move || assert!(permits.take(Instant::NEVER)))).is_ok());
-        assert!(pool.submit(Box::new(move || same.give())).is_ok());
+        assert!(
+            pool.submit(Family::NONE, Box::new(move || assert!(permits.take(Instant::NEVER))))
+                .is_ok()
+        );
+        assert!(pool.submit(Family::NONE, Box::new(move || same.give())).is_ok());
     });
 }
 
@@ -100,7 +103,7 @@ fn alarm_that_is_set_during_its_action_rings_again() {
         // How much work there is, and how much the action has seen.
         let (timer, work) = (Arc::<Timer>::default(), Arc::<Mutex<(u32, u32)>>::default());
         let seen = work.clone();
-        let target = Target::new(move || {
+        let target = Target::new(Family::NONE, move || {
             let mut work = seen.lock();
             work.1 = work.0;
         });
@@ -115,7 +118,7 @@ fn alarm_that_is_set_during_its_action_rings_again() {
             }
         });
         while work.lock().1 < 2 {
-            timer.step();
+            timer.step(0);
         }
         setter.join().unwrap();
     });

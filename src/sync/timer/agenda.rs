@@ -7,18 +7,20 @@ use slab::Slab;
 
 use crate::sync::atomic::AtomicU64;
 use crate::sync::atomic::Ordering::{AcqRel, Acquire, Release};
-use crate::sync::{Arc, Instant};
+use crate::sync::{Arc, Family, Instant};
 
 /// What an alarm shares with the timer.
 pub struct Target {
     /// The pending deadline, or `NEVER`. It is written under the timer's lock.
     deadline: AtomicU64,
+    pub family: Family,
     pub action: Box<dyn Fn() + Send + Sync>,
 }
 
 impl Target {
-    pub fn new(action: impl Fn() + Send + Sync + 'static) -> Arc<Self> {
-        Arc::new(Self { deadline: AtomicU64::new(Instant::NEVER.0), action: Box::new(action) })
+    pub fn new(family: Family, action: impl Fn() + Send + Sync + 'static) -> Arc<Self> {
+        let deadline = AtomicU64::new(Instant::NEVER.0);
+        Arc::new(Self { deadline, family, action: Box::new(action) })
     }
 
     pub fn pending(&self) -> Instant {
@@ -72,6 +74,12 @@ impl Agenda {
     /// No alarm is due before this.
     pub fn next(&self) -> Instant {
         self.queue.peek().map_or(Instant::NEVER, |item| item.0.0)
+    }
+
+    /// Whether any alarm will ring, apart from those of lost objects.
+    pub fn has_pending(&self) -> bool {
+        let will_ring = |it: &Entry| it.due() != Instant::NEVER && !it.target.family.is_lost();
+        self.alarms.iter().any(|(_, entry)| will_ring(entry))
     }
 
     /// Takes an alarm that is due. The caller runs its action, and then calls `finish`.
