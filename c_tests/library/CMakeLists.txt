@@ -30,6 +30,4 @@ else()
     add_test(NAME library.plugin_on_${library}_is_loaded_and_unloaded_1000_times
       COMMAND load_plugin $<TARGET_FILE:plugin_on_${library}>)
   endforeach()
-  # As docs/linking.md asks of such a plugin.
-  target_link_options(plugin_on_static PRIVATE LINKER:-z,nodelete)
 endif()

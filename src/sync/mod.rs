@@ -2,7 +2,17 @@
 //!
 //! Each primitive has two shims built in, so that the parts need neither: under `--cfg loom` it is
 //! loom's, and in a host built with ThreadSanitizer it reports the ordering that it provides.
-//! What the operating system provides is all in `os`.
+//!
+//! | File | Job |
+//! |---|---|
+//! | `mutex`, `arc`, `atomic`, `own_line` | locks, shared ownership and atomics |
+//! | `event`, `bell`, `spin`, `futex` | the one way to wait: spin, yield, then sleep |
+//! | `time`, `timer/` | the clock, and alarms |
+//! | `thread`, `pool` | Weir's own threads |
+//! | `global`, `per_thread` | state of the whole process, and of each thread |
+//! | `fork/` | what lets the child of a `fork` go on |
+//! | `panic`, `tsan` | where a panic happened, and what ThreadSanitizer is told |
+//! | `os/` | all that is the operating system's |
 
 mod arc;
 pub mod atomic;
