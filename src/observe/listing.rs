@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use foldhash::fast::FixedState;
 use slab::Slab;
 
-use super::{Metrics, State};
+use super::{Fact, Metrics, State};
 use crate::sync::global::{InnerMutex, Mutex};
 use crate::sync::{Arc, Family, Weak};
 
@@ -109,6 +109,14 @@ impl Listing {
                 }
             }
         }
+    }
+}
+
+impl Fact {
+    /// For a `what` that belongs to another object, as a model's pool does to its scheduler.
+    pub fn within(&mut self, owner: &Listing) -> &mut Self {
+        self.scope = Some(owner.0.serial);
+        self
     }
 }
 

@@ -1,6 +1,5 @@
-//! Every object's statistics as Prometheus text.
+//! Statistics as Prometheus text.
 
-use super::listing::for_each_source;
 use super::text::{Decimal, Escaped, Text};
 use super::{BUCKETS, Histogram};
 use crate::error::Result;
@@ -49,6 +48,17 @@ pub struct Metrics {
 }
 
 impl Metrics {
+    /// The series that follow are this object's.
+    pub(super) fn begin_object(&mut self, kind: &str, name: &str) {
+        self.own_label = format!("{kind}=\"{}\"", Escaped::Label(name));
+    }
+
+    pub(super) fn finish(self) -> Result<String> {
+        let mut all = Text::default();
+        self.families.into_iter().for_each(|(_, family)| all.append(&family));
+        all.finish()
+    }
+
     /// For a counter or a gauge.
     pub fn value(&mut self, metric: &Metric, labels: Labels<'_>, value: u64) {
         let (labels, name) = (self.labels(labels), metric.name);
@@ -103,15 +113,4 @@ impl Metrics {
         });
         &mut self.families[index].1
     }
-}
-
-pub fn export_metrics() -> Result<String> {
-    let mut metrics = Metrics::default();
-    for_each_source(&mut |entry, source| {
-        metrics.own_label = format!("{}=\"{}\"", entry.kind, Escaped::Label(&entry.name));
-        source.metrics(&mut metrics);
-    });
-    let mut all = Text::default();
-    metrics.families.into_iter().for_each(|(_, family)| all.append(&family));
-    all.finish()
 }

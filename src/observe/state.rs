@@ -2,7 +2,6 @@
 
 use std::fmt::Arguments;
 
-use super::Listing;
 use crate::sync::Instant;
 
 /// What a watchdog can watch, in the order of their numbers in the C ABI.
@@ -42,12 +41,6 @@ impl Fact {
     /// Lets watchdogs see it. `since` must stay the same for as long as it lasts.
     pub fn watch(&mut self, activity: Activity) -> &mut Self {
         self.activity = Some(activity);
-        self
-    }
-
-    /// For a `what` that belongs to another object, as a model's pool does to its scheduler.
-    pub fn within(&mut self, owner: &Listing) -> &mut Self {
-        self.scope = Some(owner.0.serial);
         self
     }
 }

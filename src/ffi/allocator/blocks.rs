@@ -4,13 +4,18 @@ use std::ffi::c_void;
 
 use super::backend::to_block;
 use super::lifecycle::weir_allocator;
-use super::outcome::{give_block, pointer, timeout};
+use super::outcome::{give_block, pointer};
 use crate::allocator::{Block, Need, Request};
 use crate::ffi::status::weir_status;
 use crate::ffi::support::{borrow, guard};
+use crate::sync::Timeout;
 
 /// As the timeout of a request for memory, this stands for the allocator's own `timeout_ns`.
 pub const WEIR_DEFAULT_TIMEOUT: i64 = 9223372036854775806;
+
+pub(super) fn timeout(timeout_ns: i64) -> Option<Timeout> {
+    (timeout_ns != WEIR_DEFAULT_TIMEOUT).then_some(Timeout(timeout_ns))
+}
 
 /// Allocates a block, which the caller owns until it frees it. The call blocks for up to
 /// `timeout_ns`, counted from its first failed attempt. `*block` is NULL on failure.

@@ -1,4 +1,4 @@
-// How timeouts come in and outcomes go out, for all the calls that ask for memory.
+// How outcomes go out, for all the calls that ask for memory.
 
 use std::ffi::c_void;
 use std::fmt::Write;
@@ -7,16 +7,10 @@ use std::ptr::null_mut;
 use arrayvec::ArrayString;
 
 use super::backend::to_pointer;
-use super::blocks::WEIR_DEFAULT_TIMEOUT;
 use crate::allocator::{Failure, Outcome};
 use crate::error::{Error, Result};
 use crate::ffi::status::weir_status;
 use crate::ffi::support::{guard, inline_error, output};
-use crate::sync::Timeout;
-
-pub fn timeout(timeout_ns: i64) -> Option<Timeout> {
-    (timeout_ns != WEIR_DEFAULT_TIMEOUT).then_some(Timeout(timeout_ns))
-}
 
 /// The whole body of a function that gives a block. `*block` is NULL on failure.
 ///

@@ -15,8 +15,9 @@
 use std::ffi::{c_char, c_void};
 
 use super::backend::{Host, to_block};
+use super::blocks::timeout;
 use super::lifecycle::weir_allocator;
-use super::outcome::{give_block, pointer, timeout};
+use super::outcome::{give_block, pointer};
 use crate::allocator::{Block, Need, Owner};
 use crate::ffi::status::weir_status;
 use crate::ffi::support::{self, boolean, borrow, guard, optional_text};

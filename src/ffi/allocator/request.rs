@@ -4,8 +4,9 @@ use std::ffi::c_void;
 use std::ptr::{null_mut, with_exposed_provenance_mut};
 
 use super::backend::Host;
+use super::blocks::timeout;
 use super::lifecycle::weir_allocator;
-use super::outcome::{error, pointer, timeout};
+use super::outcome::{error, pointer};
 use super::owner::weir_owner;
 use crate::allocator::{Allocator, Need, Owner, Request};
 use crate::error::Result;

@@ -4,11 +4,12 @@ use std::ffi::c_void;
 use std::mem::ManuallyDrop;
 use std::ptr;
 
-use super::message::{WEIR_INLINE_BYTES, weir_body, weir_body_release};
+use super::message::{WEIR_INLINE_BYTES, weir_body, weir_body_release, weir_message};
 use crate::bail;
 use crate::error::Result;
 use crate::ffi::library::weir_destroy_fn;
-use crate::interceptor::{Body, Kind, Message, NO_ID};
+use crate::ffi::support::{read, required};
+use crate::interceptor::{Body, Id, Kind, Message, NO_ID};
 use crate::sync::atomic::AtomicUsize;
 use crate::sync::atomic::Ordering::{AcqRel, Relaxed};
 use crate::sync::global::Mutex;
@@ -194,6 +195,34 @@ unsafe extern "C-unwind" fn release_share(context: *mut c_void) {
             if spare.len() < spare.capacity() {
                 spare.push(shared);
             }
+        }
+    }
+}
+
+impl weir_message {
+    pub(super) fn of(message: &Message<OwnedBody>, destination: Id) -> Self {
+        let Message { source, micro_batch, kind, .. } = *message;
+        let (struct_size, body) = (size_of::<Self>() as u32, message.body.as_c());
+        Self { struct_size, r#type: kind.code(), source, destination, micro_batch, body }
+    }
+
+    /// Lets `receiver` take the host's message, given with its destination.
+    ///
+    /// # Safety
+    /// `message` is null or valid.
+    pub(super) unsafe fn offer(
+        message: *mut Self,
+        receiver: impl FnOnce(Id, &mut Message<OwnedBody>) -> Result<()>,
+    ) -> Result<()> {
+        required(std::ptr::NonNull::new(message), "message")?;
+        // SAFETY: the caller's promise, which covers the fields within `struct_size`.
+        unsafe {
+            let Self { r#type, source, destination, micro_batch, .. } = read(message)?;
+            let has_body = message.cast::<u32>().read() as usize >= size_of::<Self>();
+            let body = if has_body { &raw mut (*message).body } else { std::ptr::null_mut() };
+            let kind = Kind::new(r#type)?;
+            let message = Message::new(source, kind, micro_batch, OwnedBody::default());
+            OwnedBody::offer_in(message, body, |message| receiver(destination, message))
         }
     }
 }

@@ -9,8 +9,8 @@
 
 use std::ffi::{c_char, c_void};
 
+use super::C;
 use super::graph::weir_graph;
-use super::host::{C, EventLoop};
 use super::registry::{weir_registry, with_registry};
 use super::transport::weir_transport;
 use crate::ffi::library::{weir_destroy_fn, weir_ready_fn, weir_ticket};
@@ -46,6 +46,11 @@ pub struct weir_carrier_options {
     pub destroy_context: weir_destroy_fn,
 }
 sized_struct!(weir_carrier_options, destroy_context);
+
+pub struct EventLoop {
+    pub(super) on_ready: unsafe extern "C-unwind" fn(*mut c_void),
+    pub(super) context: HostContext,
+}
 
 /// Checks the graph, creates an interceptor for each node of this rank, and starts the threads.
 /// Returns WEIR_NOT_FOUND if an edge has an unknown id, or if a node has an unknown type. The

@@ -2,8 +2,8 @@
 
 use std::ffi::{c_char, c_void};
 
+use super::C;
 use super::body::OwnedBody;
-use super::host::C;
 use super::message::{weir_body, weir_message};
 use crate::error::Result;
 use crate::ffi::status::{WEIR_OK, weir_status};

@@ -2,9 +2,9 @@
 
 use std::ffi::c_void;
 
+use super::C;
 use super::firing::weir_scopes;
 use super::graph::{weir_edge, weir_node};
-use super::host::C;
 use super::message::weir_message;
 use crate::bail;
 use crate::error::Result;

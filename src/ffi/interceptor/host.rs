@@ -3,53 +3,21 @@
 use std::ffi::c_void;
 use std::ptr::{from_mut, null_mut};
 
+use super::C;
 use super::body::OwnedBody;
+use super::carrier::EventLoop;
 use super::graph::{Task, weir_node};
 use super::message::weir_message;
-use super::registry::{HandleFn, Type};
-use super::run::{weir_release_scope_fn, weir_run_end_fn, weir_run_result};
+use super::registry::{Instance, Type};
+use super::run::Observer;
 use super::transport::{Wire, weir_packet};
 use crate::error::Result;
-use crate::ffi::library::weir_destroy_fn;
 use crate::ffi::status::{WEIR_OK, WEIR_TIMEOUT};
 use crate::ffi::support::{HostContext, call_host, host_error, last_error, status_code};
 use crate::interceptor::{
     Context, Failure, Firing, Handlers, Header, Host, Message, Node, Outcome,
 };
 use crate::sync::Arc;
-
-pub struct C;
-
-pub struct Instance {
-    pub(super) handler: HandleFn,
-    state: HostContext,
-    /// Declared last, so that the type's context outlives the state.
-    _of_type: Arc<Type>,
-}
-
-pub struct EventLoop {
-    pub(super) on_ready: unsafe extern "C-unwind" fn(*mut c_void),
-    pub(super) context: HostContext,
-}
-
-pub struct Observer {
-    pub(super) release_scope: weir_release_scope_fn,
-    pub(super) on_failure: weir_run_end_fn,
-    pub(super) on_end: weir_run_end_fn,
-    /// This does not own the context, because workers keep a run's options past its end.
-    pub(super) context: HostContext,
-    pub(super) destroy_context: weir_destroy_fn,
-}
-
-impl Observer {
-    fn tell(&self, callback: weir_run_end_fn, outcome: &Outcome) {
-        if let Some(callback) = callback {
-            status_code(outcome.clone().map_err(|failure| failure.error));
-            // SAFETY: the host's function with its own context, and the result lasts for the call.
-            unsafe { callback(self.context.pointer(), &weir_run_result::of(outcome)) }
-        }
-    }
-}
 
 impl Host for C {
     type Body = OwnedBody;

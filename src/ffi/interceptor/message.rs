@@ -2,11 +2,7 @@
 
 use std::ffi::c_void;
 
-use super::body::OwnedBody;
-use crate::error::Result;
 use crate::ffi::library::weir_destroy_fn;
-use crate::ffi::support::{read, required};
-use crate::interceptor::{Id, Kind, Message};
 use crate::sized_struct;
 
 /// The id of a node that is a source unless it names another type.
@@ -71,34 +67,6 @@ pub struct weir_message {
     pub body: weir_body,
 }
 sized_struct!(weir_message, body);
-
-impl weir_message {
-    pub(super) fn of(message: &Message<OwnedBody>, destination: Id) -> Self {
-        let Message { source, micro_batch, kind, .. } = *message;
-        let (struct_size, body) = (size_of::<Self>() as u32, message.body.as_c());
-        Self { struct_size, r#type: kind.code(), source, destination, micro_batch, body }
-    }
-
-    /// Lets `receiver` take the host's message, given with its destination.
-    ///
-    /// # Safety
-    /// `message` is null or valid.
-    pub(super) unsafe fn offer(
-        message: *mut Self,
-        receiver: impl FnOnce(Id, &mut Message<OwnedBody>) -> Result<()>,
-    ) -> Result<()> {
-        required(std::ptr::NonNull::new(message), "message")?;
-        // SAFETY: the caller's promise, which covers the fields within `struct_size`.
-        unsafe {
-            let Self { r#type, source, destination, micro_batch, .. } = read(message)?;
-            let has_body = message.cast::<u32>().read() as usize >= size_of::<Self>();
-            let body = if has_body { &raw mut (*message).body } else { std::ptr::null_mut() };
-            let kind = Kind::new(r#type)?;
-            let message = Message::new(source, kind, micro_batch, OwnedBody::default());
-            OwnedBody::offer_in(message, body, |message| receiver(destination, message))
-        }
-    }
-}
 
 /// Releases a body that the caller owns, and leaves it empty. Takes NULL.
 #[unsafe(no_mangle)]

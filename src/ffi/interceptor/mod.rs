@@ -23,3 +23,6 @@ pub mod carrier;
 pub mod run;
 pub mod posting;
 pub mod stats;
+
+// The host that the interceptors are built for here. `host` says how they call it.
+pub struct C;

@@ -2,9 +2,9 @@
 
 use std::ffi::{c_char, c_void};
 
+use super::C;
 use super::graph::weir_node;
 use super::handler::{weir_handler_fn, weir_interceptor};
-use super::host::C;
 use super::message::weir_message;
 use crate::error::{Error, Result};
 use crate::ffi::library::weir_destroy_fn;
@@ -60,6 +60,13 @@ pub struct Type {
     pub(super) handle: HandleFn,
     pub(super) destroy: weir_destroy_fn,
     pub(super) context: HostContext,
+}
+
+pub struct Instance {
+    pub(super) handler: HandleFn,
+    pub(super) state: HostContext,
+    /// Declared last, so that the type's context outlives the state.
+    pub(super) _of_type: Arc<Type>,
 }
 
 static DEFAULT: Lazy<Registry<C>> = Lazy::new(Registry::default);

@@ -8,7 +8,6 @@ use std::ffi::c_void;
 use std::ptr::null;
 
 use super::carrier::weir_carrier;
-use super::host::Observer;
 use crate::error::check_limit;
 use crate::ffi::library::{close_mode, weir_close_mode, weir_destroy_fn, weir_ticket};
 use crate::ffi::status::{WEIR_OK, weir_status};
@@ -88,6 +87,25 @@ pub struct weir_run_options {
 sized_struct!(weir_run_options, on_failure);
 
 const MAX_SCOPES: usize = 1 << 24;
+
+pub struct Observer {
+    pub(super) release_scope: weir_release_scope_fn,
+    pub(super) on_failure: weir_run_end_fn,
+    pub(super) on_end: weir_run_end_fn,
+    /// This does not own the context, because workers keep a run's options past its end.
+    pub(super) context: HostContext,
+    pub(super) destroy_context: weir_destroy_fn,
+}
+
+impl Observer {
+    pub(super) fn tell(&self, callback: weir_run_end_fn, outcome: &Outcome) {
+        if let Some(callback) = callback {
+            status_code(outcome.clone().map_err(|failure| failure.error));
+            // SAFETY: the host's function with its own context, and the result lasts for the call.
+            unsafe { callback(self.context.pointer(), &weir_run_result::of(outcome)) }
+        }
+    }
+}
 
 impl weir_run_result {
     pub(super) fn of(outcome: &Outcome) -> Self {

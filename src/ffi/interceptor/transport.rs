@@ -5,8 +5,8 @@
 
 use std::ffi::{c_char, c_void};
 
+use super::C;
 use super::body::OwnedBody;
-use super::host::C;
 use super::message::weir_body;
 use crate::error::Status;
 use crate::ffi::library::weir_destroy_fn;
