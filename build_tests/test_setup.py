@@ -275,3 +275,21 @@ def test_run_refuses_what_it_does_not_know(tmp_path, arguments):
     output = run(ROOT / "run", *arguments.split(), cwd=tmp_path, fails=True)
     assert "'dance'" in output
     assert "Usage: ./run" in output
+
+
+CHAT_SETUP = f'source "{ROOT}/scripts/setup/model.sh"; source "{ROOT}/scripts/setup/chat.sh"'
+
+
+def test_llama_cpp_needs_no_conda_if_the_user_has_a_build(tmp_path):
+    env = machine(tmp_path, cat="exit 1")
+    script = f'{CHAT_SETUP}; ensure_llama; echo "${{WEIR_CMAKE_ARGS[0]}}"'
+    advice = shell(tmp_path, script, env | {"LLAMA_ROOT": ""}, fails=True)
+    assert "Install micromamba, mamba or conda" in advice
+    assert "set LLAMA_ROOT" in advice
+    assert shell(tmp_path, script, env | {"LLAMA_ROOT": "bin"}) == f"-DLLAMA_ROOT={tmp_path}/bin\n"
+
+
+def test_a_chat_model_that_is_not_its_makers_is_refused(tmp_path):
+    script = f'{CHAT_SETUP}; fetch_rest() {{ echo forged > "$2"; }}; ensure_chat_model q8'
+    assert "does not have the SHA-256" in shell(tmp_path, script, fails=True)
+    assert not list(tmp_path.rglob("*.gguf"))

@@ -31,7 +31,7 @@ With no STEP, all of these run:
   loom      the models that explore thread interleavings, whole and broken on purpose
   c         the C and C++ tests in c_tests/, and the quick forms of soak/
   adapters  the tests in adapters/, with real processes on loopback; installs MPI and gRPC
-  examples  builds the examples and benchmarks, and runs their tests; fetches the model
+  examples  builds the examples and benchmarks, and runs their tests; fetches the models
   counts    instructions, allocations, clock reads and system calls on the hot paths
   tsan      c_tests/ and random calls under ThreadSanitizer
   asan      the same under AddressSanitizer, LeakSanitizer and UndefinedBehaviorSanitizer

@@ -1,8 +1,6 @@
 # The library `embedding`: text to vectors, for the examples that run a real model.
 weir_skip_without_onnxruntime()
 
-set(WEIR_CACHE_DIR "${PROJECT_BINARY_DIR}/cache" CACHE PATH "Downloads, and builds to share")
-
 # The official archive, distributions and conda-forge each put the headers somewhere else.
 find_path(onnxruntime_headers onnxruntime_cxx_api.h
   PATHS "${ONNXRUNTIME_ROOT}/include" PATH_SUFFIXES onnxruntime onnxruntime/core/session
@@ -22,26 +20,10 @@ if(EXISTS "${ONNXRUNTIME_ROOT}/conda-meta")
   target_link_libraries(embedding::onnxruntime INTERFACE "${ONNXRUNTIME_ROOT}/lib/libstdc++.so.6")
 endif()
 
-# Its dependencies take a minute or two to compile, so all checkouts share cargo's folder.
-# The metadata keeps cargo from taking another checkout's build of the shim itself for this one's.
-set(shim_target_dir "${WEIR_CACHE_DIR}/tokenizer-shim")
-set(shim "${CMAKE_CURRENT_BINARY_DIR}/libtokenizer_shim.a")
-add_custom_command(
-  OUTPUT "${shim}"
-  COMMAND "${WEIR_CARGO}" rustc --release --locked --target-dir "${shim_target_dir}"
-          -- -C "metadata=${CMAKE_CURRENT_SOURCE_DIR}"
-  COMMAND "${CMAKE_COMMAND}" -E copy "${shim_target_dir}/release/libtokenizer_shim.a" "${shim}"
-  DEPENDS tokenizer_shim/Cargo.toml tokenizer_shim/Cargo.lock tokenizer_shim/src/lib.rs
-  WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}/tokenizer_shim"
-  COMMENT "Building the tokenizer with cargo"
-  USES_TERMINAL VERBATIM)
-add_custom_target(tokenizer_shim DEPENDS "${shim}")
+weir_add_rust_shim(tokenizer_shim)
 
 add_library(embedding STATIC encoder.cpp model_files.cpp tokenizer.cpp)
-add_dependencies(embedding tokenizer_shim)
 target_include_directories(embedding PUBLIC "${CMAKE_CURRENT_SOURCE_DIR}/..")
-target_link_libraries(embedding
-  PRIVATE embedding::onnxruntime "${shim}" Threads::Threads ${CMAKE_DL_LIBS})
-target_link_options(embedding INTERFACE LINKER:--gc-sections)
+target_link_libraries(embedding PRIVATE embedding::onnxruntime tokenizer_shim)
 set_source_files_properties(model_files.cpp PROPERTIES COMPILE_DEFINITIONS
   "EMBEDDING_DOWNLOADED_MODEL_DIR=\"${WEIR_CACHE_DIR}/models/all-MiniLM-L6-v2\"")

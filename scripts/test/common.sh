@@ -43,6 +43,10 @@ set_up_examples_and_benchmarks() {
     ensure_server_libraries
     ensure_model
     ensure_server_test_tools
+    # shellcheck source=scripts/setup/chat.sh
+    source scripts/setup/chat.sh
+    ensure_chat_libraries
+    ensure_chat_test_tools
     set_up_adapters
 
     local setup

@@ -28,9 +28,9 @@ step_lint() {
     find_sources sources Cargo.toml
     for file in "${sources[@]}"; do
         local options=(--manifest-path "$file")
-        # As examples/embedding builds it, so that the two share its many build scripts and macros.
-        [[ $file != */tokenizer_shim/* ]] ||
-            options+=(--release --target-dir "$WEIR_CACHE_DIR/tokenizer-shim")
+        # As the examples build their shims, so that the two share the many build scripts and macros.
+        [[ ! $file =~ /([a-z]+)_shim/ ]] ||
+            options+=(--release --target-dir "$WEIR_CACHE_DIR/${BASH_REMATCH[1]}-shim")
         check "clippy: $file" "${clippy[@]}" "${options[@]}" -- -D warnings
     done
     check "clippy: --cfg loom" under_loom "${clippy[@]}" --release -- -D warnings

@@ -60,10 +60,12 @@ def reply_on(connection, parse=json.loads):
 
 
 class Served:
+    program = PROGRAM
+
     def __init__(self, *flags, stderr=None, file_limits=None):
         """`file_limits` are the soft and hard limit of open files with which it starts."""
         limit = ["prlimit", "--nofile={}:{}".format(*file_limits)] if file_limits else []
-        command = [*limit, PROGRAM, "--port", 0, *flags]
+        command = [*limit, self.program, "--port", 0, *flags]
         self.process = subprocess.Popen(
             map(str, command), stdout=subprocess.PIPE, stderr=stderr, text=True
         )
