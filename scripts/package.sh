@@ -13,7 +13,7 @@ stage() {
     local tree=$scratch/build docs=$1/share/doc/weir
     # The tree can be moved. /usr only lets the CMake package be found through the link /lib too.
     cmake -S "$WEIR_ROOT" -B "$tree" -G Ninja --log-level=WARNING \
-        -DCMAKE_INSTALL_PREFIX=/usr -DCMAKE_INSTALL_LIBDIR=lib \
+        -DCMAKE_INSTALL_PREFIX=/usr -DCMAKE_INSTALL_LIBDIR=lib -DWEIR_BUILD_REPLAY=ON \
         -DWEIR_CARGO="$(command -v cargo)" -DWEIR_CARGO_TARGET_DIR="$WEIR_ROOT/target" >/dev/null
     cmake --build "$tree" >&2
     DESTDIR='' cmake --install "$tree" --prefix "$1" --strip >/dev/null
@@ -36,8 +36,8 @@ write_deb() {
     local architecture glibc name
     architecture=$(dpkg --print-architecture)
     name=weir_${version}_$architecture.deb
-    glibc=$(readelf --version-info "$1/usr/lib/libweir.so" | grep -o 'GLIBC_[0-9.]*' |
-        sort --version-sort | tail -n 1)
+    glibc=$(readelf --version-info "$1/usr/lib/libweir.so" "$1/usr/bin/weir-replay" |
+        grep -o 'GLIBC_[0-9.]*' | sort --version-sort | tail -n 1)
     mkdir "$1/DEBIAN"
     cat >"$1/DEBIAN/control" <<END
 Package: weir
@@ -49,8 +49,8 @@ Priority: optional
 Installed-Size: $(du --summarize --apparent-size --block-size=1K "$1/usr" | cut -f 1)
 Depends: libc6 (>= ${glibc#GLIBC_}), libgcc-s1
 Description: $(manifest_value description)
- The shared and static libraries, the C and C++ headers, and the files for
- CMake and pkg-config.
+ The shared and static libraries, the C and C++ headers, the files for CMake
+ and pkg-config, and weir-replay, which plans capacity from a trace.
 END
     echo "activate-noawait ldconfig" >"$1/DEBIAN/triggers"
     echo "libweir ${version%%.*} weir (>= $version)" >"$1/DEBIAN/shlibs"

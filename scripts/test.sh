@@ -15,7 +15,8 @@ source "$WEIR_ROOT/scripts/test/suites.sh"
 # shellcheck source=scripts/test/counts.sh
 source "$WEIR_ROOT/scripts/test/counts.sh"
 
-all_steps=(format lint header abi rust loom c adapters examples counts tsan asan valgrind build tidy)
+all_steps=(format lint header abi rust loom c adapters replay examples counts tsan asan valgrind
+    build tidy)
 
 usage() {
     cat <<'END'
@@ -31,6 +32,7 @@ With no STEP, all of these run:
   loom      the models that explore thread interleavings, whole and broken on purpose
   c         the C and C++ tests in c_tests/, and the quick forms of soak/
   adapters  the tests in adapters/, with real processes on loopback; installs MPI and gRPC
+  replay    weir-replay, on small traces that its tests make
   examples  builds the examples and benchmarks, and runs their tests; fetches the models
   counts    instructions, allocations, clock reads and system calls on the hot paths
   tsan      c_tests/ and random calls under ThreadSanitizer

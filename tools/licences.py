@@ -1,7 +1,7 @@
 """Usage: licences.py FOLDER
 
-Copies into FOLDER the licences of all that is compiled into the library: its crates, and Rust's
-standard library.
+Copies into FOLDER the licences of all that is compiled into the library and weir-replay: their
+crates, and Rust's standard library.
 """
 
 import json
@@ -17,15 +17,17 @@ NOTICE = re.compile(r"licen[cs]e|copying|copyright|notice|unlicense", re.I)
 RUST_NOTICES = ["COPYRIGHT-library.html", "licenses/*", "COPYRIGHT", "LICENSE-*"]
 
 
-def output(command: str) -> str:
-    return subprocess.check_output(command.split(), cwd=ROOT, text=True).strip()
+def output(command: str, folder: Path = ROOT) -> str:
+    return subprocess.check_output(command.split(), cwd=folder, text=True).strip()
 
 
-def crates() -> dict[str, list[Path]]:
+def crates(folder: Path) -> dict[str, list[Path]]:
     host = output("rustc --print host-tuple")
-    tree = output("cargo tree --locked --edges normal,no-proc-macro --prefix none")
+    tree = output("cargo tree --locked --edges normal,no-proc-macro --prefix none", folder)
     linked = {tuple(line.split()[:2]) for line in tree.splitlines()[1:]}
-    metadata = output(f"cargo metadata --locked --format-version 1 --filter-platform {host}")
+    metadata = output(
+        f"cargo metadata --locked --format-version 1 --filter-platform {host}", folder
+    )
     return {
         f"{crate['name']}-{crate['version']}": [
             path
@@ -49,7 +51,7 @@ def standard_library() -> dict[str, list[Path]]:
 def main() -> None:
     if len(sys.argv) != 2:
         sys.exit(__doc__)
-    for name, paths in (crates() | standard_library()).items():
+    for name, paths in (crates(ROOT) | crates(ROOT / "replay") | standard_library()).items():
         if not paths:
             sys.exit(f"error: found no licence file of {name}, so it cannot be packaged")
         folder = Path(sys.argv[1]) / name

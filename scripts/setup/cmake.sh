@@ -11,7 +11,7 @@ configure_tree() {
     ensure_commands c++:g++ cmake ninja:ninja-build
     mkdir -p "$WEIR_BUILD_DIR" || return
     cmake -S "$WEIR_ROOT" -B "$WEIR_BUILD_DIR" -G Ninja \
-        -DWEIR_BUILD_TESTS=ON -DWEIR_BUILD_EXAMPLES=ON -DWEIR_BUILD_BENCH=ON \
+        -DWEIR_BUILD_TESTS=ON -DWEIR_BUILD_EXAMPLES=ON -DWEIR_BUILD_BENCH=ON -DWEIR_BUILD_REPLAY=ON \
         -DWEIR_CARGO="$(command -v cargo)" -DWEIR_CARGO_TARGET_DIR="$WEIR_ROOT/target" \
         -DWEIR_CARGO_PROFILE="${WEIR_CARGO_PROFILE:-release}" \
         "${WEIR_CMAKE_ARGS[@]}" >"$WEIR_BUILD_DIR/configure.log"

@@ -110,6 +110,13 @@ step_adapters() {
     suite adapters run_ctest --label-regex adapters
 }
 
+step_replay() {
+    ensure_python_tools
+    build_targets weir_replay record_load
+    export WEIR_BUILD_DIR
+    suite replay pytest --verbose --tb=short -p no:cacheprovider replay/tests
+}
+
 step_examples() {
     set_up_examples_and_benchmarks
     ensure_promtool
