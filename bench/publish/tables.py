@@ -38,10 +38,11 @@ def figure(values: list[float], unit: str = "") -> str:
 def row(case: Case, peer: str, comparison: Comparison) -> list[str]:
     ratios = comparison.ratios
     low, high = rounded(min(ratios)), rounded(max(ratios))
-    is_first = peer == next(iter(case.peers))
+    first_peer, first = next(iter(case.peers.items()))
+    is_first = peer == first_peer
     cells = [
         f"`{case.name}`" if is_first else "",
-        figure(comparison.weir, case.unit) if is_first else "",
+        figure(comparison.weir, case.unit) if is_first or comparison.weir != first.weir else "",
         peer,
         figure(comparison.peer, case.unit),
         figure(ratios) + ("" if low == high else f" ({low} to {high})"),

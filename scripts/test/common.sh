@@ -53,6 +53,6 @@ set_up_examples_and_benchmarks() {
     for setup in bench/*/setup.sh; do
         # These fetch Triton or vLLM, which are large and only needed at run time.
         # shellcheck source=/dev/null
-        [[ ! -f $setup || $setup =~ ^bench/(generator|scheduler|sizing)/ ]] || source "$setup"
+        [[ ! -f $setup || $setup =~ ^bench/(generator|replay|scheduler|sizing)/ ]] || source "$setup"
     done
 }
