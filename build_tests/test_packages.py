@@ -68,6 +68,13 @@ def test_hello_builds_with_cmake_and_no_rust(tmp_path, prefix, without_rust):
     assert_says_hello(host.tree / "hello", env=without_rust)
 
 
+def test_weir_replay_runs_with_no_rust_and_has_its_crates_licences(prefix, without_rust):
+    trace = '{"timestamp": 0, "input_length": 10, "output_length": 3}'
+    program = prefix / "bin" / "weir-replay"
+    assert "1 finished" in run(program, "/dev/stdin", input=trace, env=without_rust)
+    assert list(prefix.glob("share/doc/weir/third-party/csv-*/*"))
+
+
 def test_every_header_is_there(prefix):
     def headers(root):
         return {path.relative_to(root): path.read_text() for path in root.glob("include/**/*.h*")}
