@@ -804,7 +804,8 @@ typedef struct weir_generator_options {
     weir_prompt_order order;
     /// The later prompts that pass a prompt have at most this many times its own tokens together,
     /// and at most this many times the mean prompt's. Tokens that were cached on arrival do not
-    /// count. The default is 128, and the limit 65,536.
+    /// count. The limit is 65,536. The default follows the load: it is the most sequences that have
+    /// ever waited at once, but at least 16 and at most 128.
     uint32_t pass_limit;
     /// A prompt starts only if there is room left for each running sequence to grow by so many
     /// tokens. The default is 32. Below 0, there is no margin.

@@ -31,6 +31,30 @@ BOTH_KINDS(burst_passes_a_long_prompt_only_within_the_pass_limit) {
     rig.finish();
 }
 
+BOTH_KINDS(default_pass_limit_follows_the_longest_queue) {
+    options.max_step_tokens = 100;
+    // A lone prompt is its own mean, so it lets half the limit times its tokens pass.
+    for (const auto& [queue, limit] : {std::pair{0U, 16U}, {60U, 60U}, {200U, 128U}}) {
+        Rig rig(options);
+        weir::Token next = 1;
+        for (unsigned i = 0; i < queue; ++i) {
+            rig.submit(tokens(1, next++), {1});
+        }
+        while (rig.stats().reached_max_length < queue) {
+            rig.step();
+        }
+        const Client& lengthy = rig.submit(tokens(200, next++), {1});
+        for (; lengthy.items.empty(); rig.step()) {
+            while (rig.stats().waiting < 12) {
+                rig.submit(tokens(10, next++), {1});
+            }
+        }
+        const auto passed = rig.stats().prompt_tokens - queue;
+        CHECK(passed > limit * 80 && passed <= limit * 100 + 100);
+        rig.finish();
+    }
+}
+
 BOTH_KINDS(urgent_arrival_displaces_when_as_many_run_as_may) {
     options.max_running = 2;
     options.level_count = 2;

@@ -81,7 +81,7 @@ BOTH_KINDS(long_prompt_is_not_starved) {
         while (rig.stats().waiting < 8) {
             rig.submit(tokens(128, next++), {1});
         }
-        CHECK(rig.stats().prompt_tokens <= 8000 + 128 * 8000);
+        CHECK(rig.stats().prompt_tokens <= 8000 + 16 * 8000);
     }
     CHECK(rig.stats().prompt_tokens > 4 * 8000);
     rig.finish();

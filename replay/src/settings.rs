@@ -96,8 +96,8 @@ pub struct Settings {
     /// The order of one tenant's prompts
     #[arg(long, help_heading = GENERATOR)]
     pub order: Option<Order>,
-    /// How many times its own tokens may pass a prompt
-    #[arg(long, value_name = "N", value_parser = positive_count, help_heading = GENERATOR)]
+    /// How many times its own tokens may pass a prompt, or 0 to follow the load
+    #[arg(long, value_name = "N", value_parser = count, help_heading = GENERATOR)]
     pub pass_limit: Option<u32>,
     /// The tokens of room that each running sequence keeps before another starts
     #[arg(long, value_name = "N", value_parser = count, help_heading = GENERATOR)]

@@ -38,6 +38,7 @@ pub struct Options {
     pub level_count: u32,
     pub default_level: u32,
     pub order: OrderKind,
+    /// 0 stays, since its default follows the load.
     pub pass_limit: u32,
     /// `None` is the default here, since 0 is a margin too.
     pub growth_margin: Option<u32>,
@@ -80,7 +81,6 @@ impl Options {
         self.gap_target = self.gap_target.or(Timeout(200_000_000));
         self.level_count = or(self.level_count, 1);
         self.default_level = or(self.default_level, self.level_count);
-        self.pass_limit = or(self.pass_limit, 128);
         self.growth_margin = self.growth_margin.or(Some(32));
         Ok(self)
     }

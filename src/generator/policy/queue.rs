@@ -51,6 +51,7 @@ pub struct Queue {
     preempted: SortedList<Sequence, ByUrgency>,
     order: Box<dyn Order>,
     waiting: u32,
+    most_waiting: u32,
 }
 
 impl Queue {
@@ -61,7 +62,7 @@ impl Queue {
         to_bill.try_reserve_exact(options.max_step_sequences as usize)?;
         let (tenants, lanes, preempted) = Default::default();
         let order = order::new(options);
-        Ok(Self { tenants, levels, lanes, to_bill, preempted, order, waiting: 0 })
+        Ok(Self { tenants, levels, lanes, to_bill, preempted, order, waiting: 0, most_waiting: 0 })
     }
 
     /// How many have never started.
@@ -119,10 +120,11 @@ impl Queue {
 
     /// Counts and ranks a new waiter, which has `work` tokens to compute.
     pub fn add_waiter(&mut self, sequences: &mut Sequences, id: SequenceId, work: u32) {
-        let sequence = &mut sequences[id];
+        self.most_waiting = self.most_waiting.max(self.waiting);
+        let (sequence, longest_queue) = (&mut sequences[id], self.most_waiting);
         let (tenant, lane) = (sequence.tenant, self.lane_mut(sequence));
         let (work_before, count_before) = lane.so_far;
-        sequence.standing = Standing { work_before, count_before, work };
+        sequence.standing = Standing { work_before, count_before, work, longest_queue };
         lane.waiting.reserve_index();
         lane.so_far = (work_before + u64::from(work), count_before + 1);
         sequence.rank = self.order.rank(sequence.standing, work);

@@ -15,6 +15,8 @@ pub struct Standing {
     /// How many those were.
     pub count_before: u64,
     pub work: u32,
+    /// The most sequences that had ever waited at once, of all tenants.
+    pub longest_queue: u32,
 }
 
 pub trait Order: Send {
