@@ -47,6 +47,18 @@ impl<T> Arena<T> {
         self.reserve((self.items.len() / 4).max(2))
     }
 
+    /// For a table that lies beside another arena: fills the first `slots` slots with defaults.
+    pub fn cover(&mut self, slots: usize) -> Result<()>
+    where
+        T: Default,
+    {
+        if let Some(more @ 1..) = slots.checked_sub(self.items.len()) {
+            self.items.try_reserve_exact(more.max(slots / 4))?;
+            self.items.resize_with(self.items.capacity(), T::default);
+        }
+        Ok(())
+    }
+
     pub fn insert(&mut self, item: T) -> Slot {
         if let Some(slot) = self.free.pop_front() {
             self[slot] = item;

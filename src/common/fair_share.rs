@@ -26,6 +26,11 @@ impl Stride {
     pub fn of_weight(weight: u32) -> Self {
         Self((1 << 40) / u64::from(weight.max(1)))
     }
+
+    /// The stride of a virtual clock that `rivals` move on together.
+    pub fn shared_by(self, rivals: u32) -> Self {
+        Self(self.0 / u64::from(rivals.max(1)))
+    }
 }
 
 /// The service that a rival has had, scaled by its stride. A virtual clock is a score too.
@@ -45,6 +50,16 @@ impl Score {
     /// Raises this score to `other`, if it is behind.
     pub fn catch_up(&mut self, other: Self) {
         *self = other.max(*self);
+    }
+
+    /// A number below 2^63 that sorts as the score does, for where a whole score is too large. It
+    /// keeps 53 bits of the score, so close scores can have the same key.
+    pub fn to_key(self) -> u64 {
+        (self.0 as f64).to_bits()
+    }
+
+    pub fn from_key(key: u64) -> Self {
+        Self(f64::from_bits(key) as u128)
     }
 }
 

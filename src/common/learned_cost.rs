@@ -81,12 +81,17 @@ impl<const N: usize> LearnedCost<N> {
         Estimate { mean: dot(self.rates, features), deviation: variance.max(0.0).sqrt() }
     }
 
+    /// The same for a single run, whose own noise adds to the doubt about the rates.
+    pub fn estimate_with_noise(&self, features: [f64; N]) -> Estimate {
+        let Estimate { mean, deviation } = self.estimate(features);
+        Estimate { mean, deviation: (deviation * deviation + self.noise * mean * mean).sqrt() }
+    }
+
     /// Takes a sample. No feature may be negative.
     pub fn learn(&mut self, features: [f64; N], nanos: u64) {
         let time = nanos.max(1) as f64;
         self.drift(features, time);
-        let Estimate { mean, deviation } = self.estimate(features);
-        let spread = (deviation * deviation + self.noise * mean * mean).sqrt();
+        let Estimate { mean, deviation: spread } = self.estimate_with_noise(features);
         let deviations = if spread > 0.0 { (time - mean) / spread } else { f64::INFINITY };
         self.surprises = match deviations {
             it if it > SURPRISE => self.surprises.max(0) + 1,

@@ -27,6 +27,7 @@ pub struct Tenants<T> {
     weights: HashMap<u64, u32>,
     /// Those that have something waiting.
     by_load: SortedList<Tenant<T>, ByLoad>,
+    total_weight: u64,
     last_serial: u64,
 }
 
@@ -46,13 +47,18 @@ sorted_by!(ByLoad for Tenant<T>: links, (u128, u64) = |tenant| tenant.load);
 impl<T: Default> Tenants<T> {
     /// Counts one more piece of work for a tenant. Only this and `set_weight` need memory.
     pub fn join(&mut self, key: u64) -> Result<TenantId> {
+        self.join_with_weight(key, self.weight(key))
+    }
+
+    /// Does the same in a table whose weights are kept by another.
+    pub fn join_with_weight(&mut self, key: u64, weight: u32) -> Result<TenantId> {
         if let Some(&id) = self.ids.get(&key) {
             self.tenants[id].members += 1;
             return Ok(id);
         }
         self.ids.try_reserve(1)?;
         self.tenants.make_room()?;
-        let weight = self.weights.get(&key).copied().unwrap_or(1);
+        self.total_weight += u64::from(weight);
         let (value, load, links) = Default::default();
         let tenant = Tenant { value, key, weight, members: 1, waiting: 0, load, links };
         let id = self.tenants.insert(tenant);
@@ -67,6 +73,7 @@ impl<T: Default> Tenants<T> {
         if tenant.members == 0 {
             debug_assert_eq!(tenant.waiting, 0);
             tenant.value = T::default();
+            self.total_weight -= u64::from(tenant.weight);
             self.ids.remove(&tenant.key);
             self.tenants.free(id);
         }
@@ -81,11 +88,35 @@ impl<T: Default> Tenants<T> {
         } else {
             self.weights.remove(&key);
         }
-        if let Some(&id) = self.ids.get(&key) {
-            self.tenants[id].weight = weight.max(1);
+        self.reweigh(key, weight.max(1));
+        Ok(())
+    }
+
+    /// Changes a tenant's weight only for as long as it has work.
+    pub fn reweigh(&mut self, key: u64, weight: u32) {
+        if let Some(id) = self.find(key) {
+            let old = std::mem::replace(&mut self.tenants[id].weight, weight);
+            self.total_weight = self.total_weight - u64::from(old) + u64::from(weight);
             self.set_waiting(id, self.waiting(id));
         }
-        Ok(())
+    }
+
+    /// The weight that `set_weight` gave.
+    pub fn weight(&self, key: u64) -> u32 {
+        self.weights.get(&key).copied().unwrap_or(1)
+    }
+
+    /// The sum of the weights of the tenants that have work.
+    pub fn total_weight(&self) -> u64 {
+        self.total_weight
+    }
+
+    pub fn find(&self, key: u64) -> Option<TenantId> {
+        self.ids.get(&key).copied()
+    }
+
+    pub fn key(&self, id: TenantId) -> u64 {
+        self.tenants[id].key
     }
 
     pub fn stride(&self, id: TenantId) -> Stride {
@@ -114,10 +145,19 @@ impl<T: Default> Tenants<T> {
     /// the most waiting for its weight, if it is still ahead of the newcomer with one place less.
     /// So two tenants never take a place from each other in turn.
     pub fn largest_above(&self, newcomer: TenantId) -> Option<TenantId> {
+        let Tenant { waiting, weight, .. } = self.tenants[newcomer];
+        self.places_to_take(waiting, weight, 1).map(|(largest, _)| largest)
+    }
+
+    /// The same for places of any `size`, and for a newcomer that need not be in the table. This
+    /// also says how many places in a row the largest tenant would give up.
+    pub fn places_to_take(&self, waiting: u64, weight: u32, size: u64) -> Option<(TenantId, u64)> {
         let id = self.by_load.last()?;
-        let (largest, own) = (&self.tenants[id], &self.tenants[newcomer]);
-        let left = u128::from(largest.waiting - 1) * u128::from(own.weight);
-        (u128::from(own.waiting) * u128::from(largest.weight) < left).then_some(id)
+        let (largest, own_weight) = (&self.tenants[id], u128::from(weight));
+        let left = u128::from(largest.waiting.checked_sub(size)?) * own_weight;
+        let lead = left.checked_sub(u128::from(waiting) * u128::from(largest.weight))?;
+        let step = u128::from(size.max(1)) * (own_weight + u128::from(largest.weight));
+        (lead > 0).then(|| (id, lead.div_ceil(step) as u64))
     }
 
     /// How many tenants have work.
