@@ -276,8 +276,9 @@ typedef struct weir_batch weir_batch;
 /* ----------------------------------------------------------------------------------------------
  * The scheduler and its pools
  *
- * A pool is a named count: either one global one, or one for each device. A pool without a limit
- * has the largest need of any one instance.
+ * A pool is a named count, such as the bytes of a GPU, of which each running batch holds a part. A
+ * name stands either for one global pool, or for one pool on each device. Unless the host sets a
+ * limit, a pool is as large as the largest need of any one instance.
  * ---------------------------------------------------------------------------------------------- */
 
 /// In place of a device: the pool is global.
@@ -286,6 +287,7 @@ typedef struct weir_batch weir_batch;
 /// In place of a device: each device that has no limit of its own.
 #define WEIR_EVERY_DEVICE -2
 
+/// The size of one pool.
 typedef struct weir_pool_limit {
     uint32_t struct_size;
     /// A device, WEIR_EVERY_DEVICE or WEIR_GLOBAL_POOL.
@@ -298,13 +300,13 @@ typedef struct weir_scheduler_options {
     uint32_t struct_size;
     /// Boolean: pools and instance priorities do not apply.
     uint32_t ignore_resources_and_priority;
-    /// For metrics, traces and dumps. The default is "scheduler".
+    /// Metrics, traces and dumps show this name. The default is "scheduler".
     const char *name;
     /// Boolean: instances share the time that they hold a batch, and not the number of batches.
     uint32_t share_time;
     /// Start each with WEIR_INIT.
     const weir_pool_limit *limits;
-    /// At most 65,536.
+    /// There can be at most 65,536.
     size_t limit_count;
     /// A released instance that has work can get the next turn before its worker is back in dequeue.
     /// This is how long after the release its pools wait for that worker, if a rival wants them.
@@ -314,12 +316,12 @@ typedef struct weir_scheduler_options {
 
 typedef struct weir_pool_stats {
     uint32_t struct_size;
-    /// Instances that wait for the pool.
+    /// How many instances wait for the pool.
     uint64_t waiters;
     uint64_t limit;
-    /// Held by batches, or granted to instances that are about to start one.
+    /// How much is held by batches, or granted to instances that are about to start one.
     uint64_t used;
-    /// That have held some of it.
+    /// How many batches have held some of it.
     uint64_t batches;
 } weir_pool_stats;
 
@@ -328,7 +330,8 @@ weir_status weir_scheduler_create(const weir_scheduler_options *options,
                                   weir_scheduler **scheduler);
 
 /// Sets a pool's limit; 0 takes it away. `device` may be WEIR_EVERY_DEVICE or WEIR_GLOBAL_POOL.
-/// Holders are left alone. A waiting payload that can now never fit is dropped with WEIR_TOO_LARGE.
+/// Running batches keep what they hold.
+/// A waiting payload that can now never fit is dropped with WEIR_TOO_LARGE.
 /// Returns WEIR_TOO_LARGE if an instance needs more than `limit`.
 weir_status weir_scheduler_set_pool_limit(weir_scheduler *scheduler,
                                           const char *pool,
@@ -356,9 +359,10 @@ void weir_scheduler_destroy(weir_scheduler *scheduler);
  * Payloads
  * ---------------------------------------------------------------------------------------------- */
 
-/// What a payload asks for. All but the first are control operations: they are pinned, run alone,
-/// go before inference in their own order, and are under no queue limit or default timeout.
-/// They do not count as turns.
+/// What a payload asks its worker to do. The three after WEIR_OPERATION_INFER are control operations,
+/// whose meaning is up to the worker. Each must be pinned to an instance, where it runs alone and
+/// before any inference, in its order of arrival. No queue limit or default timeout applies to it,
+/// and it does not count as one of the instance's turns.
 typedef uint32_t weir_operation;
 
 #define WEIR_OPERATION_INFER 0
@@ -367,34 +371,53 @@ typedef uint32_t weir_operation;
 
 #define WEIR_OPERATION_WARM_UP 2
 
-/// Needs no pools. Once it is released, the instance stops competing until its next dequeue.
+/// This one needs no pools. Once it is released, the instance stops competing until its next dequeue.
 #define WEIR_OPERATION_EXIT 3
+
+/// No payload can have this. It marks the batch that tells a worker of the end of a stream.
+#define WEIR_OPERATION_END_STREAM 4
 
 /// One unit of work.
 typedef struct weir_payload {
     uint32_t struct_size;
-    /// Its share of max_batch_size. The default is 1.
+    /// How many of a batch's max_batch_size rows it takes. The default is 1.
     uint32_t rows;
     /// The host's request. Weir never reads it.
     void *data;
-    /// In the host's unit, such as tokens; below 2^40. The default is `rows`. With padded_cost it
-    /// is the cost of each row, and the default is 1.
+    /// How much work it is, in a unit of the host's, such as tokens. It must be below 2^40. The
+    /// default is `rows`. With padded_cost it is the cost of each row, and the default is 1.
     uint64_t cost;
     /// Only payloads with the same key share a batch.
     uint64_t key;
     /// How long it may wait in the queue. It can only shorten the model's timeout. Below 0, it
     /// expires at once.
     int64_t timeout_ns;
-    /// Pins it to one instance of the model.
+    /// If this is set, the payload is pinned: only this instance of the model can run it.
     weir_instance *instance;
-    /// 1 is the most urgent. The default is the model's default_level.
+    /// Its priority level, of which 1 is the most urgent. The default is the model's default_level.
     uint32_t level;
     weir_operation operation;
-    /// Boolean: a running batch waits for this payload. It goes before every level, other waiters do
-    /// not hold it back, and a drain still accepts it.
+    /// Boolean: a running batch waits for this payload. So it goes before every level and before
+    /// blocked enqueues, instances that wait for pools do not hold it back, and a drain accepts it.
     uint32_t nested;
     /// Must be 0.
     uint32_t reserved;
+    /// Any number for the client that it is from, and 0 is one too. Within a level, tenants share
+    /// the model's cost and its queue limits by their weights. Their payloads still share batches.
+    uint64_t tenant;
+    /// How soon after the enqueue begins its batch must be released. The model learns how long its
+    /// batches take. It stops filling and growing a batch in time for this, and drops the payload
+    /// with WEIR_EXPIRED once it cannot finish. The default is no deadline. Below 0, it expires at
+    /// once. weir_batch_get_payload gives the time that was left when the batch started.
+    int64_t deadline_ns;
+    /// The host's id for the stream that it is part of, or 0 for none. It then cannot be pinned.
+    uint64_t stream;
+    /// Boolean: it begins a stream. That runs only after any earlier stream with its id has ended.
+    uint32_t stream_first;
+    /// Boolean: it ends its stream. One payload may be both the first and the last.
+    uint32_t stream_last;
+    /// weir_batch_get_payload fills in the slot of its stream, from 0. An enqueue ignores this.
+    size_t stream_slot;
 } weir_payload;
 
 /* ----------------------------------------------------------------------------------------------
@@ -427,25 +450,28 @@ typedef struct weir_level_options {
 
 typedef struct weir_model_options {
     uint32_t struct_size;
-    /// The most rows in a batch. By default payloads of any size run alone.
+    /// The most rows in a batch. With the default of 0, each payload runs alone, whatever its rows.
     uint32_t max_batch_size;
-    /// For metrics, traces and dumps. The default is "model".
+    /// Metrics, traces and dumps show this name. The default is "model".
     const char *name;
-    /// How long a payload may wait for its batch to fill. By default a batch is what is there.
+    /// How long a payload may wait for its batch to fill. By default it does not wait, and a batch
+    /// has whatever is queued when a worker comes. A payload's deadline can shorten the wait.
     int64_t max_delay_ns;
     /// The most that a batch may cost. The default is no limit.
     uint64_t max_batch_cost;
-    /// Batch sizes that go without delay. The default is max_batch_size alone.
+    /// A batch with one of these numbers of rows does not wait to fill further.
+    /// The default is max_batch_size alone.
     const uint32_t *preferred_sizes;
-    /// At most 1,024.
+    /// There can be at most 1,024.
     size_t preferred_size_count;
     /// Boolean: payloads run alone, and max_batch_size only limits their rows.
     uint32_t unbatched;
     /// Boolean: a batch costs its largest cost times its rows, and not the sum of its costs.
     uint32_t padded_cost;
-    /// Boolean: within a level, the earliest deadline goes first, and not the oldest.
+    /// Boolean: within a level and a tenant, the payload whose timeout or deadline is nearest goes
+    /// first, and not the oldest.
     uint32_t earliest_deadline_first;
-    /// The default is WEIR_EXPIRY_DROP.
+    /// This is for timeouts. The default is WEIR_EXPIRY_DROP, which is what a deadline always does.
     weir_expiry on_expiry;
     /// The most payloads that may wait, on all levels together. The default is no limit.
     uint64_t max_queue_size;
@@ -455,20 +481,29 @@ typedef struct weir_model_options {
     int64_t timeout_ns;
     /// NULL, or a policy for each level, from level 1 on. Start each with WEIR_INIT.
     const weir_level_options *levels;
-    /// Priority levels, at most 4,096. The default is 1.
+    /// How many priority levels there are, up to 4,096. The default is 1.
     size_t level_count;
-    /// The default is the least urgent.
+    /// The level of a payload that names none. The default is the least urgent.
     uint32_t default_level;
     /// Gets each payload that ends outside a batch, with WEIR_EXPIRED, WEIR_CANCELLED, WEIR_REMOVED
     /// (its instance or model was closed), WEIR_CLOSED (the scheduler was), WEIR_TOO_LARGE (its
-    /// pools shrank) or WEIR_INTERNAL_ERROR. It runs inside the call that dropped the payload, or on
-    /// one of Weir's threads, so several may run at once. Without it, a dropped payload is
-    /// forgotten, so set it if `data` needs a reply or a free.
+    /// pools shrank), WEIR_FULL (a smaller tenant took its place), WEIR_INVALID_STATE (its stream is
+    /// broken), WEIR_OUT_OF_MEMORY (for its stream) or WEIR_INTERNAL_ERROR. It runs inside the call
+    /// that dropped the payload, or on one of Weir's threads, so several may run at once. Without
+    /// it, a dropped payload is forgotten, so set it if `data` needs a reply or a free.
     weir_drop_fn on_drop;
-    /// Setting it turns on completion in arrival order.
+    /// If this is set, it gets each released payload, in the order of their arrival.
     weir_complete_fn on_complete;
     void *context;
     weir_destroy_fn destroy_context;
+    /// A payload moves up a level each time that it has waited for so long. The limits and the
+    /// timeout of its own level still apply to it. By default no payload moves up.
+    int64_t promote_after_ns;
+    /// A stream ends once nothing of it has waited or run for so long. The default is 60 seconds,
+    /// and WEIR_FOREVER is none.
+    int64_t stream_idle_timeout_ns;
+    /// How many streams may wait for a slot, up to 1,048,576. The default is 1,024.
+    size_t max_stream_backlog;
 } weir_model_options;
 
 /* ----------------------------------------------------------------------------------------------
@@ -480,14 +515,19 @@ typedef struct weir_room {
     uint32_t struct_size;
     /// Boolean: the payload would be accepted, and an instance would start on it at once.
     uint32_t would_start;
+    /// These two include the places that the largest tenant would give up to the payload's.
     uint64_t payloads;
     uint64_t cost;
+    /// How much more cost of such payloads is likely to have run by the payload's deadline. This goes
+    /// by what waits ahead of them, and by how fast the latest batches have emptied the queue. It is
+    /// UINT64_MAX without a deadline, and before the first batch. An enqueue does not check it.
+    uint64_t cost_in_time;
 } weir_room;
 
 /// Payloads are counted so that accepted = waiting + running + completed + dropped.
 typedef struct weir_model_stats {
     uint32_t struct_size;
-    /// The threads that wait in weir_instance_dequeue.
+    /// The threads that wait in weir_instance_dequeue, and the instances on which a callback waits.
     uint64_t idle_workers;
     /// The calls that wait in an enqueue or a close.
     uint64_t blocked_callers;
@@ -515,6 +555,18 @@ typedef struct weir_model_stats {
     weir_histogram wait_for_instance_ns;
     /// The part during which a free instance waited for pools.
     weir_histogram wait_for_pool_ns;
+    /// The dropped payloads that lost their places to smaller tenants.
+    uint64_t displaced;
+    /// The completed payloads that were released after their deadlines.
+    uint64_t late;
+    /// How many times a payload moved up a level.
+    uint64_t promoted;
+    /// The tenants that have payloads waiting. This is 0 until a payload names a tenant.
+    uint64_t tenants;
+    /// The streams that have a slot now, and those that wait for one.
+    uint64_t streams_in_slots;
+    uint64_t streams_in_backlog;
+    uint64_t streams_ended;
 } weir_model_stats;
 
 /// Creates a model, which the caller owns. It accepts payloads before it has an instance.
@@ -523,22 +575,29 @@ weir_status weir_model_create(weir_scheduler *scheduler,
                               const weir_model_options *options,
                               weir_model **model);
 
-/// Queues a payload, waiting up to `timeout_ns` for room. Callers that wait get in by their order of
-/// arrival. `ticket` may be NULL. An accepted payload may run or be dropped even before this returns.
-/// Returns WEIR_FULL if there was no room in time, WEIR_TOO_LARGE if it could never fit a batch,
-/// the queue or a pool, or WEIR_CLOSED.
+/// Queues a payload, waiting up to `timeout_ns` for room, though not past its own deadline. Callers
+/// that wait get in by their order of arrival. A tenant that is below its share of a full queue does
+/// not wait, but takes the place of the largest tenant's newest payload. Nor does a stream that has
+/// a slot and nothing waiting.
+/// `ticket` may be NULL. An accepted payload may run or be dropped even before this returns.
+/// Returns WEIR_FULL if there was no room in time, in the queue or in the backlog of streams. Returns
+/// WEIR_TOO_LARGE if it could never fit a batch, the queue or a pool, or WEIR_CLOSED. For a stream,
+/// it returns WEIR_NOT_FOUND if that has ended and the payload is not a first, and
+/// WEIR_INVALID_STATE if an earlier enqueue of the stream still waits.
 weir_status weir_model_enqueue(weir_model *model,
                                const weir_payload *payload,
                                int64_t timeout_ns,
                                weir_ticket *ticket);
 
 /// Drops a waiting payload: on_drop gets it, with WEIR_CANCELLED, before this returns.
-/// Returns WEIR_NOT_FOUND if it has ended, or WEIR_INVALID_STATE if a worker has it in hand; it
-/// is then dropped only if the worker hands it back.
+/// Returns WEIR_NOT_FOUND if it has ended, or WEIR_INVALID_STATE if a worker has it in hand. That
+/// worker can see the cancel with weir_batch_is_cancelled, and if it hands the payload back, it is
+/// dropped. In both cases the cancel breaks the payload's stream, if it has one.
+/// Given the ticket of an `_async` call on the model, this ends that wait.
 weir_status weir_model_cancel(weir_model *model, weir_ticket ticket);
 
 /// Fills `room` for a payload like this one, or like the default if it is NULL.
-/// Returns WEIR_TOO_LARGE or WEIR_CLOSED as an enqueue would.
+/// Returns WEIR_TOO_LARGE, WEIR_CLOSED or WEIR_NOT_FOUND as an enqueue would.
 weir_status weir_model_get_room(const weir_model *model,
                                 const weir_payload *payload,
                                 weir_room *room);
@@ -564,12 +623,19 @@ weir_status weir_model_set_queue_limit(weir_model *model,
                                        uint64_t max_queue_size,
                                        uint64_t max_queue_cost);
 
-/// Refuses new payloads, except nested ones while a drain still runs earlier batches.
-/// Those that wait run without delay (WEIR_DRAIN), or are dropped with
-/// WEIR_REMOVED (WEIR_ABORT, or no instance is left). Then the instances close. Waits up to
-/// `timeout_ns` until every batch is released and every callback has returned.
-/// Returns WEIR_TIMEOUT if that is not so yet; the closing goes on, and may be changed to an abort.
-weir_status weir_model_close(weir_model *model, weir_close_mode mode, int64_t timeout_ns);
+/// Sets a tenant's share of the cost that is served and of a full queue, up to 1,000,000. It also
+/// holds for the payloads that wait now. A weight of 0 or 1 is the default, and takes no memory.
+weir_status weir_model_set_tenant_weight(weir_model *model, uint64_t tenant, uint32_t weight);
+
+/// Makes the model refuse new payloads. With WEIR_ABORT, those that wait are dropped with
+/// WEIR_REMOVED. With WEIR_DRAIN they run without delay, unless no instance is left. A drain still
+/// accepts what its work needs to finish: the further payloads of streams that have begun, and nested
+/// payloads while an earlier batch runs. Then the instances close.
+/// This waits up to `timeout_ns` until every batch is released, and on_drop and on_complete have
+/// returned. Returns WEIR_TIMEOUT if the closing still goes on. It can then be changed to an abort.
+weir_status weir_model_close(weir_model *model,
+                             weir_close_mode mode,
+                             int64_t timeout_ns);
 
 /// Closes with WEIR_ABORT, without waiting, and frees the handle. Batches stay valid. The context
 /// is destroyed when the model's last instance and batch are gone too.
@@ -593,8 +659,8 @@ typedef uint32_t weir_instance_state;
 /// It is closed and has finished.
 #define WEIR_INSTANCE_REMOVED 3
 
-/// What each batch of an instance holds of one pool: count + count_per_cost * the batch's cost.
-/// A batch is cut to what fits.
+/// How much of one pool each batch of an instance holds: count + count_per_cost * the batch's cost.
+/// If less than that is free, the batch gets fewer payloads.
 typedef struct weir_need {
     uint32_t struct_size;
     /// Boolean: the pool is global, and not that of the instance's device.
@@ -608,7 +674,7 @@ typedef struct weir_instance_options {
     uint32_t struct_size;
     /// Where instances compete, priority 2 gets half the turns of priority 1. The default is 1.
     uint32_t priority;
-    /// For traces and dumps, which show it after its model's name and a slash. The default
+    /// Traces and dumps show this after its model's name and a slash. The default
     /// is its number within the model, from 0.
     const char *name;
     /// The device whose pools it needs. It must not be negative.
@@ -619,10 +685,13 @@ typedef struct weir_instance_options {
     const weir_need *needs;
     /// There can be at most 64.
     size_t need_count;
-    /// Makes it a member of this selector for life. Its batches then come from the selector alone.
+    /// If this is set, the instance is its member for life, and its batches come only from there.
     weir_selector *selector;
     /// The host's pointer for it, which each of its batches carries.
     void *data;
+    /// How many streams it can have at once, up to 65,536. The default is the max_batch_size that
+    /// its model has now, and at least 1.
+    size_t stream_slots;
 } weir_instance_options;
 
 typedef struct weir_instance_stats {
@@ -639,7 +708,8 @@ weir_status weir_instance_create(weir_model *model,
                                  weir_instance **instance);
 
 /// Waits up to `timeout_ns` until a batch can start, and gives it to the caller, who must release
-/// it. The instance competes for pools from its first dequeue until one returns empty-handed.
+/// it. From its first dequeue until one gives no batch, the instance takes its turns at the pools,
+/// even while its worker is briefly between a release and the next dequeue.
 /// Returns WEIR_TIMEOUT or WEIR_CLOSED, and then `*batch` is NULL.
 weir_status weir_instance_dequeue(weir_instance *instance, int64_t timeout_ns, weir_batch **batch);
 
@@ -649,10 +719,12 @@ weir_status weir_instance_set_ready(weir_instance *instance, uint32_t ready);
 /// Fills `stats`.
 weir_status weir_instance_get_stats(const weir_instance *instance, weir_instance_stats *stats);
 
-/// Takes no more unpinned payloads; those stay for the model's other instances, or its next one.
-/// Its pinned ones run (WEIR_DRAIN) or are dropped with WEIR_REMOVED (WEIR_ABORT). Then its
-/// workers wake with WEIR_CLOSED. Waits up to `timeout_ns` until its last batch is released.
-/// Returns WEIR_TIMEOUT if it is not yet; the closing goes on.
+/// Makes the instance take no new stream and no more unpinned payloads. Those stay for the model's
+/// other instances, or its next one. With WEIR_DRAIN its pinned payloads run, and its streams go on
+/// until they end. With WEIR_ABORT the payloads of both are dropped with WEIR_REMOVED. Its workers
+/// get WEIR_CLOSED once they have had the notice of each stream's end.
+/// This waits up to `timeout_ns` until its last batch is released. An abort does not wait for
+/// notices that no worker has taken. Returns WEIR_TIMEOUT if the closing still goes on.
 weir_status weir_instance_close(weir_instance *instance, weir_close_mode mode, int64_t timeout_ns);
 
 /// Closes with WEIR_ABORT, without waiting, and frees the handle. Its batch stays valid.
@@ -661,14 +733,15 @@ void weir_instance_destroy(weir_instance *instance);
 /* ----------------------------------------------------------------------------------------------
  * Selectors
  *
- * For a worker that serves several instances, and for an event loop. An instance joins a selector
- * when it is created. The members share the workers by priority, as they would a pool.
+ * A selector is for a worker that serves several instances, or for an event loop. An instance joins
+ * one when it is created. The members share the selector's workers by their priorities.
  * ---------------------------------------------------------------------------------------------- */
 
 typedef struct weir_selector_options {
     uint32_t struct_size;
-    /// With it, the members compete for pools even while nobody is in dequeue. It runs inside any
-    /// call on the scheduler or its children, or on one of Weir's threads.
+    /// This tells an event loop that a dequeue may succeed. It runs inside any call on the scheduler
+    /// or its children, or on one of Weir's threads. If it is set, the members take their turns at
+    /// the pools even while nobody is in dequeue.
     weir_ready_fn on_ready;
     void *context;
     weir_destroy_fn destroy_context;
@@ -680,10 +753,12 @@ weir_status weir_selector_create(weir_scheduler *scheduler,
                                  const weir_selector_options *options,
                                  weir_selector **selector);
 
-/// As weir_instance_dequeue, for whichever member can start. weir_batch_get_info says which.
+/// Does what weir_instance_dequeue does, for whichever member can start. weir_batch_get_info says
+/// which one that was.
 weir_status weir_selector_dequeue(weir_selector *selector, int64_t timeout_ns, weir_batch **batch);
 
-/// Ends every dequeue with WEIR_CLOSED, and closes the members with WEIR_ABORT. Does not wait.
+/// Ends every dequeue with WEIR_CLOSED, and closes the members with WEIR_ABORT. It does not wait.
+/// No worker hears of the ends of the members' streams, so close the members first if one must.
 weir_status weir_selector_close(weir_selector *selector);
 
 /// Closes, and frees the handle. The context is destroyed when the last member is gone too.
@@ -695,6 +770,7 @@ void weir_selector_destroy(weir_selector *selector);
  * A batch may move between threads, but only one at a time may use it.
  * ---------------------------------------------------------------------------------------------- */
 
+/// What a batch's payloads have in common, and what they add up to.
 typedef struct weir_batch_info {
     uint32_t struct_size;
     weir_operation operation;
@@ -708,11 +784,11 @@ typedef struct weir_batch_info {
     uint32_t reserved;
 } weir_batch_info;
 
-/// Returns the number of payloads; 0 for NULL.
+/// Returns the number of payloads, or 0 if `batch` is NULL.
 size_t weir_batch_count(const weir_batch *batch);
 
-/// Returns each payload's `data`, in queue order; NULL for NULL. The batch owns the array, which
-/// lasts until a hand-back or the release.
+/// Returns each payload's `data`, in queue order, or NULL if `batch` is. The batch owns the
+/// array, which lasts until a hand-back or the release.
 void *const *weir_batch_data(const weir_batch *batch);
 
 /// Fills `info`.
@@ -723,6 +799,11 @@ weir_status weir_batch_get_payload(const weir_batch *batch,
                                    size_t index,
                                    weir_payload *payload,
                                    weir_ticket *ticket);
+
+/// Returns 1 if the payload at `index`, or its stream, was cancelled since the batch started. It
+/// returns 0 otherwise, and for a bad argument. This is cheap enough for an inner loop: until a
+/// running payload is cancelled, it only reads one counter. The payload still ends with its batch.
+uint32_t weir_batch_is_cancelled(weir_batch *batch, size_t index);
 
 /// Returns the payloads at `indices`, which must rise, to the head of their queue, with their age
 /// and ticket. They do not count against the queue's limits, and their time in the batch does not
@@ -735,7 +816,7 @@ weir_status weir_batch_hand_back(weir_batch *batch,
                                  const uint64_t *costs,
                                  size_t count);
 
-/// Ends the batch's payloads, frees its instance and pools, and frees the handle. Takes NULL.
+/// Ends the batch's payloads, frees its instance and pools, and frees the handle. It takes NULL.
 void weir_batch_release(weir_batch *batch);
 
 /// Releases `batch` and dequeues from its instance or selector, which costs less than two calls.
@@ -743,6 +824,138 @@ void weir_batch_release(weir_batch *batch);
 weir_status weir_batch_release_and_dequeue(weir_batch *batch,
                                            int64_t timeout_ns,
                                            weir_batch **next);
+
+/* ----------------------------------------------------------------------------------------------
+ * Streams
+ *
+ * A stream is a series of payloads between which a model keeps state, such as the chunks of one
+ * client's speech. At its first payload it takes a slot, on the instance that has the most free
+ * ones, and it keeps that slot to its end. If no slot is free, it waits in a backlog. Its payloads
+ * run in order and one at a time, in batches with those of the instance's other streams.
+ *
+ * Once a worker has had a payload of a stream, it hears of that stream's end exactly once, and
+ * before the slot is used again. It gets either the stream's last payload, or a notice: a batch of
+ * WEIR_OPERATION_END_STREAM, which has no payloads and must be released like any other.
+ * ---------------------------------------------------------------------------------------------- */
+
+/// Why a stream has ended without a last payload.
+typedef uint32_t weir_stream_reason;
+
+/// Nothing of it waited or ran for stream_idle_timeout_ns.
+#define WEIR_STREAM_IDLE 1
+
+/// The host called weir_model_cancel_stream.
+#define WEIR_STREAM_CANCELLED 2
+
+/// Another first payload came with its id. The payloads that it had by then have run.
+#define WEIR_STREAM_RESTARTED 3
+
+/// One of its payloads was dropped, or cancelled while it ran. The earlier ones have run. The later
+/// ones would have run on the wrong state, so they were dropped with WEIR_INVALID_STATE.
+#define WEIR_STREAM_BROKEN 4
+
+/// Its instance, its model or the scheduler was aborted.
+#define WEIR_STREAM_CLOSED 5
+
+/// What a notice says.
+typedef struct weir_stream_end {
+    uint32_t struct_size;
+    weir_stream_reason reason;
+    uint64_t stream;
+    /// This stays the stream's until the notice is released.
+    size_t slot;
+} weir_stream_end;
+
+/// Fills `end`. Returns WEIR_INVALID_STATE if the batch is not of WEIR_OPERATION_END_STREAM.
+weir_status weir_batch_get_stream_end(const weir_batch *batch, weir_stream_end *end);
+
+/// Ends a stream, as when its client has gone. on_drop gets its waiting payloads, with
+/// WEIR_CANCELLED, before this returns. One that a worker has is cancelled as by weir_model_cancel.
+/// Returns WEIR_NOT_FOUND if the model knows no such stream.
+weir_status weir_model_cancel_stream(weir_model *model, uint64_t stream);
+
+/* ----------------------------------------------------------------------------------------------
+ * The scheduler's waits, as callbacks
+ *
+ * Each function here starts the same wait as the one without `_async`, and holds no thread. If it
+ * returns WEIR_OK, `done` runs exactly once, perhaps before the function returns. It gets the status
+ * that the blocking form would return, and weir_last_error() has the message.
+ *
+ * If the thread that started a wait also makes the call that ends it, `done` runs in that call.
+ * Otherwise it runs on one of Weir's threads. So a slow `done` holds up no other thread's call, and
+ * no timeout. Callbacks that end together run one after another, so pass a batch on to whatever
+ * runs it. Those that a callback causes on its own thread run once it returns, or blocks in Weir.
+ *
+ * `*ticket`, unless NULL, names the wait, and is written before `done` can run. The `cancel` of the
+ * same object ends that wait with WEIR_CANCELLED, or returns WEIR_NOT_FOUND if `done` has run or is
+ * about to. Neither a cancel nor a timeout stops a close. A close does not wait for any `done`.
+ * ---------------------------------------------------------------------------------------------- */
+
+/// Completes an enqueue. With WEIR_OK, `ticket` is that of the payload, which may have ended by now.
+/// With any other status it is 0, and the payload is the host's again.
+typedef void (*weir_enqueue_fn)(void *context, weir_status status, weir_ticket ticket);
+
+/// Completes a dequeue. With WEIR_OK, the host must release `batch`. Otherwise that is NULL.
+typedef void (*weir_dequeue_fn)(void *context, weir_status status, weir_batch *batch);
+
+/// Completes a close.
+typedef void (*weir_close_fn)(void *context, weir_status status);
+
+/// Enqueues of both forms get room in one order of arrival. A refusal that is known at once and
+/// that no wait could cure, such as WEIR_TOO_LARGE or WEIR_CLOSED, is returned by this call.
+weir_status weir_model_enqueue_async(weir_model *model,
+                                     const weir_payload *payload,
+                                     int64_t timeout_ns,
+                                     weir_enqueue_fn done,
+                                     void *context,
+                                     weir_ticket *ticket);
+
+/// Several such waits on one instance get its batches oldest first.
+weir_status weir_instance_dequeue_async(weir_instance *instance,
+                                        int64_t timeout_ns,
+                                        weir_dequeue_fn done,
+                                        void *context,
+                                        weir_ticket *ticket);
+
+/// Several such waits on one selector get its batches oldest first.
+weir_status weir_selector_dequeue_async(weir_selector *selector,
+                                        int64_t timeout_ns,
+                                        weir_dequeue_fn done,
+                                        void *context,
+                                        weir_ticket *ticket);
+
+/// on_drop runs on one of Weir's threads for what this call drops.
+weir_status weir_instance_close_async(weir_instance *instance,
+                                      weir_close_mode mode,
+                                      int64_t timeout_ns,
+                                      weir_close_fn done,
+                                      void *context,
+                                      weir_ticket *ticket);
+
+/// on_drop runs on one of Weir's threads for what this call drops.
+weir_status weir_model_close_async(weir_model *model,
+                                   weir_close_mode mode,
+                                   int64_t timeout_ns,
+                                   weir_close_fn done,
+                                   void *context,
+                                   weir_ticket *ticket);
+
+/// on_drop runs on one of Weir's threads for what this call drops.
+weir_status weir_scheduler_close_async(weir_scheduler *scheduler,
+                                       weir_close_mode mode,
+                                       int64_t timeout_ns,
+                                       weir_close_fn done,
+                                       void *context,
+                                       weir_ticket *ticket);
+
+/// Ends the wait of a dequeue or a close. weir_model_cancel ends a model's waits.
+weir_status weir_instance_cancel(weir_instance *instance, weir_ticket ticket);
+
+/// Ends the wait of a dequeue.
+weir_status weir_selector_cancel(weir_selector *selector, weir_ticket ticket);
+
+/// Ends the wait of a close.
+weir_status weir_scheduler_cancel(weir_scheduler *scheduler, weir_ticket ticket);
 
 /* ==============================================================================================
  * The generator

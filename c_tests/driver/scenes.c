@@ -93,8 +93,8 @@ void api_callback_ran(const char* path, void* context, const char* lent_type, vo
     const object outer = lent_object;
     if (lent_type && strcmp(lent_type, "weir_packet") == 0) {
         world_remember("header", ((weir_packet*)lent)->header, WEIR_PACKET_HEADER_BYTES);
-    } else if (lent_type && strcmp(lent_type, "weir_step") == 0) {
-        // A step is given, and not lent.
+    } else if (lent_type && matches("weir_@(batch|step)", lent_type)) {
+        // A batch or a step is given, and not lent.
         if (lent) {
             destroy_handle((object){lent_type, lent});
         }
@@ -174,7 +174,8 @@ void call_everything(void) {
     for (const api_function* it = api_functions + api_function_count; it-- > api_functions;) {
         const char *taken = handle_taken_by(it), *made = handle_made_by(it);
         if (!taken || !is_within_reach(taken) || (made && world_find(made)) ||
-            it == destroyer_of(taken) || matches("*_@(close|deliver|fail|export)", it->name)) {
+            it == destroyer_of(taken) ||
+            matches("*_@(close|close_async|deliver|fail|export)", it->name)) {
             continue;
         }
         if (leads_inside(recipe_to_succeed(it))) {

@@ -60,7 +60,7 @@ TEST(structs_of_older_and_newer_hosts_work) {
     struct {
         weir_room known;
         uint64_t unknown;
-    } room = {{offsetof(weir_room, cost), 7, 7, 7}, 7};
+    } room = {{offsetof(weir_room, cost), 7, 7, 7, 7}, 7};
     CHECK_OK(weir_model_get_room(model, NULL, &room.known));
     CHECK(room.known.payloads == UINT64_MAX && room.known.cost == 7);
     room.known.struct_size = sizeof room;

@@ -167,6 +167,9 @@ static int time_out_every_callback_wait(void) {
     FOR_EACH_FUNCTION(function) {
         if (has_completion(function)) {
             begin_case("%s", function->name);
+            // An on_complete or a need would want the timer before the wait does.
+            CHECK_OK(call_step("weir_model_create on_complete=NULL"));
+            CHECK_OK(call_step("weir_instance_create need_count=0"));
             stage(function, recipe_to_wait(function), time_out, &refusals);
             world_end();
         }

@@ -86,6 +86,18 @@ GROWTH(payloads_of_a_model,
        "on_complete=NULL",
        add_payload, 1 << 24, WEIR_FULL, MIB(2048))
 
+static weir_status add_stream_of_a_new_tenant(void* model, size_t index) {
+    weir_payload payload = WEIR_INIT(weir_payload);
+    payload.tenant = payload.stream = index + 1;
+    payload.stream_first = 1;
+    return weir_model_enqueue(model, &payload, WEIR_NO_WAIT, NULL);
+}
+
+GROWTH(
+    streams_and_tenants_of_a_model,
+    "weir_model_create max_queue_size=0 max_stream_backlog=1048576 on_drop=NULL on_complete=NULL",
+    add_stream_of_a_new_tenant, 1 << 20, WEIR_FULL, MIB(1536))
+
 static weir_status add_payload_with_a_key_and_a_deadline(void* model, size_t index) {
     weir_payload payload = WEIR_INIT(weir_payload);
     payload.key = index % (1 << 18);

@@ -6,7 +6,7 @@
 
 // These wait, yet have no reason to refuse: they end work, or hand out what was accepted.
 static const char outlasts_close[] =
-    "@(*_close|weir_generator_@(close|next)_async|weir_queue_pop*|weir_barrier_wait*|"
+    "@(*_close?(_async)|*_@(dequeue|next)_async|weir_queue_pop*|weir_barrier_wait*|"
     "weir_carrier_@(wait*|poll))";
 
 typedef struct ending {

@@ -33,6 +33,7 @@ TEST(bad_model_options_are_refused) {
     refuse_model(MODEL(.level_count = 2, .default_level = 3), "default_level is 3");
     refuse_model(MODEL(.on_expiry = 3), "on_expiry is 3");
     refuse_model(MODEL(.padded_cost = 2), "padded_cost is 2");
+    refuse_model(MODEL(.max_stream_backlog = SIZE_MAX), "above the limit of 1048576");
     refuse_model(MODEL(.name = "caf\xe9"), "name is not UTF-8 at byte 3");
 }
 
@@ -60,6 +61,24 @@ TEST(bad_payloads_stay_the_callers) {
     CHECK_STATUS(weir_model_enqueue(other->model, PAYLOAD(.cost = UINT64_MAX), 0, NULL),
                  WEIR_TOO_LARGE);
     CHECK(stats_of(it->model).accepted == 0 && logged(it) == 0);
+}
+
+TEST(bad_streams_and_weights_are_refused) {
+    deployment* it = deploy(batching(0, 0), NULL);
+    CHECK_INVALID(weir_model_enqueue(it->model, PAYLOAD(.stream_first = 1), 0, NULL),
+                  "stream_first is set, but payload.stream is 0");
+    CHECK_INVALID(weir_model_enqueue(it->model, PAYLOAD(.stream = 1, .stream_last = 2), 0, NULL),
+                  "stream_last is 2");
+    CHECK_INVALID(
+        weir_model_enqueue(
+            it->model, PAYLOAD(.stream = 1, .stream_first = 1, .instance = it->instance), 0, NULL),
+        "Weir's to choose");
+    CHECK_INVALID(weir_model_set_tenant_weight(it->model, 1, 1000001), "limit of 1000000");
+    weir_instance_options options = WEIR_INIT(weir_instance_options);
+    options.stream_slots = 65537;
+    weir_instance* instance = NULL;
+    CHECK_INVALID(weir_instance_create(it->model, &options, &instance), "limit of 65536");
+    CHECK(stats_of(it->model).accepted == 0 && stats_of(it->model).streams_in_backlog == 0);
 }
 
 TEST(bad_needs_are_refused) {
@@ -95,6 +114,8 @@ TEST(bad_calls_on_a_batch_leave_it_whole) {
     CHECK_STATUS(weir_batch_hand_back(batch, indices, &too_much, 1), WEIR_TOO_LARGE);
     CHECK_INVALID(weir_batch_release_and_dequeue(batch, 0, NULL), "next is NULL");
     CHECK_INVALID(weir_model_close(it->model, 2, 0), "mode is 2");
+    weir_stream_end end = WEIR_INIT(weir_stream_end);
+    CHECK_STATUS(weir_batch_get_stream_end(batch, &end), WEIR_INVALID_STATE);
     CHECK_STR_EQ(contents(batch), "0 1 2");
     weir_batch_release(batch);
     CHECK(weir_batch_count(NULL) == 0 && weir_batch_data(NULL) == NULL);

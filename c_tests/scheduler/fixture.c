@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 enum { MOST = 64 };
 
@@ -109,6 +110,14 @@ weir_instance_options needing(const weir_need* needs, size_t count) {
 weir_payload payload_of(int data) {
     weir_payload payload = WEIR_INIT(weir_payload);
     payload.data = (void*)(intptr_t)data;
+    return payload;
+}
+
+weir_payload chunk_of(uint64_t stream, const char* flags, int data) {
+    weir_payload payload = payload_of(data);
+    payload.stream = stream;
+    payload.stream_first = strstr(flags, "first") != NULL;
+    payload.stream_last = strstr(flags, "last") != NULL;
     return payload;
 }
 

@@ -37,6 +37,8 @@ weir_model_options batching(uint32_t max_batch_size, int64_t max_delay_ns);
 weir_need need(const char* pool, uint64_t count);
 weir_instance_options needing(const weir_need* needs, size_t count);
 weir_payload payload_of(int data);
+// `flags` may have the words "first" and "last".
+weir_payload chunk_of(uint64_t stream, const char* flags, int data);
 void log_completion(void* log, void* data);
 size_t logged(deployment* it);
 

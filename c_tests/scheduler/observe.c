@@ -169,6 +169,40 @@ TEST(dump_says_why_a_queue_does_not_move) {
     weir_batch_release(batch);
 }
 
+TEST(streams_and_tenants_show_in_the_metrics_and_the_dump) {
+    deployment* it = named("m", batching(1, 0), 0);
+    for (uint64_t id = 1; id <= 3; id++) {
+        weir_payload payload = chunk_of(id, "first", 0);
+        payload.tenant = id;
+        payload.deadline_ns = WEIR_SECONDS(1000);
+        submit(it->model, payload);
+    }
+    run_next(it->instance);
+    CHECK_OK(weir_model_cancel_stream(it->model, 1));
+    const char* text = dump();
+    CHECK_CONTAINS(text,
+                   "; 2 tenants waiting; 1 stream in slots and 2 in the backlog; a batch that "
+                   "costs 1 is thought to take ");
+    CHECK_CONTAINS(text, "the end of stream 1 has waited ");
+    CHECK_CONTAINS(text, " for a slot of m (2 streams in the backlog)");
+
+    run_next(it->instance);
+    const weir_payload unknown = chunk_of(1, "", 0);
+    CHECK_STATUS(weir_model_enqueue(it->model, &unknown, WEIR_NO_WAIT, NULL), WEIR_NOT_FOUND);
+    const char* const lines[] = {
+        "weir_model_tenants{model=\"m\"} 2\n",
+        "weir_model_streams{model=\"m\",state=\"slot\"} 1\n",
+        "weir_model_streams{model=\"m\",state=\"backlog\"} 1\n",
+        "weir_model_streams_ended_total{model=\"m\",reason=\"cancelled\"} 1\n",
+        "weir_model_refused_total{model=\"m\",reason=\"unknown_stream\"} 1\n",
+        "weir_model_late_total{model=\"m\"} 0\n",
+        "weir_model_batch_rows_count{model=\"m\"} 1\n",
+    };
+    for (size_t i = 0; i < sizeof lines / sizeof *lines; i++) {
+        CHECK_CONTAINS(metrics(), lines[i]);
+    }
+}
+
 TEST(timeline_has_batches_pools_and_an_arrow_for_each_payload) {
     deployment* it = named("m", batching(4, 0), 1);
     weir_trace* trace = NULL;

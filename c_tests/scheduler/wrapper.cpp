@@ -149,3 +149,67 @@ TEST(cpp_taken_payload_outlives_its_batch) {
     batch->release();
     CHECK(Request::alive == 1 && instance.stats().batches == 2);
 }
+
+TEST(cpp_stream_has_a_slot_and_an_end) {
+    weir::Scheduler scheduler;
+    weir::ModelOptions options = batches_of(2);
+    options.stream_idle_timeout = weir::forever;
+    options.max_stream_backlog = 1;
+    weir::Model<Request> model(scheduler, options);
+    weir::InstanceOptions one_slot;
+    one_slot.stream_slots = 1;
+    weir::Instance<Request> instance(model, one_slot);
+    model.set_tenant_weight(5, 2);
+    weir::PayloadOptions first;
+    first.tenant = 5;
+    first.deadline = 1h;
+    first.stream_first = true;
+    for (first.stream = 1; first.stream <= 3; first.stream++) {
+        CHECK_EQ(bool(model.enqueue(std::make_unique<Request>(0), first)), first.stream < 3);
+    }
+    auto batch = instance.dequeue();
+    CHECK(!batch->stream_end() && batch->payload(0).tenant == 5 && !batch->is_cancelled(0));
+    CHECK_OK(model.cancel_stream(1));
+    CHECK(batch->is_cancelled(0) && batch->payload(0).deadline_ns > WEIR_SECONDS(1800));
+    CHECK_OK(batch->release_and_dequeue());
+    const auto end = batch->stream_end();
+    CHECK(batch->empty() && end && end->stream == 1 &&
+          end->reason == weir::StreamReason::cancelled);
+}
+
+TEST(cpp_callback_forms_own_what_they_are_given) {
+    weir::Scheduler scheduler;
+    weir::Model<Request> model(scheduler);
+    weir::Instance<Request> instance(model);
+    model.set_queue_limit(0, 1);
+    Owned refused;
+    int accepted = 0;
+    const auto enqueued = [&](weir::Result<weir::Ticket> ticket, Owned request) {
+        accepted += bool(ticket);
+        refused = std::move(request);
+    };
+    CHECK(model.enqueue_async(std::make_unique<Request>(1), {}, weir::forever, enqueued));
+    CHECK_OK(model.cancel(
+        *model.enqueue_async(std::make_unique<Request>(2), {}, weir::forever, enqueued)));
+    CHECK(accepted == 1 && refused && refused->id == 2);
+
+    std::vector<weir::Status> seen;
+    const auto dequeued = [&](weir::Result<weir::Batch<Request>> batch) {
+        seen.push_back(batch.status());
+        throw std::runtime_error("the batch is still released");
+    };
+    const auto closed = [&](weir::Status status) { seen.push_back(status); };
+    CHECK(instance.dequeue_async(weir::forever, dequeued));
+    CHECK_OK(instance.cancel(*instance.dequeue_async(weir::forever, dequeued)));
+    weir::Selector<Request> selector(scheduler);
+    CHECK_OK(selector.cancel(*selector.dequeue_async(weir::forever, dequeued)));
+    CHECK(instance.close_async(weir::CloseMode::drain, weir::forever, closed));
+    CHECK(model.close_async(weir::CloseMode::drain, weir::forever, closed));
+    CHECK_EQ(scheduler.cancel(*scheduler.close_async(weir::CloseMode::drain, 1s, closed)),
+             weir::Status::not_found);
+    const auto ok = weir::Status::ok, cancelled = weir::Status::cancelled;
+    CHECK((seen == std::vector{ok, cancelled, cancelled, ok, ok, ok}) && Request::alive == 1);
+    CHECK_EQ(model.enqueue_async(std::move(refused), {}, 1s, enqueued).status(),
+             weir::Status::closed);
+    CHECK(refused);  // NOLINT(bugprone-use-after-move): a refused payload stays the caller's.
+}

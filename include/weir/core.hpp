@@ -276,6 +276,30 @@ std::string text(Make call, Arguments... arguments) {
     return {weir_text_data(made), weir_text_size(made)};
 }
 
+/// Starts a callback form. `call` makes the C call, given its `done`, its context and a place for
+/// its ticket. The C `done` passes a Status and `Given` on to `done`, and discards its exceptions.
+template <class... Given, class Done, class Call>
+Result<Ticket> begin_wait(Done done, Call call) {
+    auto kept = std::make_unique<Done>(std::move(done));
+    void (*const complete)(void*, weir_status, Given...) = [](void* context, weir_status status,
+                                                              Given... given) noexcept {
+        const std::unique_ptr<Done> owned(static_cast<Done*>(context));
+        shield([&] { (*owned)(static_cast<Status>(status), given...); });
+    };
+    Ticket ticket = 0;
+    const Status status = check(call(complete, static_cast<void*>(kept.get()), &ticket));
+    if (status != Status::ok) return status;
+    static_cast<void>(kept.release());
+    return ticket;
+}
+
+template <class Close, class Handle, class Done>
+Result<Ticket> close_async(Close call, Handle* handle, CloseMode mode, Timeout timeout, Done done) {
+    return begin_wait(std::move(done), [&](auto... completion) {
+        return call(handle, static_cast<weir_close_mode>(mode), timeout.ns(), completion...);
+    });
+}
+
 template <class Close, class Handle>
 Status close(Close call, Handle* handle, CloseMode mode, Timeout timeout) {
     return check(call(handle, static_cast<weir_close_mode>(mode), timeout.ns()));

@@ -1,6 +1,9 @@
 // SPDX-License-Identifier: Apache-2.0
 // The scheduler, with typed payloads. A Model<T> owns each unique_ptr<T> that it accepts, and
 // deletes it with its batch, unless a callback takes it. weir.h has the rules of every call.
+//
+// A `done` argument runs exactly once if the call gives a Ticket, and otherwise never. An exception
+// that it throws is discarded.
 #pragma once
 
 #include <cstddef>
@@ -23,7 +26,7 @@ public:
         create(weir_scheduler_create, &raw);
     }
 
-    /// 0 takes the limit away. too_large if an instance needs more.
+    /// 0 takes the limit away. This gives too_large if an instance needs more.
     [[nodiscard]] Status set_pool_limit(const std::string& pool, std::int32_t device,
                                         std::uint64_t limit) {
         return detail::check(weir_scheduler_set_pool_limit(handle(), pool.c_str(), device, limit));
@@ -39,6 +42,16 @@ public:
     Status close(CloseMode mode = CloseMode::drain, Timeout timeout = forever) {
         return detail::close(weir_scheduler_close, handle(), mode, timeout);
     }
+
+    /// `done` gets a Status.
+    template <class Done>
+    Result<Ticket> close_async(CloseMode mode, Timeout timeout, Done done) {
+        return detail::close_async(weir_scheduler_close_async, handle(), mode, timeout,
+                                   std::move(done));
+    }
+
+    /// Ends the wait of a callback form.
+    Status cancel(Ticket ticket) { return detail::check(weir_scheduler_cancel(handle(), ticket)); }
 };
 
 template <class T>
@@ -61,7 +74,8 @@ public:
         create(weir_model_create, scheduler.handle(), &raw);
     }
 
-    /// Moves from `payload` only if it is accepted. Else: full, too_large or closed.
+    /// Moves from `payload` only if it is accepted. Otherwise this gives full, too_large or closed,
+    /// and for a stream also not_found or invalid_state.
     Result<Ticket> enqueue(std::unique_ptr<T>&& payload, const PayloadOptions& options = {},
                            Timeout timeout = no_wait) {
         auto raw = detail::to_c(options);
@@ -74,8 +88,43 @@ public:
         return detail::result(code, ticket);
     }
 
-    /// not_found if the payload has ended; invalid_state if a worker has it in hand.
+    /// Moves from `payload` only if this gives the Ticket of a wait. `done` then gets what
+    /// `enqueue` would give, and a unique_ptr<T>, which is the payload if that was refused.
+    template <class Done>
+    Result<Ticket> enqueue_async(std::unique_ptr<T>&& payload, const PayloadOptions& options,
+                                 Timeout timeout, Done done) {
+        auto raw = detail::to_c(options);
+        raw.data = payload.get();
+        auto settle = [offered = payload.get(), done = std::move(done)](Status status,
+                                                                        Ticket ticket) mutable {
+            const bool is_accepted = status == Status::ok;
+            done(is_accepted ? Result<Ticket>(ticket) : Result<Ticket>(status),
+                 std::unique_ptr<T>(is_accepted ? nullptr : offered));
+        };
+        return detail::begin_wait<Ticket>(std::move(settle), [&](auto... completion) {
+            // `done` may run, and even replace `payload`, before the call returns.
+            T* const released = payload.release();
+            const weir_status code =
+                weir_model_enqueue_async(handle(), &raw, timeout.ns(), completion...);
+            if (code != WEIR_OK) {
+                payload.reset(released);
+            }
+            return code;
+        });
+    }
+
+    /// Drops a payload, or ends the wait of a callback form. This gives not_found if that has
+    /// ended, and invalid_state if a worker has the payload in hand.
     Status cancel(Ticket ticket) { return detail::check(weir_model_cancel(handle(), ticket)); }
+
+    /// This gives not_found if the stream has ended.
+    Status cancel_stream(std::uint64_t stream) {
+        return detail::check(weir_model_cancel_stream(handle(), stream));
+    }
+
+    void set_tenant_weight(std::uint64_t tenant, std::uint32_t weight) {
+        detail::require(weir_model_set_tenant_weight(handle(), tenant, weight));
+    }
 
     Result<weir_room> room(const PayloadOptions& options = {}) const {
         const auto payload = detail::to_c(options);
@@ -113,6 +162,13 @@ public:
         return detail::close(weir_model_close, handle(), mode, timeout);
     }
 
+    /// `done` gets a Status.
+    template <class Done>
+    Result<Ticket> close_async(CloseMode mode, Timeout timeout, Done done) {
+        return detail::close_async(weir_model_close_async, handle(), mode, timeout,
+                                   std::move(done));
+    }
+
 private:
     struct Callbacks {
         OnDrop on_drop;
@@ -148,10 +204,20 @@ public:
         create(weir_selector_create, scheduler.handle(), &raw);
     }
 
-    /// Else: timeout or closed.
+    /// Without a batch, this gives timeout or closed.
     Result<Batch<T>> dequeue(Timeout timeout = forever) {
         return Batch<T>::from(weir_selector_dequeue, handle(), timeout);
     }
+
+    /// `done` gets what `dequeue` would give.
+    template <class Done>
+    Result<Ticket> dequeue_async(Timeout timeout, Done done) {
+        return Batch<T>::from_async(weir_selector_dequeue_async, handle(), timeout,
+                                    std::move(done));
+    }
+
+    /// Ends the wait of a callback form.
+    Status cancel(Ticket ticket) { return detail::check(weir_selector_cancel(handle(), ticket)); }
 
     /// Ends every dequeue, and closes the members.
     void close() { detail::require(weir_selector_close(handle())); }
@@ -169,9 +235,16 @@ public:
         join(model, selector.handle(), options);
     }
 
-    /// Else: timeout or closed.
+    /// Without a batch, this gives timeout or closed.
     Result<Batch<T>> dequeue(Timeout timeout = forever) {
         return Batch<T>::from(weir_instance_dequeue, handle(), timeout);
+    }
+
+    /// `done` gets what `dequeue` would give.
+    template <class Done>
+    Result<Ticket> dequeue_async(Timeout timeout, Done done) {
+        return Batch<T>::from_async(weir_instance_dequeue_async, handle(), timeout,
+                                    std::move(done));
     }
 
     void set_ready(bool ready = true) {
@@ -190,6 +263,16 @@ public:
     Status close(CloseMode mode = CloseMode::drain, Timeout timeout = forever) {
         return detail::close(weir_instance_close, handle(), mode, timeout);
     }
+
+    /// `done` gets a Status.
+    template <class Done>
+    Result<Ticket> close_async(CloseMode mode, Timeout timeout, Done done) {
+        return detail::close_async(weir_instance_close_async, handle(), mode, timeout,
+                                   std::move(done));
+    }
+
+    /// Ends the wait of a callback form.
+    Status cancel(Ticket ticket) { return detail::check(weir_instance_cancel(handle(), ticket)); }
 
 private:
     void join(Model<T>& model, weir_selector* selector, const InstanceOptions& options) {

@@ -5,7 +5,6 @@
 namespace soak::scheduling {
 namespace {
 
-constexpr std::int64_t shortest_model_timeout = WEIR_US(100);
 constexpr std::int64_t endless_delay = WEIR_SECONDS(3600);
 
 Slots<Scheduler, 1> schedulers;
@@ -35,9 +34,10 @@ void on_drop(void* context, void* data, weir_status reason) {
     CHECK(payload.model == &model, "a payload is dropped by its own model");
     payload.hands.raise(1, 1, "a payload is dropped while a worker has it");
     CHECK(reason == WEIR_EXPIRED || reason == WEIR_CANCELLED || reason == WEIR_REMOVED ||
-              reason == WEIR_CLOSED || reason == WEIR_TOO_LARGE,
+              reason == WEIR_CLOSED || reason == WEIR_TOO_LARGE || reason == WEIR_FULL ||
+              (reason == WEIR_INVALID_STATE && payload.position > 0),
           "a drop has one of the listed reasons");
-    if (reason == WEIR_EXPIRED) {
+    if (reason == WEIR_EXPIRED && payload.fields.deadline_ns == 0) {
         const std::int64_t own = payload.fields.timeout_ns;
         CHECK(now_ns() - payload.offered_at >= (own != 0 ? own : shortest_model_timeout),
               "a payload does not expire early");
@@ -109,6 +109,10 @@ Model* make_model(Scheduler& scheduler) {
         options.default_level = pick(options.level_count + 1);
         options.levels = one_in(2) ? levels : nullptr;
         options.on_complete = one_in(3) ? on_complete : nullptr;
+        options.promote_after_ns = one_of({0, 0, WEIR_US(50)});
+        options.stream_idle_timeout_ns =
+            model->is_strict ? 0 : one_of({0, WEIR_US(200), WEIR_MS(2)});
+        options.max_stream_backlog = pick(3);
         for (weir_level_options& level : levels) {
             level = WEIR_INIT(weir_level_options);
             level.on_expiry = pick(3);
@@ -167,6 +171,7 @@ Instance* make_instance(Model& model) {
     options.need_count = needs.size();
     options.selector = instance->selector != nullptr ? selector->handle : nullptr;
     options.data = instance;
+    options.stream_slots = pick(3);
     const weir_status status = CALL(weir_instance_create(model.handle, &options, &instance->handle),
                                     WEIR_CLOSED, WEIR_TOO_LARGE);
     if (selector != nullptr) selector->unpin();
@@ -178,44 +183,52 @@ Instance* make_instance(Model& model) {
     return instance;
 }
 
-void enqueue(Model& model, std::int64_t timeout) {
-    auto& payload = *new Payload;
-    payload.model = &model;
-    weir_payload& fields = payload.fields;
-    fields.data = &payload;
-    fields.rows = fields.cost = 1;
-    Instance* instance = nullptr;
-    if (one_in(2)) {
-        fields.rows = one_of({1, 1, 2, 3});
-        fields.cost = one_of({1, 1, 2, 5});
-        fields.key = one_of({0, 0, 1, 2});
-        fields.timeout_ns = one_of({0, 0, 0, -1, WEIR_US(20), shortest_model_timeout});
-        fields.level = pick(model.options.level_count + 1);
-        fields.nested = one_in(10);
-        // A thread that waits for ever must not keep an instance from being destroyed.
-        if (timeout != WEIR_FOREVER && one_in(2)) instance = instances.pin_one();
-    }
-    if (instance != nullptr && instance->model == &model) {
-        payload.pinned_to = instance;
-        fields.instance = instance->handle;
-        if (!model.is_strict) fields.operation = pick(WEIR_OPERATION_EXIT + 1);
-    }
-    if (model.options.on_complete != nullptr) payload.completion = new Duty(Kind::completion);
-    payload.offered_at = now_ns();
-    model.arrivals.offer(payload.place);
-    const weir_status status =
-        CALL(weir_model_enqueue(model.handle, &fields, timeout, &payload.ticket), WEIR_FULL,
-             WEIR_TOO_LARGE, WEIR_CLOSED);
-    if (payload.pinned_to == nullptr) model.heard(status);
-    if (status == WEIR_OK) {
-        model.arrivals.accept(payload.place);
-        model.accepted.fetch_add(1, relaxed);
-        model.recent[pick(model.recent.size())] = &payload;
-    } else {
-        if (payload.completion != nullptr) payload.completion->end();
-        payload.end();
-    }
+void offer(Model& model, std::int64_t timeout, bool is_async = false) {
+    // A call that waits for ever must not keep an instance from being destroyed.
+    Instance* instance = timeout != WEIR_FOREVER && one_in(4) ? instances.pin_one() : nullptr;
+    enqueue(model, timeout, instance != nullptr && instance->model == &model ? instance : nullptr,
+            is_async);
     if (instance != nullptr) instance->unpin();
+}
+
+void on_closed(void* context, weir_status status) {
+    expect(status, {WEIR_TIMEOUT, WEIR_CANCELLED}, "a close's callback");
+    maybe_reenter();
+    open_context<Wait>(context).end();
+}
+
+/// Closes in either form.
+template <class Owner, class Close, class CloseAsync>
+void close_somehow(Owner& owner, Close close, CloseAsync close_async) {
+    if (one_in(2)) {
+        CALL(close(owner.handle, pick_mode(), pick_timeout()), WEIR_TIMEOUT);
+        return;
+    }
+    weir_ticket ticket = 0;
+    CALL(
+        close_async(owner.handle, pick_mode(), pick_async_timeout(), on_closed, new Wait, &ticket));
+    owner.latest.ticket.store(ticket, relaxed);
+}
+
+void cancel_a_wait() {
+    switch (pick(4)) {
+        case 0:
+            return schedulers.with_one(
+                [](auto& it) { it.latest.cancel(weir_scheduler_cancel, it.handle); });
+        case 1:
+            return models.with_one(
+                [](auto& it) { it.latest.cancel(weir_model_cancel, it.handle); });
+        case 2:
+            return instances.with_one(
+                [](auto& it) { it.latest.cancel(weir_instance_cancel, it.handle); });
+        default:
+            return selectors.with_one(
+                [](auto& it) { it.latest.cancel(weir_selector_cancel, it.handle); });
+    }
+}
+
+void cancel_stream(Model& model) {
+    CALL(weir_model_cancel_stream(model.handle, between(1, stream_ids)), WEIR_NOT_FOUND);
 }
 
 void cancel(Model& model) {
@@ -237,13 +250,18 @@ weir_model_stats checked_stats(Model& model) {
 }
 
 void ask_for_room(Model& model) {
+    auto payload = WEIR_INIT(weir_payload);
+    payload.tenant = pick(tenant_count);
+    payload.deadline_ns = WEIR_MS(1);
+    payload.stream = pick(stream_ids);
     auto room = WEIR_INIT(weir_room);
-    CALL(weir_model_get_room(model.handle, nullptr, &room), WEIR_TOO_LARGE, WEIR_CLOSED);
+    CALL(weir_model_get_room(model.handle, one_in(2) ? nullptr : &payload, &room), WEIR_TOO_LARGE,
+         WEIR_CLOSED, WEIR_NOT_FOUND);
 }
 
 void retune(Model& model) {
     const weir_model_options& first = model.options;
-    switch (pick(4)) {
+    switch (pick(5)) {
         case 0:
             CALL(weir_model_set_batch_size(
                      model.handle, first.max_batch_size ? pick_lower(first.max_batch_size) : 0,
@@ -256,6 +274,9 @@ void retune(Model& model) {
             break;
         case 2:
             CALL(weir_model_set_max_delay(model.handle, pick_delay(model)), WEIR_CLOSED);
+            break;
+        case 3:
+            CALL(weir_model_set_tenant_weight(model.handle, pick(tenant_count), pick(4)));
             break;
         default:
             CALL(weir_model_set_queue_limit(model.handle, pick(first.level_count + 1),
@@ -290,9 +311,9 @@ void read_stats(Instance& instance) {
     CALL(weir_instance_get_stats(instance.handle, &stats));
 }
 
-void close_instance(Instance& instance, weir_close_mode mode, std::int64_t timeout) {
+void close_instance(Instance& instance) {
     instance.is_closed = true;
-    CALL(weir_instance_close(instance.handle, mode, timeout), WEIR_TIMEOUT);
+    close_somehow(instance, weir_instance_close, weir_instance_close_async);
 }
 
 /// A model with a working instance must run dry, with no further call to nudge it.
@@ -377,7 +398,8 @@ void Selector::destroy() {
 }
 
 void Instance::close() {
-    close_instance(*this, WEIR_ABORT, WEIR_NO_WAIT);
+    is_closed = true;
+    CALL(weir_instance_close(handle, WEIR_ABORT, WEIR_NO_WAIT), WEIR_TIMEOUT);
 }
 
 void Instance::destroy() {
@@ -398,20 +420,25 @@ const Subject scheduler_subject = {
         {15, [] { add_child(schedulers, models, make_model); }},
         {20, [] { add_child(models, instances, make_instance); }},
         {6, [] { add_child(schedulers, selectors, make_selector); }},
-        {120, [] { models.with_one([](Model& model) { enqueue(model, pick_timeout()); }); }},
+        {105, [] { models.with_one([](Model& model) { offer(model, pick_timeout()); }); }},
+        {15,
+         [] { models.with_one([](Model& model) { offer(model, pick_async_timeout(), true); }); }},
         {3,
          [] {
              models.with_one([](Model& model) {
-                 model.wait_forever(model.blocked_enqueuers, [&] { enqueue(model, WEIR_FOREVER); });
+                 model.wait_forever(model.blocked_enqueuers, [&] { offer(model, WEIR_FOREVER); });
              });
          }},
         {20,
          [] {
              instances.with_one([](Instance& instance) {
-                 if (instance.selector == nullptr) take_batch(instance);
+                 if (instance.selector != nullptr) return;
+                 one_in(3) ? take_batch_async(instance) : take_batch(instance);
              });
          }},
-        {6, [] { selectors.with_one(take_batch); }},
+        {6, [] { selectors.with_one(one_in(3) ? take_batch_async : take_batch); }},
+        {6, cancel_a_wait},
+        {2, [] { models.with_one(cancel_stream); }},
         {15, [] { kept_batches.give_one_back(); }},
         {9, [] { models.with_one(cancel); }},
         {6, [] { models.with_one(checked_stats); }},
@@ -420,23 +447,18 @@ const Subject scheduler_subject = {
         {4, [] { schedulers.with_one(use_pool); }},
         {3, [] { instances.with_one(change_readiness); }},
         {2, [] { instances.with_one(read_stats); }},
-        {1,
-         [] {
-             instances.with_one(
-                 [](Instance& instance) { close_instance(instance, pick_mode(), pick_timeout()); });
-         }},
+        {1, [] { instances.with_one(close_instance); }},
         {1,
          [] {
              models.with_one([](Model& model) {
-                 CALL(weir_model_close(model.handle, pick_mode(), pick_timeout()), WEIR_TIMEOUT);
+                 close_somehow(model, weir_model_close, weir_model_close_async);
              });
          }},
         {1,
          [] {
              if (!one_in(4)) return;
              schedulers.with_one([](Scheduler& scheduler) {
-                 CALL(weir_scheduler_close(scheduler.handle, pick_mode(), pick_timeout()),
-                      WEIR_TIMEOUT);
+                 close_somehow(scheduler, weir_scheduler_close, weir_scheduler_close_async);
              });
          }},
         {3, [] { instances.retire_one(); }},

@@ -1,6 +1,7 @@
 // The workers' side of the scheduler: what a batch may hold, and what it may take.
 
 #include <algorithm>
+#include <utility>
 
 #include "scheduler.hpp"
 
@@ -16,7 +17,7 @@ public:
         CALL(weir_batch_get_info(handle_, &info_));
         instance_ = static_cast<Instance*>(info_.instance_data);
         instance_->batches.raise(1, 1, "an instance runs one batch at a time");
-        check_payloads();
+        info_.operation == WEIR_OPERATION_END_STREAM ? check_notice() : check_payloads();
         for_each_holding([&](Gauge& held, std::uint64_t count) {
             held.raise(count, instance_->model->scheduler->pool_limit, "a pool's limit is passed");
         });
@@ -28,7 +29,11 @@ public:
         if (!instance_->model->is_strict && is_playing() && one_in(6)) hand_some_back();
         for (std::size_t index = 0; index < weir_batch_count(handle_); ++index) {
             instance_->model->completed.fetch_add(1, relaxed);
-            payload_at(index).end();
+            Payload& payload = payload_at(index);
+            weir_batch_is_cancelled(handle_, index);
+            if (payload.stream != nullptr) payload.stream->ran++;
+            if (payload.fields.stream_last) slot_at(index) = nullptr;
+            payload.end();
         }
         instance_->batches.lower();
         return handle_;
@@ -42,6 +47,28 @@ public:
 private:
     Payload& payload_at(std::size_t index) const {
         return open_context<Payload>(weir_batch_data(handle_)[index]);
+    }
+
+    Stream*& slot_at(std::size_t index) const {
+        auto seen = WEIR_INIT(weir_payload);
+        CALL(weir_batch_get_payload(handle_, index, &seen, nullptr));
+        CHECK(seen.stream_slot < most_slots, "a slot is one of its instance's");
+        return instance_->slots[seen.stream_slot];
+    }
+
+    void check_notice() const {
+        auto end = WEIR_INIT(weir_stream_end);
+        CALL(weir_batch_get_stream_end(handle_, &end));
+        const Stream* stream = std::exchange(instance_->slots[end.slot], nullptr);
+        CHECK(stream != nullptr && stream->id == end.stream, "a stream that has started ends once");
+    }
+
+    void check_chunk(std::size_t index) const {
+        const Payload& payload = payload_at(index);
+        const Stream* before = std::exchange(slot_at(index), payload.stream);
+        CHECK(before == payload.stream || (before == nullptr && payload.position == 0),
+              "a slot has one stream's state");
+        CHECK(payload.position == payload.stream->ran, "a stream runs in order, with no gap");
     }
 
     void check_payloads() const {
@@ -58,6 +85,7 @@ private:
             auto seen = WEIR_INIT(weir_payload);
             CALL(weir_batch_get_payload(handle_, index, &seen, nullptr));
             CHECK(seen.cost <= payload.fields.cost, "only a hand-back changes a cost");
+            if (payload.stream != nullptr) check_chunk(index);
             rows += payload.fields.rows;
             sum += seen.cost;
             largest = std::max(largest, seen.cost);
@@ -76,7 +104,7 @@ private:
     template <class Use>
     void for_each_holding(Use use) const {
         Scheduler& scheduler = *instance_->model->scheduler;
-        if (scheduler.ignores_pools || info_.operation == WEIR_OPERATION_EXIT) return;
+        if (scheduler.ignores_pools || info_.operation >= WEIR_OPERATION_EXIT) return;
         const std::uint64_t cost = info_.operation == WEIR_OPERATION_INFER ? info_.cost : 0;
         for (unsigned pool = 0; pool < pool_count; ++pool) {
             const weir_need& need = instance_->needs[pool];
@@ -121,6 +149,18 @@ void take_batch(Source& source) {
     if (source.dequeue(pick_timeout(), &handle) == WEIR_OK) keep_or_release(*new Batch(handle));
 }
 
+void take_batch_async(Source& source) {
+    const auto done = [](void* context, weir_status status, weir_batch* handle) {
+        auto& wait = open_context<Wait>(context);
+        expect(status, {WEIR_TIMEOUT, WEIR_CLOSED, WEIR_CANCELLED}, "a dequeue's callback");
+        if (status == WEIR_OK) keep_or_release(*new Batch(handle));
+        maybe_reenter();
+        wait.end();
+    };
+    const std::int64_t timeout = pick_async_timeout();
+    source.latest.ticket.store(source.dequeue_async(timeout, done, *new Wait), relaxed);
+}
+
 void Source::start_worker() {
     if (!has_worker.exchange(true)) serve([this] { work(); });
 }
@@ -154,6 +194,18 @@ void Selector::work() {
 
 weir_status Selector::dequeue(std::int64_t timeout, weir_batch** batch) {
     return CALL(weir_selector_dequeue(handle, timeout, batch), WEIR_TIMEOUT, WEIR_CLOSED);
+}
+
+weir_ticket Selector::dequeue_async(std::int64_t timeout, weir_dequeue_fn done, Wait& wait) {
+    weir_ticket ticket = 0;
+    CALL(weir_selector_dequeue_async(handle, timeout, done, &wait, &ticket));
+    return ticket;
+}
+
+weir_ticket Instance::dequeue_async(std::int64_t timeout, weir_dequeue_fn done, Wait& wait) {
+    weir_ticket ticket = 0;
+    CALL(weir_instance_dequeue_async(handle, timeout, done, &wait, &ticket));
+    return ticket;
 }
 
 weir_status Instance::dequeue(std::int64_t timeout, weir_batch** batch) {

@@ -1,4 +1,5 @@
 // Two clients. Each has a model that stays, and a few that come and go, all of them on one pool.
+// The second also has tenants, deadlines and streams.
 
 #include <array>
 #include <atomic>
@@ -33,6 +34,7 @@ struct Tally {
 
 struct Totals {
     std::atomic<std::uint64_t> accepted{0}, completed{0}, expired{0}, cancelled{0}, removed{0};
+    std::atomic<std::uint64_t> displaced{0}, notices{0};
     std::atomic<std::uint64_t> models_made{0}, models_gone{0};
 } totals;
 
@@ -46,6 +48,7 @@ struct Model {
     static void on_drop(void* context, void* data, weir_status reason) {
         ++(reason == WEIR_EXPIRED     ? totals.expired
            : reason == WEIR_CANCELLED ? totals.cancelled
+           : reason == WEIR_FULL      ? totals.displaced
                                       : totals.removed);
         static_cast<Model*>(context)->ended.add(&data, 1);
     }
@@ -108,13 +111,15 @@ public:
         weir_scheduler_destroy(scheduler_);
         eventually("every model's context to be destroyed",
                    [] { return totals.models_gone == totals.models_made; });
-        CHECK(totals.expired > 0 && totals.cancelled > 0,
-              "the load has expiries and cancellations");
+        CHECK(totals.expired > 0 && totals.cancelled > 0 && totals.notices > 0,
+              "the load has expiries, cancellations and streams that end");
         print_count(totals.accepted, "payloads accepted, each ended once");
         print_count(totals.completed, "  completed");
         print_count(totals.expired, "  expired");
         print_count(totals.cancelled, "  cancelled");
         print_count(totals.removed, "  removed with their model");
+        print_count(totals.displaced, "  displaced by a smaller tenant");
+        print_count(totals.notices, "ends of streams heard");
         print_count(totals.models_gone, "models created and destroyed");
     }
 
@@ -130,6 +135,7 @@ private:
         options.max_queue_size = 256;
         options.level_count = 2;
         options.earliest_deadline_first = one_in(4);
+        options.stream_idle_timeout_ns = WEIR_US(200);
         options.on_drop = Model::on_drop;
         options.context = model;
         options.destroy_context = Model::on_destroy;
@@ -157,6 +163,7 @@ private:
             auto info = WEIR_INIT(weir_batch_info);
             CALL(weir_batch_get_info(batch, &info));
             const std::size_t count = weir_batch_count(batch);
+            if (info.operation == WEIR_OPERATION_END_STREAM) ++totals.notices;
             totals.completed.fetch_add(count, std::memory_order_relaxed);
             static_cast<Model*>(info.instance_data)->ended.add(weir_batch_data(batch), count);
             status = weir_batch_release_and_dequeue(batch, WEIR_FOREVER, &batch);
@@ -165,7 +172,8 @@ private:
 
     void send(Client& client) {
         for (std::uint64_t sent = 0; sent < payloads_per_slice / client_count; ++sent) {
-            send_one(*client.models[pick(client.models.size())], ++client.payloads);
+            send_one(*client.models[pick(client.models.size())], ++client.payloads,
+                     &client == &clients_[1]);
             if (!one_in(payloads_per_model)) continue;
             Model*& model = client.models[between(1, client.models.size() - 1)];
             model->retire(one_in(2) ? WEIR_ABORT : WEIR_DRAIN);
@@ -177,12 +185,20 @@ private:
         }
     }
 
-    static void send_one(Model& model, std::uint64_t number) {
+    static void send_one(Model& model, std::uint64_t number, bool has_terms) {
         auto payload = WEIR_INIT(weir_payload);
         payload.data = reinterpret_cast<void*>(number);
         payload.key = number / 1000;  // Never the same again, in case something remembers keys.
         payload.level = one_in(8) ? 1 : 2;
         if (one_in(16)) payload.timeout_ns = one_of({1, WEIR_US(50), WEIR_SECONDS(3600)});
+        if (has_terms) {
+            // These ids are never the same again either.
+            payload.tenant = number / 1000;
+            payload.deadline_ns = WEIR_SECONDS(3600);
+            payload.stream_first = one_in(64);
+            payload.stream = payload.stream_first ? number : 0;
+            payload.stream_last = payload.stream_first && one_in(2);
+        }
         weir_ticket ticket = 0;
         CALL(weir_model_enqueue(model.handle, &payload, WEIR_FOREVER, &ticket));
         model.accepted.add(&payload.data, 1);

@@ -101,6 +101,22 @@ impl Callbacks {
         }
     }
 
+    /// Runs only those whose waits this thread began. The others move to the pool at once, even
+    /// from inside a callback.
+    pub fn run_own(mut self) {
+        self.in_order = self.in_order.leave_others_if_timed(Instant::ZERO);
+        self.run_by(Instant::ZERO);
+    }
+
+    /// Does `work`, and only then runs the callbacks that it has caused, as `run_own` does.
+    pub fn run_after(work: impl FnOnce()) {
+        let outer = replace_deferred(Some(Chain::default()));
+        let outcome = catch_unwind(AssertUnwindSafe(work));
+        let in_order = replace_deferred(outer).unwrap_or_default();
+        Self { in_order, on_own_threads: Chain::default() }.run_own();
+        outcome.unwrap_or_else(|panic| resume_unwind(panic));
+    }
+
     /// Runs what the current callback has deferred, if this thread is in one. Call it before
     /// blocking.
     pub fn run_deferred() {

@@ -52,7 +52,7 @@ impl Score {
         *self = other.max(*self);
     }
 
-    /// A number below 2^63 that sorts as the score does, for where a whole score is too large. It
+    /// A number that sorts as the score does, for where a whole score is too large. It
     /// keeps 53 bits of the score, so close scores can have the same key.
     pub fn to_key(self) -> u64 {
         (self.0 as f64).to_bits()

@@ -16,6 +16,10 @@ pub struct Links {
 }
 
 impl Links {
+    pub fn before(self) -> Option<Slot> {
+        (self.previous != NONE).then_some(self.previous)
+    }
+
     pub fn after(self) -> Option<Slot> {
         (self.next != NONE).then_some(self.next)
     }

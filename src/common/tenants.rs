@@ -160,6 +160,11 @@ impl<T: Default> Tenants<T> {
         (lead > 0).then(|| (id, lead.div_ceil(step) as u64))
     }
 
+    /// A range that has every id in use. The others have the default value, and nothing waiting.
+    pub fn ids(&self) -> std::ops::Range<TenantId> {
+        self.tenants.slots()
+    }
+
     /// How many tenants have work.
     pub fn len(&self) -> usize {
         self.tenants.len()

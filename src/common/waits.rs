@@ -239,6 +239,12 @@ impl Ended {
         self.callbacks.run_by(deadline);
     }
 
+    /// Does the same for an object none of whose calls may be held up by another thread's callback.
+    pub fn notify_own(mut self) {
+        self.wake();
+        self.callbacks.run_own();
+    }
+
     /// Wakes only the threads. Whoever has several `Ended` does this for all before any callback
     /// runs.
     pub fn wake(&mut self) {

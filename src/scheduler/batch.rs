@@ -6,7 +6,9 @@ use super::policy::Contents;
 use super::state::{InstanceCore, Lease};
 use super::transaction::transact;
 use super::worker;
+use crate::bail;
 use crate::error::{Error, Result, Status};
+use crate::sync::atomic::Ordering::Relaxed;
 use crate::sync::{Arc, Family, Timeout};
 
 const RELEASED: Error = Status::InvalidArgument.because(c"the batch was released");
@@ -42,8 +44,27 @@ impl Batch {
         self.instance()?.model.state.lock().policy.queue.inspect(&self.0.contents, index)
     }
 
+    /// Whether a payload was cancelled since the batch began. This takes the model's lock only
+    /// once after each cancel of a payload that any worker has.
+    pub fn is_cancelled(&mut self, index: usize) -> Result<bool> {
+        let Lease { contents, instance, cancelled, cancels_seen, .. } = &mut *self.0;
+        let (model, count) = (&instance.as_ref().ok_or(RELEASED)?.model, contents.data.len());
+        if index >= count {
+            bail!(InvalidArgument, "index is {index}, but the count is {count}");
+        }
+        if *cancels_seen != Some(model.late_cancels.load(Relaxed)) {
+            cancelled.try_reserve(count - cancelled.len().min(count))?;
+            let queue = &model.state.lock().policy.queue;
+            cancelled.clear();
+            cancelled.extend(queue.cancelled(contents));
+            *cancels_seen = Some(queue.late_cancels);
+        }
+        Ok(cancelled.get(index) == Some(&true))
+    }
+
     /// Returns payloads to the head of their queue. `costs` is empty, or as long as `indices`.
     pub fn hand_back(&mut self, indices: &[usize], costs: &[u64]) -> Result<()> {
+        self.0.cancels_seen = None;
         let (instance, contents) = (self.instance()?.clone(), &mut self.0.contents);
         let outcome = transact(&instance.model, Duty::Drops, |state, _| {
             state.policy.hand_back(instance.id, contents, (indices, costs))

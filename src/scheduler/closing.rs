@@ -1,20 +1,23 @@
-//! Closing a model, and waiting for a model or an instance to finish.
+//! Closing a model, and waiting in either form for a model or an instance to finish.
 
+use super::dequeues::{CANCELLED, NO_SUCH_WAIT};
 use super::options::CloseMode;
 use super::outcomes::Duty;
-use super::state::{CloseWait, ModelCore};
-use super::transaction::transact;
-use super::waiters;
-use crate::common::waits::{Waiter, block};
-use crate::error::{Error, Result, Status};
+use super::state::{CloseWait, ModelCore, ModelState};
+use super::transaction::{LazyArbiter, transact};
+use super::waiters::{self, UNFINISHED};
+use crate::common::callbacks::Callback;
+use crate::common::waits::{WaitId, Waiter, block};
+use crate::error::{Result, Status};
 use crate::observe::log::{self, Level};
-use crate::sync::{Arc, Bell, Instant, ThreadId, Timeout};
+use crate::sync::{Arc, Bell, Instant, ThreadId, Timeout, timer};
 
 /// However short its timeout, a close runs the callbacks of what it drops for this long. So with
 /// quick callbacks, an abort that does not wait still leaves none behind.
 const SHORTEST_CALLBACK_TIME: Timeout = Timeout(10_000_000);
 
-const UNFINISHED: Error = Status::Timeout.because(c"work is still waiting or running");
+/// This bit tells the ticket of a close from those of other waits. A payload's has the top bit.
+pub const TICKET_BIT: u64 = 1 << 62;
 
 /// The callbacks that a close with this timeout runs itself.
 pub fn duty_within(timeout: Timeout) -> Duty {
@@ -23,15 +26,51 @@ pub fn duty_within(timeout: Timeout) -> Duty {
 
 /// `reason` is `Closed` if the whole scheduler closes, and `Removed` otherwise.
 pub fn begin(model: &Arc<ModelCore>, mode: CloseMode, reason: Status, duty: Duty) -> Result<()> {
-    let is_in_drain = (mode, reason) == (CloseMode::Drain, Status::Closed);
     transact(model, duty, |state, _| {
-        if state.policy.is_open() {
-            let line = format_args!("closing, with {} waiting", state.policy.queue.waiting);
-            log::write(Level::Info, &model.listing, line);
-        }
-        state.policy.close(mode, reason, is_in_drain);
-        state.is_in_drain |= is_in_drain;
+        close(model, state, mode, reason);
         Ok(())
+    })
+}
+
+pub fn close(model: &ModelCore, state: &mut ModelState, mode: CloseMode, reason: Status) {
+    let is_in_drain = (mode, reason) == (CloseMode::Drain, Status::Closed);
+    if state.policy.is_open() {
+        let line = format_args!("closing, with {} waiting", state.policy.queue.waiting);
+        log::write(Level::Info, &model.listing, line);
+    }
+    state.policy.close(mode, reason, is_in_drain);
+    state.is_in_drain |= is_in_drain;
+}
+
+/// Adds a wait that ends in `done`. Once nothing can fail any more, `begin` gets its ticket and
+/// begins the close. The wait keeps the model alive.
+pub fn wait_async(
+    model: &Arc<ModelCore>,
+    (wait, deadline): (CloseWait, Instant),
+    begin: impl FnOnce(WaitId, &mut ModelState, &mut LazyArbiter<'_>),
+    done: impl FnOnce(Result<()>) + Send + 'static,
+) -> Result<()> {
+    timer::start()?;
+    let kept = model.clone();
+    let mut callback = Some(Callback::new(move |outcome| {
+        drop(kept);
+        done(outcome);
+    })?);
+    let outcome = transact(model, Duty::Nothing, |state, arbiter| {
+        state.closes.make_room()?;
+        let waiter = callback.take().map(|callback| Waiter::Callback { callback, deadline });
+        let id = state.closes.add(wait, waiter.expect("a transaction has one step"));
+        begin(id | TICKET_BIT, state, arbiter);
+        Ok(())
+    });
+    // If a panic came after the wait was added, `done` still runs, so the call has succeeded.
+    if callback.is_some() { outcome } else { Ok(()) }
+}
+
+pub fn cancel(model: &Arc<ModelCore>, ticket: WaitId) -> Result<()> {
+    transact(model, Duty::Drops, |state, _| {
+        let id = Some(ticket & !TICKET_BIT).filter(|&id| state.closes.is_callback(id));
+        id.and_then(|id| state.closes.end(id, Err(CANCELLED))).map(drop).ok_or(NO_SUCH_WAIT)
     })
 }
 

@@ -3,12 +3,13 @@
 use std::sync::OnceLock;
 
 use super::batch::Batch;
+use super::dequeues::{Dequeues, NO_SUCH_WAIT};
 use super::model::Model;
-use super::options::{CloseMode, InstanceOptions};
+use super::options::{CloseMode, InstanceOptions, Ticket};
 use super::outcomes::Duty;
 use super::policy::InstanceStats;
-use super::state::{CloseWait, InstanceCore, Select};
-use super::transaction::transact;
+use super::state::{CloseWait, InstanceCore, ModelState, Select};
+use super::transaction::{LazyArbiter, transact};
 use super::waker::{Signal, Waker};
 use super::{closing, worker};
 use crate::error::Result;
@@ -21,7 +22,13 @@ pub struct Instance(pub Arc<InstanceCore>);
 impl Instance {
     /// An instance with workers of its own. `Selector::add_instance` makes the other kind.
     pub fn new(model: &Model, options: InstanceOptions, data: usize) -> Result<Self> {
-        Self::with_signal(model, options, data, Signal::Bell(Bell::default()), None)
+        Self::with_signal(
+            model,
+            options,
+            data,
+            Signal::Bell(Bell::default(), OnceLock::new()),
+            None,
+        )
     }
 
     pub(super) fn with_signal(
@@ -45,7 +52,8 @@ impl Instance {
             waker.name.get_or_init(|| format!("{}/{own_name}", model.listing.name()));
             Ok(id)
         })?;
-        Ok(Self(Arc::new(InstanceCore { model, id, waker, select, data })))
+        let dequeues = OnceLock::new();
+        Ok(Self(Arc::new(InstanceCore { model, id, waker, select, dequeues, data })))
     }
 
     pub fn family(&self) -> Family {
@@ -54,6 +62,31 @@ impl Instance {
 
     pub fn dequeue(&self, timeout: Timeout) -> Result<Batch> {
         worker::dequeue(self.0.clone(), None, timeout).map(Batch)
+    }
+
+    pub fn dequeue_async(
+        &self,
+        timeout: Timeout,
+        issued: impl FnOnce(Ticket),
+        done: impl FnOnce(Result<Batch>) + Send + 'static,
+    ) -> Result<()> {
+        let core = self.0.clone();
+        let Signal::Bell(_, wake) = &core.waker.signal else { return Err(worker::IN_SELECTOR) };
+        let dequeues = core.dequeues.get_or_init(|| Dequeues::new(self.family()));
+        wake.get_or_init(|| {
+            let dequeues = dequeues.clone();
+            Box::new(move || dequeues.wake())
+        });
+        dequeues.begin(&core, timeout, issued, move |lease| done(lease.map(Batch)))
+    }
+
+    /// Ends a dequeue or a close that waits by a callback.
+    pub fn cancel(&self, ticket: Ticket) -> Result<()> {
+        let core = self.0.clone();
+        match ticket & closing::TICKET_BIT {
+            0 => core.dequeues.get().ok_or(NO_SUCH_WAIT)?.cancel(ticket),
+            _ => closing::cancel(&core.model, ticket),
+        }
     }
 
     pub fn set_ready(&self, is_ready: bool) -> Result<()> {
@@ -73,6 +106,26 @@ impl Instance {
         let (core, deadline) = (self.0.clone(), timeout.deadline());
         core.begin_closing(mode, closing::duty_within(timeout))?;
         closing::wait(&core.model, CloseWait::Instance(core.id), deadline)
+    }
+
+    pub fn close_async(
+        &self,
+        mode: CloseMode,
+        timeout: Timeout,
+        issued: impl FnOnce(Ticket),
+        done: impl FnOnce(Result<()>) + Send + 'static,
+    ) -> Result<()> {
+        // The wait keeps the instance alive, or another could get its id.
+        let (core, kept) = (self.0.clone(), self.0.clone());
+        let begin = |ticket, state: &mut ModelState, arbiter: &mut LazyArbiter<'_>| {
+            issued(ticket);
+            state.policy.close_instance(core.id, mode, arbiter);
+        };
+        let wait = (CloseWait::Instance(core.id), timeout.deadline());
+        closing::wait_async(&core.model, wait, begin, move |outcome| {
+            drop(kept);
+            done(outcome);
+        })
     }
 
     /// Closes without waiting for a running batch.

@@ -14,6 +14,9 @@ pub const MAX_POOL_LIMITS: usize = 65_536;
 pub const MAX_PAYLOADS: usize = 1 << 24;
 /// This is small enough that the costs of all payloads add up without overflow.
 pub const MAX_COST: u64 = (1 << 40) - 1;
+/// For one instance, and for the backlog of one model.
+pub const MAX_STREAM_SLOTS: u32 = 65_536;
+pub const MAX_BACKLOG: usize = 1 << 20;
 pub const UNLIMITED: u64 = u64::MAX;
 
 /// Names an accepted payload. It is never 0.
@@ -87,6 +90,8 @@ pub struct InstanceOptions {
     pub priority: u32,
     pub needs: Vec<Need>,
     pub not_ready: bool,
+    /// 0 means as many as a batch has rows.
+    pub stream_slots: u32,
 }
 
 #[derive(Clone, Debug)]
@@ -155,6 +160,19 @@ impl Default for LevelOptions {
     }
 }
 
+#[derive(Clone, Copy, Debug)]
+pub struct StreamOptions {
+    pub idle_timeout: Timeout,
+    /// How many streams may wait for a slot.
+    pub max_backlog: usize,
+}
+
+impl Default for StreamOptions {
+    fn default() -> Self {
+        Self { idle_timeout: Timeout(60_000_000_000), max_backlog: 1024 }
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct ModelOptions {
     pub name: Option<String>,
@@ -166,6 +184,9 @@ pub struct ModelOptions {
     pub default_level: u32,
     pub earliest_deadline_first: bool,
     pub ordered_completion: bool,
+    /// A payload moves up a level each time that it has waited for so long.
+    pub promote_after: Option<Timeout>,
+    pub streams: StreamOptions,
 }
 
 impl Default for ModelOptions {
@@ -178,6 +199,8 @@ impl Default for ModelOptions {
             default_level: 1,
             earliest_deadline_first: false,
             ordered_completion: false,
+            promote_after: None,
+            streams: StreamOptions::default(),
         }
     }
 }
@@ -186,6 +209,7 @@ impl ModelOptions {
     pub fn check(&self) -> Result<()> {
         check_limit("level_count", self.levels.len(), MAX_LEVELS)?;
         check_limit("default_level", self.default_level as usize, self.levels.len())?;
+        check_limit("max_stream_backlog", self.streams.max_backlog, MAX_BACKLOG)?;
         self.batch.check()
     }
 }
@@ -197,6 +221,40 @@ pub enum Operation {
     Init,
     WarmUp,
     Exit,
+    /// No payload has this. It marks a batch that tells of the end of a stream.
+    EndStream,
+}
+
+/// A payload's part in a stream.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Chunk {
+    /// 0 means that the payload is in no stream.
+    pub stream: u64,
+    pub is_first: bool,
+    pub is_last: bool,
+    /// Weir sets this, for the worker.
+    pub slot: u32,
+}
+
+/// Why a stream has ended. The numbers are part of the C ABI.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum StreamEnd {
+    /// Its last payload has run, so its worker needs no notice.
+    #[default]
+    Finished,
+    Idle,
+    Cancelled,
+    Restarted,
+    Broken,
+    Closed,
+}
+
+impl StreamEnd {
+    pub const NAMES: [&str; 6] = ["finished", "idle", "cancelled", "restarted", "broken", "closed"];
+
+    pub fn name(self) -> &'static str {
+        Self::NAMES[self as usize]
+    }
 }
 
 /// One unit of work. Zero means the default for each number.
@@ -211,4 +269,19 @@ pub struct Payload {
     pub timeout: Timeout,
     pub operation: Operation,
     pub nested: bool,
+    pub tenant: u64,
+    /// How soon its batch must have been released.
+    pub deadline: Timeout,
+    pub chunk: Chunk,
+}
+
+impl Payload {
+    pub fn has_deadline(&self) -> bool {
+        self.deadline.waits() && self.deadline != Timeout::FOREVER
+    }
+
+    /// Whether it has a tenant, a stream or a deadline.
+    pub fn has_terms(&self) -> bool {
+        self.tenant | self.chunk.stream | self.deadline.0 as u64 != 0
+    }
 }

@@ -1,8 +1,8 @@
 //! Runs the host's callbacks for the payloads that have ended, with no lock held.
 //!
 //! A callback may be slow, so a call runs only those that it has caused: a cancel runs its own drop,
-//! and a release the completions that are due. Expiries, and whatever a close has no time left for,
-//! are run on the timer's threads.
+//! and a release the completions that are due. Expiries, payloads that gave way to another tenant's,
+//! and whatever a close has no time left for, are run on the timer's threads.
 
 use super::policy::Drops;
 use super::report;
@@ -14,6 +14,8 @@ use crate::sync::{Instant, ThreadId, timer};
 /// Which callbacks a call runs.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Duty {
+    /// None, for a call that must not block. It has started the timer.
+    Nothing,
     /// Those of the payloads that it drops, and the completions that these were holding up.
     Drops,
     /// The completions too, whether or not it drops anything.
@@ -36,6 +38,11 @@ impl Outcomes {
     pub fn claim(duty: Duty, model: &ModelCore, state: &mut ModelState) -> Option<Self> {
         let queue = &mut state.policy.queue;
         let drops = queue.claim_drops();
+        if duty == Duty::Nothing {
+            queue.unclaim(drops.unwrap_or_default());
+            leave_the_rest_to_the_timer(model, state);
+            return None;
+        }
         let completes = (duty != Duty::Drops || drops.is_some())
             && !state.is_completing
             && queue.has_completion();
@@ -76,10 +83,10 @@ impl Outcomes {
             threads.swap_remove(index);
         }
         leave_the_rest_to_the_timer(model, &state);
-        waiters::end_closes(&mut state);
+        waiters::end_closes(model, &mut state);
         let ended = state.closes.take_ended();
         drop(state);
-        ended.into_iter().for_each(|ended| ended.notify());
+        ended.into_iter().for_each(|ended| ended.notify_own());
     }
 
     /// A payload's data, and the reason if it was dropped.

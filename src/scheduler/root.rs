@@ -1,18 +1,21 @@
 //! The scheduler itself: the pools that its models share, and the closing of them all.
 
 use super::closing;
-use super::options::{CloseMode, PoolName, SchedulerOptions};
+use super::dequeues::{CANCELLED, NO_SUCH_WAIT};
+use super::options::{CloseMode, PoolName, SchedulerOptions, Ticket};
 use super::outcomes::Duty;
 use super::policy::{Arbiter, PoolStats};
-use super::state::{CloseWait, SchedulerCore};
-use super::transaction::{arbitrate, end_drain, transact};
+use super::state::{CloseWait, ModelCore, ModelState, SchedulerCore};
+use super::transaction::{LazyArbiter, arbitrate, end_drain, transact};
 use crate::bail;
+use crate::common::callbacks::Callback;
+use crate::common::waits::{WaitId, Waiter};
 use crate::error::{Result, Status};
 use crate::observe::Listing;
 use crate::observe::log::{self, Level};
 use crate::sync::atomic::AtomicUsize;
 use crate::sync::atomic::Ordering::AcqRel;
-use crate::sync::{Alarm, Arc, Family, Instant, Mutex, Timeout, Weak};
+use crate::sync::{Alarm, Arc, Family, Instant, Mutex, Timeout, Weak, timer};
 
 #[derive(Clone)]
 pub struct Scheduler(pub(super) Arc<SchedulerCore>);
@@ -69,6 +72,80 @@ impl Scheduler {
         this.begin_closing(mode, closing::duty_within(timeout))?;
         let wait = |model| closing::wait(model, CloseWait::BatchesAndCallbacks, deadline);
         this.0.models().iter().try_for_each(wait)
+    }
+
+    pub fn close_async(
+        &self,
+        mode: CloseMode,
+        timeout: Timeout,
+        issued: impl FnOnce(Ticket),
+        done: impl FnOnce(Result<()>) + Send + 'static,
+    ) -> Result<()> {
+        timer::start()?;
+        // The models' waits keep the time.
+        let waiter = Waiter::Callback { callback: Callback::new(done)?, deadline: Instant::NEVER };
+        let (this, deadline) = (self.clone(), timeout.deadline());
+        let mut children = this.0.children.lock();
+        children.closes.make_room()?;
+        let id = children.closes.add(None, waiter);
+        issued(id);
+        drop(children);
+        let outcome = this.begin_closing(mode, Duty::Nothing);
+        this.wait_for_next(id, this.0.models(), deadline, outcome);
+        Ok(())
+    }
+
+    /// Ends a close that waits by a callback.
+    pub fn cancel(&self, ticket: Ticket) -> Result<()> {
+        let model_wait = self.clone().end_close(ticket, Err(CANCELLED)).ok_or(NO_SUCH_WAIT)?;
+        if let Some((model, wait)) = model_wait.and_then(|it| Some((it.0.upgrade()?, it.1))) {
+            // That wait may have ended meanwhile.
+            let _ = closing::cancel(&model, wait);
+        }
+        Ok(())
+    }
+
+    /// Goes on with the close `id`, whose last step had this outcome.
+    fn wait_for_next(
+        &self,
+        id: WaitId,
+        mut models: Vec<Arc<ModelCore>>,
+        deadline: Instant,
+        outcome: Result<()>,
+    ) {
+        let Some(model) = models.pop().filter(|_| outcome.is_ok()) else {
+            self.end_close(id, outcome);
+            return;
+        };
+        let (this, wait) = (self.clone(), (CloseWait::BatchesAndCallbacks, deadline));
+        // The model's wait is noted under its lock, so that the next model's comes after it.
+        let note = |ticket, state: &mut ModelState, _: &mut LazyArbiter<'_>| match self
+            .0
+            .children
+            .lock()
+            .closes
+            .get_mut(id)
+        {
+            Some(current) => *current = Some((Arc::downgrade(&model), ticket)),
+            None => _ = state.closes.end(ticket & !closing::TICKET_BIT, Err(CANCELLED)),
+        };
+        let go_on = move |outcome| this.wait_for_next(id, models, deadline, outcome);
+        if let Err(error) = closing::wait_async(&model, wait, note, go_on) {
+            self.end_close(id, Err(error));
+        }
+    }
+
+    /// Returns the model's wait that the close had, or `None` if it has ended already.
+    fn end_close(
+        &self,
+        id: WaitId,
+        outcome: Result<()>,
+    ) -> Option<Option<(Weak<ModelCore>, WaitId)>> {
+        let mut children = self.0.children.lock();
+        let (model_wait, ended) = (children.closes.end(id, outcome), children.closes.take_ended());
+        drop(children);
+        ended.into_iter().for_each(|ended| ended.notify_own());
+        model_wait
     }
 
     /// Ends the handle: closes without waiting for running batches.

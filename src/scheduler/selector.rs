@@ -3,18 +3,19 @@
 //! The policy's [`Selection`] says which member a worker tries. This file adds the lock, the wait
 //! and the call to an event loop. No other lock is taken while the selector's is held.
 
+use std::sync::OnceLock;
+
 use super::batch::Batch;
+use super::dequeues::{self, Attempt, Dequeues, NO_BATCH, NO_SUCH_WAIT, Source};
 use super::instance::Instance;
 use super::model::Model;
-use super::options::InstanceOptions;
+use super::options::{InstanceOptions, Ticket};
 use super::outcomes::Duty;
 use super::policy::{ArbiterAccess, Miss, Selection};
 use super::root::Scheduler;
-use super::state::{InstanceCore, Lease, SchedulerCore};
+use super::state::{CallbackDequeues, InstanceCore, Lease, SchedulerCore};
 use super::transaction::{LazyArbiter, transact};
 use super::waker::{Membership, Signal};
-use super::worker::NO_BATCH;
-use crate::common::callbacks::Callbacks;
 use crate::common::fair_share::{RivalId, Stride};
 use crate::error::{Result, Status};
 use crate::sync::atomic::AtomicU64;
@@ -27,6 +28,8 @@ pub struct Selector(Arc<SelectorCore>);
 struct SelectorCore {
     state: Mutex<State>,
     bell: Bell,
+    /// This is made by the first dequeue that waits by a callback.
+    dequeues: OnceLock<Arc<CallbackDequeues<SelectorCore>>>,
     /// A copy of the selection's figure, which the arbiter reads. Relaxed throughout: if the arbiter
     /// passes a member over by mistake, it announces it, and the attempt that follows puts it right.
     away_since: AtomicU64,
@@ -42,7 +45,7 @@ struct State {
     selection: Selection<Entry>,
     /// How many members are not known to be closed.
     open_members: usize,
-    /// How many workers wait on the bell.
+    /// How many workers wait, on the bell or by a callback.
     sleepers: u32,
     closes_when_empty: bool,
     is_closed: bool,
@@ -74,6 +77,7 @@ impl Selector {
                 is_closed: false,
             }),
             bell: Bell::default(),
+            dequeues: OnceLock::new(),
             on_ready,
             alarm: Alarm::new(scheduler.family(), move || {
                 _ = weak.upgrade().map(|core| core.change(|_| ()))
@@ -115,7 +119,7 @@ impl Selector {
         })?;
         let (signal, own) =
             (Signal::Selector(Box::new(Member { core: core.clone(), id })), core.clone());
-        let select = Arc::new(Box::new(move |timeout| own.dequeue(timeout)) as _);
+        let select = Arc::new(Box::new(move |timeout| dequeue(&own, timeout)) as _);
         let instance = Instance::with_signal(model, options, data, signal, Some(select))?;
         let pools = transact(&instance.0.model, Duty::Drops, |state, access| {
             Ok(state.policy.claim(instance.0.id).map(|claim| access.arbiter().pools_of(claim)))
@@ -134,7 +138,23 @@ impl Selector {
     }
 
     pub fn dequeue(&self, timeout: Timeout) -> Result<Batch> {
-        self.0.clone().dequeue(timeout).map(Batch)
+        dequeue(&self.0.clone(), timeout).map(Batch)
+    }
+
+    pub fn dequeue_async(
+        &self,
+        timeout: Timeout,
+        issued: impl FnOnce(Ticket),
+        done: impl FnOnce(Result<Batch>) + Send + 'static,
+    ) -> Result<()> {
+        let core = self.0.clone();
+        let dequeues = core.dequeues.get_or_init(|| Dequeues::new(self.family()));
+        dequeues.begin(&core, timeout, issued, move |lease| done(lease.map(Batch)))
+    }
+
+    /// Ends a dequeue that waits by a callback.
+    pub fn cancel(&self, ticket: Ticket) -> Result<()> {
+        self.0.clone().dequeues.get().ok_or(NO_SUCH_WAIT)?.cancel(ticket)
     }
 
     /// Ends every dequeue, and closes the members, since nobody could run their work.
@@ -151,11 +171,15 @@ impl Selector {
     }
 }
 
-impl SelectorCore {
-    fn dequeue(&self, timeout: Timeout) -> Result<Box<Lease>> {
-        let (mut state, mut may_wait, mut deadline) = (self.state.lock(), timeout.waits(), None);
-        state.selection.enter();
-        self.away_since.store(Instant::NEVER.0, Relaxed);
+impl Source<Box<Lease>> for Arc<SelectorCore> {
+    fn attempt(&self, was_waiting: bool, may_wait: bool) -> Attempt<Box<Lease>> {
+        let mut state = self.state.lock();
+        if was_waiting {
+            state.sleepers -= 1;
+        } else {
+            state.selection.enter();
+            self.away_since.store(Instant::NEVER.0, Relaxed);
+        }
         let error = loop {
             if let Err(closed) = state.check_open() {
                 break closed;
@@ -164,38 +188,45 @@ impl SelectorCore {
             if let Some(id) = state.selection.next(may_wait) {
                 let instance = state.selection.member(id).instance.clone();
                 drop(state);
-                let attempt = self.attempt(id, instance.upgrade());
+                let tried = self.try_member(id, instance.upgrade());
                 state = self.state.lock();
-                match attempt {
+                match tried {
                     Ok(None) => {}
                     Ok(Some(lease)) => {
                         state.selection.leave_with_batch(id, lease.contents.started);
                         self.publish(state);
-                        return Ok(lease);
+                        return Attempt::Ended(Ok(lease));
                     }
                     Err(error) => break error,
                 }
             } else if may_wait {
-                let deadline: Instant = *deadline.get_or_insert_with(|| timeout.deadline());
-                let (rings, until) =
-                    (self.bell.listen(), deadline.min(state.selection.next_deadline()));
                 state.sleepers += 1;
-                drop(state);
-                Callbacks::run_deferred();
-                self.bell.wait(rings, until);
-                may_wait = !deadline.has_passed();
-                state = self.state.lock();
-                state.sleepers -= 1;
+                return Attempt::Waits(self.bell.listen(), state.selection.next_deadline());
             } else {
                 break NO_BATCH;
             }
         };
         state.selection.leave_empty_handed(error.status == Status::Timeout);
         self.publish(state);
-        Err(error)
+        Attempt::Ended(Err(error))
     }
 
-    fn attempt(
+    fn give_up(&self) {
+        self.change(|state| {
+            state.sleepers -= 1;
+            state.selection.leave_empty_handed(true);
+        });
+    }
+}
+
+fn dequeue(core: &Arc<SelectorCore>, timeout: Timeout) -> Result<Box<Lease>> {
+    dequeues::block(&core.bell, timeout, |was_waiting, may_wait| {
+        core.attempt(was_waiting, may_wait)
+    })
+}
+
+impl SelectorCore {
+    fn try_member(
         &self,
         id: RivalId,
         instance: Option<Arc<InstanceCore>>,
@@ -240,6 +271,7 @@ impl SelectorCore {
             (true, false) => self.bell.ring_for_one(),
             _ => {}
         }
+        self.dequeues.get().filter(|_| wakes).inspect(|dequeues| dequeues.wake());
         on_ready.inspect(|on_ready| on_ready());
     }
 }

@@ -1,18 +1,22 @@
 //! What the handles point to. A child keeps its parent alive, so the host may destroy the handles
 //! in any order: a batch holds its instance, an instance its model, and a model its scheduler.
 
+use std::sync::OnceLock;
+
+use foldhash::HashSet;
 use slab::Slab;
 
+use super::dequeues::Dequeues;
 use super::options::{Payload, PoolName, SchedulerOptions, Ticket};
 use super::policy::{Arbiter, Contents, Dispatcher, InstanceId, ModelStats, PoolStats};
 use super::waker::Waker;
-use crate::common::waits::Waits;
+use crate::common::waits::{WaitId, Waits};
 use crate::error::{Result, Status};
 use crate::observe::Listing;
 use crate::observe::trace::Track;
-use crate::sync::atomic::AtomicUsize;
+use crate::sync::atomic::{AtomicU64, AtomicUsize};
 use crate::sync::fork::Loan;
-use crate::sync::{Alarm, Arc, Mutex, ThreadId, Timeout, Weak};
+use crate::sync::{Alarm, Arc, Instant, Mutex, ThreadId, Timeout, Weak};
 
 pub type Policy = Dispatcher<Arc<Waker>>;
 
@@ -34,6 +38,9 @@ pub struct Children {
     /// Each of these makes one selector close once its last member has.
     pub selectors: Slab<Arc<Box<dyn Fn() + Send + Sync>>>,
     pub is_closed: bool,
+    /// The scheduler's closes that end in a callback. Each waits for one model at a time, and has
+    /// that model's wait here.
+    pub closes: Waits<Option<(Weak<ModelCore>, WaitId)>, Result<()>>,
 }
 
 impl Children {
@@ -65,7 +72,7 @@ pub trait Callbacks: Send + Sync {
 
 pub struct ModelCore {
     pub state: Mutex<ModelState>,
-    /// This rings when a delay ends or a payload expires.
+    /// This rings when a delay ends, or a payload, a stream or a callback's wait times out.
     pub alarm: Alarm,
     /// This rings to run the callbacks that are no caller's job. It is a second alarm so that a
     /// slow callback does not delay the first.
@@ -73,6 +80,9 @@ pub struct ModelCore {
     pub scheduler: Arc<SchedulerCore>,
     pub callbacks: Box<dyn Callbacks>,
     pub completes_in_order: bool,
+    /// A copy of the queue's count, so that a worker can see without the lock that it has not risen.
+    /// Relaxed throughout: a worker that sees it rise takes the lock.
+    pub late_cancels: AtomicU64,
     pub listing: Listing,
     pub queue_track: Track,
     /// Its place among the scheduler's children.
@@ -84,7 +94,10 @@ pub struct ModelState {
     /// The storage of batches that were released. Each is boxed, because a box is the host's handle.
     #[allow(clippy::vec_box)]
     pub spare_leases: Vec<Box<Lease>>,
-    pub enqueues: Waits<(Payload, Option<InstanceId>), Result<Ticket>>,
+    pub enqueues: Waits<BlockedEnqueue, Result<Ticket>>,
+    /// The streams of those enqueues, each of which has only one, and how many of them are nested.
+    pub blocked_streams: HashSet<u64>,
+    pub blocked_nested: usize,
     pub closes: Waits<CloseWait, Result<()>>,
     /// The threads that are running the model's callbacks, and whether one of them runs completions.
     pub callback_threads: Vec<ThreadId>,
@@ -95,6 +108,13 @@ pub struct ModelState {
     /// Whether the scheduler drains, and whether this model is then among its `busy_models`.
     pub is_in_drain: bool,
     pub is_counted_as_busy: bool,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct BlockedEnqueue {
+    pub payload: Payload,
+    pub pin: Option<InstanceId>,
+    pub since: Instant,
 }
 
 /// What a close waits for.
@@ -129,11 +149,15 @@ impl Drop for ModelCore {
 /// Dequeues from an instance's selector.
 pub type Select = Box<dyn Fn(Timeout) -> Result<Box<Lease>> + Send + Sync>;
 
+pub type CallbackDequeues<Core> = Dequeues<Arc<Core>, Box<Lease>>;
+
 pub struct InstanceCore {
     pub(super) model: Arc<ModelCore>,
     pub(super) id: InstanceId,
     pub(super) waker: Arc<Waker>,
     pub(super) select: Option<Arc<Select>>,
+    /// This is made by the first dequeue that waits by a callback.
+    pub(super) dequeues: OnceLock<Arc<CallbackDequeues<InstanceCore>>>,
     /// The host's pointer.
     pub(super) data: usize,
 }
@@ -145,4 +169,8 @@ pub struct Lease {
     /// This is `Some` from the dequeue to the release.
     pub instance: Option<Arc<InstanceCore>>,
     pub loan: Loan,
+    /// Which payloads had been cancelled when the model's `late_cancels` was `cancels_seen`. If it
+    /// is empty, none had.
+    pub cancelled: Vec<bool>,
+    pub cancels_seen: Option<u64>,
 }

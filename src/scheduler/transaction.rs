@@ -90,19 +90,13 @@ impl<'a> Transaction<'a> {
         arbiter.unlock(&mut wakeups);
         wakeups.take_from(&mut state.policy.woken);
         let outcomes = Outcomes::claim(duty, model, &mut state);
-        waiters::end_closes(&mut state);
-        let (enqueues, closes) = (state.enqueues.take_ended(), state.closes.take_ended());
+        waiters::end_closes(model, &mut state);
+        let mut ended = [state.enqueues.take_ended(), state.closes.take_ended()];
         let ends_drain = state.is_in_drain && update_busy_models(model, &mut state);
         let model = (outcomes.is_some() || ends_drain).then(|| model.clone());
         drop(state);
 
-        wakeups.wake();
-        if let Some(ended) = enqueues {
-            ended.notify();
-        }
-        if let Some(ended) = closes {
-            ended.notify();
-        }
+        wakeups.wake(&mut ended);
         let Some(model) = model else { return };
         if ends_drain {
             end_drain(&model.scheduler);
@@ -157,7 +151,7 @@ pub fn arbitrate<R>(
         arbiter.settle(now);
     }
     lazy.unlock(&mut wakeups);
-    wakeups.wake();
+    wakeups.wake(&mut []);
     outcome.unwrap_or_else(|payload| resume_unwind(payload))
 }
 

@@ -5,6 +5,8 @@ use std::sync::OnceLock;
 use smallvec::SmallVec;
 
 use super::policy::Worker;
+use crate::common::callbacks::Callbacks;
+use crate::common::waits::Ended;
 use crate::observe::trace::Track;
 use crate::sync::{Arc, Bell, Instant};
 
@@ -16,8 +18,9 @@ pub struct Waker {
 }
 
 pub enum Signal {
-    /// The instance's own workers wait on this.
-    Bell(Bell),
+    /// The instance's own threads wait on the bell. The function wakes its dequeues that wait by a
+    /// callback, and is set with the first of those.
+    Bell(Bell, OnceLock<Box<dyn Fn() + Send + Sync>>),
     Selector(Box<dyn Membership>),
 }
 
@@ -37,7 +40,7 @@ impl Waker {
 
     fn membership(&self) -> Option<&dyn Membership> {
         match &self.signal {
-            Signal::Bell(_) => None,
+            Signal::Bell(..) => None,
             Signal::Selector(membership) => Some(&**membership),
         }
     }
@@ -68,10 +71,24 @@ impl Wakeups {
         }
     }
 
-    pub fn wake(&mut self) {
+    /// Wakes the workers, and tells the callers whose waits have `ended`. The callbacks that are
+    /// this thread's to run come last, so that a slow one delays no wake-up.
+    pub fn wake(&mut self, ended: &mut [Option<Ended>]) {
+        if !self.0.is_empty() || ended.iter().any(Option::is_some) {
+            Callbacks::run_after(|| {
+                self.wake_workers();
+                ended.iter_mut().filter_map(Option::take).for_each(Ended::notify_own);
+            });
+        }
+    }
+
+    fn wake_workers(&mut self) {
         while let Some(waker) = self.0.pop() {
             match &waker.signal {
-                Signal::Bell(bell) => bell.ring(),
+                Signal::Bell(bell, wake_callbacks) => {
+                    bell.ring();
+                    wake_callbacks.get().inspect(|wake| wake());
+                }
                 Signal::Selector(membership) => membership.announce(),
             }
         }

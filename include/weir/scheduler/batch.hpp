@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <iterator>
 #include <memory>
+#include <optional>
 #include <utility>
 #include <vector>
 
@@ -12,6 +13,13 @@
 #include "options.hpp"
 
 namespace weir {
+
+/// What a batch of Operation::end_stream says.
+struct StreamEnd {
+    std::uint64_t stream = 0;
+    std::size_t slot = 0;
+    StreamReason reason = StreamReason::closed;
+};
 
 /// A range of T&. Releasing it deletes the payloads, unless the model has an on_complete.
 template <class T>
@@ -73,6 +81,18 @@ public:
         return payload;
     }
 
+    /// The stream that has ended, if this batch is a notice of that. It then has no payloads.
+    std::optional<StreamEnd> stream_end() const {
+        if (operation() != Operation::end_stream) return std::nullopt;
+        const auto end = detail::filled<weir_stream_end>(weir_batch_get_stream_end, handle_);
+        return StreamEnd{end.stream, end.slot, static_cast<StreamReason>(end.reason)};
+    }
+
+    /// Whether the payload at `index` was cancelled since the batch started. This is cheap.
+    bool is_cancelled(std::size_t index) noexcept {
+        return weir_batch_is_cancelled(handle_, index) != 0;
+    }
+
     /// Makes the payload at `index` the caller's, to keep beyond the release. It keeps its place in
     /// the range, and cannot be handed back. Not for a model with an on_complete.
     std::unique_ptr<T> take(std::size_t index) {
@@ -112,8 +132,8 @@ public:
         }
     }
 
-    /// Releases this, and becomes the next batch of its instance or selector. Else: timeout or
-    /// closed.
+    /// Releases this, and becomes the next batch of its instance or selector. Without one, this
+    /// gives timeout or closed.
     Status release_and_dequeue(Timeout timeout = forever) {
         return detail::check(
             weir_batch_release_and_dequeue(delete_payloads(), timeout.ns(), &handle_));
@@ -132,6 +152,16 @@ private:
         weir_batch* handle = nullptr;
         const weir_status code = dequeue(source, timeout.ns(), &handle);
         return detail::result(code, Batch(handle));
+    }
+
+    template <class Dequeue, class Source, class Done>
+    static Result<Ticket> from_async(Dequeue dequeue, Source* source, Timeout timeout, Done done) {
+        auto wrap = [done = std::move(done)](Status status, weir_batch* handle) mutable {
+            done(status == Status::ok ? Result<Batch>(Batch(handle)) : Result<Batch>(status));
+        };
+        return detail::begin_wait<weir_batch*>(std::move(wrap), [&](auto... completion) {
+            return dequeue(source, timeout.ns(), completion...);
+        });
     }
 
     void* const* data() const noexcept { return handle_ ? weir_batch_data(handle_) : nullptr; }

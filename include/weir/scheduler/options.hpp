@@ -2,6 +2,7 @@
 // The scheduler's options. Each field is the one of the same name in weir.h, which explains it.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <string>
 #include <vector>
@@ -18,6 +19,15 @@ enum class Operation : weir_operation {
     initialize = WEIR_OPERATION_INITIALIZE,
     warm_up = WEIR_OPERATION_WARM_UP,
     exit = WEIR_OPERATION_EXIT,
+    end_stream = WEIR_OPERATION_END_STREAM,
+};
+
+enum class StreamReason : weir_stream_reason {
+    idle = WEIR_STREAM_IDLE,
+    cancelled = WEIR_STREAM_CANCELLED,
+    restarted = WEIR_STREAM_RESTARTED,
+    broken = WEIR_STREAM_BROKEN,
+    closed = WEIR_STREAM_CLOSED,
 };
 
 enum class Expiry : weir_expiry {
@@ -71,6 +81,9 @@ struct ModelOptions {
     /// One for each priority level, from level 1 on.
     std::vector<LevelOptions> levels{};
     std::uint32_t default_level = 0;
+    Timeout promote_after{};
+    Timeout stream_idle_timeout{};
+    std::size_t max_stream_backlog = 0;
 };
 
 struct Need {
@@ -87,6 +100,7 @@ struct InstanceOptions {
     bool not_ready = false;
     void* data = nullptr;
     std::string name{};
+    std::size_t stream_slots = 0;
 };
 
 struct PayloadOptions {
@@ -99,6 +113,12 @@ struct PayloadOptions {
     weir_instance* instance = nullptr;
     Operation operation = Operation::infer;
     bool nested = false;
+    std::uint64_t tenant = 0;
+    /// This counts from the start of the enqueue.
+    Timeout deadline{};
+    std::uint64_t stream = 0;
+    bool stream_first = false;
+    bool stream_last = false;
 };
 
 // The C structs point into the C++ ones, and into the arrays that they are given.
@@ -171,6 +191,9 @@ inline weir_model_options to_c(const ModelOptions& options,
     raw.levels = levels.data();
     raw.level_count = levels.size();
     raw.default_level = options.default_level;
+    raw.promote_after_ns = options.promote_after.ns();
+    raw.stream_idle_timeout_ns = options.stream_idle_timeout.ns();
+    raw.max_stream_backlog = options.max_stream_backlog;
     return raw;
 }
 
@@ -184,6 +207,7 @@ inline weir_instance_options to_c(const InstanceOptions& options,
     raw.needs = needs.data();
     raw.need_count = needs.size();
     raw.data = options.data;
+    raw.stream_slots = options.stream_slots;
     return raw;
 }
 
@@ -197,6 +221,11 @@ inline weir_payload to_c(const PayloadOptions& options) {
     raw.instance = options.instance;
     raw.operation = static_cast<weir_operation>(options.operation);
     raw.nested = options.nested ? 1 : 0;
+    raw.tenant = options.tenant;
+    raw.deadline_ns = options.deadline.ns();
+    raw.stream = options.stream;
+    raw.stream_first = options.stream_first ? 1 : 0;
+    raw.stream_last = options.stream_last ? 1 : 0;
     return raw;
 }
 

@@ -16,6 +16,7 @@ use crate::scheduler::{Batch, Instance};
 use crate::sized_struct;
 use crate::sync::Timeout;
 
+/// What a batch's payloads have in common, and what they add up to.
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct weir_batch_info {
@@ -32,15 +33,15 @@ pub struct weir_batch_info {
 }
 sized_struct!(weir_batch_info, reserved);
 
-/// Returns the number of payloads; 0 for NULL.
+/// Returns the number of payloads, or 0 if `batch` is NULL.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn weir_batch_count(batch: *const weir_batch) -> usize {
     // SAFETY: the header's rules for handles.
     guard_or(0, || Ok(unsafe { borrow(batch) }?.contents().data.len()))
 }
 
-/// Returns each payload's `data`, in queue order; NULL for NULL. The batch owns the array, which
-/// lasts until a hand-back or the release.
+/// Returns each payload's `data`, in queue order, or NULL if `batch` is. The batch owns the
+/// array, which lasts until a hand-back or the release.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn weir_batch_data(batch: *const weir_batch) -> *const *mut c_void {
     // SAFETY: the header's rules for handles.
@@ -84,11 +85,21 @@ pub unsafe extern "C" fn weir_batch_get_payload(
         let batch = borrow(batch)?;
         let (found, its_ticket) = batch.payload(index)?;
         let instance = Instance(batch.instance()?.clone());
-        let pin = batch.contents().pin.map_or(std::ptr::null_mut(), |_| support::as_raw(&instance));
+        let pin = batch.contents().pin.filter(|_| found.chunk.stream == 0);
+        let pin = pin.map_or(std::ptr::null_mut(), |_| support::as_raw(&instance));
         support::write(payload, payload::describe(&found, pin))?;
         support::write_optional(ticket, its_ticket);
         Ok(())
     })
+}
+
+/// Returns 1 if the payload at `index`, or its stream, was cancelled since the batch started. It
+/// returns 0 otherwise, and for a bad argument. This is cheap enough for an inner loop: until a
+/// running payload is cancelled, it only reads one counter. The payload still ends with its batch.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn weir_batch_is_cancelled(batch: *mut weir_batch, index: usize) -> u32 {
+    // SAFETY: the header's rules for handles.
+    guard_or(0, || unsafe { borrow(batch) }?.is_cancelled(index).map(u32::from))
 }
 
 /// Returns the payloads at `indices`, which must rise, to the head of their queue, with their age
@@ -114,7 +125,7 @@ pub unsafe extern "C" fn weir_batch_hand_back(
     })
 }
 
-/// Ends the batch's payloads, frees its instance and pools, and frees the handle. Takes NULL.
+/// Ends the batch's payloads, frees its instance and pools, and frees the handle. It takes NULL.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn weir_batch_release(batch: *mut weir_batch) {
     // SAFETY: the header's rules for handles.

@@ -4,11 +4,11 @@ use std::ffi::{c_char, c_void};
 
 use super::handles::{weir_batch, weir_instance, weir_model, weir_selector};
 use super::pools::{WEIR_GLOBAL_POOL, pool_name};
-use crate::error::Result;
+use crate::error::{Result, check_limit};
 use crate::ffi::library::{close_mode, weir_close_mode};
 use crate::ffi::status::weir_status;
 use crate::ffi::support::{self, boolean, borrow, guard};
-use crate::scheduler::options::{InstanceOptions, MAX_NEEDS, Need};
+use crate::scheduler::options::{InstanceOptions, MAX_NEEDS, MAX_STREAM_SLOTS, Need};
 use crate::scheduler::{Batch, Instance, InstanceStats};
 use crate::sync::Timeout;
 use crate::{bail, sized_struct};
@@ -23,8 +23,8 @@ pub const WEIR_INSTANCE_ALLOCATED: weir_instance_state = 2;
 /// It is closed and has finished.
 pub const WEIR_INSTANCE_REMOVED: weir_instance_state = 3;
 
-/// What each batch of an instance holds of one pool: count + count_per_cost * the batch's cost.
-/// A batch is cut to what fits.
+/// How much of one pool each batch of an instance holds: count + count_per_cost * the batch's cost.
+/// If less than that is free, the batch gets fewer payloads.
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct weir_need {
@@ -43,7 +43,7 @@ pub struct weir_instance_options {
     pub struct_size: u32,
     /// Where instances compete, priority 2 gets half the turns of priority 1. The default is 1.
     pub priority: u32,
-    /// For traces and dumps, which show it after its model's name and a slash. The default
+    /// Traces and dumps show this after its model's name and a slash. The default
     /// is its number within the model, from 0.
     pub name: *const c_char,
     /// The device whose pools it needs. It must not be negative.
@@ -54,12 +54,15 @@ pub struct weir_instance_options {
     pub needs: *const weir_need,
     /// There can be at most 64.
     pub need_count: usize,
-    /// Makes it a member of this selector for life. Its batches then come from the selector alone.
+    /// If this is set, the instance is its member for life, and its batches come only from there.
     pub selector: *mut weir_selector,
     /// The host's pointer for it, which each of its batches carries.
     pub data: *mut c_void,
+    /// How many streams it can have at once, up to 65,536. The default is the max_batch_size that
+    /// its model has now, and at least 1.
+    pub stream_slots: usize,
 }
-sized_struct!(weir_instance_options, data);
+sized_struct!(weir_instance_options, stream_slots);
 
 #[repr(C)]
 #[derive(Clone, Copy)]
@@ -96,7 +99,8 @@ pub unsafe extern "C" fn weir_instance_create(
 }
 
 /// Waits up to `timeout_ns` until a batch can start, and gives it to the caller, who must release
-/// it. The instance competes for pools from its first dequeue until one returns empty-handed.
+/// it. From its first dequeue until one gives no batch, the instance takes its turns at the pools,
+/// even while its worker is briefly between a release and the next dequeue.
 /// Returns WEIR_TIMEOUT or WEIR_CLOSED, and then `*batch` is NULL.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn weir_instance_dequeue(
@@ -132,10 +136,12 @@ pub unsafe extern "C" fn weir_instance_get_stats(
     })
 }
 
-/// Takes no more unpinned payloads; those stay for the model's other instances, or its next one.
-/// Its pinned ones run (WEIR_DRAIN) or are dropped with WEIR_REMOVED (WEIR_ABORT). Then its
-/// workers wake with WEIR_CLOSED. Waits up to `timeout_ns` until its last batch is released.
-/// Returns WEIR_TIMEOUT if it is not yet; the closing goes on.
+/// Makes the instance take no new stream and no more unpinned payloads. Those stay for the model's
+/// other instances, or its next one. With WEIR_DRAIN its pinned payloads run, and its streams go on
+/// until they end. With WEIR_ABORT the payloads of both are dropped with WEIR_REMOVED. Its workers
+/// get WEIR_CLOSED once they have had the notice of each stream's end.
+/// This waits up to `timeout_ns` until its last batch is released. An abort does not wait for
+/// notices that no worker has taken. Returns WEIR_TIMEOUT if the closing still goes on.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn weir_instance_close(
     instance: *mut weir_instance,
@@ -182,6 +188,7 @@ unsafe fn convert(it: &weir_instance_options) -> Result<InstanceOptions> {
         }
         Ok(Need { pool, count: need.count, count_per_cost: need.count_per_cost })
     });
+    check_limit("stream_slots", it.stream_slots, MAX_STREAM_SLOTS as usize)?;
     let not_ready = boolean(it.not_ready, "not_ready")?;
     // SAFETY: the header's rules for strings.
     let name = unsafe { support::optional_text(it.name, "name") }?.map(String::from);
@@ -190,5 +197,6 @@ unsafe fn convert(it: &weir_instance_options) -> Result<InstanceOptions> {
         priority: it.priority,
         needs: needs.collect::<Result<_>>()?,
         not_ready,
+        stream_slots: it.stream_slots as u32,
     })
 }

@@ -16,6 +16,8 @@ pub mod model;
 pub mod instance;
 pub mod selector;
 pub mod batch;
+pub mod streams;
+pub mod waits;
 
 use crate::scheduler::options::UNLIMITED;
 

@@ -43,25 +43,28 @@ sized_struct!(weir_level_options, timeout_ns);
 #[derive(Clone, Copy)]
 pub struct weir_model_options {
     pub struct_size: u32,
-    /// The most rows in a batch. By default payloads of any size run alone.
+    /// The most rows in a batch. With the default of 0, each payload runs alone, whatever its rows.
     pub max_batch_size: u32,
-    /// For metrics, traces and dumps. The default is "model".
+    /// Metrics, traces and dumps show this name. The default is "model".
     pub name: *const c_char,
-    /// How long a payload may wait for its batch to fill. By default a batch is what is there.
+    /// How long a payload may wait for its batch to fill. By default it does not wait, and a batch
+    /// has whatever is queued when a worker comes. A payload's deadline can shorten the wait.
     pub max_delay_ns: i64,
     /// The most that a batch may cost. The default is no limit.
     pub max_batch_cost: u64,
-    /// Batch sizes that go without delay. The default is max_batch_size alone.
+    /// A batch with one of these numbers of rows does not wait to fill further.
+    /// The default is max_batch_size alone.
     pub preferred_sizes: *const u32,
-    /// At most 1,024.
+    /// There can be at most 1,024.
     pub preferred_size_count: usize,
     /// Boolean: payloads run alone, and max_batch_size only limits their rows.
     pub unbatched: u32,
     /// Boolean: a batch costs its largest cost times its rows, and not the sum of its costs.
     pub padded_cost: u32,
-    /// Boolean: within a level, the earliest deadline goes first, and not the oldest.
+    /// Boolean: within a level and a tenant, the payload whose timeout or deadline is nearest goes
+    /// first, and not the oldest.
     pub earliest_deadline_first: u32,
-    /// The default is WEIR_EXPIRY_DROP.
+    /// This is for timeouts. The default is WEIR_EXPIRY_DROP, which is what a deadline always does.
     pub on_expiry: weir_expiry,
     /// The most payloads that may wait, on all levels together. The default is no limit.
     pub max_queue_size: u64,
@@ -71,22 +74,31 @@ pub struct weir_model_options {
     pub timeout_ns: i64,
     /// NULL, or a policy for each level, from level 1 on. Start each with WEIR_INIT.
     pub levels: *const weir_level_options,
-    /// Priority levels, at most 4,096. The default is 1.
+    /// How many priority levels there are, up to 4,096. The default is 1.
     pub level_count: usize,
-    /// The default is the least urgent.
+    /// The level of a payload that names none. The default is the least urgent.
     pub default_level: u32,
     /// Gets each payload that ends outside a batch, with WEIR_EXPIRED, WEIR_CANCELLED, WEIR_REMOVED
     /// (its instance or model was closed), WEIR_CLOSED (the scheduler was), WEIR_TOO_LARGE (its
-    /// pools shrank) or WEIR_INTERNAL_ERROR. It runs inside the call that dropped the payload, or on
-    /// one of Weir's threads, so several may run at once. Without it, a dropped payload is
-    /// forgotten, so set it if `data` needs a reply or a free.
+    /// pools shrank), WEIR_FULL (a smaller tenant took its place), WEIR_INVALID_STATE (its stream is
+    /// broken), WEIR_OUT_OF_MEMORY (for its stream) or WEIR_INTERNAL_ERROR. It runs inside the call
+    /// that dropped the payload, or on one of Weir's threads, so several may run at once. Without
+    /// it, a dropped payload is forgotten, so set it if `data` needs a reply or a free.
     pub on_drop: weir_drop_fn,
-    /// Setting it turns on completion in arrival order.
+    /// If this is set, it gets each released payload, in the order of their arrival.
     pub on_complete: weir_complete_fn,
     pub context: *mut c_void,
     pub destroy_context: weir_destroy_fn,
+    /// A payload moves up a level each time that it has waited for so long. The limits and the
+    /// timeout of its own level still apply to it. By default no payload moves up.
+    pub promote_after_ns: i64,
+    /// A stream ends once nothing of it has waited or run for so long. The default is 60 seconds,
+    /// and WEIR_FOREVER is none.
+    pub stream_idle_timeout_ns: i64,
+    /// How many streams may wait for a slot, up to 1,048,576. The default is 1,024.
+    pub max_stream_backlog: usize,
 }
-sized_struct!(weir_model_options, destroy_context);
+sized_struct!(weir_model_options, max_stream_backlog);
 
 struct HostCallbacks {
     on_drop: weir_drop_fn,
@@ -141,6 +153,8 @@ pub(super) unsafe fn read(
                 "earliest_deadline_first",
             )?,
             ordered_completion: it.on_complete.is_some(),
+            promote_after: Some(Timeout(it.promote_after_ns)).filter(|time| time.waits()),
+            streams: stream_options(&it),
         };
         Ok((options, Box::new(callbacks)))
     }
@@ -167,6 +181,18 @@ unsafe fn read_levels(model: &weir_model_options) -> Result<Vec<LevelOptions>> {
         })
     };
     levels.into_iter().map(convert).collect()
+}
+
+fn stream_options(model: &weir_model_options) -> StreamOptions {
+    let StreamOptions { idle_timeout, max_backlog } = StreamOptions::default();
+    StreamOptions {
+        idle_timeout: Timeout(model.stream_idle_timeout_ns).or(idle_timeout),
+        max_backlog: if model.max_stream_backlog == 0 {
+            max_backlog
+        } else {
+            model.max_stream_backlog
+        },
+    }
 }
 
 fn demotes(on_expiry: weir_expiry, default: bool) -> Result<bool> {

@@ -1,7 +1,8 @@
 //! The scheduler and its pools
 //!
-//! A pool is a named count: either one global one, or one for each device. A pool without a limit
-//! has the largest need of any one instance.
+//! A pool is a named count, such as the bytes of a GPU, of which each running batch holds a part. A
+//! name stands either for one global pool, or for one pool on each device. Unless the host sets a
+//! limit, a pool is as large as the largest need of any one instance.
 
 use std::ffi::c_char;
 
@@ -20,6 +21,7 @@ pub const WEIR_GLOBAL_POOL: i32 = -1;
 /// In place of a device: each device that has no limit of its own.
 pub const WEIR_EVERY_DEVICE: i32 = -2;
 
+/// The size of one pool.
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct weir_pool_limit {
@@ -37,13 +39,13 @@ pub struct weir_scheduler_options {
     pub struct_size: u32,
     /// Boolean: pools and instance priorities do not apply.
     pub ignore_resources_and_priority: u32,
-    /// For metrics, traces and dumps. The default is "scheduler".
+    /// Metrics, traces and dumps show this name. The default is "scheduler".
     pub name: *const c_char,
     /// Boolean: instances share the time that they hold a batch, and not the number of batches.
     pub share_time: u32,
     /// Start each with WEIR_INIT.
     pub limits: *const weir_pool_limit,
-    /// At most 65,536.
+    /// There can be at most 65,536.
     pub limit_count: usize,
     /// A released instance that has work can get the next turn before its worker is back in dequeue.
     /// This is how long after the release its pools wait for that worker, if a rival wants them.
@@ -56,12 +58,12 @@ sized_struct!(weir_scheduler_options, turn_timeout_ns);
 #[derive(Clone, Copy)]
 pub struct weir_pool_stats {
     pub struct_size: u32,
-    /// Instances that wait for the pool.
+    /// How many instances wait for the pool.
     pub waiters: u64,
     pub limit: u64,
-    /// Held by batches, or granted to instances that are about to start one.
+    /// How much is held by batches, or granted to instances that are about to start one.
     pub used: u64,
-    /// That have held some of it.
+    /// How many batches have held some of it.
     pub batches: u64,
 }
 sized_struct!(weir_pool_stats, batches);
@@ -79,7 +81,8 @@ pub unsafe extern "C" fn weir_scheduler_create(
 }
 
 /// Sets a pool's limit; 0 takes it away. `device` may be WEIR_EVERY_DEVICE or WEIR_GLOBAL_POOL.
-/// Holders are left alone. A waiting payload that can now never fit is dropped with WEIR_TOO_LARGE.
+/// Running batches keep what they hold.
+/// A waiting payload that can now never fit is dropped with WEIR_TOO_LARGE.
 /// Returns WEIR_TOO_LARGE if an instance needs more than `limit`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn weir_scheduler_set_pool_limit(

@@ -1,7 +1,7 @@
 //! Selectors
 //!
-//! For a worker that serves several instances, and for an event loop. An instance joins a selector
-//! when it is created. The members share the workers by priority, as they would a pool.
+//! A selector is for a worker that serves several instances, or for an event loop. An instance joins
+//! one when it is created. The members share the selector's workers by their priorities.
 
 use std::ffi::c_void;
 
@@ -18,8 +18,9 @@ use crate::sync::Timeout;
 #[derive(Clone, Copy)]
 pub struct weir_selector_options {
     pub struct_size: u32,
-    /// With it, the members compete for pools even while nobody is in dequeue. It runs inside any
-    /// call on the scheduler or its children, or on one of Weir's threads.
+    /// This tells an event loop that a dequeue may succeed. It runs inside any call on the scheduler
+    /// or its children, or on one of Weir's threads. If it is set, the members take their turns at
+    /// the pools even while nobody is in dequeue.
     pub on_ready: weir_ready_fn,
     pub context: *mut c_void,
     pub destroy_context: weir_destroy_fn,
@@ -46,7 +47,8 @@ pub unsafe extern "C" fn weir_selector_create(
     }
 }
 
-/// As weir_instance_dequeue, for whichever member can start. weir_batch_get_info says which.
+/// Does what weir_instance_dequeue does, for whichever member can start. weir_batch_get_info says
+/// which one that was.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn weir_selector_dequeue(
     selector: *mut weir_selector,
@@ -57,7 +59,8 @@ pub unsafe extern "C" fn weir_selector_dequeue(
     unsafe { give_batch(batch, "batch", || borrow(selector)?.dequeue(Timeout(timeout_ns))) }
 }
 
-/// Ends every dequeue with WEIR_CLOSED, and closes the members with WEIR_ABORT. Does not wait.
+/// Ends every dequeue with WEIR_CLOSED, and closes the members with WEIR_ABORT. It does not wait.
+/// No worker hears of the ends of the members' streams, so close the members first if one must.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn weir_selector_close(selector: *mut weir_selector) -> weir_status {
     // SAFETY: the header's rules for handles.

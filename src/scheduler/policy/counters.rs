@@ -52,9 +52,13 @@ impl Stamp {
 pub struct Counters {
     pub completed: u64,
     pub handed_back: u64,
-    /// These are in the order of `REFUSALS`, and of `DROP_REASONS`.
-    pub refused: [u64; 4],
-    pub dropped: [u64; 6],
+    /// Payloads that were released after their deadlines, and steps from a level to the one above.
+    pub late: u64,
+    pub promoted: u64,
+    /// These are in the order of `REFUSALS`, of `DROP_REASONS`, and of `StreamEnd`.
+    pub refused: [u64; 5],
+    pub dropped: [u64; 8],
+    pub streams_ended: [u64; 6],
     pub batch_rows: Sizes,
     pub run_time: Durations,
     pub wait: Durations,
@@ -65,18 +69,21 @@ pub struct Counters {
 
 impl Counters {
     /// The last row of each table also counts any status that is not listed.
-    pub const REFUSALS: [(Status, &str); 4] = [
+    pub const REFUSALS: [(Status, &str); 5] = [
         (Status::Full, "full"),
         (Status::TooLarge, "too_large"),
         (Status::Closed, "closed"),
+        (Status::NotFound, "unknown_stream"),
         (Status::InvalidArgument, "error"),
     ];
-    pub const DROP_REASONS: [(Status, &str); 6] = [
+    pub const DROP_REASONS: [(Status, &str); 8] = [
         (Status::Expired, "expired"),
         (Status::Cancelled, "cancelled"),
         (Status::Removed, "removed"),
         (Status::Closed, "closed"),
         (Status::TooLarge, "too_large"),
+        (Status::Full, "displaced"),
+        (Status::InvalidState, "broken_stream"),
         (Status::InternalError, "error"),
     ];
 

@@ -7,7 +7,7 @@
 //! | Module | Decides |
 //! |---|---|
 //! | `queue` | which of a model's payloads make the next batch, and when each one ends |
-//! | `dispatcher` | which of a model's instances is offered that batch |
+//! | `dispatcher` | which of a model's instances is offered that batch, and which gets a stream |
 //! | `arbiter` | which instance gets the pools next, among all the models of a scheduler |
 //! | `selection` | which of a selector's members its worker tries next |
 //! | `counters` | nothing: it keeps a model's statistics |
@@ -23,5 +23,7 @@ pub use counters::Counters;
 pub use dispatcher::{
     ArbiterAccess, Dispatcher, InstanceStats, InstanceView, Miss, ModelStats, Room,
 };
-pub use queue::{Contents, Drops, InstanceId, Transit};
+pub use queue::{Contents, Drops, InstanceId, Notice, Transit};
+#[cfg(all(test, not(loom)))]
+pub use queue::{Entry, Sorting};
 pub use selection::Selection;

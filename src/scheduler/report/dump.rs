@@ -3,8 +3,8 @@
 use std::fmt::Write;
 
 use crate::observe::{Activity, Listing, State};
-use crate::scheduler::policy::{Arbiter, InstanceView};
-use crate::scheduler::state::{ModelCore, SchedulerCore};
+use crate::scheduler::policy::{Arbiter, InstanceView, ModelStats};
+use crate::scheduler::state::{ModelCore, Policy, SchedulerCore};
 use crate::scheduler::waker::Waker;
 use crate::sync::{Arc, Instant};
 
@@ -21,12 +21,13 @@ pub fn describe_model(model: &ModelCore, out: &mut State) {
     let state = model.state.lock();
     let stats = state.stats();
     out.summary(format_args!(
-        "{}{} waiting, {} running, {}, {}",
+        "{}{} waiting, {} running, {}, {}{}",
         if state.policy.is_open() { "" } else { "closed; " },
         stats.waiting,
         stats.running,
         Counted(stats.idle_workers, "idle worker"),
         Counted(stats.blocked_callers, "blocked caller"),
+        describe_terms(&state.policy, &stats),
     ));
     let (mut is_short_of_pools, mut has_idle_instance, mut has_instance) = (false, false, false);
     for instance in state.policy.instance_views() {
@@ -34,6 +35,14 @@ pub fn describe_model(model: &ModelCore, out: &mut State) {
             let (name, payloads) = (instance.worker.name(), Counted(count as u64, "payload"));
             out.runs(format_args!("{name}"), format_args!("a batch of {payloads}"), since)
                 .watch(Activity::Batch);
+        }
+        if let Some(stream) = instance.notice {
+            let (id, name) = (stream.id, instance.worker.name());
+            out.waits(
+                format_args!("the end of stream {id}"),
+                format_args!("a dequeue of {name}"),
+                stream.since,
+            );
         }
         let waits = instance.claim.is_some()
             && describe_claim(
@@ -58,6 +67,31 @@ pub fn describe_model(model: &ModelCore, out: &mut State) {
         out.waits(format_args!("the head of {name}'s queue"), format_args!("{cause}"), since)
             .detail(format_args!("{payloads} in all"));
     }
+    let streams = &state.policy.queue.streams;
+    if let Some(stream) = streams.backlog.first().map(|it| &streams[it]) {
+        let (id, name) = (stream.id, model.listing.name());
+        out.waits(format_args!("stream {id}"), format_args!("a slot of {name}"), stream.since)
+            .detail(format_args!("{} in the backlog", Counted(stats.streams_in_backlog, "stream")));
+    }
+}
+
+/// What a model's summary says of the tenants, streams and deadlines that it has.
+fn describe_terms(policy: &Policy, stats: &ModelStats) -> String {
+    let (mut text, queue) = (String::new(), &policy.queue);
+    if queue.tenants.is_some() {
+        let _ = write!(text, "; {} waiting", Counted(stats.tenants, "tenant"));
+    }
+    if !queue.streams.all.is_empty() {
+        let in_slots = Counted(stats.streams_in_slots, "stream");
+        let _ =
+            write!(text, "; {in_slots} in slots and {} in the backlog", stats.streams_in_backlog);
+    }
+    let full_cost = queue.lanes.rules.full_cost();
+    if let Some(nanos) = queue.lanes.forecast.as_ref().and_then(|it| it.usual_time(full_cost)) {
+        let _ =
+            write!(text, "; a batch that costs {full_cost} is thought to take {} us", nanos / 1000);
+    }
+    text
 }
 
 /// True if the instance waits for pools.

@@ -1,7 +1,7 @@
 //! The scheduler's Prometheus series.
 
 use crate::observe::{Metric, Metrics};
-use crate::scheduler::options::{Place, PoolName};
+use crate::scheduler::options::{Place, PoolName, StreamEnd};
 use crate::scheduler::policy::{Counters, ModelStats, PoolStats};
 
 const ACCEPTED: Metric = Metric::counter("weir_model_accepted_total", "Payloads accepted.");
@@ -16,10 +16,20 @@ const HANDED_BACK: Metric = Metric::counter(
     "weir_model_handed_back_total",
     "Times that a worker returned a payload to the queue.",
 );
+const LATE: Metric =
+    Metric::counter("weir_model_late_total", "Payloads that were released after their deadlines.");
+const PROMOTED: Metric = Metric::counter(
+    "weir_model_promoted_total",
+    "Times that a payload moved up a level by its age.",
+);
+const TENANTS: Metric = Metric::gauge("weir_model_tenants", "Tenants that have payloads waiting.");
+const STREAMS: Metric = Metric::gauge("weir_model_streams", "Streams, by where they are.");
+const STREAMS_ENDED: Metric =
+    Metric::counter("weir_model_streams_ended_total", "Streams that have ended, by reason.");
 const WAITING: Metric = Metric::gauge("weir_model_waiting_payloads", "Payloads in the queue.");
 const RUNNING: Metric = Metric::gauge("weir_model_running_payloads", "Payloads in batches.");
 const BLOCKED: Metric =
-    Metric::gauge("weir_model_blocked_callers", "Threads that wait in an enqueue or a close.");
+    Metric::gauge("weir_model_blocked_callers", "Calls that wait in an enqueue or a close.");
 const INSTANCES: Metric = Metric::gauge("weir_model_instances", "Instances, by state.");
 const BATCH_ROWS: Metric = Metric::histogram("weir_model_batch_rows", "The rows of each batch.");
 const RUN_TIME: Metric =
@@ -44,6 +54,9 @@ pub fn of_model(stats: &ModelStats, out: &mut Metrics) {
         (&ACCEPTED, stats.accepted),
         (&COMPLETED, counters.completed),
         (&HANDED_BACK, counters.handed_back),
+        (&LATE, counters.late),
+        (&PROMOTED, counters.promoted),
+        (&TENANTS, stats.tenants),
         (&WAITING, stats.waiting),
         (&RUNNING, stats.running),
         (&BLOCKED, stats.blocked_callers),
@@ -58,6 +71,13 @@ pub fn of_model(stats: &ModelStats, out: &mut Metrics) {
     }
     for (state, count) in ["available", "staged", "allocated"].iter().zip(stats.instances) {
         out.value(&INSTANCES, &[("state", state)], count);
+    }
+    for (state, count) in [("slot", stats.streams_in_slots), ("backlog", stats.streams_in_backlog)]
+    {
+        out.value(&STREAMS, &[("state", state)], count);
+    }
+    for (reason, count) in StreamEnd::NAMES.iter().zip(counters.streams_ended) {
+        out.value(&STREAMS_ENDED, &[("reason", reason)], count);
     }
     out.histogram(&BATCH_ROWS, &[], &counters.batch_rows);
     out.histogram(&RUN_TIME, &[], &counters.run_time);

@@ -16,10 +16,7 @@ fn rows(rows: u32) -> Payload {
 }
 
 fn one_instance(options: &ModelOptions, batch_ms: u64) -> Simulation {
-    let mut simulation = Simulation::default();
-    simulation.add_model(options);
-    simulation.add_worker(0, &InstanceOptions::default(), ms(batch_ms)).unwrap();
-    simulation
+    Simulation::of_one_instance(options, ms(batch_ms))
 }
 
 /// Payloads that arrive at one time are all queued before the worker looks. Their data is their

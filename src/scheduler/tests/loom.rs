@@ -3,9 +3,10 @@
 use loom::thread;
 
 use super::fixture::{enqueue, instance, model};
+use crate::error::Status;
 use crate::scheduler::options::*;
-use crate::scheduler::{Instance, Scheduler, Selector};
-use crate::sync::Timeout;
+use crate::scheduler::{Batch, Instance, Scheduler, Selector};
+use crate::sync::{Arc, Mutex, Timeout};
 
 fn check(test: fn(&Scheduler)) {
     let mut builder = loom::model::Builder::new();
@@ -123,5 +124,61 @@ fn waiter_keeps_its_claim_while_groups_merge() {
         let _link = instance(&models[3], &["b", "a"], None);
         batch.release();
         assert!(worker.join().unwrap());
+    });
+}
+
+/// How each dequeue by a callback has ended: `None` stands for a batch, which it has released.
+type Endings = Arc<Mutex<Vec<Option<Status>>>>;
+
+fn note_in(endings: &Endings) -> impl FnOnce(crate::error::Result<Batch>) + Send + 'static {
+    let endings = endings.clone();
+    move |batch| {
+        let ending = batch.map(Batch::release).err().map(|error| error.status);
+        endings.lock().push(ending);
+    }
+}
+
+#[test]
+fn dequeue_by_callback_sees_a_payload_that_comes_as_it_begins() {
+    check(|scheduler| {
+        let (model, endings) = (model(scheduler, ModelOptions::default()).0, Endings::default());
+        let instance = instance(&model, &[], None);
+        let client = thread::spawn(move || enqueue(&model, 0));
+        instance.dequeue_async(Timeout::FOREVER, |_| (), note_in(&endings)).unwrap();
+        client.join().unwrap();
+        assert_eq!(*endings.lock(), [None]);
+    });
+}
+
+#[test]
+fn dequeue_by_callback_ends_once_when_a_cancel_races_a_payload() {
+    check(|scheduler| {
+        let (model, endings) = (model(scheduler, ModelOptions::default()).0, Endings::default());
+        let selector = Selector::new(scheduler, None).unwrap();
+        let (_member, mut ticket) = (instance(&model, &[], Some(&selector)), 0);
+        selector.dequeue_async(Timeout::FOREVER, |it| ticket = it, note_in(&endings)).unwrap();
+        let own = model.clone();
+        let client = thread::spawn(move || enqueue(&own, 0));
+        let was_cancelled = selector.cancel(ticket).is_ok();
+        client.join().unwrap();
+        let has_run = model.stats().waiting == 0;
+        assert_eq!(*endings.lock(), [(!has_run).then_some(Status::Cancelled)]);
+        assert!(!(was_cancelled && has_run));
+    });
+}
+
+#[test]
+fn worker_hears_of_a_stream_that_is_cancelled_while_it_waits() {
+    check(|scheduler| {
+        let (model, _) = model(scheduler, ModelOptions::default());
+        let instance = instance(&model, &[], None);
+        let chunk = Chunk { stream: 1, is_first: true, ..Chunk::default() };
+        model.enqueue(&Payload { chunk, ..Payload::default() }, None, Timeout::NO_WAIT).unwrap();
+        let batch = instance.dequeue(Timeout::NO_WAIT).unwrap();
+        let worker = thread::spawn(move || batch.release_and_dequeue(Timeout::FOREVER).unwrap());
+        model.cancel_stream(1).unwrap();
+        let notice = worker.join().unwrap();
+        assert_eq!(notice.contents().notice.reason, StreamEnd::Cancelled);
+        notice.release();
     });
 }

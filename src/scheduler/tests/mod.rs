@@ -2,6 +2,8 @@
 
 #[cfg(not(loom))]
 mod batching;
+#[cfg(not(loom))]
+mod deadlines;
 mod fixture;
 #[cfg(loom)]
 mod loom;
@@ -12,8 +14,16 @@ mod pools;
 #[cfg(not(loom))]
 mod property;
 #[cfg(not(loom))]
+mod property_of_terms;
+#[cfg(not(loom))]
 mod reference;
+#[cfg(not(loom))]
+mod reference_streams;
 #[cfg(not(loom))]
 mod shares;
 #[cfg(not(loom))]
 mod simulation;
+#[cfg(not(loom))]
+mod streams;
+#[cfg(not(loom))]
+mod tenants;

@@ -185,3 +185,29 @@ fn panic_in_an_expiry_drops_the_payload() {
     });
     assert_eq!((status(outcome), &log.0.lock()[..]), (Some(Status::InternalError), &[7][..]));
 }
+
+#[test]
+fn panic_drops_what_streams_hold_and_ends_the_waits_of_callbacks() {
+    let scheduler = Scheduler::new(SchedulerOptions::default()).unwrap();
+    let (model, log) = model(&scheduler, ModelOptions::default());
+    let instance = instance(&model, &[], None);
+    let send = |data, stream, is_first| {
+        let chunk = Chunk { stream, is_first, ..Chunk::default() };
+        let payload = Payload { data, chunk, tenant: stream, ..Payload::default() };
+        model.enqueue(&payload, None, Timeout::NO_WAIT)
+    };
+    for (data, stream, is_first) in [(1, 1, true), (2, 1, false), (3, 2, true)] {
+        send(data, stream, is_first).unwrap();
+    }
+    let batch = instance.dequeue(Timeout::NO_WAIT).unwrap();
+    let (sender, ending) = std::sync::mpsc::channel();
+    instance
+        .dequeue_async(Timeout::FOREVER, |_| (), move |it| sender.send(status(it)).unwrap())
+        .unwrap();
+    arm_fail_point("scheduler accept");
+    assert_eq!(status(send(4, 1, false)), Some(Status::InternalError));
+    assert_eq!((ending.recv(), &log.0.lock()[..]), (Ok(Some(Status::Closed)), &[2, 3][..]));
+    assert_eq!(batch.payload(0).unwrap().0.chunk.stream, 1);
+    batch.release();
+    model.close(CloseMode::Drain, Timeout::FOREVER).unwrap();
+}

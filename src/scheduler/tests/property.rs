@@ -48,7 +48,7 @@ fn random_histories_follow_the_reference() {
     assert!(batches > 20_000, "only {batches} batches ran, so the histories prove little");
 }
 
-fn random_batching(random: &mut Rng, padded: bool, is_alike: bool) -> BatchOptions {
+pub fn random_batching(random: &mut Rng, padded: bool, is_alike: bool) -> BatchOptions {
     let is_alike = is_alike && random.u8(..8) > 0;
     let max_size = random.u32(3..10);
     BatchOptions {
@@ -128,10 +128,10 @@ impl History {
         });
         let needs = if self.is_uniform { vec![need("a", HEAVIEST)] } else { needs.collect() };
         let options = InstanceOptions {
-            name: None,
             needs,
             priority: random.u32(..4),
             not_ready: random.u8(..8) == 0,
+            ..InstanceOptions::default()
         };
         self.simulation.add_worker(model, &options, Timeout::FOREVER).unwrap();
         self.instances.push((options, Vec::new()));
@@ -201,25 +201,22 @@ impl History {
             timeout: ms(random.u64(..60).saturating_sub(30)),
             operation: if is_pinned { operations[random.usize(..4)] } else { Operation::Infer },
             nested: random.u8(..30) == 0,
+            ..Payload::default()
         };
         let alike =
             Payload { data: payload.data, rows: 1, cost: 1, level: 1, ..Payload::default() };
         let payload = if is_alike { alike } else { payload };
         let (pin, now) = (is_pinned.then_some(worker), self.simulation.now);
-        let item = Item {
-            payload,
-            pin,
-            ticket: 0,
-            arrival: now,
-            deadline: now,
-            time_run: None,
-            is_demoted: false,
-        };
+        let item = Item::new(payload, pin, now);
         let id = pin.map(|worker| self.simulation.workers[worker].id);
         let outcome = self.simulation.with(model, |it, _| it.enqueue(&payload, id));
         assert_eq!(outcome.is_ok(), reference.has_room(&item), "{outcome:?}");
         if let Ok(ticket) = outcome {
-            reference.waiting.push(Item { ticket, deadline: reference.deadline(&item), ..item });
+            reference.waiting.push(Item {
+                ticket,
+                timeout_at: reference.timeout_at(&item),
+                ..item
+            });
             self.outcomes.push((model, 0));
         }
     }

@@ -11,13 +11,25 @@ pub struct Item {
     pub pin: Option<WorkerId>,
     pub ticket: Ticket,
     pub arrival: Instant,
-    pub deadline: Instant,
+    pub timeout_at: Instant,
     /// Once it has been handed back, how long it has spent in batches.
     pub time_run: Option<u64>,
     pub is_demoted: bool,
+    /// How many levels it has moved up, and its place in the tenants' order.
+    pub promotions: u32,
+    pub place: Option<u64>,
 }
 
 impl Item {
+    pub fn new(payload: Payload, pin: Option<WorkerId>, arrival: Instant) -> Self {
+        let (ticket, timeout_at, time_run, is_demoted, promotions, place) = Default::default();
+        Self { payload, pin, ticket, arrival, timeout_at, time_run, is_demoted, promotions, place }
+    }
+
+    pub fn deadline(&self) -> Instant {
+        self.arrival.after(self.payload.deadline.or(Timeout::FOREVER))
+    }
+
     pub fn is_control(&self) -> bool {
         self.payload.operation != Operation::Infer
     }
@@ -41,7 +53,7 @@ impl Reference {
         }
     }
 
-    pub fn deadline(&self, item: &Item) -> Instant {
+    pub fn timeout_at(&self, item: &Item) -> Instant {
         item.arrival.after(item.payload.timeout.or(Timeout::FOREVER).min(self.level(item).timeout))
     }
 
@@ -61,12 +73,15 @@ impl Reference {
                 && within(self.level(new).limit, Some(new.payload.level))
     }
 
-    /// Demotes, and returns the payloads to drop.
+    /// Demotes and promotes, and returns the payloads that are to be dropped for their timeouts.
     pub fn expire(&mut self, now: Instant) -> Vec<usize> {
         let mut expired = Vec::new();
         for index in 0..self.waiting.len() {
             let item = self.waiting[index];
-            let expiry = Instant(item.deadline.0.saturating_add(item.time_run.unwrap_or(0)));
+            let steps =
+                self.options.promote_after.map_or(0, |it| now.since(item.arrival) / it.nanos());
+            self.waiting[index].promotions = (steps as u32).min(item.payload.level - 1);
+            let expiry = Instant(item.timeout_at.0.saturating_add(item.time_run.unwrap_or(0)));
             match (expiry <= now, self.level(&item).demote) {
                 (true, true) => self.waiting[index].is_demoted = true,
                 (true, false) => expired.push(item.payload.data),
@@ -87,10 +102,13 @@ impl Reference {
         let mut items = self.waiting.clone();
         items.retain(|it| it.pin.is_none_or(|pin| pin == worker) && (is_ready || it.is_control()));
         items.sort_by_key(|it| match it.is_control() {
-            true => (false, 0, false, None, it.payload.data),
+            true => (false, 0, false, 0, None, it.payload.data),
             false => {
-                let deadline = self.options.earliest_deadline_first.then_some(it.deadline);
-                (!it.payload.nested, it.payload.level, it.is_demoted, deadline, it.payload.data)
+                let by_deadline = self.options.earliest_deadline_first && it.place.is_none();
+                let deadline = by_deadline.then(|| it.timeout_at.min(it.deadline()));
+                let (level, place) =
+                    (it.payload.level - it.promotions, it.place.unwrap_or(u64::MAX));
+                (!it.payload.nested, level, it.is_demoted, place, deadline, it.payload.data)
             }
         });
         let budget = self.options.batch.max_cost;

@@ -46,6 +46,10 @@ pub fn ms(count: u64) -> Timeout {
     Timeout(count as i64 * 1_000_000)
 }
 
+pub fn batches_of(max_size: u32) -> ModelOptions {
+    ModelOptions { batch: BatchOptions { max_size, ..Default::default() }, ..Default::default() }
+}
+
 pub fn pool(name: &str) -> PoolName {
     PoolName { name: name.into(), place: Place::Device(0) }
 }
@@ -68,14 +72,19 @@ pub struct Worker {
     pub doing: Doing,
     pub batch: Contents,
     pub batch_time: Timeout,
+    /// Each unit of a batch's cost adds this to its time.
+    pub ns_per_cost: u64,
 }
 
-#[derive(Debug, PartialEq)]
+#[derive(Debug)]
 pub struct Started {
     pub worker: WorkerId,
     pub ms: u64,
     pub rows: u64,
     pub data: Vec<usize>,
+    pub payloads: Vec<Payload>,
+    /// A notice's stream, slot and reason.
+    pub ended: Option<(u64, u32, StreamEnd)>,
     /// How many batches were running, this one included.
     pub running: usize,
 }
@@ -105,6 +114,14 @@ impl Simulation {
             Default::default();
         let arbiter = Arbiter::new(turn_timeout);
         Self { arbiter, models, workers, now, shares_time, woken, started, dropped, completed }
+    }
+
+    /// One model, with one instance that needs no pools.
+    pub fn of_one_instance(options: &ModelOptions, batch_time: Timeout) -> Self {
+        let mut simulation = Self::default();
+        simulation.add_model(options);
+        simulation.add_worker(0, &InstanceOptions::default(), batch_time).unwrap();
+        simulation
     }
 
     pub fn add_model(&mut self, options: &ModelOptions) -> usize {
@@ -142,6 +159,7 @@ impl Simulation {
             doing: Doing::Away,
             batch: Contents::default(),
             batch_time,
+            ns_per_cost: 0,
         });
         Ok(worker)
     }
@@ -219,13 +237,15 @@ impl Simulation {
     /// One attempt, after which the worker runs, waits or goes away. True if it got a batch.
     pub fn dequeue(&mut self, worker: WorkerId, may_wait: bool) -> bool {
         let was_waiting = self.workers[worker].doing == Doing::Waiting;
-        let until = self.now.after(self.workers[worker].batch_time);
+        let Worker { batch_time, ns_per_cost, .. } = self.workers[worker];
+        let until = self.now.after(batch_time);
         self.workers[worker].doing = self.with_batch(worker, |model, id, batch, pools| {
             if was_waiting {
                 model.remove_worker(id);
             }
             match model.take(id, batch, pools) {
-                Ok(()) => return Doing::RunningUntil(until),
+                Ok(()) if batch.data.is_empty() => return Doing::RunningUntil(batch.started),
+                Ok(()) => return Doing::RunningUntil(Instant(until.0 + ns_per_cost * batch.cost)),
                 Err(Miss::Closed) => return Doing::Done,
                 Err(_) if may_wait => model.add_worker(id),
                 Err(_) => model.give_up(id, pools),
@@ -235,12 +255,15 @@ impl Simulation {
         let has_batch = self.is_running(worker);
         if has_batch {
             let running = (0..self.workers.len()).filter(|&it| self.is_running(it)).count();
-            let Contents { rows, data, .. } = &self.workers[worker].batch;
+            let batch @ Contents { rows, data, notice, .. } = &self.workers[worker].batch;
+            let queue = &self.models[self.workers[worker].model].queue;
             self.started.push(Started {
                 worker,
                 ms: self.ms(),
                 rows: *rows,
                 data: data.clone(),
+                payloads: (0..data.len()).map(|it| queue.inspect(batch, it).unwrap().0).collect(),
+                ended: data.is_empty().then_some((notice.id, notice.slot, notice.reason)),
                 running,
             });
         }
@@ -273,7 +296,10 @@ impl Simulation {
 
     /// Lets every worker loop, up to and including the given time.
     pub fn run_to(&mut self, end_ms: u64) {
-        let end = Instant::ZERO.after(ms(end_ms));
+        self.run_until(Instant::ZERO.after(ms(end_ms)));
+    }
+
+    pub fn run_until(&mut self, end: Instant) {
         loop {
             while let Some(worker) = self.next_to_dequeue() {
                 self.dequeue(worker, true);

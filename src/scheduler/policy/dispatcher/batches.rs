@@ -29,7 +29,10 @@ impl<W: Worker> Dispatcher<W> {
         batch: &mut Contents,
         access: &mut impl ArbiterAccess<W>,
     ) -> Result<(), Miss> {
-        if self.instances[id].phase == Phase::Closed {
+        if self.queue.has_terms {
+            self.prepare_work(id);
+        }
+        if self.has_nothing_more(id) {
             return Err(Miss::Closed);
         }
         self.instances[id].competes = true;
@@ -50,7 +53,10 @@ impl<W: Worker> Dispatcher<W> {
         }
         let lane = work.ok_or(Miss::NoWork)?.lane;
         batch.transit = Transit::Starting(id);
-        self.queue.take(lane, affordable, batch);
+        match lane {
+            Some(lane) => self.queue.take(lane, affordable, batch),
+            None => self.take_notice(id, batch),
+        }
         if let Some((claim, _)) = claim {
             access.arbiter().hold(claim, batch.cost);
         }
@@ -66,13 +72,25 @@ impl<W: Worker> Dispatcher<W> {
         Ok(())
     }
 
+    /// Puts the instance's next batch in the tenants' order, and drops what would be late in it.
+    pub fn prepare_work(&mut self, id: InstanceId) {
+        loop {
+            self.move_streams();
+            self.queue.place_tenants();
+            let lane = self.work_for(id).and_then(|work| work.lane);
+            if !lane.is_some_and(|lane| self.queue.drop_what_would_be_late(lane)) {
+                break;
+            }
+        }
+    }
+
     /// A worker begins to wait.
     pub fn add_worker(&mut self, id: InstanceId) {
         self.instances[id].workers += 1;
         self.instances.relist(id);
     }
 
-    /// A worker has woken. It must call `take` next.
+    /// A worker has woken. It must call `take` or `give_up` next.
     pub fn remove_worker(&mut self, id: InstanceId) {
         self.instances[id].workers -= 1;
     }
@@ -83,6 +101,7 @@ impl<W: Worker> Dispatcher<W> {
         if !self.instances[id].is_listening() {
             self.replace_offer(id, Offer::None, access);
         }
+        self.invalidate_offers();
     }
 
     /// Ends a batch, whose `transit` the caller has set. `compete` or `take` must follow.
@@ -95,8 +114,16 @@ impl<W: Worker> Dispatcher<W> {
         fail_point("scheduler release");
         let running = self.instances[id].batch.take().expect("a batch is released once");
         let (usage, now) = (self.usage(batch, running.cost), self.queue.now());
-        self.queue.counters.run_time.record(usage.held_ns);
-        self.queue.complete(batch);
+        if batch.operation == Operation::EndStream {
+            self.release_notice(batch.notice);
+        } else {
+            self.queue.counters.run_time.record(usage.held_ns);
+            self.queue.complete(batch);
+        }
+        // A stream's next payload must be in its lane before the instance competes.
+        if self.queue.has_terms {
+            self.move_streams();
+        }
         self.running -= 1;
         let instance = &mut self.instances[id];
         instance.score.charge(usage.service, instance.stride);
@@ -107,6 +134,8 @@ impl<W: Worker> Dispatcher<W> {
             access.arbiter().release(claim, usage, now);
         }
         if instance.phase == Phase::Closed {
+            // Its other workers may have waited for the end of its last stream.
+            self.woken.push(instance.worker().clone());
             self.retire(id, access);
         }
         self.invalidate_offers();

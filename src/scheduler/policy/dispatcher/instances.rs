@@ -9,6 +9,7 @@ use std::ops::{Index, IndexMut};
 
 use slab::Slab;
 
+use super::slots::Slots;
 use crate::common::arena::Arena;
 use crate::common::fair_share::{Score, Stride};
 use crate::common::linked_list::{LinkedList, Links};
@@ -69,6 +70,7 @@ pub struct Instance<W> {
     pub workers: u32,
     pub offer: Offer,
     pub batch: Option<RunningBatch>,
+    pub slots: Slots,
     pub batches: u64,
     pub released_at: Instant,
     pub kind: usize,
@@ -140,6 +142,7 @@ impl<W: Worker> Instances<W> {
         options: &InstanceOptions,
         claim: Option<ClaimId>,
         score: Score,
+        slots: Slots,
     ) -> InstanceId {
         let (needs, selector) = (&options.needs, worker.selector());
         let known = self.kinds.iter().find(|(_, it)| (&it.needs, it.selector) == (needs, selector));
@@ -162,6 +165,7 @@ impl<W: Worker> Instances<W> {
             workers: 0,
             offer: Offer::None,
             batch: None,
+            slots,
             batches: 0,
             released_at: Instant::ZERO,
             kind,
@@ -211,13 +215,13 @@ impl<W: Worker> Instances<W> {
         self.idle = self.idle + usize::from(list == List::Idle) - usize::from(before == List::Idle);
     }
 
-    /// Empties every list without following a link, and relists the instances.
+    /// Empties every list and every slot without following a link, and relists the instances.
     pub fn repair(&mut self) {
         (self.offered, self.idle) = (LinkedList::default(), 0);
         self.kinds.iter_mut().for_each(|(_, kind)| kind.idle = SortedList::default());
         for id in self.ids() {
             if self.get(id).is_some() {
-                self.all[id].list = List::None;
+                (self.all[id].list, self.all[id].slots) = (List::None, Slots::default());
                 self.relist(id);
             }
         }

@@ -1,6 +1,7 @@
 //! Adding, changing and closing instances and the model. All of it is valid under load.
 
 use super::instances::{Instance, Offer, Phase};
+use super::slots::Slots;
 use super::state::{ArbiterAccess, Dispatcher};
 use crate::common::fair_share::Stride;
 use crate::error::{Result, Status, check_limit};
@@ -29,7 +30,12 @@ impl<W: Worker> Dispatcher<W> {
         let register =
             || access.arbiter().register(worker.clone(), &options.needs, full_cost, stride);
         let claim = (!options.needs.is_empty()).then(register).transpose()?;
-        let id = self.instances.add(worker, options, claim, self.clock);
+        let slots = match options.stream_slots {
+            0 => self.queue.lanes.rules.options.max_size.clamp(1, MAX_STREAM_SLOTS),
+            slots => slots,
+        };
+        let id = self.instances.add(worker, options, claim, self.clock, Slots::new(slots));
+        self.may_have_slots = true;
         self.queue.lanes.open_pin(id);
         self.refit(access);
         Ok(id)
@@ -38,6 +44,7 @@ impl<W: Worker> Dispatcher<W> {
     /// Closes an instance that has no batch and no worker, and frees its id.
     pub fn remove_instance(&mut self, id: InstanceId, access: &mut impl ArbiterAccess<W>) {
         self.close_instance(id, CloseMode::Abort, access);
+        self.discard_notices(id);
         self.instances.remove(id);
     }
 
@@ -47,7 +54,7 @@ impl<W: Worker> Dispatcher<W> {
         is_ready: bool,
         access: &mut impl ArbiterAccess<W>,
     ) {
-        self.instances[id].is_ready = is_ready;
+        (self.instances[id].is_ready, self.may_have_slots) = (is_ready, true);
         self.instances.relist(id);
         if self.instances[id].is_listening() {
             self.revise_offer(id, access);
@@ -70,7 +77,7 @@ impl<W: Worker> Dispatcher<W> {
     /// Level 0 means the whole model. What is already waiting stays.
     pub fn set_queue_limit(&mut self, level: u32, limit: QueueLimit) -> Result<()> {
         self.has_changed = true;
-        self.queue.levels.set_limit(level, limit)
+        self.queue.set_limit(level, limit)
     }
 
     /// Drops what can never fit any more, after a change to the instances or to a pool's limit.
@@ -93,14 +100,14 @@ impl<W: Worker> Dispatcher<W> {
         self.invalidate_offers();
     }
 
-    /// The instance takes no more unpinned work. Its pinned work is run or dropped.
+    /// The instance takes no more unpinned work and no new stream. What it has is run or dropped.
     pub fn close_instance(
         &mut self,
         id: InstanceId,
         mode: CloseMode,
         access: &mut impl ArbiterAccess<W>,
     ) {
-        if mode == CloseMode::Abort || self.is_instance_closed(id) {
+        if mode == CloseMode::Abort || self.instances[id].phase == Phase::Closed {
             self.shut(id, access);
         } else {
             (self.instances[id].phase, self.is_closing) = (Phase::Draining, true);
@@ -123,6 +130,7 @@ impl<W: Worker> Dispatcher<W> {
         (self.close_reason, self.is_closing, self.has_changed) = (reason, true, true);
         if mode == CloseMode::Abort {
             (self.phase, self.lingers) = (Phase::Closed, false);
+            self.close_streams(None);
             return self.queue.drop_above(reason, |_| 0);
         }
         self.phase = Phase::Draining;
@@ -165,7 +173,9 @@ impl<W: Worker> Dispatcher<W> {
     #[cold]
     pub(super) fn close_what_has_drained(&mut self, access: &mut impl ArbiterAccess<W>) {
         for id in self.instances.ids() {
-            let is_idle = |it: &Instance<W>| it.phase == Phase::Draining && it.batch.is_none();
+            let is_idle = |it: &Instance<W>| {
+                it.phase == Phase::Draining && it.batch.is_none() && it.slots.taken() == 0
+            };
             if self.instances.get(id).is_some_and(is_idle)
                 && self.queue.lanes.waiting(Some(id)) == 0
             {
@@ -195,10 +205,10 @@ impl<W: Worker> Dispatcher<W> {
 
     /// Closes an instance for good, and wakes its workers.
     fn shut(&mut self, id: InstanceId, access: &mut impl ArbiterAccess<W>) {
-        self.drop_pinned_to(Some(id));
         if std::mem::replace(&mut self.instances[id].phase, Phase::Closed) != Phase::Closed {
             self.woken.push(self.instances[id].worker().clone());
         }
+        self.drop_pinned_to(Some(id));
         self.replace_offer(id, Offer::None, access);
         self.invalidate_offers();
         if self.instances[id].batch.is_none() {
@@ -207,6 +217,7 @@ impl<W: Worker> Dispatcher<W> {
     }
 
     fn drop_pinned_to(&mut self, pin: Option<InstanceId>) {
+        self.close_streams(pin);
         if self.queue.lanes.waiting(pin) > 0 {
             self.queue.drop_above(self.close_reason, |it| if it == pin { 0 } else { UNLIMITED });
         }

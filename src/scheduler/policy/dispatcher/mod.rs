@@ -10,6 +10,7 @@
 //! |---|---|
 //! | `state` | the [`Dispatcher`] itself, and a caller's side of it: enqueue |
 //! | `instances` | the instances, and the lists of those that are idle or have an offer |
+//! | `slots`, `streams` | an instance's slots, and moving streams through them |
 //! | `offers` | making and retracting offers |
 //! | `batches` | a worker's side: taking, handing back and releasing |
 //! | `lifecycle` | adding, changing and closing |
@@ -20,7 +21,9 @@ mod instances;
 mod lifecycle;
 mod offers;
 mod queries;
+mod slots;
 mod state;
+mod streams;
 
 pub use batches::Miss;
 pub use queries::{InstanceStats, InstanceView, ModelStats, Room};

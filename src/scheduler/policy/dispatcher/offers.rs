@@ -15,7 +15,8 @@ use crate::sync::{Instant, fail_point};
 
 /// The batch that an instance would take next.
 pub(super) struct Work {
-    pub lane: LaneId,
+    /// `None` if it is the notice of a stream's end.
+    pub lane: Option<LaneId>,
     /// `None` if the batch needs no pools.
     pub claim: Option<(ClaimId, Demand)>,
 }
@@ -30,8 +31,11 @@ struct Progress {
 }
 
 impl<W: Worker> Dispatcher<W> {
-    /// Closes what has drained, and makes and retracts offers.
+    /// Moves streams on, closes what has drained, and makes and retracts offers.
     pub fn react(&mut self, access: &mut impl ArbiterAccess<W>) {
+        if self.queue.has_terms {
+            self.move_streams();
+        }
         if self.is_closing {
             self.close_what_has_drained(access);
         }
@@ -158,6 +162,8 @@ impl<W: Worker> Dispatcher<W> {
         let (instance, lanes) = (&self.instances[id], &self.queue.lanes);
         if instance.batch.is_some() {
             return None;
+        } else if instance.slots.notices.first().is_some() {
+            return Some(Work { lane: None, claim: None });
         }
         let cost = |lane| self.queue.head(lane).lone_cost(&lanes.rules);
         let has_fixed_needs = instance.cost_limit == UNLIMITED;
@@ -176,6 +182,6 @@ impl<W: Worker> Dispatcher<W> {
             let most_cost = if has_fixed_needs { 0 } else { lanes.rules.most_cost(least_cost) };
             (claim, Demand { least_cost, most_cost, is_nested: self.queue.nested > 0 })
         });
-        Some(Work { lane, claim })
+        Some(Work { lane: Some(lane), claim })
     }
 }

@@ -33,6 +33,8 @@ pub struct Dispatcher<W> {
     pub(super) candidates: BinaryHeap<Candidate>,
     /// The largest batch cost that the pools of any instance can hold.
     pub(super) cost_limit: u64,
+    /// This is false from when no instance had a free slot until one may have.
+    pub(super) may_have_slots: bool,
     pub(super) phase: Phase,
     /// Whether the model or an instance has yet to finish closing.
     pub(super) is_closing: bool,
@@ -56,6 +58,7 @@ impl<W: Worker> Dispatcher<W> {
             batches_offered: 0,
             candidates: BinaryHeap::new(),
             cost_limit: UNLIMITED,
+            may_have_slots: false,
             phase: Phase::Open,
             is_closing: false,
             close_reason: Status::Removed,
@@ -66,7 +69,16 @@ impl<W: Worker> Dispatcher<W> {
 
     pub fn enqueue(&mut self, payload: &Payload, pin: Option<InstanceId>) -> Result<Ticket> {
         let (entry, lane) = self.describe(payload, pin)?;
-        self.queue.accept(entry, lane)
+        let victim = if payload.chunk.is_first { self.check_backlog(payload)? } else { None };
+        let ticket = self.queue.accept(entry, lane, payload)?;
+        if let Some(victim) = victim {
+            self.queue.abort_stream(victim, StreamEnd::Broken, Status::Full);
+        }
+        // The next enqueue may come before `react`, and must find the backlog as it should be.
+        if payload.chunk.stream != 0 {
+            self.move_streams();
+        }
+        Ok(ticket)
     }
 
     /// Keeps later payloads from passing one that found the queue full, until the levels release
@@ -84,28 +96,39 @@ impl<W: Worker> Dispatcher<W> {
         pin: Option<InstanceId>,
     ) -> Result<(Entry, LaneName)> {
         let is_control = payload.operation != Operation::Infer;
-        let pinned_to = pin.map(|id| &self.instances[id]);
         if is_control && pin.is_none() {
             let message = c"payload.instance is NULL, but a control operation must be pinned";
             return Err(Status::InvalidArgument.because(message));
         }
-        if self.phase != Phase::Open && !(payload.nested && self.serves_nested()) {
-            return Err(Status::Closed.because(c"the model is closed"));
-        }
-        if pinned_to.is_some_and(|instance| instance.phase != Phase::Open) {
-            return Err(Status::Closed.because(c"the instance of the payload is closed"));
-        }
-        let cost_limit = pinned_to.map_or(self.cost_limit, |instance| instance.cost_limit);
+        let instance = if payload.chunk.stream == 0 {
+            self.check_open(payload)?;
+            if pin.is_some_and(|id| self.instances[id].phase != Phase::Open) {
+                return Err(Status::Closed.because(c"the instance of the payload is closed"));
+            }
+            pin
+        } else {
+            self.check_chunk(payload, pin.is_some())?
+        };
+        let cost_limit = instance.map_or(self.cost_limit, |id| self.instances[id].cost_limit);
         let lane = LaneName { key: if is_control { 0 } else { payload.key }, pin, is_control };
         Ok((self.queue.describe(payload, cost_limit)?, lane))
     }
 
+    pub(super) fn check_open(&self, payload: &Payload) -> Result<()> {
+        if self.phase != Phase::Open && !(payload.nested && self.serves_nested()) {
+            return Err(Status::Closed.because(c"the model is closed"));
+        }
+        Ok(())
+    }
+
     /// A drain must let the work finish that it has accepted, and that work may make nested calls.
-    /// Batches of later payloads do not count, or a stream of nested calls would never let it end.
+    /// Batches of later payloads do not count, or a chain of nested calls would never let it end.
     fn serves_nested(&self) -> bool {
         let mut batches = self.instances.iter().filter_map(|(_, instance)| instance.batch);
         self.phase == Phase::Draining
-            && (self.lingers || batches.any(|batch| batch.oldest < self.closed_at_serial))
+            && (self.lingers
+                || self.has_streams()
+                || batches.any(|batch| batch.oldest < self.closed_at_serial))
     }
 
     /// Makes the next `react` look at every offer again.

@@ -101,8 +101,8 @@ impl Totals {
 #[derive(Clone, Copy)]
 pub struct Prefix {
     count: u32,
-    totals: Totals,
-    oldest: Instant,
+    pub totals: Totals,
+    pub oldest: Instant,
     /// The payloads in the longest prefix of a preferred size, or 0.
     preferred: u32,
     /// The payloads before the one that passes the largest preferred size, or 0.

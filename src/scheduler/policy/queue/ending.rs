@@ -9,15 +9,26 @@ use crate::common::arena::Slot;
 use crate::error::Status;
 
 impl Queue {
-    /// The entry must be in no lane. An expiry is not the doing of the call that notices it.
+    /// The entry must be in no lane and not be held.
     pub(super) fn end_as_dropped(&mut self, slot: Slot, reason: Status) {
+        self.record_drop(slot, reason, reason);
+        if let Some(stream) = self.terms.get(slot).and_then(|terms| terms.stream) {
+            self.break_stream(stream, slot, reason);
+        }
+    }
+
+    /// If the `cause` is an expiry or another tenant's arrival, the callback is not the caller's
+    /// to run, since it did not ask for the drop.
+    pub(super) fn record_drop(&mut self, slot: Slot, reason: Status, cause: Status) {
+        self.forget_turn(slot);
         self.lanes.leave(self.entries[slot].lane, 1);
         self.counters.note_drop(reason);
         if let Some(arrivals) = &mut self.arrivals {
             arrivals.remove(&mut self.entries, slot);
         }
         self.entries[slot].stage = Stage::Dropped(reason as u8);
-        let drops = if reason == Status::Expired { &mut self.unclaimed } else { &mut self.dropped };
+        let is_unasked = matches!(cause, Status::Expired | Status::Full);
+        let drops = if is_unasked { &mut self.unclaimed } else { &mut self.dropped };
         drops.push(&mut self.entries, slot);
     }
 

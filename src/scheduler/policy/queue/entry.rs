@@ -4,9 +4,9 @@ use super::batching::{Prefix, Rules};
 use crate::common::arena::Slot;
 use crate::common::linked_list::{LinkedList, Links, linked_by};
 use crate::common::sorted_list::sorted_by;
-use crate::scheduler::options::{MAX_PAYLOADS, Operation, Ticket};
+use crate::scheduler::options::{Chunk, MAX_PAYLOADS, Operation, Ticket};
 use crate::scheduler::policy::counters::Stamp;
-use crate::sync::Instant;
+use crate::sync::{Instant, Timeout};
 
 const SLOT_BITS: u32 = MAX_PAYLOADS.ilog2();
 
@@ -15,20 +15,23 @@ pub struct Entry {
     /// Rises with each arrival.
     pub serial: u64,
     pub arrival: Stamp,
-    /// Its arrival plus its timeout.
-    pub deadline: Instant,
-    /// The deadline, put off by the time that it has spent in batches.
+    /// What `sorting` goes by. Unless the model has [`Terms`], it is when the timeout was to end.
+    pub sort_key: u64,
+    /// When its timeout ends, put off by the time that it has spent in batches. With [`Terms`] it
+    /// is earlier if the payload becomes hopeless or is promoted before that.
     pub expiry: Instant,
     pub cost: u64,
     pub rows: u32,
     pub lane: Slot,
     /// A control operation has level 0, so it goes before every other level and is under no limit.
     pub level: u16,
+    /// The level to which it has been promoted. Limits and timeouts stay those of its own.
+    pub rank_level: u16,
     pub stage: Stage,
     pub operation: Operation,
     pub is_nested: bool,
     pub is_demoted: bool,
-    pub ranks_by_deadline: bool,
+    pub sorting: Sorting,
     /// Whether it has been in a batch, and so was handed back if it waits again.
     pub has_started: bool,
     pub in_lane: Links,
@@ -39,9 +42,35 @@ pub struct Entry {
 // With the arena's slack and free list, this keeps a waiting payload under 128 bytes.
 const _: () = assert!(size_of::<Entry>() <= 96);
 
+/// What lies beside each entry, in a model that has tenants, deadlines, streams or promotion.
+#[derive(Default)]
+pub struct Terms {
+    pub timeout: Timeout,
+    /// What `Entry::expiry` is in other models.
+    pub timeout_at: Instant,
+    pub tenant: u64,
+    pub chunk: Chunk,
+    /// This is the number of the stream in the model's table.
+    pub stream: Option<Slot>,
+}
+
+/// What orders a payload within its level, before its arrival does.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Sorting {
+    /// Its place in the tenants' order. Such payloads go before the others.
+    Place,
+    /// The end of its timeout, or its deadline if that is earlier.
+    Deadline,
+    #[default]
+    Arrival,
+}
+
 #[derive(Clone, Copy, PartialEq)]
 pub enum Stage {
+    /// It waits in a lane.
     Waiting,
+    /// It waits in its stream.
+    Held,
     Running,
     /// It was cancelled while it ran, so it is dropped if it is handed back.
     RunningCancelled,
@@ -53,7 +82,7 @@ pub enum Stage {
 }
 
 /// Queue order. Control operations come first, then nested payloads, then the others. Within each
-/// the order is by level, live before demoted, by deadline if that is asked for, and by arrival.
+/// the order is by level, live before demoted, by [`Sorting`], and by arrival.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Rank(u32, u64, u64);
 
@@ -67,10 +96,26 @@ pub type Drops = LinkedList<Entry, ByRank>;
 
 impl Entry {
     pub fn rank(&self) -> Rank {
-        let deadline = if self.ranks_by_deadline { self.deadline.0 } else { 0 };
-        let is_ordinary = self.level > 0 && !self.is_nested;
-        let class = u32::from(is_ordinary) << 17 | u32::from(self.level) << 1;
-        Rank(class | u32::from(self.is_demoted), deadline, self.serial)
+        let key = if self.sorting == Sorting::Arrival { 0 } else { self.sort_key };
+        let class = u32::from(self.is_ordinary()) << 19 | u32::from(self.rank_level) << 3;
+        Rank(class | u32::from(self.is_demoted) << 2 | self.sorting as u32, key, self.serial)
+    }
+
+    /// Whether it is neither a control operation nor nested.
+    pub fn is_ordinary(&self) -> bool {
+        self.level > 0 && !self.is_nested
+    }
+
+    /// Its timeout, or 0 if it has none. A model with [`Terms`] has this there.
+    pub fn timeout(&self) -> Timeout {
+        match Instant(self.sort_key) {
+            Instant::NEVER => Timeout::NO_WAIT,
+            end => Timeout(end.since(self.arrival.at()) as i64),
+        }
+    }
+
+    pub fn is_waiting(&self) -> bool {
+        matches!(self.stage, Stage::Waiting | Stage::Held)
     }
 
     pub fn is_running(&self) -> bool {
@@ -78,7 +123,7 @@ impl Entry {
     }
 
     pub fn can_expire(&self) -> bool {
-        self.expiry != Instant::NEVER && !self.is_demoted
+        self.expiry != Instant::NEVER
     }
 
     /// What it costs in a batch of its own.

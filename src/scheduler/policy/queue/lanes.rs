@@ -7,7 +7,8 @@
 use foldhash::HashMap;
 
 use super::batching::{Prefix, Rules};
-use super::entry::{ByRank, Entry, Rank};
+use super::entry::{ByRank, Entry, Rank, Sorting};
+use super::forecast::Forecast;
 use crate::common::arena::{Arena, Slot};
 use crate::common::linked_list::Links;
 use crate::common::sorted_list::{SortedList, sorted_by};
@@ -36,8 +37,10 @@ pub struct Lane {
     links: Links,
     /// The rank that its head had when the lane was listed.
     pub rank: Rank,
-    /// While it is filling, these are the sum of its whole queue and the time when it is due.
+    /// While it is filling, these are the sum of its whole queue, the earliest deadline in that,
+    /// and the time when it will be ready.
     prefix: Prefix,
+    deadline: Instant,
     due: Instant,
     /// When it last stopped filling.
     pub filled: Stamp,
@@ -75,6 +78,8 @@ pub struct Lanes {
     /// When the first filling lane will be ready.
     pub next_due: Instant,
     pub rules: Rules,
+    /// A model has this from its first deadline on.
+    pub forecast: Option<Forecast>,
     lanes: Arena<Lane>,
     by_name: HashMap<LaneName, LaneId>,
     last_used: Option<(LaneName, LaneId)>,
@@ -88,6 +93,7 @@ impl Lanes {
     pub fn new(rules: Rules) -> Self {
         Self {
             rules,
+            forecast: None,
             clock: Clock::default(),
             front_changed: false,
             news: Vec::new(),
@@ -108,6 +114,14 @@ impl Lanes {
         self.by_pin.resize_with(count, Pinned::default);
         self.news.reserve(count);
         self.by_pin[index_of(Some(instance))].is_flushing = false;
+    }
+
+    /// Has the dispatcher look at the work of an instance, or at that for any instance.
+    pub fn announce(&mut self, pin: Option<InstanceId>) {
+        if !std::mem::replace(&mut self.by_pin[index_of(pin)].is_in_news, true) {
+            self.news.extend(pin);
+        }
+        self.front_changed = true;
     }
 
     pub fn next_pin_with_news(&mut self) -> Option<InstanceId> {
@@ -205,6 +219,7 @@ impl Lanes {
             links: Links::default(),
             rank: Rank::default(),
             prefix: Prefix::EMPTY,
+            deadline: Instant::NEVER,
             due: Instant::ZERO,
             filled: Stamp::default(),
         });
@@ -225,7 +240,14 @@ impl Lanes {
             Stage::Ready if is_last => {}
             Stage::Filling if is_last => {
                 entry.extend(&mut lane.prefix, &self.rules, self.rules.options.max_cost);
-                let due = lane.prefix.due(&self.rules);
+                let mut due = lane.prefix.due(&self.rules);
+                if let Some(forecast) = &self.forecast {
+                    due = due.min(lane.note_deadline(
+                        forecast.deadlines[slot].0,
+                        forecast,
+                        &self.rules,
+                    ));
+                }
                 if due != lane.due {
                     self.unlist(id);
                     self.list(id, due);
@@ -244,7 +266,22 @@ impl Lanes {
         lane.rows -= u64::from(entries[slot].rows);
         self.by_pin[index_of(lane.name.pin)].waiting -= 1;
         let stays_ready = lane.stage == Stage::Ready && self.rules.surely_ready(lane.rows);
-        if (was_head || !stays_ready) && lane.stage != Stage::Stale {
+        if was_head || !stays_ready {
+            self.make_stale(id);
+        }
+    }
+
+    /// Moves a payload within its lane. Follow one or more of these with `review_stale`.
+    pub fn resort(&mut self, entries: &mut Arena<Entry>, slot: Slot, sorting: (Sorting, u64)) {
+        let id = entries[slot].lane;
+        self.lanes[id].queue.remove(entries, slot);
+        (entries[slot].sorting, entries[slot].sort_key) = sorting;
+        self.lanes[id].queue.insert(entries, slot);
+        self.make_stale(id);
+    }
+
+    fn make_stale(&mut self, id: LaneId) {
+        if self.lanes[id].stage != Stage::Stale {
             self.unlist(id);
             self.lanes[id].stage = Stage::Stale;
             self.stale.push(id);
@@ -304,7 +341,13 @@ impl Lanes {
         let (lane, mut due) = (&self.lanes[id], Instant::ZERO);
         if !self.rules.surely_ready(lane.rows) && !self.skips_delay(lane.name) {
             let prefix = self.prefix(entries, id, self.rules.options.max_cost);
-            (self.lanes[id].prefix, due) = (prefix, prefix.due(&self.rules));
+            let lane = &mut self.lanes[id];
+            (lane.prefix, lane.deadline, due) = (prefix, Instant::NEVER, prefix.due(&self.rules));
+            if let Some(forecast) = self.forecast.as_ref().filter(|_| due != Instant::ZERO) {
+                let deadlines = lane.queue.iter(entries).map(|slot| forecast.deadlines[slot].0);
+                let earliest = deadlines.min().unwrap_or(Instant::NEVER);
+                due = due.min(lane.note_deadline(earliest, forecast, &self.rules));
+            }
         }
         self.lanes[id].rank = entries[head].rank();
         self.list(id, due);
@@ -359,12 +402,9 @@ impl Lanes {
         let lane = &mut self.lanes[id];
         if due <= self.clock.now {
             lane.stage = Stage::Ready;
-            let pinned = &mut self.by_pin[index_of(lane.name.pin)];
-            if !std::mem::replace(&mut pinned.is_in_news, true) {
-                self.news.extend(lane.name.pin);
-            }
-            pinned.ready.insert(&mut self.lanes, id);
-            self.front_changed = true;
+            let pin = lane.name.pin;
+            self.by_pin[index_of(pin)].ready.insert(&mut self.lanes, id);
+            self.announce(pin);
         } else {
             (lane.stage, lane.due) = (Stage::Filling, due);
             self.filling.insert(&mut self.lanes, id);
@@ -387,6 +427,14 @@ impl Lanes {
                 self.front_changed = true;
             }
         }
+    }
+}
+
+impl Lane {
+    /// Takes a deadline of a filling lane into account, and returns when the filling must stop.
+    fn note_deadline(&mut self, deadline: Instant, forecast: &Forecast, rules: &Rules) -> Instant {
+        self.deadline = self.deadline.min(deadline);
+        forecast.stop_filling_at(self.prefix.oldest, self.deadline, self.prefix.totals.cost(rules))
     }
 }
 

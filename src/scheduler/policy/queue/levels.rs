@@ -47,13 +47,36 @@ impl Levels {
         &self.levels[usize::from(level)].1
     }
 
-    /// Here level 0 means the whole model.
-    pub fn set_limit(&mut self, level: u32, limit: QueueLimit) -> Result<()> {
-        match self.check(level)? {
+    /// Here and below, a `level` of 0 means the whole model.
+    pub fn set_limit(&mut self, level: u16, limit: QueueLimit) {
+        match level {
             0 => self.total.limit = limit,
             level => self.levels[usize::from(level)].0.limit = limit,
         }
-        Ok(())
+    }
+
+    /// The limit of the whole model, and then that of each level.
+    pub fn limits(&self) -> impl ExactSizeIterator<Item = QueueLimit> {
+        (0..self.levels.len() as u16).map(|level| self.load(level).limit)
+    }
+
+    pub fn cost_on(&self, level: u16) -> u64 {
+        self.load(level).cost
+    }
+
+    /// What waits on the more urgent levels.
+    pub fn cost_above(&self, level: u16) -> u64 {
+        (1..level).map(|level| self.cost_on(level)).sum()
+    }
+
+    /// Whose limit keeps a payload out, and how much must leave there to make way for it. That is
+    /// nothing if the limit is only held, and never more than the payload brings.
+    pub fn shortfall(&self, entry: &Entry, cost: u64) -> (u16, QueueLimit) {
+        let loads = [self.load(entry.level), &self.total];
+        let is_full = loads.iter().any(|it| it.size >= it.limit.size);
+        let excess = loads.map(|it| (it.cost + cost).saturating_sub(it.limit.cost));
+        let level = if self.fits(loads[0], entry, cost) { 0 } else { entry.level };
+        (level, QueueLimit { size: is_full.into(), cost: excess[0].max(excess[1]).min(cost) })
     }
 
     pub fn admit(&self, entry: &Entry, cost: u64) -> Result<()> {
@@ -84,13 +107,6 @@ impl Levels {
         self.round += 1;
     }
 
-    /// How much more the limits admit of payloads like this one.
-    pub fn room(&self, entry: &Entry) -> QueueLimit {
-        let own = self.room_in(&self.levels[usize::from(entry.level)].0, entry);
-        let total = if entry.level == 0 { own } else { self.room_in(&self.total, entry) };
-        QueueLimit { size: total.size.min(own.size), cost: total.cost.min(own.cost) }
-    }
-
     pub fn add(&mut self, entry: &Entry, cost: u64) {
         self.update(entry, |load| (load.size, load.cost) = (load.size + 1, load.cost + cost));
     }
@@ -113,7 +129,9 @@ impl Levels {
             && !self.is_held(load, entry)
     }
 
-    fn room_in(&self, load: &Load, entry: &Entry) -> QueueLimit {
+    /// How much more one limit admits of payloads like this one.
+    pub fn room(&self, level: u16, entry: &Entry) -> QueueLimit {
+        let load = self.load(level);
         let left = |limit: u64, used| match limit {
             _ if self.is_held(load, entry) => 0,
             UNLIMITED => UNLIMITED,
@@ -123,6 +141,10 @@ impl Levels {
             size: left(load.limit.size, load.size),
             cost: left(load.limit.cost, load.cost),
         }
+    }
+
+    fn load(&self, level: u16) -> &Load {
+        if level == 0 { &self.total } else { &self.levels[usize::from(level)].0 }
     }
 
     /// A nested payload passes blocked enqueues, because a running batch waits for it.

@@ -1,8 +1,9 @@
 //! Gives every payload its outcome after a panic, when no list can be trusted.
 
-use super::deadlines::Deadlines;
 use super::entry::Stage;
+use super::expiries::Expiries;
 use super::running::Contents;
+use super::streams::Streams;
 use super::waiting::Queue;
 use crate::error::Status;
 
@@ -24,10 +25,12 @@ impl Queue {
     /// Drops all that waits, going by each entry's stage alone. Workers still have `running`.
     pub fn salvage(&mut self, running: u64) {
         self.lanes.forget_queues();
-        self.deadlines = Deadlines::default();
+        self.expiries = Expiries::default();
+        (self.tenants, self.streams) = (None, Streams::new(self.streams.options));
+        self.terms.slots().for_each(|slot| self.terms[slot].stream = None);
         for slot in self.entries.slots() {
             match &mut self.entries[slot] {
-                entry if entry.stage != Stage::Waiting => {}
+                entry if !entry.is_waiting() => {}
                 entry if entry.serial < self.next_serial => {
                     self.end_as_dropped(slot, Status::InternalError);
                 }

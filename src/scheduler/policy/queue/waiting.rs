@@ -1,13 +1,15 @@
-//! The payloads that wait: accepting them, and dropping those that will never be taken.
+//! The payloads that wait: moving them as time passes, and dropping those that will never be taken.
 
 use super::batching::Rules;
-use super::deadlines::Deadlines;
-use super::entry::{ByArrival, Drops, Entry, Stage};
-use super::lanes::{InstanceId, LaneId, LaneName, Lanes};
+use super::entry::{ByArrival, Drops, Entry, Sorting, Stage, Terms};
+use super::expiries::Expiries;
+use super::history::History;
+use super::lanes::{InstanceId, LaneId, Lanes};
 use super::levels::Levels;
-use crate::bail;
+use super::streams::Streams;
+use super::tenants::Tenancy;
 use crate::common::arena::{Arena, Slot};
-use crate::common::linked_list::{LinkedList, Links};
+use crate::common::linked_list::LinkedList;
 use crate::error::{Result, Status};
 use crate::scheduler::options::*;
 use crate::scheduler::policy::counters::Counters;
@@ -24,14 +26,23 @@ pub struct Queue {
     pub made_room: bool,
     pub next_serial: u64,
     pub(super) first_serial: u64,
-    pub(super) deadlines: Deadlines,
+    pub(super) expiries: Expiries,
     /// What the current call has dropped, and what no call has: mostly the payloads that expired.
     pub(super) dropped: Drops,
     pub(super) unclaimed: Drops,
     /// With ordered completion, every payload that has been neither dropped nor reported.
     pub(super) arrivals: Option<LinkedList<Entry, ByArrival>>,
-    default_level: u32,
-    ranks_by_deadline: bool,
+    pub(super) default_level: u32,
+    pub(super) sorting: Sorting,
+    pub(super) promote_after: Option<Timeout>,
+    /// Whether the model has `terms`, which lie beside the entries.
+    pub has_terms: bool,
+    pub(super) terms: Arena<Terms>,
+    pub tenants: Option<Tenancy>,
+    pub streams: Streams,
+    pub(super) history: History,
+    /// How many payloads were cancelled while a worker had them.
+    pub late_cancels: u64,
     pub counters: Counters,
 }
 
@@ -47,12 +58,23 @@ impl Queue {
             made_room: false,
             next_serial: first_serial,
             first_serial,
-            deadlines: Deadlines::default(),
+            expiries: Expiries::default(),
             dropped: Drops::default(),
             unclaimed: Drops::default(),
             arrivals: options.ordered_completion.then(LinkedList::default),
             default_level: options.default_level,
-            ranks_by_deadline: options.earliest_deadline_first,
+            sorting: if options.earliest_deadline_first {
+                Sorting::Deadline
+            } else {
+                Sorting::Arrival
+            },
+            promote_after: options.promote_after,
+            has_terms: options.promote_after.is_some(),
+            terms: Arena::default(),
+            tenants: None,
+            streams: Streams::new(options.streams),
+            history: History::default(),
+            late_cancels: 0,
             counters: Counters::default(),
         }
     }
@@ -65,77 +87,17 @@ impl Queue {
         self.next_serial - self.first_serial
     }
 
-    /// Checks a payload against the limits that waiting cannot cure, and fills in its defaults.
-    #[inline(always)]
-    pub fn describe(&self, payload: &Payload, pool_limit: u64) -> Result<Entry> {
-        let BatchOptions { max_size, padded, .. } = self.lanes.rules.options;
-        let rows = payload.rows.max(1);
-        let default_cost = if padded { 1 } else { rows.into() };
-        let cost = if payload.cost == 0 { default_cost } else { payload.cost };
-        if rows > max_size && max_size > 0 {
-            bail!(TooLarge, "the payload has {rows} rows, above the max_batch_size of {max_size}");
-        }
-        self.check_cost(rows, cost, pool_limit)?;
-        let level = if payload.level == 0 { self.default_level } else { payload.level };
+    /// Level 0 means the whole model. What is already waiting stays.
+    pub fn set_limit(&mut self, level: u32, limit: QueueLimit) -> Result<()> {
         let level = self.levels.check(level)?;
-        let level = if payload.operation == Operation::Infer { level } else { 0 };
-        let timeout = payload.timeout.or(Timeout::FOREVER).min(self.levels.options(level).timeout);
-        let deadline = self.now().after(timeout);
-        Ok(Entry {
-            data: payload.data,
-            serial: self.next_serial,
-            arrival: self.lanes.clock.stamp(),
-            deadline,
-            expiry: deadline,
-            cost,
-            rows,
-            lane: 0,
-            level,
-            stage: Stage::Waiting,
-            operation: payload.operation,
-            is_nested: payload.nested,
-            is_demoted: false,
-            ranks_by_deadline: self.ranks_by_deadline && level > 0,
-            has_started: false,
-            in_lane: Links::default(),
-            in_expiry: Links::default(),
-            in_arrivals: Links::default(),
-        })
-    }
-
-    pub(super) fn check_cost(&self, rows: u32, cost: u64, pool_limit: u64) -> Result<()> {
-        let cost = self.lanes.rules.lone_cost(rows, cost);
-        let budget = self.lanes.rules.options.max_cost;
-        let limit = budget.min(pool_limit).min(MAX_COST);
-        if cost > limit {
-            let name = match limit {
-                _ if limit == budget => "the max_batch_cost",
-                MAX_COST => "the largest cost",
-                _ => "what the instances' pools can hold",
-            };
-            bail!(TooLarge, "the payload costs {cost}, above {name}, which is {limit}");
+        self.levels.set_limit(level, limit);
+        if let Some(tenants) = &mut self.tenants {
+            tenants.quotas.set_limit(level, limit);
         }
         Ok(())
     }
 
-    pub fn accept(&mut self, mut entry: Entry, lane: LaneName) -> Result<Ticket> {
-        self.levels.admit(&entry, entry.lone_cost(&self.lanes.rules))?;
-        if self.entries.len() >= MAX_PAYLOADS {
-            return Err(Status::Full.because(c"the model has the limit of 16777216 payloads"));
-        }
-        self.entries.make_room()?;
-        entry.lane = self.lanes.join(lane)?;
-        let slot = self.entries.insert(entry);
-        self.start_waiting(slot);
-        fail_point("scheduler accept");
-        self.next_serial += 1;
-        if let Some(arrivals) = &mut self.arrivals {
-            arrivals.push(&mut self.entries, slot);
-        }
-        Ok(self.entries[slot].ticket(slot))
-    }
-
-    /// Moves the clock on, so that payloads expire and delays end.
+    /// Moves the clock on, so that payloads expire or are promoted, and delays and idle streams end.
     pub fn advance(&mut self, now: Instant) {
         self.lanes.clock.advance(now);
         if self.next_deadline() <= self.now() {
@@ -147,42 +109,81 @@ impl Queue {
     fn do_what_is_due(&mut self) {
         fail_point("scheduler expire");
         let now = self.now();
-        while let Some(slot) = self.deadlines.first_expired(&mut self.entries, now) {
-            self.stop_waiting(slot);
-            if self.levels.options(self.entries[slot].level).demote {
-                self.entries[slot].is_demoted = true;
-                self.start_waiting(slot);
+        while let Some(slot) = self.expiries.first_expired(&mut self.entries, now) {
+            let has_timed_out = !self.has_terms || self.terms[slot].timeout_at <= now;
+            let demotes = self.levels.options(self.entries[slot].level).demote;
+            if (has_timed_out && !demotes) || self.is_hopeless(slot) {
+                self.expire(slot);
             } else {
-                self.end_as_dropped(slot, Status::Expired);
+                self.rerank(slot, has_timed_out);
             }
         }
         self.lanes.review_stale(&self.entries);
         self.lanes.end_delays();
+        self.streams.end_idle_streams(now);
+    }
+
+    /// Demotes a payload if it has timed out, promotes it if it is old enough, and sets its expiry.
+    fn rerank(&mut self, slot: Slot, has_timed_out: bool) {
+        let is_in_lane = self.entries[slot].stage == Stage::Waiting;
+        self.expiries.remove(&mut self.entries, slot);
+        if is_in_lane {
+            self.leave_lane(slot);
+        }
+        let level = self.level_by_age(&self.entries[slot]);
+        let entry = &mut self.entries[slot];
+        self.counters.promoted += u64::from(entry.rank_level - level);
+        (entry.rank_level, entry.expiry) = (level, Instant::NEVER);
+        entry.is_demoted |= has_timed_out;
+        if self.has_terms {
+            let terms = &mut self.terms[slot];
+            if has_timed_out {
+                terms.timeout_at = Instant::NEVER;
+            }
+            if let Some(stream) = terms.stream.filter(|_| terms.chunk.is_first) {
+                self.streams.backlog.set_level(&mut self.streams.all, stream, level);
+            }
+            self.entries[slot].expiry = self.next_event(slot);
+        }
+        if self.entries[slot].can_expire() {
+            self.expiries.insert(&mut self.entries, slot);
+        }
+        if is_in_lane {
+            self.enter_lane(slot);
+        }
     }
 
     pub fn next_deadline(&self) -> Instant {
-        self.deadlines.next.min(self.lanes.next_due)
+        self.expiries.next.min(self.lanes.next_due).min(self.streams.next_timeout)
     }
 
     pub fn cancel(&mut self, ticket: Ticket) -> Result<()> {
         let slot = Entry::slot_of(ticket);
         let known = self.entries.get(slot).filter(|entry| entry.ticket(slot) == ticket);
         match known.map(|entry| entry.stage) {
-            Some(Stage::Waiting) => {
-                self.stop_waiting(slot);
-                self.end_as_dropped(slot, Status::Cancelled);
+            Some(Stage::Waiting | Stage::Held) => {
+                self.drop_waiting(slot, Status::Cancelled);
                 self.lanes.review_stale(&self.entries);
                 Ok(())
             }
             Some(Stage::Running | Stage::RunningCancelled) => {
-                self.entries[slot].stage = Stage::RunningCancelled;
+                self.cancel_running(slot);
                 Err(Status::InvalidState.because(c"a worker has the payload in hand"))
             }
             _ => Err(Status::NotFound.because(c"the payload has ended, or is not this model's")),
         }
     }
 
-    /// Drops each waiting payload that costs more than `limit` gives for its pin. A limit of 0
+    pub(super) fn cancel_running(&mut self, slot: Slot) {
+        self.entries[slot].stage = Stage::RunningCancelled;
+        self.late_cancels += 1;
+        // The worker may skip the rest of the payload, which leaves its stream's state half made.
+        if let Some(stream) = self.terms.get(slot).and_then(|terms| terms.stream) {
+            self.break_stream(stream, slot, Status::Cancelled);
+        }
+    }
+
+    /// Drops each payload in a lane that costs more than `limit` gives for its pin. A limit of 0
     /// drops all that have that pin, and `UNLIMITED` none.
     pub fn drop_above(&mut self, reason: Status, limit: impl Fn(Option<InstanceId>) -> u64) {
         for id in self.lanes.all() {
@@ -193,8 +194,7 @@ impl Queue {
             while let Some(slot) = next {
                 next = self.entries[slot].in_lane.after();
                 if self.entries[slot].lone_cost(&self.lanes.rules) > limit {
-                    self.stop_waiting(slot);
-                    self.end_as_dropped(slot, reason);
+                    self.drop_waiting(slot, reason);
                 }
             }
         }
@@ -210,34 +210,68 @@ impl Queue {
         &self.entries[self.lanes.get(lane).queue.first().expect("a ready lane has a head")]
     }
 
-    pub(super) fn start_waiting(&mut self, slot: Slot) {
-        let entry = &mut self.entries[slot];
-        entry.stage = Stage::Waiting;
+    pub(super) fn queued_in(&self, lane: LaneId) -> impl Iterator<Item = Slot> {
+        self.lanes.get(lane).queue.iter(&self.entries)
+    }
+
+    /// Follow one or more of these with the lanes' `review_stale`.
+    pub(super) fn drop_waiting(&mut self, slot: Slot, reason: Status) {
+        self.uncount(slot);
+        match self.entries[slot].stage {
+            Stage::Held => {
+                let stream = self.terms[slot].stream.expect("a stream holds the payload");
+                self.streams[stream].held.remove(&mut self.entries, slot);
+            }
+            _ => self.leave_lane(slot),
+        }
+        self.end_as_dropped(slot, reason);
+    }
+
+    /// Counts a payload as waiting. It must enter a lane next, or be held by its stream.
+    pub(super) fn count(&mut self, slot: Slot) {
+        if self.has_terms {
+            self.entries[slot].expiry = self.next_event(slot);
+            self.add_to_quota(slot);
+        }
+        let entry = &self.entries[slot];
         self.levels.add(entry, entry.lone_cost(&self.lanes.rules));
         self.waiting += 1;
         self.nested += u64::from(entry.is_nested);
         self.lanes.front_changed |= entry.is_nested;
         if entry.can_expire() {
-            self.deadlines.insert(&mut self.entries, slot);
+            self.expiries.insert(&mut self.entries, slot);
         }
-        self.lanes.insert(&mut self.entries, slot);
     }
 
-    fn stop_waiting(&mut self, slot: Slot) {
-        self.uncount(slot);
-        self.lanes.remove(&mut self.entries, slot);
-    }
-
-    /// Undoes all of `start_waiting` but the place in a lane, which a batch gives up in one step.
     pub(super) fn uncount(&mut self, slot: Slot) {
         let entry = &self.entries[slot];
-        self.levels.remove(entry, entry.lone_cost(&self.lanes.rules));
+        let cost = entry.lone_cost(&self.lanes.rules);
+        self.levels.remove(entry, cost);
+        if let Some(tenants) = &mut self.tenants {
+            tenants.quotas.remove(slot, entry.level, cost);
+        }
         self.waiting -= 1;
         self.nested -= u64::from(entry.is_nested);
         self.lanes.front_changed |= entry.is_nested;
         if entry.can_expire() {
-            self.deadlines.remove(&mut self.entries, slot);
+            self.expiries.remove(&mut self.entries, slot);
         }
         self.made_room = true;
+    }
+
+    pub(super) fn enter_lane(&mut self, slot: Slot) {
+        self.entries[slot].stage = Stage::Waiting;
+        if self.tenants.is_some() {
+            self.add_to_turns(slot);
+        }
+        self.lanes.insert(&mut self.entries, slot);
+    }
+
+    fn leave_lane(&mut self, slot: Slot) {
+        self.lanes.remove(&mut self.entries, slot);
+        if let Some(tenants) = &mut self.tenants {
+            let entry = &mut self.entries[slot];
+            tenants.turns.remove(slot, entry, entry.lone_cost(&self.lanes.rules));
+        }
     }
 }
