@@ -8,6 +8,7 @@ from support import HOSTS, LINK_SHARED, ROOT, STRICT, VERSION, run
 
 PEDANTIC = [*STRICT, "-pedantic"]
 PARTS = sorted(path.name for path in (ROOT / "include" / "weir").glob("*.hpp"))
+PARTS.remove("coroutine.hpp")
 
 
 @pytest.mark.parametrize(
@@ -39,6 +40,15 @@ def test_weir_hpp_works_in_two_units_of_one_program(tmp_path, compiler, options)
 def test_each_cpp_header_stands_alone(part):
     source = f"#include <weir/{part}>\n"
     run("g++", "-std=c++17", *PEDANTIC, "-fsyntax-only", "-x", "c++", "-", input=source)
+
+
+@pytest.mark.parametrize("options", ["g++", "clang++", "g++ -fno-exceptions"])
+def test_coroutine_header_stands_alone_and_says_that_it_needs_cpp20(options):
+    command = [*options.split(), *PEDANTIC, "-fsyntax-only", "-xc++", "-"]
+    source = "#include <weir/coroutine.hpp>\n"
+    run(*command, "-std=c++20", input=source)
+    if options == "g++":
+        assert "needs C++20" in run(*command, "-std=c++17", input=source, fails=True)
 
 
 def test_weir_hpp_includes_every_part():

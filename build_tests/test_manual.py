@@ -45,7 +45,8 @@ def test_c_block_compiles(code):
 
 @pytest.mark.parametrize("code", blocks(r"cpp|c\+\+"))
 def test_cpp_block_compiles(code):
-    compile_block(code, "g++", "-std=c++17", "-x", "c++")
+    standard = "c++20" if "<weir/coroutine.hpp>" in code else "c++17"
+    compile_block(code, "g++", f"-std={standard}", "-x", "c++")
 
 
 @pytest.mark.parametrize("code", blocks("cmake"))

@@ -1,0 +1,1 @@
+set_target_properties(test_coroutine PROPERTIES CXX_STANDARD 20)

@@ -1,0 +1,11 @@
+find_package(Boost 1.74 CONFIG QUIET)
+if(NOT Boost_FOUND)
+  message(STATUS "Skipping examples/asio: it needs Boost 1.74's headers")
+  return()
+endif()
+
+add_executable(asio_example main.cpp)
+set_target_properties(asio_example PROPERTIES CXX_STANDARD 20)
+target_link_libraries(asio_example PRIVATE weir::weir Boost::headers Threads::Threads)
+add_test(NAME example.asio COMMAND asio_example)
+set_tests_properties(example.asio PROPERTIES TIMEOUT 120)
