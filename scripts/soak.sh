@@ -119,6 +119,8 @@ step_server() {
     build_targets embedding_server
     trial server python3 soak/server.py --seed "$seed" --seconds "$(share 25)" \
         "$WEIR_BUILD_DIR/bin/embedding_server"
+    trial "server: useful work" python3 soak/server.py --seed "$seed" --seconds "$(share 10)" \
+        --useful-work 8 "$WEIR_BUILD_DIR/bin/embedding_server"
 }
 
 seconds=$default_seconds

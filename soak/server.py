@@ -3,6 +3,9 @@
 Every client that waits must get its own embeddings or a refusal, every accepted text must end, and
 the server must not grow. A machine's speed drifts, so the last tenth is judged in turns against
 the first tenth of a fresh server.
+
+With --useful-work, the server has its default flags and no client hangs up. Nine tenths of the
+model's work must then go into requests that are answered.
 """
 
 import argparse
@@ -25,7 +28,9 @@ from typing import Any
 OVERLOAD = 10
 TEXTS_PER_REQUEST = 8
 # One thread leaves a core for the clients. The queues fill at once, and one of them expires.
-SERVER_FLAGS = ["--port=0", "--threads=1", "--queue-limit=48", "--bulk-timeout-ms=500"]
+SERVER_FLAGS = ["--threads=1", "--queue-limit=48", "--bulk-deadline-ms=500"]
+KEYS = 3
+LEAST_USEFUL_WORK = 0.9
 REFUSALS = {(429, "queue_full"), (429, "too_many_requests"), (503, "request_expired")}
 ENDINGS = ("embedded", "expired", "cancelled", "failed")
 PATIENCE_S = 120
@@ -47,18 +52,17 @@ def check(condition: bool, message: str) -> None:
         raise BrokenPromiseError(message)
 
 
-def encode_request(path: str, body: object = None) -> bytes:
+def encode_request(path: str, body: object = None, key: int = 0) -> bytes:
     content = b"" if body is None else json.dumps(body).encode()
     method = "POST" if content else "GET"
-    head = (
-        f"{method} {path} HTTP/1.1\r\nConnection: close\r\nContent-Length: {len(content)}\r\n\r\n"
-    )
+    head = f"{method} {path} HTTP/1.1\r\nConnection: close\r\nAuthorization: Bearer key{key}\r\n"
+    head += f"Content-Length: {len(content)}\r\n\r\n"
     return head.encode() + content
 
 
-def embedding_request(texts: list[str], model: str = "minilm") -> bytes:
+def embedding_request(texts: list[str], model: str = "minilm", key: int = 0) -> bytes:
     fields = {"model": model, "input": texts, "encoding_format": "base64"}
-    return encode_request("/v1/embeddings", fields)
+    return encode_request("/v1/embeddings", fields, key)
 
 
 def fingerprints(reply: Any) -> list[tuple[float, ...]]:
@@ -119,8 +123,9 @@ class Server:
 
 
 @contextmanager
-def running(program: str) -> Iterator[Server]:
-    with subprocess.Popen([program, *SERVER_FLAGS], stdout=subprocess.PIPE, text=True) as process:
+def running(program: str, flags: list[str]) -> Iterator[Server]:
+    command = [program, "--port=0", *flags]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
         try:
             yield Server(process)
             process.terminate()
@@ -146,7 +151,9 @@ class Clients:
     async def request(self, server: Server) -> None:
         texts = self.choices.sample(self.texts, TEXTS_PER_REQUEST)
         model = self.choices.choice(["minilm", "minilm-bulk"])
-        status, reply = await server.ask(embedding_request(texts, model))
+        status, reply = await server.ask(
+            embedding_request(texts, model, self.choices.randrange(KEYS))
+        )
         if status != 200:
             code = reply["error"]["code"]
             check((status, code) in REFUSALS, f"a client got {status}: {reply}")
@@ -196,7 +203,7 @@ def report(figure: float, what: str) -> None:
 async def compare_with_fresh(
     program: str, old: Server, clients: Clients, rate: float, seconds: float
 ) -> None:
-    with running(program) as fresh:
+    with running(program, SERVER_FLAGS) as fresh:
         await clients.learn_answers(fresh)
         ratios = []
         for _ in range(TURNS):
@@ -209,7 +216,7 @@ async def compare_with_fresh(
 
 async def soak(program: str, seed: int, seconds: float) -> None:
     clients = Clients(seed)
-    with running(program) as server:
+    with running(program, SERVER_FLAGS) as server:
         idle_descriptors = server.descriptors()
         await clients.learn_answers(server)
         capacity = await clients.measure_capacity(server, min(max(seconds / 25, 1), 5))
@@ -240,15 +247,51 @@ async def soak(program: str, seed: int, seconds: float) -> None:
             check(growth <= MOST_GROWTH_KIB, f"the server grew by {growth} KiB")
 
 
+async def measure_useful_work(program: str, seed: int, seconds: float, keys: int) -> None:
+    """The requests are large enough for the queue to hold several deadlines' worth of them."""
+    choices = random.Random(seed)
+    lines = SENTENCES.read_text(encoding="utf-8").splitlines()
+    waits: dict[int, list[float]] = {200: [], 429: [], 503: []}
+    with running(program, []) as server:
+
+        async def ask() -> None:
+            texts = [" ".join(choices.sample(lines, choices.randint(8, 24))) for _ in range(64)]
+            request, start = embedding_request(texts, key=choices.randrange(keys)), time.monotonic()
+            status, reply = await server.ask(request)
+            check(status in waits, f"a client got {status}: {reply}")
+            waits[status].append(time.monotonic() - start)
+
+        start = time.monotonic()
+        await asyncio.gather(ask(), ask())
+        capacity = 2 / (time.monotonic() - start)
+        report(
+            capacity,
+            f"requests of 64 long texts a second can be served; sending {OVERLOAD} times that",
+        )
+        tasks, start = [], time.monotonic()
+        for number in range(round(OVERLOAD * capacity * seconds)):
+            await asyncio.sleep(start + number / (OVERLOAD * capacity) - time.monotonic())
+            tasks.append(asyncio.create_task(ask()))
+        await asyncio.gather(*tasks)
+        useful = 64 * len(waits[200]) / (await server.settle())["embedded"]
+    for status, times in waits.items():
+        report(len(times), f"requests got {status}, the slowest in {max(times, default=0):.2f} s")
+    report(useful, "of the embedded texts were in requests that were answered")
+    check(useful >= LEAST_USEFUL_WORK, f"only {useful:.2f} of the work was of use")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("program", help="the built embedding_server")
     parser.add_argument("--seconds", type=float, default=75, help="of overload")
     parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--useful-work", type=int, metavar="KEYS", help="with so many API keys")
     arguments = parser.parse_args()
+    common = (arguments.program, arguments.seed, arguments.seconds)
+    keys = arguments.useful_work
     print(f"server: seed {arguments.seed}", flush=True)
     try:
-        asyncio.run(soak(arguments.program, arguments.seed, arguments.seconds))
+        asyncio.run(measure_useful_work(*common, keys) if keys else soak(*common))
     except (BrokenPromiseError, OSError, asyncio.TimeoutError) as error:
         sys.exit(f"FAILED with seed {arguments.seed}: {error!r}")
 

@@ -1,19 +1,20 @@
 // A name that clients ask for: one Weir model, with its queue and its workers.
 #pragma once
 
-#include <atomic>
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <list>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <string>
 #include <vector>
 #include <weir/scheduler.hpp>
 
 #include "engine.hpp"
 #include "job.hpp"
+#include "open_requests.hpp"
 #include "options.hpp"
 #include "stats.hpp"
 #include "worker.hpp"
@@ -28,7 +29,9 @@ struct Tier {
     std::string name;
     /// When both have work, priority 4 gets a quarter of the turns of priority 1.
     std::uint32_t priority;
+    /// How long a text may wait, and how soon a request must be answered.
     std::chrono::milliseconds timeout;
+    std::chrono::milliseconds deadline;
 };
 
 class Deployment {
@@ -40,9 +43,9 @@ public:
     ~Deployment();
 
     /// Returns at once, and ends `reply` when every text has its embedding. If one fails or the
-    /// client hangs up, the others are cancelled. Throws an ApiError if there is no room. Any
-    /// number of threads may call it.
-    void embed(EmbeddingRequest request, const http::Reply& reply);
+    /// client hangs up, the others are cancelled. Throws an ApiError if there is no room or no
+    /// time. Any number of threads may call it.
+    void embed(EmbeddingRequest request, std::uint64_t tenant, const http::Reply& reply);
 
     [[nodiscard]] const std::string& name() const { return tier_.name; }
     [[nodiscard]] DeploymentStats stats() const;
@@ -50,9 +53,10 @@ public:
 private:
     struct Intake;
 
-    void require_room(std::size_t texts) const;
+    [[nodiscard]] std::optional<http::ApiError> refusal(const Intake& intake,
+                                                        std::size_t tokens) const;
     void tokenise_next(const std::shared_ptr<Intake>& intake, const http::Reply& reply);
-    void enqueue(std::vector<std::unique_ptr<Text>> texts, Job& job);
+    void enqueue(Intake& intake);
     void dropped(const Text& text, weir::Status reason);
     [[nodiscard]] http::ApiError queue_full() const;
 
@@ -60,7 +64,7 @@ private:
     const Options options_;
     const Tier tier_;
     Tally tally_;
-    std::atomic<std::size_t> open_requests_{0};
+    OpenRequests open_requests_;
     /// Keeps two requests from each filling half of the queue's room, and both being refused.
     std::mutex enqueueing_;
     weir::Model<Text> model_;

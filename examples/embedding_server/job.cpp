@@ -5,7 +5,7 @@
 namespace server {
 
 Job::Job(weir::Model<Text>& model, const EmbeddingRequest& request, http::Reply reply,
-         std::unique_ptr<OpenRequest> open)
+         OpenRequests::Place open)
     : model_(model),
       reply_(std::move(reply)),
       open_(std::move(open)),

@@ -1,7 +1,6 @@
 // The texts of one request, which succeed or fail together.
 #pragma once
 
-#include <atomic>
 #include <cstddef>
 #include <memory>
 #include <mutex>
@@ -11,6 +10,7 @@
 
 #include "embedding/encoder.hpp"
 #include "http/reply.hpp"
+#include "open_requests.hpp"
 #include "protocol.hpp"
 
 namespace server {
@@ -24,28 +24,13 @@ struct Text {
     embedding::Tokens tokens;
 };
 
-/// Counts a request among its deployment's open ones.
-class OpenRequest {
-public:
-    explicit OpenRequest(std::atomic<std::size_t>& open) : open_(open), place_(++open) {}
-    OpenRequest(const OpenRequest&) = delete;
-    OpenRequest& operator=(const OpenRequest&) = delete;
-    ~OpenRequest() { --open_; }
-
-    [[nodiscard]] std::size_t place() const { return place_; }
-
-private:
-    std::atomic<std::size_t>& open_;
-    std::size_t place_;
-};
-
 /// Collects a request's embeddings from whichever batches its texts end up in, and replies. No
 /// thread waits for it, and it needs no timeout: Weir ends each accepted payload exactly once, in a
 /// batch or in the drop callback. Any thread may call it.
 class Job : public std::enable_shared_from_this<Job> {
 public:
     Job(weir::Model<Text>& model, const EmbeddingRequest& request, http::Reply reply,
-        std::unique_ptr<OpenRequest> open);
+        OpenRequests::Place open);
 
     /// Takes the tickets of its texts, to cancel them if it ends early or has done so already.
     void keep(std::vector<weir::Ticket> tickets);
@@ -66,7 +51,7 @@ private:
 
     std::mutex mutex_;
     /// Null once it has ended. That is before the reply, so its client's next request has room.
-    std::unique_ptr<OpenRequest> open_;
+    OpenRequests::Place open_;
     std::vector<weir::Ticket> tickets_;
     Embedded result_;
     std::size_t missing_;

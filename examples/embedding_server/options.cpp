@@ -28,6 +28,11 @@ std::vector<http::Flag> flags_of(Options& o) {
         number("max-requests", "most open requests of a deployment", o.max_requests, 1, million),
         number("timeout-ms", "how long a text of minilm may wait", o.timeout_ms, 1, day_ms),
         number("bulk-timeout-ms", "the same for minilm-bulk", o.bulk_timeout_ms, 1, day_ms),
+        number("deadline-ms",
+               "how soon a request to minilm must be answered; 0 is 60000, or a longer timeout",
+               o.deadline_ms, 0, day_ms),
+        number("bulk-deadline-ms", "the same for minilm-bulk; 0 is 600000, or a longer timeout",
+               o.bulk_deadline_ms, 0, day_ms),
         size("memory-limit", "most memory for the activations of all batches", o.memory_limit),
         toggle("no-memory-retry", "fail at the memory limit, as a plain cap does", o.memory_retry),
     };
@@ -40,6 +45,13 @@ Options completed(Options options) {
     if (options.threads == 0) {
         // So small a model gains little from more than eight.
         options.threads = std::clamp(common::usable_cores() / options.instances, 1U, 8U);
+    }
+    const Options defaults;
+    if (options.deadline_ms == 0) {
+        options.deadline_ms = std::max(options.timeout_ms, defaults.timeout_ms);
+    }
+    if (options.bulk_deadline_ms == 0) {
+        options.bulk_deadline_ms = std::max(options.bulk_timeout_ms, defaults.bulk_timeout_ms);
     }
     return options;
 }

@@ -25,13 +25,16 @@ struct Options {
     std::uint32_t max_requests = 128;
     std::uint32_t timeout_ms = 60'000;
     std::uint32_t bulk_timeout_ms = 600'000;
+    std::uint32_t deadline_ms = 0;
+    std::uint32_t bulk_deadline_ms = 0;
     std::size_t memory_limit = 0;
     bool memory_retry = true;
 };
 
 std::vector<http::Flag> flags_of(Options& options);
 
-/// Fills in what depends on the machine. Throws std::invalid_argument if two flags conflict.
+/// Fills in what depends on the machine or on other flags. Throws std::invalid_argument if two
+/// flags conflict.
 Options completed(Options options);
 
 }  // namespace server

@@ -18,7 +18,7 @@ http::Routes routes_of(Service& service) {
     routes.post("/v1/embeddings", [&service](const Request& request, const Reply& reply) {
         EmbeddingRequest wanted = parse_embedding_request(request, service.dimensions());
         Deployment& deployment = service.deployment(wanted.model);
-        deployment.embed(std::move(wanted), reply);
+        deployment.embed(std::move(wanted), request.tenant, reply);
     });
     routes.get("/stats", [&service](const Request&, const Reply& reply) {
         reply.send({stats_json(service.stats())});

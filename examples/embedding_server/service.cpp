@@ -18,8 +18,10 @@ weir::SchedulerOptions scheduler_options(const Options& options) {
 Service::Service(const Options& options)
     : engine_(options), scheduler_(scheduler_options(options)) {
     using std::chrono::milliseconds;
-    for (const Tier& tier : {Tier{"minilm", 1, milliseconds(options.timeout_ms)},
-                             Tier{"minilm-bulk", 4, milliseconds(options.bulk_timeout_ms)}}) {
+    for (const Tier& tier :
+         {Tier{"minilm", 1, milliseconds(options.timeout_ms), milliseconds(options.deadline_ms)},
+          Tier{"minilm-bulk", 4, milliseconds(options.bulk_timeout_ms),
+               milliseconds(options.bulk_deadline_ms)}}) {
         deployments_.emplace_back(scheduler_, engine_, timeline_, options, tier);
     }
 }

@@ -42,9 +42,10 @@ class Server(served.Served):
     def post(self, body, headers=None):
         return Reply(**vars(self.request("POST", "/v1/embeddings", body, headers)))
 
-    def embed(self, texts, model="minilm", **fields):
+    def embed(self, texts, model="minilm", key=None, **fields):
         request = {"model": model, "input": texts, **fields}
-        return self.post(json.dumps(request, ensure_ascii=False).encode())
+        headers = {"Authorization": f"Bearer {key}"} if key else None
+        return self.post(json.dumps(request, ensure_ascii=False).encode(), headers)
 
     def stats(self):
         return self.request("GET", "/stats").body
