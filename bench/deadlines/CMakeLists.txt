@@ -1,0 +1,1 @@
+weir_add_suite(deadlines main.cpp)
