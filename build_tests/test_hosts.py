@@ -4,6 +4,7 @@ import filecmp
 import re
 import shlex
 import shutil
+import uuid
 
 import pytest
 
@@ -183,16 +184,69 @@ def test_a_plain_compiler_line_works(tmp_path, installed, compiler, library):
     link_and_run(tmp_path, compiler, library, flags, archive.parent)
 
 
-def test_cross_compiling_needs_rusts_target_and_passes_it_on(tmp_path):
-    host = HostProject(tmp_path, FROM_SOURCE + BOTH_PROGRAMS)
-    assert "-DWEIR_RUST_TARGET=" in host.configure("-DCMAKE_SYSTEM_NAME=Linux", fails=True)
-    # This machine's own triple, the only one that is sure to be installed.
+def toolchain_file(folder, **settings):
+    settings = {"CMAKE_SYSTEM_NAME": "Linux", **settings}
+    file = folder / "a toolchain.cmake"
+    file.write_text("".join(f"set({name} [[{value}]])\n" for name, value in settings.items()))
+    return f"--toolchain={file}"
+
+
+def test_a_cross_build_needs_only_its_toolchain_file(tmp_path):
+    """The target is this machine, the only one that Rust is sure to have."""
     triple = run("rustc", "--print", "host-tuple").strip()
-    host.configure(f"-DWEIR_RUST_TARGET={triple}", "-DWEIR_CARGO_PROFILE=dev", REUSE_CARGO_BUILD)
+    compiler = tmp_path / "a compiler"
+    compiler.write_text('#!/bin/sh\nexec clang --target=sparc64-linux-gnu "$@"\n')
+    compiler.chmod(0o755)
+    sysroot = tmp_path / "a sysroot"
+    sysroot.mkdir()
+    for folder in ["usr", "lib", "lib64"]:
+        (sysroot / folder).symlink_to(f"/{folder}")
+    # With a name that no earlier run had, cargo must link again.
+    link_map = tmp_path / f"map {uuid.uuid4()}"
+    toolchain = toolchain_file(
+        tmp_path,
+        CMAKE_C_COMPILER=compiler,
+        CMAKE_C_COMPILER_TARGET=triple,
+        CMAKE_SYSROOT=sysroot,
+        CMAKE_SHARED_LINKER_FLAGS_INIT=f'"-Wl,-Map={link_map}"',
+    )
+    host = HostProject(tmp_path, FROM_SOURCE + BOTH_PROGRAMS)
+    host.configure(toolchain, "-DWEIR_CARGO_PROFILE=dev", REUSE_CARGO_BUILD)
     host.build("--target", "on_shared")
     assert_host_works(host.tree / "on_shared")
     built = ROOT / "target" / triple / "debug" / "libweir.so"
     assert filecmp.cmp(host.tree / "weir" / "lib" / SONAME, built, shallow=False)
+    assert re.search(rf"{re.escape(str(sysroot))}/\S*/crti\.o", link_map.read_text())
+
+
+def configure_for(tmp_path, machine, *arguments, **options):
+    """Configures for a machine whose libraries are not here, so nothing is linked."""
+    toolchain = toolchain_file(
+        tmp_path,
+        CMAKE_C_COMPILER="clang",
+        CMAKE_C_COMPILER_TARGET=machine,
+        CMAKE_TRY_COMPILE_TARGET_TYPE="STATIC_LIBRARY",
+    )
+    host = HostProject(tmp_path, FROM_SOURCE + BOTH_PROGRAMS)
+    output = host.configure(toolchain, *arguments, **options)
+    return output if options else (host.tree / "build.ninja").read_text()
+
+
+@pytest.mark.parametrize("machine", ["aarch64-linux-gnu", "aarch64-poky-linux"])
+def test_rusts_target_follows_from_the_compilers(tmp_path, machine):
+    assert "--target aarch64-unknown-linux-gnu " in configure_for(tmp_path, machine)
+
+
+def test_a_target_that_weir_does_not_know_is_explained(tmp_path):
+    message = configure_for(tmp_path, "riscv64-linux-gnu", fails=True)
+    assert "builds for 'riscv64-unknown-linux-gnu'" in message
+    assert "-DWEIR_RUST_TARGET=" in message
+
+
+def test_rusts_target_can_be_named(tmp_path):
+    triple = "riscv64gc-unknown-linux-gnu"
+    rules = configure_for(tmp_path, "riscv64-linux-gnu", f"-DWEIR_RUST_TARGET={triple}")
+    assert f"--target {triple} " in rules
 
 
 def test_a_missing_cargo_is_explained(tmp_path, without_rust):

@@ -2,15 +2,9 @@
 
 set(WEIR_CARGO_PROFILE release CACHE STRING "Cargo profile: release, checked or dev")
 set(WEIR_CARGO_TARGET_DIR "${PROJECT_BINARY_DIR}/cargo" CACHE PATH "Where cargo builds Weir")
-set(WEIR_RUST_TARGET "$ENV{CARGO_BUILD_TARGET}" CACHE STRING "Rust's target triple, if not native")
+set(WEIR_RUST_TARGET "$ENV{CARGO_BUILD_TARGET}" CACHE STRING "Rust's target triple, to override")
 
-if(NOT CMAKE_SYSTEM_NAME STREQUAL "Linux")
-  message(FATAL_ERROR "Weir supports Linux only, not ${CMAKE_SYSTEM_NAME}.")
-endif()
-if(CMAKE_CROSSCOMPILING AND NOT WEIR_RUST_TARGET)
-  message(FATAL_ERROR "To cross-compile Weir, name Rust's target, for example "
-    "-DWEIR_RUST_TARGET=${CMAKE_SYSTEM_PROCESSOR}-unknown-linux-gnu.")
-endif()
+include("${CMAKE_CURRENT_LIST_DIR}/Toolchain.cmake")
 
 weir_read_manifest(rust-version weir_oldest_rust)
 set(weir_rust_advice
@@ -33,26 +27,39 @@ elseif(CMAKE_MATCH_1 VERSION_LESS weir_oldest_rust)
   message(FATAL_ERROR "Rust ${CMAKE_MATCH_1} is too old for Weir.\n" ${weir_rust_advice})
 endif()
 
-# weir_cargo_rule(<crate type> <cargo's name for the file> <output>)
+# weir_cargo_options(<crate type> <profile> <result: options> <result: folder of the outputs>)
 #
-# The crate type is chosen here because listing several in Cargo.toml would turn LTO off.
-function(weir_cargo_rule crate_type artifact output)
-  file(GLOB_RECURSE sources CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/src/*")
-  set(folder "${WEIR_CARGO_PROFILE}")
-  if(folder STREQUAL "dev")
-    set(folder debug)
-  endif()
-  set(target_options "")
+# The options end a command `cargo rustc`.
+function(weir_cargo_options crate_type profile options_result folder_result)
+  set(options --locked --profile "${profile}" --target-dir "${WEIR_CARGO_TARGET_DIR}")
+  string(REGEX REPLACE "^dev$" debug folder "${profile}")
   if(WEIR_RUST_TARGET)
     string(PREPEND folder "${WEIR_RUST_TARGET}/")
-    set(target_options --target "${WEIR_RUST_TARGET}" -- "-Clinker=${CMAKE_C_COMPILER}")
+    list(APPEND options --target "${WEIR_RUST_TARGET}")
   endif()
+  weir_linker_options(${crate_type} linker_options)
+  set(${options_result} ${options} ${linker_options} PARENT_SCOPE)
+  set(${folder_result} "${WEIR_CARGO_TARGET_DIR}/${folder}" PARENT_SCOPE)
+endfunction()
+
+# weir_cargo_rule(<crate type> [<cargo's name for a file> <output>]...)
+#
+# The crate type is chosen here because listing several in Cargo.toml would turn LTO off.
+function(weir_cargo_rule crate_type)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/src/*")
+  weir_cargo_options(${crate_type} "${WEIR_CARGO_PROFILE}" options folder)
+  set(files ${ARGN})
+  set(outputs "")
+  set(copies "")
+  while(files)
+    list(POP_FRONT files artifact output)
+    list(APPEND outputs "${output}")
+    list(APPEND copies COMMAND "${CMAKE_COMMAND}" -E copy "${folder}/${artifact}" "${output}")
+  endwhile()
   add_custom_command(
-    OUTPUT "${output}"
-    COMMAND "${WEIR_CARGO}" rustc --package libweir --lib --locked --crate-type ${crate_type}
-            --profile "${WEIR_CARGO_PROFILE}" --target-dir "${WEIR_CARGO_TARGET_DIR}"
-            ${target_options}
-    COMMAND "${CMAKE_COMMAND}" -E copy "${WEIR_CARGO_TARGET_DIR}/${folder}/${artifact}" "${output}"
+    OUTPUT ${outputs}
+    COMMAND "${WEIR_CARGO}" rustc --package libweir --lib --crate-type ${crate_type} ${options}
+    ${copies}
     DEPENDS ${sources} Cargo.toml Cargo.lock build.rs
     WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}"
     COMMENT "Building Weir with cargo (${crate_type}, ${WEIR_CARGO_PROFILE})"

@@ -4,17 +4,11 @@ set(weir_replay_file "${PROJECT_BINARY_DIR}/bin/weir-replay")
 file(MAKE_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*)
 cmake_path(GET weir_static_file PARENT_PATH library_dir)
-set(folder "${WEIR_CARGO_TARGET_DIR}/release")
-set(target_options "")
-if(WEIR_RUST_TARGET)
-  set(folder "${WEIR_CARGO_TARGET_DIR}/${WEIR_RUST_TARGET}/release")
-  set(target_options --target "${WEIR_RUST_TARGET}" -- "-Clinker=${CMAKE_C_COMPILER}")
-endif()
+weir_cargo_options(bin release options folder)
 add_custom_command(
   OUTPUT "${weir_replay_file}"
   COMMAND "${CMAKE_COMMAND}" -E env "WEIR_LIBRARY_DIR=${library_dir}"
-          "${WEIR_CARGO}" rustc --release --locked --target-dir "${WEIR_CARGO_TARGET_DIR}"
-          ${target_options}
+          "${WEIR_CARGO}" rustc ${options}
   COMMAND "${CMAKE_COMMAND}" -E copy "${folder}/weir-replay" "${weir_replay_file}"
   DEPENDS ${sources} Cargo.toml Cargo.lock build.rs weir_static "${weir_static_file}"
   WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}"
