@@ -272,6 +272,8 @@ pub unsafe extern "C" fn weir_step_release(step: *mut weir_step) -> weir_status 
     })
 }
 
+/// An engine makes two of these calls for each token. They use only the step's own plan.
+///
 /// # Safety
 /// The header's rules for handles hold.
 unsafe fn with_plan(
@@ -279,7 +281,7 @@ unsafe fn with_plan(
     body: impl FnOnce(&mut Plan) -> Result<()>,
 ) -> weir_status {
     // SAFETY: the caller's promise.
-    guard(|| body(unsafe { borrow(step) }?.plan()?))
+    support::guard_unshared(|| body(unsafe { support::borrow_unshared(step) }?.plan()?))
 }
 
 /// # Safety

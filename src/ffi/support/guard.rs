@@ -35,6 +35,12 @@ impl Drop for Formatted {
 /// Runs the body of a function that returns a status.
 pub fn guard(body: impl FnOnce() -> Result<()>) -> weir_status {
     let _scope = Scope::begin();
+    guard_unshared(body)
+}
+
+/// Does the same for a body that touches nothing which other threads can reach. A fork cannot spoil
+/// such a call, so it needs no scope.
+pub fn guard_unshared(body: impl FnOnce() -> Result<()>) -> weir_status {
     match catch_unwind(AssertUnwindSafe(body)) {
         Ok(outcome) => status_code(outcome),
         Err(panic) => fail(describe(panic)),

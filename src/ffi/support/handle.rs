@@ -60,13 +60,22 @@ pub fn as_raw<H: Handle>(object: &H::Object) -> *mut H {
 /// # Safety
 /// `handle` is null, or came from `into_raw` and has not been taken.
 pub unsafe fn borrow<H: Handle>(handle: *const H) -> Result<ManuallyDrop<H::Object>> {
+    // SAFETY: the caller's promise.
+    let object = unsafe { borrow_unshared(handle) }?;
+    H::family(&object).enter()?;
+    Ok(object)
+}
+
+/// Does the same under `guard_unshared`, where the thread uses no family.
+///
+/// # Safety
+/// As for `borrow`.
+pub unsafe fn borrow_unshared<H: Handle>(handle: *const H) -> Result<ManuallyDrop<H::Object>> {
     if handle.is_null() {
         return Err(null(H::NAME));
     }
     // SAFETY: the reverse of `into_raw`. The copy is never dropped, so the host stays the owner.
-    let object: ManuallyDrop<H::Object> = unsafe { transmute_copy(&handle) };
-    H::family(&object).enter()?;
-    Ok(object)
+    Ok(unsafe { transmute_copy(&handle) })
 }
 
 /// Takes ownership back from the host. An object that a fork has lost is left as it is.

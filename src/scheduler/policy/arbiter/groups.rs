@@ -60,9 +60,10 @@ impl<W> Groups<W> {
 
     /// Puts two pools in one group.
     pub fn link(&mut self, pair: [PoolId; 2], claims: &mut Arena<Claim<W>>, pools: &mut Pools) {
-        let mut pair = pair.map(|pool| pools[pool].group);
-        pair.sort_by_key(|&group| self.groups[group].pools.len());
-        let [smaller, larger] = pair;
+        let [mut smaller, mut larger] = pair.map(|pool| pools[pool].group);
+        if self.groups[smaller].pools.len() > self.groups[larger].pools.len() {
+            (smaller, larger) = (larger, smaller);
+        }
         if smaller == larger {
             return;
         }
