@@ -19,7 +19,7 @@ COMPILERS = ["gcc", "clang"]
 SYSTEM_LIBRARIES = ["-pthread", "-ldl", "-lm", "-lrt"]
 
 
-def run(*command, fails=False, env=None, **options):
+def run(*command, fails=False, env=None, timeout=600, **options):
     """Returns all that the command printed. It must succeed, or with `fails` it must not."""
     result = subprocess.run(
         [str(word) for word in command],
@@ -27,7 +27,7 @@ def run(*command, fails=False, env=None, **options):
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         text=True,
-        timeout=600,
+        timeout=timeout,
         **options,
     )
     assert (result.returncode != 0) == fails, f"{command}: {result.returncode}\n{result.stdout}"

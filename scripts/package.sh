@@ -3,60 +3,58 @@
 set -euo pipefail
 # shellcheck source=scripts/setup/common.sh
 source "$(dirname "${BASH_SOURCE[0]}")/setup/common.sh"
+# shellcheck source=scripts/package/deb.sh
+source "$WEIR_ROOT/scripts/package/deb.sh"
 
-[[ $# -le 1 && ${1:-} != -* ]] || die "usage: ./run package [FOLDER]"
+usage="usage: ./run package [--arch x86_64|aarch64] [FOLDER]"
+arch=$(uname -m)
+if [[ ${1:-} == --arch ]]; then
+    [[ ${2:-} =~ ^(x86_64|aarch64)$ ]] || die "$usage"
+    arch=$2
+    shift 2
+fi
+[[ $# -le 1 && ${1:-} != -* ]] || die "$usage"
 dist=$(realpath -m "${1:-$WEIR_ROOT/dist}")
 version=$(manifest_value version)
 
-# stage PREFIX: all that both packages hold.
+# Sets the compilers up, and names in `strip` the program that strips their output.
+ensure_toolchain() {
+    ensure_cargo
+    strip="strip"
+    [[ $arch != "$(uname -m)" ]] || return 0
+    local debian_name=${arch//_/-}-linux-gnu
+    strip=$arch-linux-gnu-strip
+    ensure_commands "$arch-linux-gnu-gcc:gcc-$debian_name"
+    local target=$arch-unknown-linux-gnu
+    [[ -d $(rustc --print target-libdir --target "$target") ]] ||
+        die "Rust lacks a standard library: run rustup target add $target"
+}
+
+# stage PREFIX LIBRARY_FOLDER: all that both packages hold. Only the first call has to build.
 stage() {
     local tree=$scratch/build docs=$1/share/doc/weir
     # The tree can be moved. /usr only lets the CMake package be found through the link /lib too.
-    cmake -S "$WEIR_ROOT" -B "$tree" -G Ninja --log-level=WARNING \
-        -DCMAKE_INSTALL_PREFIX=/usr -DCMAKE_INSTALL_LIBDIR=lib -DWEIR_BUILD_REPLAY=ON \
+    # The user's own flags are left out, because they could tie a package to this machine.
+    CFLAGS='' LDFLAGS='' cmake -S "$WEIR_ROOT" -B "$tree" -G Ninja --log-level=WARNING \
+        -DCMAKE_TOOLCHAIN_FILE="$WEIR_ROOT/scripts/package/toolchain.cmake" --no-warn-unused-cli \
+        -DWEIR_PACKAGE_ARCH="$arch" -DCMAKE_SYSROOT="$sysroot" \
+        -DCMAKE_INSTALL_PREFIX=/usr -DCMAKE_INSTALL_LIBDIR="$2" -DWEIR_BUILD_REPLAY=ON \
         -DWEIR_CARGO="$(command -v cargo)" -DWEIR_CARGO_TARGET_DIR="$WEIR_ROOT/target" >/dev/null
     cmake --build "$tree" >&2
     DESTDIR='' cmake --install "$tree" --prefix "$1" --strip >/dev/null
+    "$strip" "$1/bin/weir-replay"
     install -D -m 644 -t "$docs/examples" "$WEIR_ROOT"/examples/hello.*
-    python3 "$WEIR_ROOT/tools/licences.py" "$docs/third-party"
+    install -m 644 -t "$docs" "$WEIR_ROOT/CHANGELOG.md"
+    install -D -m 644 -t "$1/share/man/man1" "$WEIR_ROOT/scripts/package/weir-replay.1"
+    python3 "$WEIR_ROOT/tools/licences.py" "$docs/third-party" "$WEIR_ROOT/replay"
 }
 
-# write_tarball PREFIX
 write_tarball() {
-    local name
-    name=weir-$version-linux-$(uname -m)
+    local name=weir-$version-linux-$arch
+    stage "$scratch/$name" lib
     tar --create --gzip --file "$scratch/$name.tar.gz" --sort=name --owner=0 --group=0 \
-        --directory "$1" --transform "flags=r;s,^\.,$name," .
+        --directory "$scratch" "$name"
     publish "$name.tar.gz"
-}
-
-# write_deb ROOT
-write_deb() {
-    ensure_commands dpkg-deb:dpkg
-    local architecture glibc name
-    architecture=$(dpkg --print-architecture)
-    name=weir_${version}_$architecture.deb
-    glibc=$(readelf --version-info "$1/usr/lib/libweir.so" "$1/usr/bin/weir-replay" |
-        grep -o 'GLIBC_[0-9.]*' | sort --version-sort | tail -n 1)
-    mkdir "$1/DEBIAN"
-    cat >"$1/DEBIAN/control" <<END
-Package: weir
-Version: $version
-Architecture: $architecture
-Maintainer: The Weir project
-Section: libdevel
-Priority: optional
-Installed-Size: $(du --summarize --apparent-size --block-size=1K "$1/usr" | cut -f 1)
-Depends: libc6 (>= ${glibc#GLIBC_}), libgcc-s1
-Description: $(manifest_value description)
- The shared and static libraries, the C and C++ headers, the files for CMake
- and pkg-config, and weir-replay, which plans capacity from a trace.
-END
-    echo "activate-noawait ldconfig" >"$1/DEBIAN/triggers"
-    echo "libweir ${version%%.*} weir (>= $version)" >"$1/DEBIAN/shlibs"
-    ln -s LICENSE "$1/usr/share/doc/weir/copyright"
-    dpkg-deb --root-owner-group -Zgzip --build "$1" "$scratch/$name" >/dev/null
-    publish "$name"
 }
 
 # publish FILE: only a whole package reaches the folder.
@@ -65,12 +63,15 @@ publish() {
     echo "$dist/$1"
 }
 
-ensure_cargo
-ensure_commands cmake ninja:ninja-build python3
+ensure_toolchain
+ensure_commands cmake ninja:ninja-build python3 dpkg-deb:dpkg
+sysroot=${WEIR_SYSROOT:-$(ensure_sysroot "$arch")} ||
+    die "found no glibc 2.17 to link with. WEIR_SYSROOT=/ links with this machine's glibc instead."
+[[ -d $sysroot ]] || die "WEIR_SYSROOT is $sysroot, which is not a folder"
+sysroot=$(realpath "$sysroot")
 umask 022
 mkdir -p "$dist" || die "cannot create $dist"
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
-stage "$scratch/root/usr"
-write_tarball "$scratch/root/usr"
-write_deb "$scratch/root"
+write_tarball
+write_deb

@@ -1,7 +1,7 @@
-"""Usage: licences.py FOLDER
+"""Usage: licences.py FOLDER [PROGRAM...]
 
-Copies into FOLDER the licences of all that is compiled into the library and weir-replay: their
-crates, and Rust's standard library.
+Copies into FOLDER the licences of all that is compiled into the library, and into each PROGRAM,
+which is the folder of a crate. Those are the crates that they use, and Rust's standard library.
 """
 
 import json
@@ -49,9 +49,12 @@ def standard_library() -> dict[str, list[Path]]:
 
 
 def main() -> None:
-    if len(sys.argv) != 2:
+    if len(sys.argv) < 2:
         sys.exit(__doc__)
-    for name, paths in (crates(ROOT) | crates(ROOT / "replay") | standard_library()).items():
+    notices = crates(ROOT) | standard_library()
+    for program in sys.argv[2:]:
+        notices |= crates(Path(program))
+    for name, paths in notices.items():
         if not paths:
             sys.exit(f"error: found no licence file of {name}, so it cannot be packaged")
         folder = Path(sys.argv[1]) / name

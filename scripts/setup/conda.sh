@@ -48,3 +48,18 @@ find_conda() {
         "Install micromamba, mamba or conda, and try again. micromamba is one file and needs no" \
         "root: see https://mamba.readthedocs.io/en/latest/installation/micromamba-installation.html"
 }
+
+# ensure_sysroot x86_64|aarch64
+# Prints a folder that holds glibc 2.17 for that processor. What links with it runs on any later one.
+ensure_sysroot() {
+    local env
+    env=$(ensure_conda_env "sysroot-$1" "sysroot_linux-${1/x86_64/64}=2.17") || exit 1
+    echo "$env/$1-conda-linux-gnu/sysroot"
+}
+
+# Prints a folder that holds a libgcc_s which loads on glibc 2.17. This machine's needs a later one.
+ensure_old_libgcc() {
+    local env
+    env=$(ensure_conda_env libgcc libgcc=16.2.0) || exit 1
+    echo "$env/lib"
+}

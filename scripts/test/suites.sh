@@ -132,8 +132,11 @@ step_build() {
     ensure_commands gcc g++ clang clang++:clang git make pkg-config doxygen dpkg-deb:dpkg
     ensure_promtool
     ensure_python_tools
+    ensure_sysroot "$(uname -m)" >/dev/null
+    ensure_old_libgcc >/dev/null
     set_up_adapters
     build_targets weir_shared weir_static weir_adapters c_tests/all
-    export WEIR_BUILD_DIR
+    # On a narrow line, pytest leaves out why it has skipped a test.
+    export WEIR_BUILD_DIR COLUMNS=250
     suite build at_fixed_addresses pytest --verbose --tb=short -p no:cacheprovider build_tests
 }
