@@ -56,7 +56,7 @@ record_results() {
     local line
     local cargo='^test (.+) \.\.\. (ok|FAILED|ignored)'
     local ctest='^ *[0-9]+/[0-9]+ Test +#[0-9]+: (.+) \.\.+[ *]*([A-Za-z]+)'
-    local pytest='^[^ ]+::(.+) (PASSED|FAILED|ERROR|SKIPPED)'
+    local pytest='^[^ ]+::(.+) (PASSED|FAILED|ERROR|SKIPPED)( \(.*\))?'
     : >"$2"
     while IFS= read -r line || [[ -n $line ]]; do
         if [[ $line =~ $cargo || $line =~ $ctest || $line =~ $pytest ]]; then
@@ -65,7 +65,7 @@ record_results() {
                 record ok "$1: ${BASH_REMATCH[1]}"
                 continue
                 ;;
-            ignored | Skipped | SKIPPED) record skipped "$1: ${BASH_REMATCH[1]}" ;;
+            ignored | Skipped | SKIPPED) record skipped "$1: ${BASH_REMATCH[1]}${BASH_REMATCH[3]:-}" ;;
             *) record FAILED "$1: ${BASH_REMATCH[1]}" ;;
             esac
         fi
