@@ -33,6 +33,10 @@ llama_context_ptr make_context(const Model& model, const Options& options) {
         // Attention in half floats rounds by the order of the cells, which other requests change.
         params.type_k = params.type_v = GGML_TYPE_F32;
         params.flash_attn_type = LLAMA_FLASH_ATTN_TYPE_DISABLED;
+    } else if (options.model.empty()) {
+        // A build without F16C emulates half floats, which more than doubles a short step's time.
+        params.type_k = params.type_v = GGML_TYPE_Q8_0;
+        params.flash_attn_type = LLAMA_FLASH_ATTN_TYPE_ENABLED;
     }
     llama_context_ptr context(llama_init_from_model(model.weights(), params));
     if (!context) {

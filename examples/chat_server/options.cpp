@@ -13,7 +13,7 @@ std::vector<http::Flag> flags_of(Options& o) {
     };
     return {
         text("model", "FILE", "a GGUF to serve in place of smollm2", o.model),
-        {"weights", "q8|f32", "smollm2's weights: q8 is faster, f32 is repeatable", "q8",
+        {"weights", "q8|f32", "smollm2's weights and cache: q8 is faster, f32 is repeatable", "q8",
          set_weights},
         number("context", "tokens in the cache that all requests share", o.context, 16,
                16 * million),

@@ -18,7 +18,9 @@ struct Options {
     std::uint32_t threads = common::usable_cores();
     std::uint32_t max_running = 256;
     std::uint32_t queue_limit = 256;
-    std::uint32_t gap_ms = 200;
+    /// llama.cpp reads 32 tokens or more at twice the rate of fewer, and two cores need 300 ms for
+    /// so many. So this is above the generator's default.
+    std::uint32_t gap_ms = 400;
     std::uint32_t first_token_ms = 0;
 };
 
