@@ -110,6 +110,10 @@ void print_json(std::ostream& out, const std::vector<Row>& rows) {
                         {"peer_quartiles", quartiles(row.peer)},
                         {"ratio_quartiles", quartiles(row.ratio)},
                         {"note", row.note}});
+        if (!row.weir_series.empty()) {
+            list.back()["weir_series"] = row.weir_series;
+            list.back()["peer_series"] = row.peer_series;
+        }
         if (row.target) {
             list.back()["target"] = *row.target;
             list.back()["met"] = row.met();

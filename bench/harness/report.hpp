@@ -30,6 +30,8 @@ struct Row {
     Figure ratio;
     std::optional<double> target;
     std::string note;
+    std::vector<double> weir_series = {};
+    std::vector<double> peer_series = {};
 
     [[nodiscard]] bool met() const { return ratio.median >= target.value_or(0); }
 };

@@ -142,6 +142,10 @@ std::vector<Row> run_case(const std::string& suite, Case& one, const Effort& eff
             rows.push_back({suite, one.name + one.parts[part], one.unit, Figure::of(weir),
                             one.peers[i].name, Figure::of(peer), ratio_of(weir, peer, one.better),
                             one.target, one.note});
+            if (part == 0) {
+                rows.back().weir_series = turns.front().back().series;
+                rows.back().peer_series = turns[i + 1].back().series;
+            }
         }
     }
     return rows;

@@ -39,6 +39,8 @@ struct Sample {
     Sample(std::vector<double> all) : figures(std::move(all)) {}
 
     std::vector<double> figures;
+    /// Raw values for a plot. Those of the last turn go into the JSON, in the first part's rows.
+    std::vector<double> series;
 };
 
 /// Does the work once, and checks its result.

@@ -72,6 +72,16 @@ int main() {
     check(second["case"] == "time_second" && second["ratio"] == 4, "each part has its row");
     check(!second.contains("met"), "a row without a target is not judged");
 
+    bench::Case plotted = cases.front();
+    plotted.weir = [turn = 0.0](const bench::Effort&) mutable {
+        bench::Sample sample(1.0);
+        sample.series = {0.5, ++turn};
+        return sample;
+    };
+    check(run({"--quick", "--json", "harness.json"}, {plotted}) == 0, "a sample can have a series");
+    const auto row = nlohmann::json::parse(std::ifstream("harness.json")).at(0);
+    check(row["weir_series"] == nlohmann::json{0.5, 4}, "the last turn's series is kept");
+
     parts.weir = bench::in_new_process([](const bench::Effort&) -> double { bench::fail("no"); });
     check(run({"--quick"}, {parts}) == 1, "a failure in another process fails the run");
 

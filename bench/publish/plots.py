@@ -1,5 +1,6 @@
 """Draws the plots of docs/."""
 
+from itertools import pairwise
 from pathlib import Path
 from statistics import median
 
@@ -74,6 +75,28 @@ def latency(results: Results) -> Figure:
     return figure
 
 
+def gaps(results: Results) -> Figure:
+    figure = Figure(figsize=(8, 2.8))
+    peers = (
+        results.find("chat", "longest_gap").peers | results.find("chat", "long_prompt_gap").peers
+    )
+    sides = {"Weir": peers["llama-server"].weir_series}
+    sides |= {name: comparison.peer_series for name, comparison in peers.items()}
+    panels = figure.subplots(1, len(sides), sharex=True, sharey=True)
+    for axes, (name, times) in zip(panels, sides.items(), strict=True):
+        lengths = [later - earlier for earlier, later in pairwise(times)]
+        axes.semilogy(times[1:], lengths, ".", color=WEIR if name == "Weir" else PEER, markersize=4)
+        axes.axvline(0, color=MISSED, linewidth=0.8)
+        axes.set_title(f"{name}\nlongest gap {rounded(max(lengths))} s")
+        axes.yaxis.set_major_formatter(tick)
+        axes.set_ylim(0.01, 50)
+        axes.minorticks_off()
+        axes.grid()
+    panels[0].set_ylabel("Gap before each token, s")
+    figure.supxlabel("Seconds since another client sent a prompt of 1,500 tokens", fontsize=9)
+    return figure
+
+
 def ratios(results: Results) -> Figure:
     cases = results.with_targets
     figure = Figure(figsize=(7.2, 0.9 + 0.17 * len(cases)))
@@ -106,6 +129,6 @@ def ratios(results: Results) -> Figure:
 
 
 def draw(results: Results, folder: Path) -> None:
-    figures = {plot.__name__: plot(results) for plot in (throughput, latency, ratios)}
+    figures = {plot.__name__: plot(results) for plot in (throughput, latency, gaps, ratios)}
     for name, figure in figures.items():
         figure.savefig(folder / f"performance-{name}.svg", metadata={"Date": None, "Creator": None})

@@ -13,6 +13,9 @@ class Comparison:
     weir: list[float] = field(default_factory=list)
     peer: list[float] = field(default_factory=list)
     ratios: list[float] = field(default_factory=list)
+    # The last run's raw values, of a case that has them for a plot.
+    weir_series: list[float] = field(default_factory=list)
+    peer_series: list[float] = field(default_factory=list)
 
     @property
     def ratio(self) -> float:
@@ -88,6 +91,8 @@ def read(paths: list[Path]) -> Results:
                 comparison.weir.append(row["weir"])
                 comparison.peer.append(row["peer"])
                 comparison.ratios.append(row["ratio"])
+                comparison.weir_series = row.get("weir_series", [])
+                comparison.peer_series = row.get("peer_series", [])
                 machines.add(row["machine"])
                 stolen = max(stolen, row.get("stolen_percent", 0))
         except (KeyError, TypeError, json.JSONDecodeError) as error:

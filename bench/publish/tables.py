@@ -13,6 +13,13 @@ HEADLINE = {
     "throughput_128": "Throughput, 128 models",
 }
 
+CHAT_HEADLINE = {
+    "tokens": "Throughput, 8 clients",
+    "second_tenant": "First token, behind another tenant's 40 requests",
+    "longest_gap": "Longest gap between tokens, while a long prompt arrives",
+    "shared_prompt": "Last first token of 8 requests that share a prompt",
+}
+
 
 def rounded(value: float) -> str:
     """Three significant digits, with k or M for large values."""
@@ -98,18 +105,26 @@ def summary(results: Results) -> str:
     return paragraph(text) + "\n\n" + paragraph(machine)
 
 
-def headline(results: Results) -> str:
+def against(peer: str, suite_name: str, works: dict[str, str], results: Results) -> str:
     rows = []
-    for name, work in HEADLINE.items():
-        case = results.find("scheduler", name)
-        triton = case.peers["Triton"]
-        sides = [figure(triton.weir, case.unit), figure(triton.peer, case.unit)]
-        rows.append([work, *sides, figure(triton.ratios)])
-    return table(["", "Weir", "Triton", "Ratio"], rows)
+    for name, work in works.items():
+        case = results.find(suite_name, name)
+        pair = case.peers[peer]
+        sides = [figure(pair.weir, case.unit), figure(pair.peer, case.unit)]
+        rows.append([work, *sides, figure(pair.ratios)])
+    return table(["", "Weir", peer, "Ratio"], rows)
+
+
+def headline(results: Results) -> str:
+    return against("Triton", "scheduler", HEADLINE, results)
+
+
+def chat_headline(results: Results) -> str:
+    return against("llama-server", "chat", CHAT_HEADLINE, results)
 
 
 def block(name: str, results: Results) -> str:
-    special = {"summary": summary, "headline": headline, "latency": latency}
+    special = {it.__name__: it for it in (summary, headline, chat_headline, latency)}
     if name in special:
         return special[name](results)
     return suite([case for case in results.of_suite(name) if not case.name.startswith("latency_")])
