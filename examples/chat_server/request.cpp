@@ -25,8 +25,11 @@ Fields body_of(const http::Request& request) {
 template <class Read>
 auto read_one_or_list(Json value, const std::string& name, bool is_list, Read read) {
     std::vector<decltype(read(value, name))> items;
-    if (!is_list) items.push_back(read(std::move(value), name));
-    for (std::size_t i = 0; is_list && i < value.size(); ++i) {
+    if (!is_list) {
+        items.push_back(read(std::move(value), name));
+        return items;
+    }
+    for (std::size_t i = 0; i < value.size(); ++i) {
         items.push_back(read(std::move(value[i]), item_name(name, i)));
     }
     return items;
