@@ -91,12 +91,13 @@ impl<'a> Transaction<'a> {
         wakeups.take_from(&mut state.policy.woken);
         let outcomes = Outcomes::claim(duty, model, &mut state);
         waiters::end_closes(model, &mut state);
-        let mut ended = [state.enqueues.take_ended(), state.closes.take_ended()];
+        let mut enqueues = state.enqueues.take_ended();
+        let mut closes = state.closes.take_ended();
         let ends_drain = state.is_in_drain && update_busy_models(model, &mut state);
         let model = (outcomes.is_some() || ends_drain).then(|| model.clone());
         drop(state);
 
-        wakeups.wake(&mut ended);
+        wakeups.wake(&mut [&mut enqueues, &mut closes]);
         let Some(model) = model else { return };
         if ends_drain {
             end_drain(&model.scheduler);

@@ -73,11 +73,11 @@ impl Wakeups {
 
     /// Wakes the workers, and tells the callers whose waits have `ended`. The callbacks that are
     /// this thread's to run come last, so that a slow one delays no wake-up.
-    pub fn wake(&mut self, ended: &mut [Option<Ended>]) {
-        if !self.0.is_empty() || ended.iter().any(Option::is_some) {
+    pub fn wake(&mut self, ended: &mut [&mut Option<Ended>]) {
+        if !self.0.is_empty() || ended.iter().any(|it| it.is_some()) {
             Callbacks::run_after(|| {
                 self.wake_workers();
-                ended.iter_mut().filter_map(Option::take).for_each(Ended::notify_own);
+                ended.iter_mut().filter_map(|it| it.take()).for_each(Ended::notify_own);
             });
         }
     }
