@@ -242,11 +242,25 @@ typedef struct scene {
     pthread_barrier_t stays;
 } scene;
 
+// On a slow machine a short timeout ends inside the call that began the wait. That call then runs
+// the callback, which must not block it.
+static __thread bool is_beginning;
+
+static void timed_out(void* context, weir_status status, weir_ticket ticket) {
+    if (is_beginning) {
+        ((pending*)context)->is_gated = false;
+    }
+    enqueued(context, status, ticket);
+}
+
 // The thread stays, so that no other gets its id.
 static void* begin_slow_waits(void* context) {
     scene* it = context;
     enqueue(&it->room, it->full->model, payload_of(1), WEIR_FOREVER);
-    enqueue(&it->timed, it->full->model, payload_of(2), WEIR_MS(1));
+    const weir_payload payload = payload_of(2);
+    is_beginning = true;
+    CHECK_OK(weir_model_enqueue_async(it->full->model, &payload, WEIR_MS(1), timed_out, &it->timed,
+                                      NULL));
     dequeue(&it->batch, it->empty->instance, WEIR_FOREVER);
     pthread_barrier_wait(&it->stays);
     pthread_barrier_wait(&it->stays);
