@@ -12,7 +12,11 @@ fn check(test: fn(&Scheduler)) {
     let mut builder = loom::model::Builder::new();
     builder.preemption_bound = Some(2);
     builder.max_branches = 10_000;
-    builder.check(move || test(&Scheduler::new(SchedulerOptions::default()).unwrap()));
+    builder.check(move || {
+        // A new model passes through the stack, and loom gives its first thread only 32 KiB.
+        let body = move || test(&Scheduler::new(SchedulerOptions::default()).unwrap());
+        thread::Builder::new().stack_size(1 << 14).spawn(body).unwrap().join().unwrap();
+    });
 }
 
 /// A thread that runs one batch, and says whether it got one.
