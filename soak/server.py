@@ -248,14 +248,14 @@ async def soak(program: str, seed: int, seconds: float) -> None:
 
 
 async def measure_useful_work(program: str, seed: int, seconds: float, keys: int) -> None:
-    """The requests are large enough for the queue to hold several deadlines' worth of them."""
-    choices = random.Random(seed)
+    """One request takes a small part of a deadline, and a full queue takes several."""
+    choices, size = random.Random(seed), 32
     lines = SENTENCES.read_text(encoding="utf-8").splitlines()
     waits: dict[int, list[float]] = {200: [], 429: [], 503: []}
     with running(program, []) as server:
 
         async def ask() -> None:
-            texts = [" ".join(choices.sample(lines, choices.randint(8, 24))) for _ in range(64)]
+            texts = [" ".join(choices.sample(lines, choices.randint(4, 12))) for _ in range(size)]
             request, start = embedding_request(texts, key=choices.randrange(keys)), time.monotonic()
             status, reply = await server.ask(request)
             check(status in waits, f"a client got {status}: {reply}")
@@ -266,14 +266,14 @@ async def measure_useful_work(program: str, seed: int, seconds: float, keys: int
         capacity = 2 / (time.monotonic() - start)
         report(
             capacity,
-            f"requests of 64 long texts a second can be served; sending {OVERLOAD} times that",
+            f"requests of {size} paragraphs a second can be served; sending {OVERLOAD} times that",
         )
         tasks, start = [], time.monotonic()
         for number in range(round(OVERLOAD * capacity * seconds)):
             await asyncio.sleep(start + number / (OVERLOAD * capacity) - time.monotonic())
             tasks.append(asyncio.create_task(ask()))
         await asyncio.gather(*tasks)
-        useful = 64 * len(waits[200]) / (await server.settle())["embedded"]
+        useful = size * len(waits[200]) / (await server.settle())["embedded"]
     for status, times in waits.items():
         report(len(times), f"requests got {status}, the slowest in {max(times, default=0):.2f} s")
     report(useful, "of the embedded texts were in requests that were answered")
