@@ -35,8 +35,11 @@ pub fn begin(model: &Arc<ModelCore>, mode: CloseMode, reason: Status, duty: Duty
 pub fn close(model: &ModelCore, state: &mut ModelState, mode: CloseMode, reason: Status) {
     let is_in_drain = (mode, reason) == (CloseMode::Drain, Status::Closed);
     if state.policy.is_open() {
-        let line = format_args!("closing, with {} waiting", state.policy.queue.waiting);
-        log::write(Level::Info, &model.listing, line);
+        log::write(
+            Level::Info,
+            &model.listing,
+            format_args!("closing, with {} waiting", state.policy.queue.waiting),
+        );
     }
     state.policy.close(mode, reason, is_in_drain);
     state.is_in_drain |= is_in_drain;

@@ -38,8 +38,11 @@ impl LazyArbiter<'_> {
         wakeups.take_from(&mut arbiter.woken);
         self.scheduler.alarm.set(arbiter.next_deadline());
         while let Some(waker) = arbiter.overdue.pop() {
-            let line = format_args!("{} lost its turn: its worker stayed away", waker.name());
-            log::write(Level::Warning, &self.scheduler.listing, line);
+            log::write(
+                Level::Warning,
+                &self.scheduler.listing,
+                format_args!("{} lost its turn: its worker stayed away", waker.name()),
+            );
         }
     }
 }

@@ -96,14 +96,16 @@ impl Index {
     fn split(&mut self, link: Link, key: u128) -> (Link, Link) {
         let Some(at) = link else { return (None, None) };
         let (own_key, [before, after]) = (self.node(at).key, self.node(at).children);
-        if own_key < key {
-            let (below, above) = self.split(after, key);
-            (self.set_child(at, AFTER, below), above)
-        } else if own_key > key {
-            let (below, above) = self.split(before, key);
-            (below, self.set_child(at, BEFORE, above))
-        } else {
-            (before, after)
+        match own_key.cmp(&key) {
+            std::cmp::Ordering::Less => {
+                let (below, above) = self.split(after, key);
+                (self.set_child(at, AFTER, below), above)
+            }
+            std::cmp::Ordering::Greater => {
+                let (below, above) = self.split(before, key);
+                (below, self.set_child(at, BEFORE, above))
+            }
+            std::cmp::Ordering::Equal => (before, after),
         }
     }
 

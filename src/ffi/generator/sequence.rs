@@ -45,9 +45,9 @@ pub(super) unsafe fn read<'a>(
     sequence: *const weir_sequence,
     generator: &Generator,
 ) -> Result<Request<'a>> {
+    let sequence = required((!sequence.is_null()).then_some(sequence), "sequence")?;
     // SAFETY: the caller's promise.
-    let it =
-        unsafe { support::read(required((!sequence.is_null()).then_some(sequence), "sequence")?) }?;
+    let it = unsafe { support::read(sequence) }?;
     if it.reserved != 0 {
         crate::bail!(InvalidArgument, "sequence.reserved is {}, but must be 0", it.reserved);
     }

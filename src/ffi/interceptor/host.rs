@@ -67,8 +67,8 @@ impl Host for C {
 
     fn transmit(wire: &Wire, rank: u32, header: Header, body: &mut OwnedBody) -> Result<()> {
         let mut packet = weir_packet { header, body: body.as_c() };
-        // SAFETY: the host's function with its own context; the packet lasts for the call.
         let result =
+            // SAFETY: the host's function with its own context; the packet lasts for the call.
             call_host(|| unsafe { (wire.send)(wire.context.pointer(), rank, &mut packet) });
         if packet.body.release.is_none() {
             body.disown();

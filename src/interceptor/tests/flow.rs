@@ -69,9 +69,9 @@ fn run(graph_seed: u64, schedule_seed: u64) -> (Vec<u64>, bool) {
             }
         }
     }
-    let stuck = |stage: &&Stage| stage.flow.is_short_of_goal() || stage.flow.holds_work();
+    let stuck = |stage: &Stage| stage.flow.is_short_of_goal() || stage.flow.holds_work();
     let has_stalled = held.iter().any(|&items| items > 0);
-    assert_eq!(stages.iter().find(stuck).is_some(), has_stalled, "seed {graph_seed}");
+    assert_eq!(stages.iter().any(stuck), has_stalled, "seed {graph_seed}");
     let mut unfinished = stages.iter().filter(|stage| stage.flow.is_short_of_goal());
     assert!(unfinished.all(|stage| !stage.flow.awaited().is_empty()), "seed {graph_seed}");
     (stages.iter().map(|stage| stage.fired).collect(), has_stalled)

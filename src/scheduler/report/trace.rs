@@ -95,8 +95,11 @@ impl DropCounts {
             recorder.mark(track, Instant::now(), DROP, self.all);
         }
         if self.too_large > 0 {
-            let line = format_args!("dropped {} that no pool can hold any more", self.too_large);
-            log::write(Level::Warning, &model.listing, line);
+            log::write(
+                Level::Warning,
+                &model.listing,
+                format_args!("dropped {} that no pool can hold any more", self.too_large),
+            );
         }
     }
 }

@@ -55,7 +55,7 @@ impl<V> CoordinatorPolicy<V> {
             reported_version: members.version(),
             members,
             phases: Phases::default(),
-            variables: Variables::new(),
+            variables: Variables::default(),
             open: None,
             has_opened_this_round: false,
             departures: 0,

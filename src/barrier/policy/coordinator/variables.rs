@@ -27,11 +27,13 @@ pub struct Variables<V> {
     last_version: u64,
 }
 
-impl<V> Variables<V> {
-    pub fn new() -> Self {
+impl<V> Default for Variables<V> {
+    fn default() -> Self {
         Self { by_name: HashMap::default(), last_version: 0 }
     }
+}
 
+impl<V> Variables<V> {
     /// Returns the version.
     pub fn publish(
         &mut self,
