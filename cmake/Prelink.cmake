@@ -21,8 +21,8 @@ set(object "${folder}/weir.o")
 # Without --force-group-allocation the final link may keep another library's copy of a COMDAT
 # group and drop the one that our local symbols point into.
 list_symbols(roots "${INPUT}" "GLOBAL +DEFAULT +[0-9]+ weir_" -Wl,--undefined=)
-run("${CC}" -r -nostdlib -fuse-ld=bfd -Wl,--force-group-allocation -Wl,--gc-sections ${roots}
-    "${INPUT}" -o "${object}")
+run("${CC}" ${CC_OPTIONS} -r -nostdlib -fuse-ld=bfd -Wl,--force-group-allocation -Wl,--gc-sections
+    ${roots} "${INPUT}" -o "${object}")
 
 # What the collected code used is left behind as undefined, and no longer weak if it was.
 list_symbols(leftovers "${object}" " UND " --strip-unneeded-symbol=)

@@ -3307,15 +3307,33 @@ void weir_logger_destroy(weir_logger *logger);
 /// nothing else would refer to it.
 ///
 ///     WEIR_USE_INTERCEPTOR(echo);
+#ifndef _MSC_VER
 #define WEIR_USE_INTERCEPTOR(type_name)                                     \
     WEIR_C_LINKAGE void weir_load_interceptor_##type_name(void);            \
     __attribute__((used)) static void (*const weir_use_##type_name)(void) = \
         weir_load_interceptor_##type_name
+#else
+#define WEIR_USE_INTERCEPTOR(type_name)                                     \
+    __pragma(comment(linker, "/include:weir_load_interceptor_" #type_name)) \
+    struct weir_needs_a_semicolon
+#endif
 
 /* These two serve the macros above. */
+#ifndef _MSC_VER
 #define WEIR_INTERCEPTOR_LOADER(type_name)                                                    \
     WEIR_C_LINKAGE __attribute__((constructor)) void weir_load_interceptor_##type_name(void); \
     void weir_load_interceptor_##type_name(void)
+#else
+/* Microsoft's C runtime calls each pointer in this section before main. */
+#pragma section(".CRT$XCU", read)
+#define WEIR_INTERCEPTOR_LOADER(type_name)                                         \
+    WEIR_C_LINKAGE void weir_load_interceptor_##type_name(void);                   \
+    WEIR_C_LINKAGE void (*const weir_loader_##type_name)(void);                    \
+    __pragma(comment(linker, "/include:weir_loader_" #type_name))                  \
+    __declspec(allocate(".CRT$XCU")) void (*const weir_loader_##type_name)(void) = \
+        weir_load_interceptor_##type_name;                                         \
+    void weir_load_interceptor_##type_name(void)
+#endif
 #ifdef __cplusplus
 #define WEIR_C_LINKAGE extern "C"
 #else

@@ -1,6 +1,6 @@
 //! Checks the C boundary from `cargo test` alone: a C program is compiled against the header,
 //! linked to the shared library, and run. The thorough tests of the C API are in `c_tests/`.
-#![cfg(not(loom))]
+#![cfg(all(target_os = "linux", not(loom)))]
 
 use std::fs;
 use std::path::{Path, PathBuf};

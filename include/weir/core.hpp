@@ -110,7 +110,7 @@ enum class CloseMode : weir_close_mode { drain = WEIR_DRAIN, abort = WEIR_ABORT 
 using Ticket = weir_ticket;
 
 inline constexpr Timeout no_wait{};
-inline constexpr Timeout forever{std::chrono::nanoseconds::max()};
+inline constexpr Timeout forever{std::chrono::nanoseconds(WEIR_FOREVER)};
 
 inline void set_spin_limit(Timeout limit) noexcept {
     weir_set_spin_limit(limit.ns());

@@ -38,7 +38,7 @@ pub use bell::{Bell, Rings};
 pub use event::Event;
 pub use fork::Family;
 pub use mutex::{Mutex, MutexGuard, RawMutex};
-pub use os::core_count;
+pub use os::{allocate_aligned, core_count, free_aligned};
 pub use own_line::OwnLine;
 #[cfg(test)]
 pub use panic::arm_fail_point;

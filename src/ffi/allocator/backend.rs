@@ -105,14 +105,17 @@ unsafe extern "C-unwind" fn allocate_from_system(
     alignment: usize,
     block: *mut *mut c_void,
 ) -> weir_status {
-    // SAFETY: the alignment is a power of two and at least a pointer's, and the output is live.
-    let code = unsafe { libc::posix_memalign(block, alignment.max(size_of::<usize>()), size) };
-    if code == 0 { WEIR_OK } else { WEIR_OUT_OF_MEMORY }
+    let Some(allocated) = crate::sync::allocate_aligned(size, alignment) else {
+        return WEIR_OUT_OF_MEMORY;
+    };
+    // SAFETY: the output is live.
+    unsafe { block.write(allocated) };
+    WEIR_OK
 }
 
 unsafe extern "C-unwind" fn free_to_system(_: *mut c_void, block: *mut c_void, _: usize, _: usize) {
     // SAFETY: the host promises that the block came from `allocate_from_system`.
-    unsafe { libc::free(block) }
+    unsafe { crate::sync::free_aligned(block) }
 }
 
 /// Unlike `call_host`, this takes nothing from the heap.

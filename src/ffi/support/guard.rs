@@ -144,7 +144,7 @@ mod tests {
     #[test]
     fn panic_becomes_a_status_and_success_clears_its_message() {
         let (status, line) = (guard(|| panic!("slot {}", 7)), line!());
-        let ending = format!("slot 7 (at src/ffi/support/guard.rs:{line})");
+        let ending = format!("slot 7 (at {}:{line})", file!());
         assert_eq!(status, Status::InternalError as weir_status);
         assert!(message().ends_with(&ending), "{}", message());
         assert_eq!(guard_or(3, || panic!("ignored")), 3);

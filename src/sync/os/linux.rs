@@ -174,15 +174,6 @@ mod futex {
     }
 }
 
-type TsanHook = Option<unsafe extern "C" fn(*const ())>;
-
-/// ThreadSanitizer's functions, if the host has them.
-#[repr(C)]
-pub struct TsanHooks {
-    pub acquire: TsanHook,
-    pub release: TsanHook,
-}
-
 // Stable Rust cannot declare a weak symbol, but the assembler can.
 std::arch::global_asm!(
     ".weak __tsan_acquire",
@@ -200,5 +191,5 @@ std::arch::global_asm!(
 unsafe extern "C" {
     // Written once by the loader, before any code runs.
     #[link_name = "__weir_tsan_hooks"]
-    pub safe static TSAN_HOOKS: TsanHooks;
+    pub safe static TSAN_HOOKS: super::TsanHooks;
 }

@@ -1,4 +1,4 @@
-//! What all POSIX systems have: signal masks, keys for each thread, and `fork`.
+//! What all POSIX systems have: signal masks, keys for each thread, aligned memory, and `fork`.
 
 use std::ffi::c_void;
 use std::ptr::null_mut;
@@ -55,4 +55,18 @@ pub fn key_value(key: usize) -> *mut c_void {
 pub fn set_key_value(key: usize, value: *mut c_void) -> bool {
     // SAFETY: as above.
     unsafe { libc::pthread_setspecific(key as _, value) == 0 }
+}
+
+/// Returns `None` if there is no room. The alignment is a power of two.
+pub fn allocate_aligned(size: usize, alignment: usize) -> Option<*mut c_void> {
+    let (mut block, alignment) = (null_mut(), alignment.max(size_of::<usize>()));
+    // SAFETY: the output is live.
+    (unsafe { libc::posix_memalign(&mut block, alignment, size) } == 0).then_some(block)
+}
+
+/// # Safety
+/// The block came from `allocate_aligned`, and is not used again.
+pub unsafe fn free_aligned(block: *mut c_void) {
+    // SAFETY: the caller's promise.
+    unsafe { libc::free(block) }
 }

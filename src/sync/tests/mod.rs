@@ -1,8 +1,10 @@
+#[cfg(not(loom))]
+mod futex;
 #[cfg(loom)]
 mod loom;
 #[cfg(not(loom))]
 mod spin;
-#[cfg(not(loom))]
+#[cfg(all(target_os = "linux", not(loom)))]
 mod threads;
 #[cfg(not(loom))]
 mod timer;

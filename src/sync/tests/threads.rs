@@ -19,6 +19,7 @@ fn sleep_ends_under_signals_that_come_faster_than_the_timers_slack() {
 }
 
 #[test]
+#[cfg(not(weir_portable))]
 fn own_thread_does_not_take_the_cpu_mask_or_policy_of_the_one_that_starts_it() {
     fn settings() -> (i32, i32) {
         // SAFETY: all zeroes is a valid cpu_set_t, and the size passed is its own.
