@@ -14,9 +14,12 @@ source "$WEIR_ROOT/scripts/test/lint.sh"
 source "$WEIR_ROOT/scripts/test/suites.sh"
 # shellcheck source=scripts/test/counts.sh
 source "$WEIR_ROOT/scripts/test/counts.sh"
+# shellcheck source=scripts/test/ports.sh
+source "$WEIR_ROOT/scripts/test/ports.sh"
 
 all_steps=(format lint header abi rust loom c adapters replay examples counts tsan asan valgrind
     build tidy)
+port_steps=(compiled portable)
 
 usage() {
     cat <<'END'
@@ -41,6 +44,12 @@ With no STEP, all of these run:
   build     build_tests/: exports, headers, the manual's code, host projects, packages, set-up
   tidy      clang-tidy, on the given C and C++ FILEs or on all
 
+These run only when they are named, and `ports` names them all. They install Rust from conda-forge
+in the cache (3 GB):
+
+  compiled  clippy and weir.h for macOS and for Windows with Microsoft's compiler
+  portable  the Rust, C and C++ tests on this machine, with the code that macOS takes
+
 WEIR_CARGO_PROFILE=checked tests a library that has assertions and is quick to rebuild.
 WEIR_MODELS=TEXT runs only the loom models whose path contains TEXT.
 END
@@ -52,7 +61,9 @@ for argument in "$@"; do
     if [[ $argument == -h || $argument == --help ]]; then
         usage
         exit
-    elif [[ " ${all_steps[*]} " == *" $argument "* && $argument != *" "* ]]; then
+    elif [[ $argument == ports ]]; then
+        steps+=("${port_steps[@]}")
+    elif [[ " ${all_steps[*]} ${port_steps[*]} " == *" $argument "* && $argument != *" "* ]]; then
         steps+=("$argument")
     elif [[ ${steps[*]} == *tidy* && -f $argument ]]; then
         tidy_files+=("$(realpath --relative-to "$WEIR_ROOT" "$argument")")
