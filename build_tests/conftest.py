@@ -6,6 +6,8 @@ import pytest
 
 from support import BUILD, ROOT, run
 
+# `./run test packages` runs these.
+collect_ignore = ["slow", "conan"]
 FIRST_RELEASE = "a597d4abfe898edb448ce05182ee0076faf712a9"
 
 

@@ -26,8 +26,11 @@ ensure_toolchain() {
     strip=$arch-linux-gnu-strip
     ensure_commands "$arch-linux-gnu-gcc:gcc-$debian_name"
     local target=$arch-unknown-linux-gnu
-    [[ -d $(rustc --print target-libdir --target "$target") ]] ||
-        die "Rust lacks a standard library: run rustup target add $target"
+    [[ ! -d $(rustc --print target-libdir --target "$target") ]] || return 0
+    [[ $arch == aarch64 ]] || die "Rust lacks a standard library: run rustup target add $target"
+    # shellcheck source=scripts/test/ports/setup.sh
+    source "$WEIR_ROOT/scripts/test/ports/setup.sh"
+    ensure_cross_rust
 }
 
 # stage PREFIX LIBRARY_FOLDER: all that both packages hold. Only the first call has to build.

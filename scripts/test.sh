@@ -16,10 +16,12 @@ source "$WEIR_ROOT/scripts/test/suites.sh"
 source "$WEIR_ROOT/scripts/test/counts.sh"
 # shellcheck source=scripts/test/ports.sh
 source "$WEIR_ROOT/scripts/test/ports.sh"
+# shellcheck source=scripts/test/packages.sh
+source "$WEIR_ROOT/scripts/test/packages.sh"
 
 all_steps=(format lint header abi rust loom c adapters replay examples counts tsan asan valgrind
     build tidy)
-port_steps=(compiled portable)
+port_steps=(compiled portable packages)
 
 usage() {
     cat <<'END'
@@ -49,6 +51,8 @@ in the cache (3 GB):
 
   compiled  clippy and weir.h for macOS and for Windows with Microsoft's compiler
   portable  the Rust, C and C++ tests on this machine, with the code that macOS takes
+  packages  lintian, the packages for AArch64, the Conan recipe, and all of 1.0.0's examples;
+            installs lintian, Conan, a cross compiler and qemu
 
 WEIR_CARGO_PROFILE=checked tests a library that has assertions and is quick to rebuild.
 WEIR_MODELS=TEXT runs only the loom models whose path contains TEXT.
