@@ -104,6 +104,34 @@ BOTH_KINDS(gap_target_cuts_chunks) {
     rig.finish();
 }
 
+// While each step has both, a slow spell can make the estimate blame generation for the prompts'
+// time.
+BOTH_KINDS(gap_target_holds_again_after_a_slow_spell) {
+    options.gap_target = 200ms;
+    Rig rig(options);
+    int slowdown = 1;
+    rig.cost = [&slowdown](const weir_step_info& step) {
+        return slowdown * (10ms + 30ms * step.generation_tokens + 2ms * step.prompt_tokens);
+    };
+    start_generating(rig, 2, 100);
+    rig.step();
+    rig.step();
+    const Client& reader = rig.submit(tokens(6000, 1), {1});
+    std::uint32_t read_late = 0;
+    for (int steps = 0; steps < 90; ++steps) {
+        slowdown = steps >= 18 && steps < 26 ? 2 : 1;
+        const nanoseconds start = rig.now;
+        rig.step();
+        if (steps >= 50) {
+            CHECK(rig.now - start <= 220ms);
+            read_late += rig.last.prompt_tokens;
+        }
+    }
+    // The target has room for 65 in each of those 40 steps.
+    CHECK(reader.answer.empty() && read_late >= 40 * 40);
+    rig.finish();
+}
+
 BOTH_KINDS(slow_engine_still_reads_prompts) {
     options.gap_target = 200ms;
     Rig rig(options);

@@ -119,6 +119,7 @@ impl<const N: usize> LearnedCost<N> {
     /// Adds doubt about the rates that this sample will test. The others stay as they were learned.
     fn drift(&mut self, features: [f64; N], time: f64) {
         let usual = dot(self.rates, features).min(time);
+        let mut is_held_back = false;
         for (index, value) in features.into_iter().enumerate().filter(|it| it.1 > 0.0) {
             let is_new = !self.knows(index);
             self.largest[index] = value.max(0.9 * self.largest[index]);
@@ -130,7 +131,16 @@ impl<const N: usize> LearnedCost<N> {
                 *variance = (time / value).powi(2);
             } else if *variance < scale * scale {
                 *variance += self.noise * (DRIFT * scale).powi(2);
+            } else {
+                is_held_back = true;
             }
+        }
+        // Features that always come together leave each of their rates in full doubt, but not their
+        // sum. That must still be able to move, so all the rates may then drift in proportion.
+        if is_held_back {
+            let step = self.rates.map(|rate| self.noise.sqrt() * DRIFT * rate);
+            self.covariance =
+                from_fn(|row| from_fn(|at| self.covariance[row][at] + step[row] * step[at]));
         }
     }
 

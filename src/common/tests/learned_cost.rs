@@ -74,11 +74,19 @@ fn rate_is_kept_while_its_feature_is_absent() {
 }
 
 #[test]
+fn features_that_always_come_together_follow_a_change_that_hides_in_the_noise() {
+    let mut cost = LearnedCost::<2>::default();
+    (0..200).for_each(|turn| cost.learn([1.0, 4.0], [400_000, 1_600_000][turn % 2]));
+    (0..30).for_each(|_| cost.learn([1.0, 4.0], 300_000));
+    assert!(cost.estimate([1.0, 4.0]).mean < 330_000.0);
+}
+
+#[test]
 fn unfamiliar_work_has_a_wide_estimate() {
     let mut cost = LearnedCost::<2>::default();
     (0..20).for_each(|_| cost.learn([1.0, 4.0], 1_000_000));
     let (familiar, larger) = (cost.estimate([1.0, 4.0]), cost.estimate([1.0, 400.0]));
-    assert!(familiar.at_least() > 950_000 && familiar.at_most() < 1_050_000);
+    assert!(familiar.at_least() > 900_000 && familiar.at_most() < 1_050_000);
     // The time may be all fixed, or all for the rows.
     assert!(larger.at_least() <= 1_000_000 && larger.at_most() >= 100_000_000);
 }

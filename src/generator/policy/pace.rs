@@ -1,4 +1,9 @@
 //! How long a step will take, as learned from the steps so far, and so how long a chunk may be.
+//!
+//! When generation alone takes over half the target, prompts get as much time as it does. But while
+//! every step has both, the estimate cannot tell their times apart. If it blamed generation, chunks
+//! would grow, and the longer steps would seem to prove it right. So that time is also bounded by the
+//! latest step that had no chunk. While the rule is in force, such a *probe* is made now and then.
 
 use super::options::Options;
 use crate::common::learned_cost::{Estimate, LearnedCost};
@@ -11,6 +16,8 @@ const IDLE_FACTOR: u64 = 5;
 /// An estimate drops no sequence once it is so many times older than that sequence's timeout.
 /// Otherwise a wrong one could drop every prompt, and so never be corrected.
 const TRUSTED_FOR: u64 = 10;
+/// After so many steps with chunks, it is time to measure generation alone again.
+const STEPS_BETWEEN_PROBES: u32 = 32;
 /// The place of `prompt_tokens` among the features.
 const PROMPT_TOKENS: usize = 1;
 
@@ -67,6 +74,8 @@ pub struct Allowance {
     least: u64,
     /// In any case, a first token in the step is due after this.
     pub until_due: u64,
+    /// The step is to measure generation alone, so it has no time for prompts.
+    is_probe: bool,
 }
 
 pub struct Pace {
@@ -74,6 +83,9 @@ pub struct Pace {
     gap_target: Timeout,
     max_step_tokens: u32,
     last_prompt: Instant,
+    /// The latest step that had generation and no chunk, and its time.
+    last_alone: Option<(Load, u64)>,
+    steps_since_alone: u32,
 }
 
 impl Pace {
@@ -83,6 +95,8 @@ impl Pace {
             gap_target,
             max_step_tokens,
             last_prompt: Instant::ZERO,
+            last_alone: None,
+            steps_since_alone: 0,
         }
     }
 
@@ -90,6 +104,12 @@ impl Pace {
         self.cost.learn(load.features(), nanos);
         if load.prompt_tokens > 0 {
             self.last_prompt = now;
+        }
+        // A step's first prompt gets a token even in a probe.
+        if load.prompt_tokens > 1 {
+            self.steps_since_alone = self.steps_since_alone.saturating_add(1);
+        } else if load.generation_tokens > 0 {
+            (self.last_alone, self.steps_since_alone) = (Some((load, nanos)), 0);
         }
     }
 
@@ -100,16 +120,30 @@ impl Pace {
             Timeout::FOREVER => u64::MAX,
             target => target.nanos().saturating_mul(factor),
         };
-        let least = (2.0 * self.estimate(generation).mean) as u64;
-        Allowance { target, least, until_due: u64::MAX }
+        let estimate = self.estimate(generation).mean;
+        let least = (2.0 * estimate.min(self.bound_alone(generation))) as u64;
+        let is_probe = generation.generation_tokens > 0
+            && (2.0 * estimate) as u64 > target
+            && self.steps_since_alone >= STEPS_BETWEEN_PROBES;
+        Allowance { target, least, until_due: u64::MAX, is_probe }
+    }
+
+    /// The most that `generation` takes if the engine is as fast as in the last step without a chunk.
+    fn bound_alone(&self, generation: Load) -> f64 {
+        let Some((load, nanos)) = self.last_alone else { return f64::INFINITY };
+        let growths = generation.features().into_iter().zip(load.features());
+        nanos as f64 * growths.map(|(now, then)| now / then.max(1.0)).fold(1.0, f64::max)
     }
 
     /// How many of `most` prompt tokens at `position` a step with `load` has time for.
     pub fn chunk(&self, load: Load, allowance: Allowance, position: u32, most: u32) -> u32 {
+        if allowance.is_probe {
+            return 0;
+        }
         if allowance.target != u64::MAX && !self.cost.knows(PROMPT_TOKENS) {
             return most.min(FIRST_CHUNK.saturating_sub(load.prompt_tokens));
         }
-        let Allowance { target, least, until_due } = allowance;
+        let Allowance { target, least, until_due, .. } = allowance;
         let estimate = |count| self.estimate(load.with_prompt(position, count));
         let is_safe = |it: Estimate| {
             let is_fair_half = it.mean as u64 <= least && it.at_most() <= least + least / 4;
