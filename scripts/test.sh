@@ -21,7 +21,7 @@ source "$WEIR_ROOT/scripts/test/packages.sh"
 
 all_steps=(format lint header abi rust loom c adapters replay examples counts tsan asan valgrind
     build tidy)
-port_steps=(compiled portable packages)
+port_steps=(compiled portable aarch64 packages)
 
 usage() {
     cat <<'END'
@@ -51,6 +51,7 @@ in the cache (3 GB):
 
   compiled  clippy and weir.h for macOS and for Windows with Microsoft's compiler
   portable  the Rust, C and C++ tests on this machine, with the code that macOS takes
+  aarch64   the Rust tests for Linux on AArch64; installs a cross compiler and qemu
   packages  lintian, the packages for AArch64, the Conan recipe, and all of 1.0.0's examples;
             installs lintian, Conan, a cross compiler and qemu
 

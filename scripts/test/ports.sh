@@ -55,3 +55,17 @@ step_portable() {
     # These tests are about the CPU masks and priorities that only Linux's own path sets.
     port_suites portable "$target" 'timer_(keeps_what|does_not_keep)'
 }
+
+# These take long under an emulator. They play long histories on one thread, against
+# code that is the same on every platform.
+long_rust_tests=(--skip random_histories --skip overload_answers_most_in_time)
+
+step_aarch64() {
+    use_port aarch64
+    ensure_commands aarch64-linux-gnu-g++:g++-aarch64-linux-gnu qemu-aarch64:qemu-user
+    export CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER=aarch64-linux-gnu-gcc
+    export CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_RUNNER="qemu-aarch64 -cpu neoverse-n1"
+    export QEMU_LD_PREFIX=/usr/aarch64-linux-gnu
+    cargo_suite "aarch64 rust" --lib --profile checked --target aarch64-unknown-linux-gnu \
+        -- "${long_rust_tests[@]}"
+}
