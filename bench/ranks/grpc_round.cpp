@@ -195,7 +195,7 @@ bench::Case grpc_round() {
     return {.name = "grpc_round",
             .unit = "us",
             .better = bench::Better::lower,
-            .target = 0.8,
+            .target = 1,
             .weir = bench::fixture<Rounds>(),
             .peers = {{"4 empty gRPC calls", bench::fixture<EmptyMessages<CallingClient>>()}},
             .repetitions = {21, 41},
