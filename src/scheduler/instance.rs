@@ -1,7 +1,5 @@
 //! An instance: one runnable copy of a model, as the host's threads see it.
 
-use std::sync::OnceLock;
-
 use super::batch::Batch;
 use super::dequeues::{Dequeues, NO_SUCH_WAIT};
 use super::model::Model;
@@ -14,7 +12,7 @@ use super::waker::{Signal, Waker};
 use super::{closing, worker};
 use crate::error::Result;
 use crate::observe::trace::Track;
-use crate::sync::{Arc, Bell, Family, Timeout, timer};
+use crate::sync::{Arc, Bell, Family, OnceLock, Timeout, timer};
 
 #[derive(Clone)]
 pub struct Instance(pub Arc<InstanceCore>);

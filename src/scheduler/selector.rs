@@ -3,8 +3,6 @@
 //! The policy's [`Selection`] says which member a worker tries. This file adds the lock, the wait
 //! and the call to an event loop. No other lock is taken while the selector's is held.
 
-use std::sync::OnceLock;
-
 use super::batch::Batch;
 use super::dequeues::{self, Attempt, Dequeues, NO_BATCH, NO_SUCH_WAIT, Source};
 use super::instance::Instance;
@@ -20,7 +18,7 @@ use crate::common::fair_share::{RivalId, Stride};
 use crate::error::{Result, Status};
 use crate::sync::atomic::AtomicU64;
 use crate::sync::atomic::Ordering::Relaxed;
-use crate::sync::{Alarm, Arc, Bell, Family, Instant, Mutex, MutexGuard, Timeout, Weak};
+use crate::sync::{Alarm, Arc, Bell, Family, Instant, Mutex, MutexGuard, OnceLock, Timeout, Weak};
 
 #[derive(Clone)]
 pub struct Selector(Arc<SelectorCore>);

@@ -1,8 +1,6 @@
 //! What the handles point to. A child keeps its parent alive, so the host may destroy the handles
 //! in any order: a batch holds its instance, an instance its model, and a model its scheduler.
 
-use std::sync::OnceLock;
-
 use foldhash::HashSet;
 use slab::Slab;
 
@@ -16,7 +14,7 @@ use crate::observe::Listing;
 use crate::observe::trace::Track;
 use crate::sync::atomic::{AtomicU64, AtomicUsize};
 use crate::sync::fork::Loan;
-use crate::sync::{Alarm, Arc, Instant, Mutex, ThreadId, Timeout, Weak};
+use crate::sync::{Alarm, Arc, Instant, Mutex, OnceLock, ThreadId, Timeout, Weak};
 
 pub type Policy = Dispatcher<Arc<Waker>>;
 

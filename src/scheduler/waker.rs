@@ -1,14 +1,12 @@
 //! How an instance's worker is woken. This is what the policy knows an instance by.
 
-use std::sync::OnceLock;
-
 use smallvec::SmallVec;
 
 use super::policy::Worker;
 use crate::common::callbacks::Callbacks;
 use crate::common::waits::Ended;
 use crate::observe::trace::Track;
-use crate::sync::{Arc, Bell, Instant};
+use crate::sync::{Arc, Bell, Instant, OnceLock};
 
 pub struct Waker {
     pub signal: Signal,

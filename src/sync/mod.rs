@@ -5,7 +5,7 @@
 //!
 //! | File | Job |
 //! |---|---|
-//! | `mutex`, `arc`, `atomic`, `own_line` | locks, shared ownership and atomics |
+//! | `mutex`, `once`, `arc`, `atomic`, `own_line` | locks, shared ownership and atomics |
 //! | `event`, `bell`, `spin`, `futex` | the one way to wait: spin, yield, then sleep |
 //! | `time`, `timer/` | the clock, and alarms |
 //! | `thread`, `pool` | Weir's own threads |
@@ -22,6 +22,7 @@ pub mod fork;
 mod futex;
 pub mod global;
 mod mutex;
+mod once;
 mod os;
 mod own_line;
 pub mod panic;
@@ -38,6 +39,7 @@ pub use bell::{Bell, Rings};
 pub use event::Event;
 pub use fork::Family;
 pub use mutex::{Mutex, MutexGuard, RawMutex};
+pub use once::OnceLock;
 pub use os::{allocate_aligned, core_count, free_aligned};
 pub use own_line::OwnLine;
 #[cfg(test)]
