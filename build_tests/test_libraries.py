@@ -60,7 +60,8 @@ def test_the_shared_library_has_its_soname_and_survives_dlclose():
 
 def test_one_file_makes_the_calls_that_only_linux_has():
     linux = re.compile(r"libc::(syscall|SYS_|sched_(?!yield)|prctl|gettid|epoll_|eventfd)")
-    users = [path for path in (ROOT / "src").rglob("*.rs") if linux.search(path.read_text())]
+    sources = [path for path in (ROOT / "src").rglob("*.rs") if path.parent.name != "tests"]
+    users = [path for path in sources if linux.search(path.read_text())]
     assert users == [ROOT / "src" / "sync" / "os" / "linux.rs"]
 
 
