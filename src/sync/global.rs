@@ -5,13 +5,13 @@
 //!
 //! These are never loom's, which cannot outlive one run of a model.
 
+use std::sync::PoisonError;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{OnceLock, PoisonError};
 
 use arrayvec::ArrayVec;
 
+use super::OnceLock;
 use super::mutex::{RawGuard, RawMutex};
-use super::tsan;
 
 #[cfg(not(loom))]
 pub use super::{Mutex as InnerMutex, MutexGuard, atomic::AtomicU32};
@@ -95,27 +95,22 @@ impl<T: ProcessWide> Lazy<T> {
     }
 
     pub fn get(&'static self) -> &'static T {
-        let value = self.value.get().unwrap_or_else(|| self.make());
-        tsan::acquire(self);
-        value
+        self.value.get().unwrap_or_else(|| self.make())
     }
 
     /// Returns `None` before its first use.
     pub fn get_if_made(&'static self) -> Option<&'static T> {
-        self.value.get().map(|_| self.get())
+        self.value.get()
     }
 
     #[cold]
     fn make(&'static self) -> &'static T {
-        let (mut list, mut is_new) = (list(), false);
-        let value = self.value.get_or_init(|| {
-            let value = (self.make)();
-            is_new = true;
-            tsan::release(self);
+        let mut list = list();
+        self.value.get().unwrap_or_else(|| {
+            let value = self.value.get_or_init(self.make);
+            list.push(value);
             value
-        });
-        list.extend(is_new.then_some(value as &dyn ProcessWide));
-        value
+        })
     }
 }
 
