@@ -27,7 +27,10 @@ else()
   foreach(library IN ITEMS weir static)
     add_library(plugin_on_${library} MODULE programs/plugin.c)
     target_link_libraries(plugin_on_${library} PRIVATE weir::${library})
-    add_test(NAME library.plugin_on_${library}_is_loaded_and_unloaded_1000_times
-      COMMAND load_plugin $<TARGET_FILE:plugin_on_${library}>)
+    set(test library.plugin_on_${library}_is_loaded_and_unloaded_1000_times)
+    add_test(NAME ${test} COMMAND load_plugin $<TARGET_FILE:plugin_on_${library}>)
+    # glibc counts what it caches for threads as in use, and how much that is depends on timing.
+    set_tests_properties(${test} PROPERTIES ENVIRONMENT
+      GLIBC_TUNABLES=glibc.malloc.arena_max=1:glibc.malloc.tcache_count=0:glibc.pthread.stack_cache_size=0)
   endforeach()
 endif()

@@ -40,8 +40,6 @@ static void* load_use_and_unload(void* path) {
 int main(int argc, char** argv) {
     require(argc == 2, "usage: load_plugin PLUGIN");
     require(!dlsym(RTLD_DEFAULT, "weir_version"), "Weir is loaded already");
-    // Otherwise each spare timer thread that comes and goes may leave a heap of its own.
-    mallopt(M_ARENA_MAX, 1);
     size_t heap = 0;
     int threads = 0, files = 0;
     for (int round = -WARM_UP; round < ROUNDS; round++) {
@@ -54,13 +52,17 @@ int main(int argc, char** argv) {
         require(pthread_create(&thread, NULL, load_use_and_unload, argv[1]) == 0, "no thread");
         pthread_join(thread, NULL);
     }
-    // The timer's threads may still hold the last few models. The least that a round can leak is 32
-    // bytes, and a joined thread may still be listed.
-    for (const time_t end = time(NULL) + 10; mallinfo2().uordblks >= heap + 24 * ROUNDS;) {
+    // The timer's threads may still hold the last few models, and its spare ones have yet to end.
+    // The least that a round can leak is 32 bytes.
+    const time_t end = time(NULL) + 10;
+    while (count_entries("/proc/self/task") > threads + 4) {
+        require(time(NULL) < end, "threads pile up");
+        sched_yield();
+    }
+    while (mallinfo2().uordblks >= heap + 24 * ROUNDS) {
         require(time(NULL) < end, "the heap grows");
         sched_yield();
     }
-    require(count_entries("/proc/self/task") <= threads + 4, "threads pile up");
     require(count_entries("/proc/self/fd") == files, "files pile up");
     return EXIT_SUCCESS;
 }
