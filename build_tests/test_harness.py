@@ -69,13 +69,14 @@ CTEST_PASS = "echo '1/2 Test #1: part.a ......   Passed    0.01 sec'"
         ),
     ],
 )
-def test_the_report_counts(step, totals):
+@pytest.mark.parametrize("runner", ["run_step", "run_step_in_background"])
+def test_the_report_counts(runner, step, totals):
     script = f"""
         set -uo pipefail
         source scripts/setup/common.sh
         source scripts/test/report.sh
         step_it() {{ {step}; }}
-        start_report; run_step it; finish_report
+        start_report; {runner} it; finish_report
     """
     output = run("bash", "-c", script, cwd=ROOT, fails=not totals.endswith(" 0 failed"))
     assert output.splitlines()[-1] == totals

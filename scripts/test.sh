@@ -19,8 +19,8 @@ source "$WEIR_ROOT/scripts/test/ports.sh"
 # shellcheck source=scripts/test/packages.sh
 source "$WEIR_ROOT/scripts/test/packages.sh"
 
-all_steps=(format lint header abi rust loom c adapters replay examples counts tsan asan valgrind
-    build tidy)
+all_steps=(format lint header abi c adapters examples counts tidy rust loom replay tsan asan valgrind
+    build)
 port_steps=(compiled portable aarch64 packages)
 
 usage() {
@@ -44,7 +44,7 @@ With no STEP, all of these run:
   asan      the same under AddressSanitizer, LeakSanitizer and UndefinedBehaviorSanitizer
   valgrind  the tests of misuse and lifetimes under Valgrind
   build     build_tests/: exports, headers, the manual's code, host projects, packages, set-up
-  tidy      clang-tidy, on the given C and C++ FILEs or on all
+  tidy      clang-tidy, on the given C and C++ FILEs or on all; runs beside the later steps
 
 These run only when they are named, and `ports` names them all. They install Rust from conda-forge
 in the cache (3 GB):
@@ -86,6 +86,11 @@ export CARGO_TARGET_DIR=$WEIR_ROOT/target
 
 start_report
 for step in "${steps[@]}"; do
-    run_step "$step"
+    if [[ $step == tidy ]]; then
+        run_step set_up_tidy
+        run_step_in_background tidy
+    else
+        run_step "$step"
+    fi
 done
 finish_report

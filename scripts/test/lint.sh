@@ -56,13 +56,16 @@ step_abi() {
     check "the C ABI keeps its baseline" python3 tools/abi.py
 }
 
-# Reads tidy_files, which test.sh sets.
-# shellcheck disable=SC2154
-step_tidy() {
+step_set_up_tidy() {
     ensure_commands clang-tidy
     set_up_examples_and_benchmarks
     # An adapter may include headers that its build generates.
     build_targets weir_adapters
+}
+
+# Reads tidy_files, which test.sh sets.
+# shellcheck disable=SC2154
+step_tidy() {
     local sources=("${tidy_files[@]}")
     ((${#sources[@]})) || find_sources sources '*.c' '*.cpp'
 

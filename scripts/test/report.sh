@@ -26,6 +26,21 @@ run_step() {
     say "$1 took $((SECONDS - started)) s"
 }
 
+# run_step_in_background NAME: the step uses the cores that later steps leave idle, and so it must
+# install and build nothing. finish_report waits for it, and prints what it has said.
+run_step_in_background() {
+    (
+        # Bash would have a background job ignore Ctrl-C.
+        trap - INT
+        renice -n 19 -p $BASHPID >/dev/null
+        # `suite` counts the results, so it must not see these.
+        local own_dir=$report_dir/background
+        mkdir "$own_dir" && touch "$own_dir/results"
+        report_dir=$own_dir run_step "$1"
+    ) &>"$report_dir/background.log" &
+    background_step=$!
+}
+
 # check NAME COMMAND...: one test, which passes if the command does.
 check() {
     local output
@@ -74,6 +89,11 @@ record_results() {
 }
 
 finish_report() {
+    if [[ -n ${background_step:-} ]]; then
+        wait "$background_step" || record FAILED "the step in the background was stopped"
+        cat "$report_dir/background.log"
+        cat "$report_dir/background/results" >>"$report_dir/results"
+    fi
     echo
     grep '^FAILED' "$report_dir/results"
     echo "$(count ok) passed, $(count FAILED) failed"
