@@ -857,6 +857,9 @@ typedef uint32_t weir_stream_reason;
 /// Its instance, its model or the scheduler was aborted.
 #define WEIR_STREAM_CLOSED 5
 
+/// Returns the name of a reason, such as "WEIR_STREAM_IDLE". The text is static.
+const char *weir_stream_reason_name(weir_stream_reason reason);
+
 /// What a notice says.
 typedef struct weir_stream_end {
     uint32_t struct_size;

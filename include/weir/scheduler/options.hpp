@@ -30,6 +30,10 @@ enum class StreamReason : weir_stream_reason {
     closed = WEIR_STREAM_CLOSED,
 };
 
+inline const char* name(StreamReason reason) noexcept {
+    return weir_stream_reason_name(static_cast<weir_stream_reason>(reason));
+}
+
 enum class Expiry : weir_expiry {
     by_default = 0,
     drop = WEIR_EXPIRY_DROP,

@@ -9,6 +9,8 @@
 //! before the slot is used again. It gets either the stream's last payload, or a notice: a batch of
 //! WEIR_OPERATION_END_STREAM, which has no payloads and must be released like any other.
 
+use std::ffi::c_char;
+
 use super::handles::{weir_batch, weir_model};
 use crate::error::Status;
 use crate::ffi::status::weir_status;
@@ -30,6 +32,20 @@ pub const WEIR_STREAM_RESTARTED: weir_stream_reason = 3;
 pub const WEIR_STREAM_BROKEN: weir_stream_reason = 4;
 /// Its instance, its model or the scheduler was aborted.
 pub const WEIR_STREAM_CLOSED: weir_stream_reason = 5;
+
+/// Returns the name of a reason, such as "WEIR_STREAM_IDLE". The text is static.
+#[unsafe(no_mangle)]
+pub extern "C" fn weir_stream_reason_name(reason: weir_stream_reason) -> *const c_char {
+    let name = match reason {
+        WEIR_STREAM_IDLE => c"WEIR_STREAM_IDLE",
+        WEIR_STREAM_CANCELLED => c"WEIR_STREAM_CANCELLED",
+        WEIR_STREAM_RESTARTED => c"WEIR_STREAM_RESTARTED",
+        WEIR_STREAM_BROKEN => c"WEIR_STREAM_BROKEN",
+        WEIR_STREAM_CLOSED => c"WEIR_STREAM_CLOSED",
+        _ => c"unknown reason",
+    };
+    name.as_ptr()
+}
 
 /// What a notice says.
 #[repr(C)]
