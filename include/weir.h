@@ -987,7 +987,7 @@ typedef uint32_t weir_prompt_order;
 
 #define WEIR_ORDER_ARRIVAL 1
 
-/// Only cache_blocks must be set.
+/// Only cache_blocks and on_drop must be set.
 typedef struct weir_generator_options {
     uint32_t struct_size;
     /// The size of the engine's cache, up to 16,777,216 blocks.
@@ -1011,6 +1011,9 @@ typedef struct weir_generator_options {
     /// The target for the time between a sequence's tokens, to which prompts are cut. The default
     /// is 200 ms. With WEIR_FOREVER, only max_step_tokens cuts them.
     int64_t gap_target_ns;
+    /// A sequence that has been paused for so long ends with WEIR_EXPIRED, since its client may be
+    /// gone. The default is 60 seconds, and WEIR_FOREVER is none.
+    int64_t pause_timeout_ns;
     /// The most sequences that may wait for their first step. The default is the limit, 4,194,304.
     uint32_t max_waiting;
     /// Priority levels, at most 64. The default is 1.
@@ -1138,7 +1141,8 @@ typedef uint32_t weir_slot_action;
 /// Let `slot`, which is empty, share the cells of `source` at the positions below `position`.
 #define WEIR_SLOT_SHARE 1
 
-/// What a slotted engine must do to its cache. A paged engine gets none.
+/// What a slotted engine must do to its cache, in order, before a step's work. A step that has no
+/// work has none, and a paged engine gets none.
 typedef struct weir_slot_operation {
     uint32_t struct_size;
     weir_slot_action action;
@@ -1207,14 +1211,17 @@ weir_status weir_step_offer_drafts(weir_step *step,
                                    size_t token_count);
 
 /// Says that the forward pass has failed. At the release, every sequence that has work in the step
-/// ends with WEIR_HOST_ERROR, and none of that work is cached. The step's endings and operations
-/// must still be dealt with.
+/// ends with WEIR_HOST_ERROR, and none of that work is cached. The step's endings must still be dealt
+/// with. Its operations need not: if it has any, no cell of the engine's is trusted any more. The
+/// prefix cache is then cleared, the sequences of other steps that are out fail too, and all other
+/// sequences compute their tokens again.
 weir_status weir_step_fail(weir_step *step);
 
 /// Hands in the step's answers, and frees the handle. The generator learns what tokens cost from
 /// the time between a step's start and its release.
 /// Returns WEIR_INVALID_STATE if an item that samples got no answer. The step is released all the
-/// same: that item's sequence ends with WEIR_HOST_ERROR, and the others go on.
+/// same: that item's sequence ends with WEIR_HOST_ERROR, and the others go on. The step's
+/// operations are not trusted then, as after weir_step_fail.
 weir_status weir_step_release(weir_step *step);
 
 /* ----------------------------------------------------------------------------------------------
@@ -1269,8 +1276,10 @@ weir_status weir_generator_next_async(weir_generator *generator,
 weir_status weir_generator_cancel(weir_generator *generator, weir_ticket ticket);
 
 /// Gives a sequence no more work until it is resumed, for a client that reads slowly. It keeps its
-/// memory only until another sequence needs that. Returns WEIR_NOT_FOUND if it has ended.
-weir_status weir_generator_pause(weir_generator *generator, weir_ticket ticket);
+/// memory only until another sequence needs that, and expires after pause_timeout_ns. A second pause
+/// changes nothing. Returns WEIR_NOT_FOUND if it has ended.
+weir_status weir_generator_pause(weir_generator *generator,
+                                 weir_ticket ticket);
 
 /// Undoes any number of pauses. Returns WEIR_NOT_FOUND if the sequence has ended.
 weir_status weir_generator_resume(weir_generator *generator, weir_ticket ticket);
@@ -1289,9 +1298,9 @@ weir_status weir_generator_clear_cache(weir_generator *generator);
 /// Returns WEIR_INVALID_STATE unless the generator was made with host_clock.
 weir_status weir_generator_set_time(weir_generator *generator, int64_t now_ns);
 
-/// Refuses new sequences. Those that were accepted run to their ends (WEIR_DRAIN), though a paused
-/// one must be resumed first. Or they all end with WEIR_CLOSED (WEIR_ABORT). In both cases the
-/// engine must go on taking steps until it gets WEIR_CLOSED. Waits up to `timeout_ns` until every
+/// Refuses new sequences. Those that were accepted run to their ends (WEIR_DRAIN), for which a
+/// paused one must be resumed or expire. Or they all end with WEIR_CLOSED (WEIR_ABORT). In both cases
+/// the engine must go on taking steps until it gets WEIR_CLOSED. Waits up to `timeout_ns` until every
 /// step is released and every on_drop has returned, so neither of those can wait for this.
 /// Returns WEIR_TIMEOUT if that is not so yet; the closing goes on, and may be changed to an abort.
 /// Returns WEIR_CLOSED if the generator is destroyed first.

@@ -56,7 +56,7 @@ void count_cancel() {
 void count_generator() {
     weir::GeneratorOptions options;
     options.cache_blocks = 32 * 200;
-    weir::Generator<int> generator(options);
+    weir::Generator<int> generator(options, [](auto /*request*/, weir::Status /*reason*/) {});
     const auto run_step = [&] {
         auto step = generator.next(weir::no_wait);
         for (const auto& work : step->work()) {

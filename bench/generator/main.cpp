@@ -23,7 +23,8 @@ struct Request {};
 class Engine {
 public:
     Engine(std::uint32_t sequences, std::uint32_t blocks)
-        : generator({.cache_blocks = blocks, .max_running = sequences}) {}
+        : generator({.cache_blocks = blocks, .max_running = sequences},
+                    [](auto /*request*/, weir::Status /*reason*/) {}) {}
 
     std::vector<weir::Token> new_prompt(std::uint32_t length) {
         std::vector<weir::Token> prompt(length, ++serial_);

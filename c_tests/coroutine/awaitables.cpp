@@ -99,11 +99,12 @@ std::unique_ptr<int> item(int value) {
 Task misuse(weir::Model<int>* model, bool* has_thrown) {
     weir::PayloadOptions options;
     options.level = 9;
-    auto awaitable = co::enqueue(*model, item(1), options).on(loop.poster());
+    auto payload = item(1);
+    auto awaitable = co::enqueue(*model, payload, options).on(loop.poster());
     try {
         static_cast<void>(co_await awaitable);
     } catch (const weir::Error&) {
-        *has_thrown = true;
+        *has_thrown = payload != nullptr;
     }
 }
 
@@ -133,10 +134,12 @@ TEST(scheduler_waits) {
     auto batch = awaited(co::dequeue(instance), [&] { CHECK(model.enqueue(item(1))); });
     CHECK_EQ((*batch)[0], 1);
 
-    const auto accepted = awaited(co::enqueue(model, item(2)));
-    const auto refused = stopped(co::enqueue(model, item(3)));
-    CHECK(accepted && refused.status == Status::cancelled && *refused.refused == 3);
-    CHECK(awaited(co::enqueue(model, item(4)), [&] { CHECK_OK(model.cancel(accepted.ticket)); }));
+    auto payload = item(2);
+    const auto accepted = awaited(co::enqueue(model, payload));
+    CHECK(accepted && !payload);
+    payload = item(4);
+    CHECK(stopped(co::enqueue(model, payload)).status() == Status::cancelled && *payload == 4);
+    CHECK(awaited(co::enqueue(model, payload), [&] { CHECK_OK(model.cancel(*accepted)); }));
 
     weir::Selector<int> selector(scheduler);
     const weir::Instance<int> member(model, selector);
@@ -144,8 +147,8 @@ TEST(scheduler_waits) {
     CHECK_EQ(stopped(co::close(instance)), Status::cancelled);
     CHECK_EQ(awaited(co::close(model, weir::CloseMode::drain, 1ms)), Status::timeout);
     CHECK_OK(awaited(co::close(scheduler), [&] { batch->release(); }));
-    const auto late = awaited(co::enqueue(model, item(5)));
-    CHECK(late.status == Status::closed && *late.refused == 5);
+    payload = item(5);
+    CHECK(awaited(co::enqueue(model, payload)).status() == Status::closed && *payload == 5);
 }
 
 TEST(wait_that_was_stopped_before_does_not_begin) {
@@ -153,10 +156,23 @@ TEST(wait_that_was_stopped_before_does_not_begin) {
     weir::Model<int> model(scheduler);
     const std::stop_source source;
     source.request_stop();
-    const auto offered = awaited(
-        co::enqueue(model, item(1)), [] {}, source.get_token());
-    CHECK(offered.status == Status::cancelled && *offered.refused == 1 &&
-          model.stats().accepted == 0);
+    auto payload = item(1);
+    const auto ticket = awaited(
+        co::enqueue(model, payload), [] {}, source.get_token());
+    CHECK(ticket.status() == Status::cancelled && *payload == 1 && model.stats().accepted == 0);
+}
+
+TEST(close_that_was_stopped_before_still_closes) {
+    weir::Scheduler scheduler;
+    weir::Model<int> model(scheduler);
+    const weir::Instance<int> instance(model);
+    CHECK(model.enqueue(item(1)));
+    const std::stop_source source;
+    source.request_stop();
+    const Status status = awaited(
+        co::close(model), [] {}, source.get_token());
+    CHECK_EQ(status, Status::cancelled);
+    CHECK_EQ(model.enqueue(item(2)).status(), Status::closed);
 }
 
 TEST(misuse_throws_in_the_coroutine) {
@@ -185,13 +201,21 @@ TEST(generator_waits) {
     weir::GeneratorOptions options;
     options.cache_blocks = 64;
     options.max_waiting = 1;
-    weir::Generator<int> generator(options);
-    const std::vector<weir::Token> prompt{1, 2, 3};
+    weir::Generator<int> generator(options, [](auto /*request*/, weir::Status /*reason*/) {});
+    std::vector<weir::Token> prompt{1, 2, 3};
     CHECK_EQ(stopped(co::next(generator)).status(), Status::cancelled);
-    const auto accepted = awaited(co::submit(generator, item(1), prompt));
-    CHECK_EQ(*stopped(co::submit(generator, item(2), prompt)).refused, 2);
-    CHECK_OK(generator.cancel(accepted.ticket));
-    CHECK_OK(awaited(co::close(generator)));
+    auto request = item(1);
+    auto wait = co::submit(generator, request, prompt);
+    prompt[0] = 9;
+    const auto accepted = awaited(std::move(wait));
+    CHECK(accepted && !request);
+    request = item(2);
+    CHECK(!stopped(co::submit(generator, request, prompt)) && *request == 2);
+    auto step = awaited(co::next(generator));
+    CHECK(step->work()[0].ticket == *accepted && step->work()[0].tokens[0] == 1);
+    step->finish(step->work()[0]);
+    CHECK_OK(step->release());
+    CHECK_OK(awaited(co::close(generator), [&] { CHECK(generator.next()); }));
 }
 
 TEST(allocator_waits) {
@@ -236,8 +260,9 @@ TEST(coordinator_waits) {
 
 TEST(queue_waits) {
     weir::Queue<int> queue(1);
-    CHECK(awaited(co::push(queue, item(1))));
-    CHECK_EQ(*stopped(co::push(queue, item(2))).refused, 2);
+    auto first = item(1), second = item(2);
+    CHECK(awaited(co::push(queue, first)) == Status::ok && !first);
+    CHECK(stopped(co::push(queue, second)) == Status::cancelled && *second == 2);
     CHECK_EQ(**awaited(co::pop(queue)), 1);
     CHECK_EQ(awaited(co::pop(queue), [&] { queue.close(); }).status(), Status::closed);
 }

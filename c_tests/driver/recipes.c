@@ -66,7 +66,7 @@ static const recipe to_succeed[] = {
     {"weir_generator_stop_recording", "", {"weir_generator_start_recording"}},
     {"weir_step_get_@(ending|operation)",
      "",
-     {IN_A_STEP, "weir_step_fail", "weir_step_release", "weir_generator_next"}},
+     {IN_A_STEP, "weir_step_fail", "weir_step_release", IN_A_STEP}},
     {"weir_step_@(offer_drafts|release)", "", {IN_A_STEP, "weir_step_append"}},
 
     {"weir_allocator_inject_faults", "status=12", {NULL}},

@@ -9,7 +9,13 @@ using namespace test;
 
 namespace {
 
-using Generator = weir::Generator<int>;
+void ignore(std::unique_ptr<int> /*request*/, Status /*reason*/) {}
+
+struct Generator : weir::Generator<int> {
+    explicit Generator(const weir::GeneratorOptions& options, OnDrop on_drop = ignore,
+                       std::function<void()> on_ready = {})
+        : weir::Generator<int>(options, std::move(on_drop), std::move(on_ready)) {}
+};
 
 weir::GeneratorOptions real_clock(std::uint32_t max_waiting = 0) {
     weir::GeneratorOptions options = ample();
@@ -46,9 +52,9 @@ TEST(blocked_submits_of_both_forms_get_room_in_order_of_arrival) {
         if (id % 2 == 0) {
             threads.emplace_back([&, id] { CHECK(submit(generator, id, {1}, weir::forever)); });
         } else {
-            CHECK(generator.submit_async(
-                std::make_unique<int>(id), tokens(5, id), {1}, weir::forever,
-                [](Status status, auto back) { CHECK(status == Status::ok && !back); }));
+            CHECK(generator.submit_async(std::make_unique<int>(id), tokens(5, id), {1},
+                                         weir::forever,
+                                         [](auto ticket, auto back) { CHECK(ticket && !back); }));
         }
         WAIT_UNTIL(generator.stats().blocked_submits == static_cast<std::uint64_t>(id));
     }
@@ -72,8 +78,8 @@ TEST(refused_submit_leaves_the_request_with_the_caller) {
     CHECK_STATUS(submit(generator, 2, {1, 0, 0, 1ms}, weir::forever).status(), WEIR_FULL);
     for (const Status expected : {Status::full, Status::cancelled}) {
         std::atomic<bool> is_back{false};
-        const auto done = [&](Status status, std::unique_ptr<int> back) {
-            CHECK(status == expected && *back == 3);
+        const auto done = [&](const weir::Result<weir::Ticket>& ticket, std::unique_ptr<int> back) {
+            CHECK(ticket.status() == expected && *back == 3);
             is_back = true;
         };
         const weir::Timeout timeout = expected == Status::full ? 1ms : weir::forever;
@@ -169,7 +175,7 @@ TEST(destroy_hands_every_ending_to_the_drop_callback_and_steps_stay_valid) {
 
 TEST(event_loop_is_told_once_until_it_has_found_nothing) {
     int told = 0;
-    Generator generator(real_clock(), {}, [&] { ++told; });
+    Generator generator(real_clock(), ignore, [&] { ++told; });
     const weir::Ticket ticket = *submit(generator, 1, {100});
     CHECK(submit(generator, 2, {1}) && told == 1);
     run(*generator.next());

@@ -56,10 +56,10 @@ public:
           pages_(options.slot_count == 0 ? capacity_ : 0),
           slots_(options.slot_count) {}
 
-    void apply(const weir_slot_operation& operation) {
+    void apply(const weir::SlotOperation& operation) {
         insist(operation.slot < slots_.size(), "an operation on a slot that does not exist");
         Slot& slot = slots_[operation.slot];
-        if (operation.action == WEIR_SLOT_TRIM) {
+        if (operation.action == weir::SlotAction::trim) {
             for (; slot.size() > operation.position; slot.pop_back()) {
                 cells_in_use_ -= slot.back().use_count() == 1 ? 1 : 0;
             }

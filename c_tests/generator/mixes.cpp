@@ -55,6 +55,7 @@ private:
         options.max_running = options.max_step_sequences * (1 + pick(2));
         options.max_waiting = 2 + pick(20);
         options.gap_target = pick(2) == 0 ? weir::forever : 1ms;
+        options.pause_timeout = 20ms * pick(3);
         options.level_count = 1 + pick(3);
         options.order = pick(4) == 0 ? weir::PromptOrder::arrival : weir::PromptOrder::short_first;
         options.growth_margin = pick(4) == 0 ? 0 : -1;
@@ -184,16 +185,17 @@ TEST(slotted_engine_gives_each_prompt_its_own_answer_in_any_mix) {
 
 TEST(checking_engine_catches_a_planted_fault_in_sharing) {
     CHECK(is_caught(true, [](Rig& rig) {
-        rig.tamper_with_operation = [](weir_slot_operation& operation) {
-            if (operation.action == WEIR_SLOT_SHARE) operation.source = 0;
+        rig.tamper_with_operation = [](weir::SlotOperation& operation) {
+            if (operation.action == weir::SlotAction::share) operation.source = 0;
         };
     }));
 }
 
 TEST(checking_engine_catches_a_planted_fault_in_trimming) {
     CHECK(is_caught(true, [](Rig& rig) {
-        rig.tamper_with_operation = [](weir_slot_operation& operation) {
-            if (operation.action == WEIR_SLOT_TRIM && operation.position > 0) --operation.position;
+        rig.tamper_with_operation = [](weir::SlotOperation& operation) {
+            if (operation.action == weir::SlotAction::trim && operation.position > 0)
+                --operation.position;
         };
     }));
 }

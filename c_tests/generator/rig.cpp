@@ -59,7 +59,7 @@ std::optional<Rig::Step> Rig::begin() {
                    ending->new_tokens == client.answer.size(),
                "an ending's figures are wrong");
     }
-    for (weir_slot_operation operation : step->operations()) {
+    for (weir::SlotOperation operation : step->operations()) {
         if (tamper_with_operation) tamper_with_operation(operation);
         engine.apply(operation);
     }

@@ -99,7 +99,7 @@ public:
     /// Gives the drafts to offer for a client that has just got a token.
     std::function<Prompt(const Client&)> draft;
     /// These plant faults, by changing what the engine is told.
-    std::function<void(weir_slot_operation&)> tamper_with_operation;
+    std::function<void(weir::SlotOperation&)> tamper_with_operation;
     std::function<void(weir_work&)> tamper_with_work;
     /// It is last, since its drop callback uses the clients.
     weir::Generator<Request> generator;

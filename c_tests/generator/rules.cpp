@@ -82,6 +82,7 @@ BOTH_KINDS(urgent_arrival_displaces_nobody_in_vain) {
 }
 
 BOTH_KINDS(paused_sequence_holds_up_no_waiter) {
+    options.pause_timeout = weir::forever;
     options.max_running = 1;
     Rig rig(options);
     const Client& slow = rig.submit(tokens(32, 1), {5});

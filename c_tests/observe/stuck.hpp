@@ -14,7 +14,7 @@ public:
           model_(scheduler_, named<weir::ModelOptions>(name)),
           holder_(model_, needing(name)),
           rival_(model_, needing(name)),
-          generator_(one_block(name)),
+          generator_(one_block(name), [](auto /*request*/, weir::Status /*reason*/) {}),
           allocator_(limited(name)),
           owner_(allocator_, {name}),
           barrier_({name, weir::Members::first(2)}),

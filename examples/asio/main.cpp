@@ -66,10 +66,10 @@ asio::awaitable<void> work(Service* service) {
 /// The last client to finish drains the model, which ends the worker.
 asio::awaitable<void> send(Service* service, int first, int count, std::stop_token stop) {
     for (int number = first; number < first + count; ++number) {
-        auto wait = weir::co::enqueue(service->model, std::make_unique<Request>(Request{number}));
-        const auto offered = co_await in_asio(std::move(wait), stop);
-        if (!offered) {
-            std::printf("request %d: %s\n", offered.refused->number, weir::name(offered.status));
+        auto request = std::make_unique<Request>(Request{number});
+        const auto ticket = co_await in_asio(weir::co::enqueue(service->model, request), stop);
+        if (!ticket) {
+            std::printf("request %d: %s\n", request->number, weir::name(ticket.status()));
             break;
         }
     }

@@ -62,6 +62,7 @@ Generator make_generator(const Model& model, const Options& options, const llama
     settings.max_running = options.max_running;
     settings.max_waiting = options.queue_limit;
     settings.gap_target = std::chrono::milliseconds(options.gap_ms);
+    settings.pause_timeout = weir::forever;  // The HTTP layer drops a client that stops reading.
     return Generator(settings, [](std::unique_ptr<Answer> answer, weir::Status reason) {
         answer->completion->end(answer->index, reason);
     });
@@ -123,10 +124,10 @@ void Engine::run(Step& step) {
 
 void Engine::apply_operations(const Step& step) {
     llama_memory_t cache = llama_get_memory(context_.get());
-    for (const weir_slot_operation& it : step.operations()) {
+    for (const weir::SlotOperation& it : step.operations()) {
         const auto slot = static_cast<llama_seq_id>(it.slot);
         const auto position = static_cast<llama_pos>(it.position);
-        if (it.action == WEIR_SLOT_SHARE) {
+        if (it.action == weir::SlotAction::share) {
             llama_memory_seq_cp(cache, static_cast<llama_seq_id>(it.source), slot, 0, position);
         } else {
             llama_memory_seq_rm(cache, slot, position, -1);

@@ -6,6 +6,10 @@
 // `post` queues a function on the host's executor, and `stop` is an optional std::stop_token. Each
 // function here takes the arguments of the method with the same name, and starts nothing by itself.
 // The object must outlive the wait, and so must the coroutine: to end it early, stop it or close.
+//
+// `enqueue`, `submit` and `push` take a reference to the caller's unique_ptr, which must outlive
+// the wait too. As with the methods, an item that is refused stays in it. Unlike the methods, they
+// wait for room by default.
 #pragma once
 
 #if __cplusplus < 202002L
@@ -23,35 +27,21 @@
 #include <type_traits>
 #include <utility>
 #include <variant>
+#include <vector>
 
 #include "../weir.hpp"
 
 namespace weir::co {
 
-/// How an enqueue, a submit or a push has ended. True if the item was accepted.
-template <class T>
-struct [[nodiscard]] Offered {
-    Status status = Status::ok;
-    /// The ticket of an accepted payload or sequence.
-    Ticket ticket = 0;
-    /// The item comes back here if it was refused.
-    std::unique_ptr<T> refused{};
-
-    explicit operator bool() const noexcept { return status == Status::ok; }
-};
-
 namespace detail {
+
+enum class Begins { unless_stopped, always };
 
 // The result of a wait that could not begin, with the item that it was to offer.
 
 template <class R>
 R refusal(Status status, std::monostate& /*item*/) {
     return R{status};
-}
-
-template <class R, class T>
-R refusal(Status status, std::unique_ptr<T>& item) {
-    return {status, 0, std::move(item)};
 }
 
 template <class R>
@@ -77,15 +67,10 @@ struct Join {
     void arrive() {
         if (missing.fetch_sub(1) > 1) return;
         on_stop.reset();
-        if constexpr (requires { result->ticket; }) {
-            // A generator's sequence has the ticket of its wait.
-            if (*result && result->ticket == 0) result->ticket = ticket;
-        }
         std::move(handler)(*std::move(result));
     }
 
     Handler handler;
-    Ticket ticket = 0;
     std::optional<R> result;
     std::optional<std::stop_callback<Cancel>> on_stop;
     std::atomic<int> missing{2};
@@ -122,14 +107,14 @@ private:
 }  // namespace detail
 
 /// A wait that has not begun, whose result is an `R`. A stop ends it with Status::cancelled, unless
-/// it has ended by then. If the stop came first, the wait does not begin at all.
+/// it has ended by then. If the stop came first, only a close begins.
 template <class R, class Object, class Item, class Begin>
 class [[nodiscard]] Wait {
 public:
     using Value = R;
 
-    Wait(Object& object, Item item, Begin begin)
-        : object_(&object), item_(std::move(item)), begin_(std::move(begin)) {}
+    Wait(Object& object, Item item, Begin begin, detail::Begins when)
+        : object_(&object), item_(std::move(item)), begin_(std::move(begin)), when_(when) {}
 
     /// Gives the awaitable. `post(function)` must queue the function, and not throw. It is called
     /// once, on any thread, and the coroutine goes on where the function runs.
@@ -148,10 +133,10 @@ public:
             join->result.emplace(std::move(result));
             join->arrive();
         };
+        const bool begins = when_ == detail::Begins::always || !stop.stop_requested();
         const Result<Ticket> ticket =
-            stop.stop_requested() ? Result<Ticket>(Status::cancelled) : begin_(item_, done);
+            begins ? begin_(item_, done) : Result<Ticket>(Status::cancelled);
         if (ticket) {
-            join->ticket = *ticket;
             join->on_stop.emplace(stop, typename Join::Cancel{object_, *ticket});
         } else {
             done(detail::refusal<R>(ticket.status(), item_));
@@ -163,28 +148,31 @@ private:
     Object* object_;
     Item item_;
     Begin begin_;
+    detail::Begins when_;
 };
 
 namespace detail {
 
-/// `begin(item, done)` calls a callback form, which takes the item only if it gives a ticket.
-template <class R, class Object, class Item, class Begin>
-auto offer(Object& object, Item item, Begin begin) {
-    return Wait<R, Object, Item, Begin>(object, std::move(item), std::move(begin));
+/// `begin(message, done)` calls a callback form, which takes the body only if it gives a ticket.
+template <class Begin>
+auto send(Carrier& carrier, Message message, Begin begin) {
+    return Wait<PostResult, Carrier, Message, Begin>(carrier, std::move(message), std::move(begin),
+                                                     Begins::unless_stopped);
 }
 
 /// `begin(done)` calls a callback form.
 template <class R, class Object, class Begin>
-auto wait(Object& object, Begin begin) {
-    return offer<R>(object, std::monostate{},
-                    [begin = std::move(begin)](std::monostate&, auto done) { return begin(done); });
+auto wait(Object& object, Begin begin, Begins when = Begins::unless_stopped) {
+    auto call = [begin = std::move(begin)](std::monostate&, auto done) { return begin(done); };
+    return Wait<R, Object, std::monostate, decltype(call)>(object, {}, std::move(call), when);
 }
 
-/// The `done` of a push or of a generator's submit.
+/// The callback of an enqueue, a submit or a push. It puts a refused item back in `place`.
 template <class T, class Done>
-auto giving_back(Done done) {
-    return [done](Status status, std::unique_ptr<T> item) {
-        done(Offered<T>{status, 0, std::move(item)});
+auto giving_back(std::unique_ptr<T>& place, Done done) {
+    return [&place, done](auto result, std::unique_ptr<T> refused) {
+        if (refused) place = std::move(refused);
+        done(std::move(result));
     };
 }
 
@@ -192,17 +180,13 @@ auto giving_back(Done done) {
 
 // The scheduler
 
-/// Gives an Offered<T>. Unlike the method, it waits for room by default.
 template <class T>
-auto enqueue(Model<T>& model, std::unique_ptr<T> payload, const PayloadOptions& options = {},
+auto enqueue(Model<T>& model, std::unique_ptr<T>& payload, const PayloadOptions& options = {},
              Timeout timeout = forever) {
-    const auto begin = [=, &model](std::unique_ptr<T>& item, auto done) {
-        const auto tell = [done](const Result<Ticket>& ticket, std::unique_ptr<T> refused) {
-            done(Offered<T>{ticket.status(), ticket ? *ticket : 0, std::move(refused)});
-        };
-        return model.enqueue_async(std::move(item), options, timeout, tell);
-    };
-    return detail::offer<Offered<T>>(model, std::move(payload), begin);
+    return detail::wait<Result<Ticket>>(model, [=, &model, &payload](auto done) {
+        auto settle = detail::giving_back(payload, done);
+        return model.enqueue_async(std::move(payload), options, timeout, std::move(settle));
+    });
 }
 
 /// For an Instance<T> or a Selector<T>.
@@ -212,25 +196,28 @@ auto dequeue(Source<T>& source, Timeout timeout = forever) {
         source, [=, &source](auto done) { return source.dequeue_async(timeout, done); });
 }
 
-/// For a Scheduler, a Model, an Instance or a Generator. A stop ends the wait, but not the closing.
+/// For a Scheduler, a Model, an Instance or a Generator. A stop ends the wait, but not the closing,
+/// even if the stop came first.
 template <class Object>
 auto close(Object& object, CloseMode mode = CloseMode::drain, Timeout timeout = forever) {
-    return detail::wait<Status>(
-        object, [=, &object](auto done) { return object.close_async(mode, timeout, done); });
+    const auto begin = [=, &object](auto done) { return object.close_async(mode, timeout, done); };
+    return detail::wait<Status>(object, begin, detail::Begins::always);
 }
 
 // The generator
 
-/// Gives an Offered<T>. The prompt's tokens must last until the wait has begun. A stop that comes
-/// just as the sequence is accepted cancels the sequence.
+/// The wait keeps a copy of the prompt. A stop that comes just as the sequence is accepted cancels
+/// the sequence.
 template <class T>
-auto submit(Generator<T>& generator, std::unique_ptr<T> request, Tokens prompt,
+auto submit(Generator<T>& generator, std::unique_ptr<T>& request, Tokens prompt,
             const SequenceOptions& options = {}, Timeout timeout = forever) {
-    const auto begin = [=, &generator](std::unique_ptr<T>& item, auto done) {
-        return generator.submit_async(std::move(item), prompt, options, timeout,
-                                      detail::giving_back<T>(done));
+    std::vector<Token> copy(prompt.begin(), prompt.end());
+    auto begin = [=, &generator, &request, tokens = std::move(copy)](auto done) {
+        auto settle = detail::giving_back(request, done);
+        return generator.submit_async(std::move(request), tokens, options, timeout,
+                                      std::move(settle));
     };
-    return detail::offer<Offered<T>>(generator, std::move(request), begin);
+    return detail::wait<Result<Ticket>>(generator, std::move(begin));
 }
 
 template <class T>
@@ -317,13 +304,12 @@ inline auto wait_ready(Monitor& monitor, Timeout timeout) {
 
 // The queue
 
-/// Gives an Offered<T>. Unlike the method, it waits for room by default.
 template <class T>
-auto push(Queue<T>& queue, std::unique_ptr<T> pushed, Timeout timeout = forever) {
-    const auto begin = [=, &queue](std::unique_ptr<T>& item, auto done) {
-        return queue.push_async(std::move(item), timeout, detail::giving_back<T>(done));
-    };
-    return detail::offer<Offered<T>>(queue, std::move(pushed), begin);
+auto push(Queue<T>& queue, std::unique_ptr<T>& item, Timeout timeout = forever) {
+    return detail::wait<Status>(queue, [=, &queue, &item](auto done) {
+        auto settle = detail::giving_back(item, done);
+        return queue.push_async(std::move(item), timeout, std::move(settle));
+    });
 }
 
 template <class T>
@@ -344,7 +330,7 @@ inline auto post(Carrier& carrier, Message message, Timeout timeout) {
     const auto begin = [=, &carrier](Message& item, auto done) {
         return carrier.post_async(std::move(item), timeout, done);
     };
-    return detail::offer<PostResult>(carrier, std::move(message), begin);
+    return detail::send(carrier, std::move(message), begin);
 }
 
 /// Gives a PostResult.
@@ -354,7 +340,7 @@ inline auto submit(Carrier& carrier, std::int64_t source, Body body, Timeout tim
     const auto begin = [=, &carrier](Message& item, auto done) {
         return carrier.submit_async(source, std::move(item.body), timeout, done);
     };
-    return detail::offer<PostResult>(carrier, std::move(message), begin);
+    return detail::send(carrier, std::move(message), begin);
 }
 
 }  // namespace weir::co

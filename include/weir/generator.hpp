@@ -20,22 +20,24 @@ namespace weir {
 template <class T>
 class Generator : public detail::Owner<weir_generator, weir_generator_destroy> {
 public:
-    /// Gets a request that ends outside a step, and why. Without it the request is deleted.
+    /// Gets each request that ends before its first step, or whose ending the engine did not take.
     using OnDrop = std::function<void(std::unique_ptr<T>, Status)>;
 
     /// `on_ready` tells an event loop to call `next` until it gets a timeout. An exception from any
     /// callback is discarded.
-    explicit Generator(const GeneratorOptions& options, OnDrop on_drop = {},
-                       std::function<void()> on_ready = {}) {
+    Generator(const GeneratorOptions& options, OnDrop on_drop,
+              std::function<void()> on_ready = {}) {
         auto raw = detail::to_c(options);
-        raw.on_drop = dropped;
+        raw.on_drop = on_drop ? dropped : nullptr;
         raw.on_ready = on_ready ? ready : nullptr;
-        raw.context = new Callbacks{std::move(on_drop), std::move(on_ready)};
+        auto* const callbacks = new Callbacks{std::move(on_drop), std::move(on_ready)};
+        on_drop_ = &callbacks->on_drop;
+        raw.context = callbacks;
         raw.destroy_context = detail::delete_context<Callbacks>;
         create(weir_generator_create, &raw);
     }
 
-    /// Moves from `request` only if it is accepted. Else: full, too_large or closed.
+    /// Moves from `request` only if it is accepted. Otherwise this gives full, too_large or closed.
     Result<Ticket> submit(std::unique_ptr<T>&& request, Tokens prompt,
                           const SequenceOptions& options = {}, Timeout timeout = no_wait) {
         auto raw = detail::to_c(prompt, options);
@@ -48,45 +50,53 @@ public:
         return detail::result(code, ticket);
     }
 
-    /// Moves from `request` only if this succeeds. `done` then gets a Status and a unique_ptr<T>,
-    /// which is null if the sequence was accepted, and otherwise the request.
+    /// Moves from `request` only if this gives a Ticket, which names the wait and then the
+    /// sequence. `done` gets what `submit` would give, and a unique_ptr<T>, which is the request if
+    /// that was refused.
     template <class Done>
     Result<Ticket> submit_async(std::unique_ptr<T>&& request, Tokens prompt,
                                 const SequenceOptions& options, Timeout timeout, Done done) {
         auto raw = detail::to_c(prompt, options);
-        T* const offered = request.get();
-        raw.data = offered;
-        auto settle = [offered, done = std::move(done)](Status status) mutable {
-            done(status, std::unique_ptr<T>(status == Status::ok ? nullptr : offered));
+        raw.data = request.get();
+        // Weir writes the ticket before `done` runs, which may be before or after the call returns.
+        const auto issued = std::make_shared<Ticket>();
+        auto settle = [issued, offered = request.get(),
+                       done = std::move(done)](Status status) mutable {
+            const bool is_accepted = status == Status::ok;
+            done(is_accepted ? Result<Ticket>(*issued) : Result<Ticket>(status),
+                 std::unique_ptr<T>(is_accepted ? nullptr : offered));
         };
-        return begin(std::move(settle), [&](auto complete, void* context, Ticket* ticket) {
+        const auto call = [&](weir_generator_done_fn complete, void* context, Ticket* ticket) {
+            // `done` may run, and even replace `request`, before the call returns.
             T* const released = request.release();
             const weir_status code = weir_generator_submit_async(handle(), &raw, timeout.ns(),
-                                                                 complete, context, ticket);
+                                                                 complete, context, issued.get());
             if (code != WEIR_OK) {
                 request.reset(released);
             }
+            *ticket = *issued;
             return code;
-        });
+        };
+        return detail::begin_wait(std::move(settle), call);
     }
 
-    /// Else: timeout or closed.
+    /// Without a step, this gives timeout or closed.
     Result<Step<T>> next(Timeout timeout = forever) {
         weir_step* step = nullptr;
         const Status status = detail::check(weir_generator_next(handle(), timeout.ns(), &step));
-        return Step<T>::from(status, step);
+        return Step<T>::from(status, step, on_drop_);
     }
 
-    /// `done` gets a Result<Step<T>>.
+    /// `done` gets what `next` would give.
     template <class Done>
     Result<Ticket> next_async(Timeout timeout, Done done) {
-        auto wrap = [done = std::move(done)](Status status, weir_step* step) mutable {
-            done(Step<T>::from(status, step));
+        auto wrap = [on_drop = on_drop_, done = std::move(done)](Status status,
+                                                                 weir_step* step) mutable {
+            done(Step<T>::from(status, step, on_drop));
         };
-        return begin<weir_step*>(
-            std::move(wrap), [&](auto complete, void* context, Ticket* ticket) {
-                return weir_generator_next_async(handle(), timeout.ns(), complete, context, ticket);
-            });
+        return detail::begin_wait<weir_step*>(std::move(wrap), [&](auto... completion) {
+            return weir_generator_next_async(handle(), timeout.ns(), completion...);
+        });
     }
 
     /// Each of these three gives not_found if the sequence has ended.
@@ -109,7 +119,7 @@ public:
         return detail::filled<weir_generator_stats>(weir_generator_get_stats, handle());
     }
 
-    /// Else: already_exists or out_of_memory.
+    /// This may give already_exists or out_of_memory.
     [[nodiscard]] Status start_recording(std::size_t max_bytes = 0) {
         return detail::check(weir_generator_start_recording(handle(), max_bytes));
     }
@@ -124,10 +134,8 @@ public:
     /// `done` gets a Status.
     template <class Done>
     Result<Ticket> close_async(CloseMode mode, Timeout timeout, Done done) {
-        return begin(std::move(done), [&](auto complete, void* context, Ticket* ticket) {
-            return weir_generator_close_async(handle(), static_cast<weir_close_mode>(mode),
-                                              timeout.ns(), complete, context, ticket);
-        });
+        return detail::close_async(weir_generator_close_async, handle(), mode, timeout,
+                                   std::move(done));
     }
 
 private:
@@ -138,32 +146,16 @@ private:
 
     static void dropped(void* context, void* data, weir_status reason) noexcept {
         std::unique_ptr<T> request(static_cast<T*>(data));
-        if (const auto& on_drop = static_cast<Callbacks*>(context)->on_drop) {
-            detail::shield([&] { on_drop(std::move(request), static_cast<Status>(reason)); });
-        }
+        const OnDrop& on_drop = static_cast<Callbacks*>(context)->on_drop;
+        detail::shield([&] { on_drop(std::move(request), static_cast<Status>(reason)); });
     }
 
     static void ready(void* context) noexcept {
         detail::shield(static_cast<Callbacks*>(context)->on_ready);
     }
 
-    template <class Done, class... Given>
-    static void complete(void* context, weir_status code, Given... given) noexcept {
-        const std::unique_ptr<Done> done(static_cast<Done*>(context));
-        detail::shield([&] { (*done)(static_cast<Status>(code), given...); });
-    }
-
-    /// Makes an `_async` call, whose completion gets a status and `Given`.
-    template <class... Given, class Done, class Call>
-    static Result<Ticket> begin(Done done, Call call) {
-        auto* const context = new Done(std::move(done));
-        Ticket ticket = 0;
-        const weir_status code = call(&complete<Done, Given...>, context, &ticket);
-        if (code != WEIR_OK) {
-            delete context;
-        }
-        return detail::result(code, ticket);
-    }
+    /// It is in the context, which Weir keeps until the last step is released.
+    const OnDrop* on_drop_ = nullptr;
 };
 
 }  // namespace weir

@@ -23,7 +23,10 @@ struct Request {
 
 class Load {
 public:
-    Load(int requests, nanoseconds apart) : left_(requests), apart_(apart), generator_(options()) {}
+    Load(int requests, nanoseconds apart)
+        : left_(requests),
+          apart_(apart),
+          generator_(options(), [](auto /*request*/, weir::Status /*reason*/) {}) {}
 
     std::string record() {
         if (generator_.start_recording(1 << 24) != weir::Status::ok) return "";

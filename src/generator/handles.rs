@@ -159,6 +159,9 @@ impl Generator {
     }
 
     pub fn set_paused(&self, ticket: Ticket, is_paused: bool) -> Result<()> {
+        if is_paused && self.0.options.pause_timeout != Timeout::FOREVER {
+            self.0.prepare_alarms()?;
+        }
         self.ask(|policy, now| policy.set_paused(ticket, is_paused, now))
     }
 

@@ -46,6 +46,7 @@ struct GeneratorOptions {
     std::uint32_t max_running = 0;
     std::uint32_t max_waiting = 0;
     Timeout gap_target{};
+    Timeout pause_timeout{};
     std::uint32_t level_count = 0;
     std::uint32_t default_level = 0;
     PromptOrder order = PromptOrder::short_first;
@@ -78,6 +79,7 @@ inline weir_generator_options to_c(const GeneratorOptions& options) {
     raw.max_step_sequences = options.max_step_sequences;
     raw.max_running = options.max_running;
     raw.gap_target_ns = options.gap_target.ns();
+    raw.pause_timeout_ns = options.pause_timeout.ns();
     raw.max_waiting = options.max_waiting;
     raw.level_count = options.level_count;
     raw.default_level = options.default_level;

@@ -3,7 +3,10 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <exception>
+#include <functional>
+#include <iterator>
 #include <memory>
 #include <optional>
 #include <utility>
@@ -33,49 +36,81 @@ struct Work : weir_work {
     T& request() const noexcept { return *static_cast<T*>(data); }
 };
 
+enum class SlotAction : weir_slot_action { trim = WEIR_SLOT_TRIM, share = WEIR_SLOT_SHARE };
+
+/// What a slotted engine must do to its cache. Its fields are those of weir_slot_operation.
+struct SlotOperation {
+    SlotAction action;
+    std::uint32_t slot;
+    std::uint32_t source;
+    std::uint32_t position;
+};
+
 namespace detail {
 
-/// What `get` gives for each index below `count`, for a range-based `for`.
-template <class Get>
+inline SlotOperation get_operation(const weir_step* step, std::size_t index) {
+    const auto raw = filled<weir_slot_operation>(weir_step_get_operation, step, index);
+    return {static_cast<SlotAction>(raw.action), raw.slot, raw.source, raw.position};
+}
+
+template <class T>
+Work<T> get_work(const weir_step* step, std::size_t index) {
+    return {filled<weir_work>(weir_step_get_work, step, index), index};
+}
+
+/// A range of what `Get` gives for each index below `count`.
+template <class Item, Item (*Get)(const weir_step*, std::size_t)>
 class Items {
 public:
     class iterator {
     public:
-        iterator(const Get& get, std::size_t index) noexcept : get_(get), index_(index) {}
-        auto operator*() const { return get_(index_); }
-        void operator++() noexcept { ++index_; }
-        bool operator!=(const iterator& other) const noexcept { return index_ != other.index_; }
+        using iterator_category = std::input_iterator_tag;
+        using value_type = Item;
+        using difference_type = std::ptrdiff_t;
+        using pointer = void;
+        using reference = Item;
+
+        iterator() noexcept = default;
+        iterator(const weir_step* step, std::size_t index) noexcept : step_(step), index_(index) {}
+        Item operator*() const { return Get(step_, index_); }
+        iterator& operator++() noexcept { return *this = {step_, index_ + 1}; }
+        iterator operator++(int) noexcept { return std::exchange(*this, {step_, index_ + 1}); }
+        bool operator==(iterator other) const noexcept { return index_ == other.index_; }
+        bool operator!=(iterator other) const noexcept { return index_ != other.index_; }
 
     private:
-        Get get_;
-        std::size_t index_;
+        const weir_step* step_ = nullptr;
+        std::size_t index_ = 0;
     };
 
-    Items(Get get, std::size_t count) noexcept : get_(get), count_(count) {}
-    iterator begin() const noexcept { return {get_, 0}; }
-    iterator end() const noexcept { return {get_, count_}; }
+    Items(const weir_step* step, std::size_t count) noexcept : step_(step), count_(count) {}
+    iterator begin() const noexcept { return {step_, 0}; }
+    iterator end() const noexcept { return {step_, count_}; }
     std::size_t size() const noexcept { return count_; }
-    auto operator[](std::size_t index) const { return get_(index); }
+    bool empty() const noexcept { return count_ == 0; }
+    Item operator[](std::size_t index) const { return Get(step_, index); }
 
 private:
-    Get get_;
+    const weir_step* step_;
     std::size_t count_;
 };
 
 }  // namespace detail
 
-/// Releasing it deletes the requests of the endings that were not taken. If an exception destroys
-/// it, the step has failed.
+/// Releasing it passes the endings that were not taken to the generator's drop callback. If an
+/// exception destroys it, the step has failed.
 template <class T>
 class Step {
 public:
     Step(Step&& other) noexcept
         : handle_(std::exchange(other.handle_, nullptr)),
+          on_drop_(other.on_drop_),
           info_(std::exchange(other.info_, {})),
           endings_taken_(other.endings_taken_) {}
     Step& operator=(Step&& other) noexcept {
         Step moved(std::move(other));
         std::swap(handle_, moved.handle_);
+        std::swap(on_drop_, moved.on_drop_);
         std::swap(info_, moved.info_);
         std::swap(endings_taken_, moved.endings_taken_);
         return *this;
@@ -109,20 +144,14 @@ public:
                          raw.new_tokens};
     }
 
-    /// A range of weir_slot_operation.
+    /// A range of SlotOperation.
     auto operations() const noexcept {
-        const auto get = [step = handle_](std::size_t index) {
-            return detail::filled<weir_slot_operation>(weir_step_get_operation, step, index);
-        };
-        return detail::Items(get, info_.operation_count);
+        return detail::Items<SlotOperation, detail::get_operation>(handle_, info_.operation_count);
     }
 
     /// A range of Work<T>.
     auto work() const noexcept {
-        const auto get = [step = handle_](std::size_t index) {
-            return Work<T>{detail::filled<weir_work>(weir_step_get_work, step, index), index};
-        };
-        return detail::Items(get, info_.work_count);
+        return detail::Items<Work<T>, detail::get_work<T>>(handle_, info_.work_count);
     }
 
     void append(const Work<T>& work, Token token) { append(work, {&token, 1}); }
@@ -140,9 +169,10 @@ public:
 
     void fail() { detail::require(weir_step_fail(handle_)); }
 
-    /// Leaves this step empty. invalid_state if an item that samples got no answer.
+    /// Leaves this step empty. It gives invalid_state if an item that samples got no answer.
     Status release() noexcept {
-        while (take_ending()) {
+        while (auto ending = take_ending()) {
+            detail::shield([&] { (*on_drop_)(std::move(ending->request), ending->reason); });
         }
         info_ = {};
         weir_step* step = std::exchange(handle_, nullptr);
@@ -153,15 +183,18 @@ private:
     template <class>
     friend class Generator;
 
-    explicit Step(weir_step* handle) noexcept : handle_(handle) {
+    using OnDrop = std::function<void(std::unique_ptr<T>, Status)>;
+
+    Step(weir_step* handle, const OnDrop* on_drop) noexcept : handle_(handle), on_drop_(on_drop) {
         weir_step_get_info(handle, &info_);
     }
 
-    static Result<Step> from(Status status, weir_step* handle) {
-        return status == Status::ok ? Result<Step>(Step(handle)) : Result<Step>(status);
+    static Result<Step> from(Status status, weir_step* handle, const OnDrop* on_drop) {
+        return status == Status::ok ? Result<Step>(Step(handle, on_drop)) : Result<Step>(status);
     }
 
     weir_step* handle_;
+    const OnDrop* on_drop_;
     weir_step_info info_ = WEIR_INIT(weir_step_info);
     std::size_t endings_taken_ = 0;
     int exceptions_ = std::uncaught_exceptions();

@@ -26,6 +26,7 @@ pub struct weir_generator_options {
     pub max_step_sequences: u32,
     pub max_running: u32,
     pub gap_target_ns: i64,
+    pub pause_timeout_ns: i64,
     pub max_waiting: u32,
     pub level_count: u32,
     pub default_level: u32,

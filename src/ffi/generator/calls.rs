@@ -120,7 +120,8 @@ pub unsafe extern "C" fn weir_generator_cancel(
 }
 
 /// Gives a sequence no more work until it is resumed, for a client that reads slowly. It keeps its
-/// memory only until another sequence needs that. Returns WEIR_NOT_FOUND if it has ended.
+/// memory only until another sequence needs that, and expires after pause_timeout_ns. A second pause
+/// changes nothing. Returns WEIR_NOT_FOUND if it has ended.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn weir_generator_pause(
     generator: *mut weir_generator,
@@ -176,9 +177,9 @@ pub unsafe extern "C" fn weir_generator_set_time(
     })
 }
 
-/// Refuses new sequences. Those that were accepted run to their ends (WEIR_DRAIN), though a paused
-/// one must be resumed first. Or they all end with WEIR_CLOSED (WEIR_ABORT). In both cases the
-/// engine must go on taking steps until it gets WEIR_CLOSED. Waits up to `timeout_ns` until every
+/// Refuses new sequences. Those that were accepted run to their ends (WEIR_DRAIN), for which a
+/// paused one must be resumed or expire. Or they all end with WEIR_CLOSED (WEIR_ABORT). In both cases
+/// the engine must go on taking steps until it gets WEIR_CLOSED. Waits up to `timeout_ns` until every
 /// step is released and every on_drop has returned, so neither of those can wait for this.
 /// Returns WEIR_TIMEOUT if that is not so yet; the closing goes on, and may be changed to an abort.
 /// Returns WEIR_CLOSED if the generator is destroyed first.

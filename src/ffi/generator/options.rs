@@ -6,7 +6,7 @@ use super::{host_pointer, reason_code};
 use crate::error::{Result, Status};
 use crate::ffi::library::{weir_destroy_fn, weir_drop_fn, weir_ready_fn};
 use crate::ffi::status::weir_status;
-use crate::ffi::support::{self, HostContext, boolean};
+use crate::ffi::support::{self, HostContext, boolean, required};
 use crate::generator::{Generator, Host, Options, OrderKind};
 use crate::sync::Timeout;
 use crate::{bail, handle, sized_struct};
@@ -21,7 +21,7 @@ pub type weir_prompt_order = u32;
 pub const WEIR_ORDER_SHORT_FIRST: weir_prompt_order = 0;
 pub const WEIR_ORDER_ARRIVAL: weir_prompt_order = 1;
 
-/// Only cache_blocks must be set.
+/// Only cache_blocks and on_drop must be set.
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct weir_generator_options {
@@ -47,6 +47,9 @@ pub struct weir_generator_options {
     /// The target for the time between a sequence's tokens, to which prompts are cut. The default
     /// is 200 ms. With WEIR_FOREVER, only max_step_tokens cuts them.
     pub gap_target_ns: i64,
+    /// A sequence that has been paused for so long ends with WEIR_EXPIRED, since its client may be
+    /// gone. The default is 60 seconds, and WEIR_FOREVER is none.
+    pub pause_timeout_ns: i64,
     /// The most sequences that may wait for their first step. The default is the limit, 4,194,304.
     pub max_waiting: u32,
     /// Priority levels, at most 64. The default is 1.
@@ -95,7 +98,8 @@ pub unsafe extern "C" fn weir_generator_create(
         let make = || {
             let it = support::read(options)?;
             let context = HostContext::new(it.context, it.destroy_context);
-            let host = Callbacks { on_drop: it.on_drop, on_ready: it.on_ready, context };
+            let on_drop = required(it.on_drop, "on_drop")?;
+            let host = Callbacks { on_drop, on_ready: it.on_ready, context };
             let name = support::optional_text(it.name, "name")?;
             Generator::new(
                 name,
@@ -130,6 +134,7 @@ fn convert(it: &weir_generator_options) -> Result<Options> {
         max_running: it.max_running,
         max_waiting: it.max_waiting,
         gap_target: Timeout(it.gap_target_ns),
+        pause_timeout: Timeout(it.pause_timeout_ns),
         level_count: it.level_count,
         default_level: it.default_level,
         order: match it.order {
@@ -145,17 +150,15 @@ fn convert(it: &weir_generator_options) -> Result<Options> {
 }
 
 struct Callbacks {
-    on_drop: weir_drop_fn,
+    on_drop: unsafe extern "C-unwind" fn(*mut c_void, *mut c_void, weir_status),
     on_ready: weir_ready_fn,
     context: HostContext,
 }
 
 impl Host for Callbacks {
     fn dropped(&self, data: usize, reason: Option<Status>) {
-        if let Some(on_drop) = self.on_drop {
-            // SAFETY: the host gave this function for this context.
-            unsafe { on_drop(self.context.pointer(), host_pointer(data), reason_code(reason)) }
-        }
+        // SAFETY: the host gave this function for this context.
+        unsafe { (self.on_drop)(self.context.pointer(), host_pointer(data), reason_code(reason)) }
     }
 
     fn ready(&self) {

@@ -65,7 +65,8 @@ pub const WEIR_SLOT_TRIM: weir_slot_action = 0;
 /// Let `slot`, which is empty, share the cells of `source` at the positions below `position`.
 pub const WEIR_SLOT_SHARE: weir_slot_action = 1;
 
-/// What a slotted engine must do to its cache. A paged engine gets none.
+/// What a slotted engine must do to its cache, in order, before a step's work. A step that has no
+/// work has none, and a paged engine gets none.
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct weir_slot_operation {
@@ -245,8 +246,10 @@ pub unsafe extern "C" fn weir_step_offer_drafts(
 }
 
 /// Says that the forward pass has failed. At the release, every sequence that has work in the step
-/// ends with WEIR_HOST_ERROR, and none of that work is cached. The step's endings and operations
-/// must still be dealt with.
+/// ends with WEIR_HOST_ERROR, and none of that work is cached. The step's endings must still be dealt
+/// with. Its operations need not: if it has any, no cell of the engine's is trusted any more. The
+/// prefix cache is then cleared, the sequences of other steps that are out fail too, and all other
+/// sequences compute their tokens again.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn weir_step_fail(step: *mut weir_step) -> weir_status {
     // SAFETY: the header's rules for handles.
@@ -261,7 +264,8 @@ pub unsafe extern "C" fn weir_step_fail(step: *mut weir_step) -> weir_status {
 /// Hands in the step's answers, and frees the handle. The generator learns what tokens cost from
 /// the time between a step's start and its release.
 /// Returns WEIR_INVALID_STATE if an item that samples got no answer. The step is released all the
-/// same: that item's sequence ends with WEIR_HOST_ERROR, and the others go on.
+/// same: that item's sequence ends with WEIR_HOST_ERROR, and the others go on. The step's
+/// operations are not trusted then, as after weir_step_fail.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn weir_step_release(step: *mut weir_step) -> weir_status {
     guard(|| {

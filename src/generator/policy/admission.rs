@@ -123,7 +123,7 @@ impl Policy {
         self.figures.preemptions += 1;
     }
 
-    fn stop(&mut self, id: SequenceId) {
+    pub(super) fn stop(&mut self, id: SequenceId) {
         let sequence = &mut self.sequences[id];
         self.cache.park(&mut sequence.lease, true);
         sequence.tokens.all.truncate(sequence.length as usize);

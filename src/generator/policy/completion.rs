@@ -42,8 +42,27 @@ impl Policy {
                 None => {}
             }
         }
+        if !has_run && !plan.operations.is_empty() {
+            self.distrust_slots(plan, now);
+        }
         self.has_news = true;
         unanswered.filter(|_| !plan.has_failed)
+    }
+
+    /// The engine may have left out some operations of a step that it did not run, and then its
+    /// slots hold other cells than the cache thinks. So nothing that is in them is used again.
+    fn distrust_slots(&mut self, plan: &Plan, now: Instant) {
+        let mut next = self.running.first();
+        while let Some(id) = next {
+            next = self.sequences[id].in_stage.after();
+            if self.sequences[id].is_in_step {
+                self.end_after_step(id, Reason::Failed, now);
+            } else {
+                self.stop(id);
+            }
+        }
+        self.clear_cache();
+        self.cache.distrust(&plan.operations);
     }
 
     fn learn_from(&mut self, plan: &Plan, now: Instant) {

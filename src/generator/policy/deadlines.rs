@@ -1,13 +1,14 @@
-//! First-token deadlines. A sequence is dropped as soon as the learned costs show that it is late.
+//! Deadlines. A sequence expires when it has been paused for too long, and as soon as the learned
+//! costs show that its first token will be late.
 //!
-//! That is judged in two places. While a sequence waits, the judgement assumes that it would have
-//! the engine to itself, so it holds until the costs change. When its turn comes, it is judged again
-//! beside the load of the step that it would join.
+//! The latter is judged in two places. While a sequence waits, the judgement assumes that it would
+//! have the engine to itself, so it holds until the costs change. When its turn comes, it is judged
+//! again beside the load of the step that it would join.
 
 use super::lifecycle::Policy;
 use super::pace::{Allowance, Load};
 use super::plan::Plan;
-use super::sequence::{Reason, SequenceId};
+use super::sequence::{Reason, Sequence, SequenceId};
 use crate::sync::Instant;
 
 impl Policy {
@@ -30,11 +31,17 @@ impl Policy {
     /// Ends a sequence if its deadline cannot be met, and otherwise notes when that will be so.
     pub(super) fn watch_deadline(&mut self, id: SequenceId, now: Instant) {
         self.forget_deadline(id);
-        match self.last_chance(id, now) {
+        let Sequence { is_paused, paused_since, is_in_step, .. } = self.sequences[id];
+        // The step that has it may give it its first token, so that is judged at the release.
+        let mut expiry = if is_in_step { Instant::NEVER } else { self.last_chance(id, now) };
+        if is_paused {
+            expiry = expiry.min(paused_since.after(self.options.pause_timeout));
+        }
+        match expiry {
             Instant::NEVER => {}
-            last_chance if last_chance <= now => self.end(id, Reason::Expired, now),
-            last_chance => {
-                self.sequences[id].hopeless_at = Some(last_chance);
+            _ if expiry <= now => self.end_after_step(id, Reason::Expired, now),
+            _ => {
+                self.sequences[id].hopeless_at = Some(expiry);
                 self.deadlines.insert(&mut self.sequences, id);
             }
         }

@@ -41,7 +41,7 @@ pub struct Policy {
     pub(super) pace: Pace,
     /// Those that hold memory, in the order in which they got it.
     pub(super) running: List,
-    /// Those that have a deadline and are in no step.
+    /// Those that are paused, or have a first-token deadline and are in no step.
     pub(super) deadlines: SortedList<Sequence, ByHope>,
     /// Those that have ended, and wait for a step or for the drop callback to tell the host.
     pub(super) endings: List,
@@ -160,13 +160,21 @@ impl Policy {
     pub fn set_paused(&mut self, ticket: Ticket, is_paused: bool, now: Instant) -> Result<()> {
         let id = self.find(ticket)?;
         let sequence = &mut self.sequences[id];
-        if sequence.is_paused && !is_paused {
+        if sequence.is_paused == is_paused {
+            return Ok(());
+        }
+        if is_paused {
+            sequence.paused_since = now;
+        } else {
             // The pause was the host's choice, so it is no gap between tokens.
             sequence.last_token = sequence.last_token.and(Some(now));
         }
         self.unlist(id);
         self.sequences[id].is_paused = is_paused;
         self.list(id);
+        if self.sequences[id].stage != Stage::Offered {
+            self.watch_deadline(id, now);
+        }
         Ok(())
     }
 
@@ -283,9 +291,10 @@ impl Policy {
         sequence.computed.max(hit.depth * self.options.block_size)
     }
 
-    fn end_after_step(&mut self, id: SequenceId, reason: Reason, now: Instant) {
+    /// If it is to end with its step already, the earlier reason stands.
+    pub(super) fn end_after_step(&mut self, id: SequenceId, reason: Reason, now: Instant) {
         if self.sequences[id].is_in_step {
-            self.sequences[id].doom = Some(reason);
+            self.sequences[id].doom.get_or_insert(reason);
         } else {
             self.end(id, reason, now);
         }

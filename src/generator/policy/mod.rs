@@ -8,7 +8,7 @@
 //! | `planning` | what goes into a step |
 //! | `admission` | who gets memory, and who gives it up |
 //! | `completion` | what a released step changes |
-//! | `deadlines` | who is dropped because its first token would be late |
+//! | `deadlines` | who expires, because its first token would be late or its pause is too long |
 //! | `survey` | what the running sequences want of a step |
 //! | `queue`, `order/` | whose prompt is next: levels, tenants' shares, and ranks |
 //! | `pace` | how long a step will take, and so how long a chunk may be |

@@ -35,6 +35,7 @@ pub struct Options {
     pub max_running: u32,
     pub max_waiting: u32,
     pub gap_target: Timeout,
+    pub pause_timeout: Timeout,
     pub level_count: u32,
     pub default_level: u32,
     pub order: OrderKind,
@@ -79,6 +80,7 @@ impl Options {
         self.max_step_sequences = per_step.min(self.max_running);
         self.max_waiting = or(self.max_waiting, MAX_WAITING);
         self.gap_target = self.gap_target.or(Timeout(200_000_000));
+        self.pause_timeout = self.pause_timeout.or(Timeout(60_000_000_000));
         self.level_count = or(self.level_count, 1);
         self.default_level = or(self.default_level, self.level_count);
         self.growth_margin = self.growth_margin.or(Some(32));

@@ -39,7 +39,8 @@ impl Policy {
             plan.endings.push(self.hand_over(id));
         }
         let has_something = !(plan.work.is_empty() && plan.endings.is_empty());
-        if has_something {
+        // Trims wait for a step that has work, since an engine may skip the rest of any other.
+        if !plan.work.is_empty() {
             let writes = plan.work.iter().map(|it| (it.slot, it.position + it.token_count));
             self.cache.tell(&mut plan.operations, writes);
         }

@@ -125,7 +125,9 @@ pub struct Sequence {
     /// The queue's clocks for each cause of waiting, as of its arrival.
     pub clocks: [u64; 4],
     pub first_token_timeout: Timeout,
-    /// When its deadline can no longer be met, while it is in the list of those.
+    /// When its pause began, while it is paused.
+    pub paused_since: Instant,
+    /// When it will expire, while it is in the list of those that have a deadline.
     pub hopeless_at: Option<Instant>,
     pub in_deadlines: Links,
     /// The shell's number for the call that waits to have it accepted.

@@ -35,6 +35,7 @@ impl Bench {
             |it: &Plan| [it.endings.capacity(), it.operations.capacity(), it.work.capacity()];
         let (before, has_step) = (room(&plan), self.policy.plan(&mut plan, self.now));
         assert_eq!(room(&plan), before, "a plan never grows");
+        assert!(plan.operations.is_empty() || !plan.work.is_empty());
         has_step.then_some(plan)
     }
 
@@ -85,10 +86,11 @@ fn any_history_ends_with_every_block_and_slot_free() {
             max_running: random.u32(..9),
             level_count: 2,
             gap_target: Timeout(random.i64(1..20_000)),
+            pause_timeout: Timeout(random.i64(0..3) * 20_000),
             growth_margin: Some(random.u32(..3)),
             ..Options::default()
         });
-        let (mut tickets, mut out) = (vec![0], Vec::new());
+        let (mut tickets, mut out) = (vec![0], Vec::<Plan>::new());
         for _ in 0..300 {
             let ticket = tickets[tickets.len().saturating_sub(random.usize(1..8))];
             match random.u8(..20) {
@@ -110,6 +112,11 @@ fn any_history_ends_with_every_block_and_slot_free() {
                 6 => bench.policy.expire(bench.now, usize::MAX),
                 7..13 => out.extend(bench.plan()),
                 _ if out.is_empty() => {}
+                13 if random.u8(..4) == 0 => {
+                    let mut plan = out.swap_remove(0);
+                    plan.has_failed = true;
+                    bench.policy.complete(&mut plan, bench.now);
+                }
                 _ => bench.complete(out.swap_remove(random.usize(..out.len())), random.i32(0..3)),
             }
         }

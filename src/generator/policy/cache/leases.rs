@@ -192,6 +192,13 @@ impl Cache {
         }
     }
 
+    /// Has the next step trim each slot of `operations`, whether or not the engine has done those.
+    pub fn distrust(&mut self, operations: &[Operation]) {
+        for &(Operation::Share { slot, .. } | Operation::Trim { slot, .. }) in operations {
+            self.slots.distrust(slot);
+        }
+    }
+
     /// Seals the whole blocks among the first `computed` tokens.
     pub fn commit(&mut self, lease: &mut Lease, tokens: &mut Tokens, computed: u32) {
         while (lease.sealed + 1) * self.block_size <= computed {

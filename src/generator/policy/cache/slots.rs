@@ -45,10 +45,14 @@ impl Slots {
         if let Some(length) = self.lengths.get_mut(slot as usize).filter(|it| position < it.wanted)
         {
             length.wanted = position;
-            if !std::mem::replace(&mut length.is_listed, true) {
-                self.to_trim.push(slot);
-            }
+            self.list(slot);
         }
+    }
+
+    /// Notes that the engine's slot may have any length.
+    pub fn distrust(&mut self, slot: u32) {
+        self.lengths[slot as usize].told = u32::MAX;
+        self.list(slot);
     }
 
     /// A share cannot wait for the trims, since one of them may cut its source.
@@ -69,6 +73,12 @@ impl Slots {
     pub fn fill(&mut self, slot: u32, end: u32) {
         if let Some(length) = self.lengths.get_mut(slot as usize) {
             (length.told, length.wanted) = (end, end);
+        }
+    }
+
+    fn list(&mut self, slot: u32) {
+        if !std::mem::replace(&mut self.lengths[slot as usize].is_listed, true) {
+            self.to_trim.push(slot);
         }
     }
 
