@@ -1220,8 +1220,8 @@ weir_status weir_step_fail(weir_step *step);
 /// Hands in the step's answers, and frees the handle. The generator learns what tokens cost from
 /// the time between a step's start and its release.
 /// Returns WEIR_INVALID_STATE if an item that samples got no answer. The step is released all the
-/// same: that item's sequence ends with WEIR_HOST_ERROR, and the others go on. The step's
-/// operations are not trusted then, as after weir_step_fail.
+/// same: that item's sequence ends with WEIR_HOST_ERROR, and the others go on. If no item got an
+/// answer, the step's operations are not trusted, as after weir_step_fail.
 weir_status weir_step_release(weir_step *step);
 
 /* ----------------------------------------------------------------------------------------------

@@ -131,3 +131,16 @@ TEST(exception_before_a_steps_operations_spoils_no_later_answer) {
     CHECK(victim.reason == Status::host_error && again.reason == Status::max_length);
     CHECK(bystander.reason == Status::max_length);
 }
+
+TEST(item_without_its_token_costs_the_others_no_cache) {
+    Rig rig(few_slots());
+    fill_every_slot(rig);
+    rig.submit(tokens(5, 4), {9});
+    rig.submit(tokens(5, 5), {9});
+    auto step = rig.generator.next();
+    CHECK(step->work().size() == 2 && !step->operations().empty());
+    step->append(step->work()[0], 1);
+    CHECK_STATUS(step->release(), WEIR_INVALID_STATE);
+    const weir_generator_stats stats = rig.stats();
+    CHECK(stats.failed == 1 && stats.running == 1 && stats.cached_blocks > 0);
+}

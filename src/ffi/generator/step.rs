@@ -264,8 +264,8 @@ pub unsafe extern "C" fn weir_step_fail(step: *mut weir_step) -> weir_status {
 /// Hands in the step's answers, and frees the handle. The generator learns what tokens cost from
 /// the time between a step's start and its release.
 /// Returns WEIR_INVALID_STATE if an item that samples got no answer. The step is released all the
-/// same: that item's sequence ends with WEIR_HOST_ERROR, and the others go on. The step's
-/// operations are not trusted then, as after weir_step_fail.
+/// same: that item's sequence ends with WEIR_HOST_ERROR, and the others go on. If no item got an
+/// answer, the step's operations are not trusted, as after weir_step_fail.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn weir_step_release(step: *mut weir_step) -> weir_status {
     guard(|| {

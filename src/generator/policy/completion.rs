@@ -42,7 +42,9 @@ impl Policy {
                 None => {}
             }
         }
-        if !has_run && !plan.operations.is_empty() {
+        // An engine that has answered any item has got past the operations.
+        let has_begun = has_run || (!plan.has_failed && plan.work.iter().any(Work::is_answered));
+        if !has_begun && !plan.operations.is_empty() {
             self.distrust_slots(plan, now);
         }
         self.has_news = true;

@@ -50,8 +50,12 @@ pub struct Work {
 }
 
 impl Work {
+    pub(super) fn is_answered(&self) -> bool {
+        self.appended > 0 || self.is_finished
+    }
+
     pub(super) fn is_unanswered(&self) -> bool {
-        self.sample_count > 0 && self.appended == 0 && !self.is_finished
+        self.sample_count > 0 && !self.is_answered()
     }
 }
 
@@ -96,7 +100,7 @@ impl Plan {
     /// Takes the drafts that the engine accepted for an item, and the token that it sampled next.
     pub fn append(&mut self, index: usize, tokens: &[Token]) -> Result<()> {
         let work = sampling(&mut self.work, index)?;
-        if work.appended > 0 || work.is_finished {
+        if work.is_answered() {
             bail!(InvalidState, "work item {index} has its answer already");
         }
         let (count, most) = (tokens.len(), work.sample_count);
