@@ -16,6 +16,7 @@ def verdicts(request, tmp_path_factory):
         "-D_GNU_SOURCE",
         f"-I{harness}",
         harness / "harness.c",
+        harness / "harness_linux.c",
         harness / "counting_allocator.c",
         "-x",
         request.param,

@@ -4,12 +4,19 @@
 # The tests are many and short, so they spend their time in the compiler.
 add_compile_options(-O0 -g1)
 
-add_library(test_harness OBJECT harness.c counting_allocator.c)
+if(WIN32)
+  add_library(test_harness OBJECT harness.c harness_windows.c)
+else()
+  add_library(test_harness OBJECT harness.c harness_linux.c counting_allocator.c)
+endif()
 target_include_directories(test_harness PUBLIC . "${weir_include_dir}")
 target_compile_definitions(test_harness PUBLIC _GNU_SOURCE)
 target_link_libraries(test_harness PUBLIC Threads::Threads ${CMAKE_DL_LIBS})
 if(WEIR_SANITIZE)
   target_compile_definitions(test_harness PUBLIC TEST_UNDER_SANITIZER)
+endif()
+if(CMAKE_CROSSCOMPILING_EMULATOR)
+  target_compile_definitions(test_harness PUBLIC TEST_UNDER_EMULATOR)
 endif()
 
 set_directory_properties(PROPERTIES LABELS c_tests)
@@ -22,6 +29,7 @@ function(weir_add_test_program name library)
   set(script "${CMAKE_CURRENT_BINARY_DIR}/test_${name}.cmake")
   file(GENERATE OUTPUT "${script}" CONTENT "
     set(part ${name})
+    set(emulator [[${CMAKE_CROSSCOMPILING_EMULATOR}]])
     set(program [[$<TARGET_FILE:test_${name}>]])
     include([[${PROJECT_SOURCE_DIR}/cmake/DiscoverTests.cmake]])\n")
   set_property(DIRECTORY APPEND PROPERTY TEST_INCLUDE_FILES "${script}")
@@ -29,6 +37,11 @@ endfunction()
 
 file(GLOB files CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}"
   */*.c */*.cpp */CMakeLists.txt)
+if(WIN32)
+  # These need `fork`, /proc, Linux's priorities or a limit on the address space.
+  list(FILTER files EXCLUDE REGEX
+    "^(allocator/no_heap|library/(fork|loading)|lifetimes/(aborts|exceptions)|limits/)")
+endif()
 list(TRANSFORM files REPLACE "/.*" "" OUTPUT_VARIABLE parts)
 list(REMOVE_DUPLICATES parts)
 list(REMOVE_ITEM parts driver)

@@ -1,15 +1,13 @@
 #include "harness.h"
 
-#include <dirent.h>
-#include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/resource.h>
-#include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
+
+#include "harness_system.h"
 
 enum { WATCHDOG_SECONDS = 120, POLL_NS = 200000, POLLS_BEFORE_COMPLAINT = 50000 };
 
@@ -37,16 +35,27 @@ void test_passed(void) {
 }
 
 void test_fail(const char* file, int line, const char* format, ...) {
+    // Only the first failure is told, since it ends the process.
+    static bool has_failed;
+    while (__atomic_exchange_n(&has_failed, true, __ATOMIC_RELAXED)) {
+        test_sleep_ns(POLL_NS);
+    }
     fflush(stdout);
-    flockfile(stderr);
     fprintf(stderr, "%s:%d: failed: ", file, line);
     va_list arguments;
     va_start(arguments, format);
     vfprintf(stderr, format, arguments);
     va_end(arguments);
     fputc('\n', stderr);
+    fflush(stderr);
     // Other threads are still running, so exit handlers must not.
     _exit(EXIT_FAILURE);
+}
+
+void test_skip(const char* reason) {
+    printf("skipped: %s\n", reason);
+    fflush(stdout);
+    _exit(TEST_SKIPPED);
 }
 
 void test_check_integers(const char* file, int line, const char* source, long long a, long long b) {
@@ -79,50 +88,19 @@ int64_t test_now_ns(void) {
     return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
 }
 
-static void sleep_ns(int64_t nanoseconds) {
-    struct timespec left = {nanoseconds / 1000000000, nanoseconds % 1000000000};
-    while (nanosleep(&left, &left) != 0 && errno == EINTR) {
-    }
-}
-
 void test_sleep_ms(int64_t milliseconds) {
-    sleep_ns(milliseconds * 1000000);
+    test_sleep_ns(milliseconds * 1000000);
 }
 
 void test_pause(const char* file, int line, const char* condition, unsigned polls) {
     if (polls == POLLS_BEFORE_COMPLAINT) {
         fprintf(stderr, "%s:%d: still waiting until %s\n", file, line, condition);
     }
-    sleep_ns(POLL_NS);
+    test_sleep_ns(POLL_NS);
 }
 
-int test_thread_count(void) {
-    int count = 0;
-    DIR* tasks = opendir("/proc/self/task");
-    CHECK(tasks != NULL);
-    for (const struct dirent* task; (task = readdir(tasks)) != NULL;) {
-        count += task->d_name[0] != '.';
-    }
-    closedir(tasks);
-    return count;
-}
-
-void test_cap_memory(size_t bytes) {
-    struct rlimit limit;
-    CHECK_EQ(getrlimit(RLIMIT_AS, &limit), 0);
-    limit.rlim_cur = limit.rlim_max;
-    if (bytes != SIZE_MAX) {
-        size_t pages = 0;
-        FILE* sizes = fopen("/proc/self/statm", "r");
-        CHECK(sizes && fscanf(sizes, "%zu", &pages) == 1);
-        fclose(sizes);
-        limit.rlim_cur = pages * (size_t)getpagesize() + bytes;
-    }
-    CHECK_EQ(setrlimit(RLIMIT_AS, &limit), 0);
-}
-
-static int run_here(const test_case* test) {
-    alarm(WATCHDOG_SECONDS);
+int test_run_here(const test_case* test) {
+    test_prepare_process(WATCHDOG_SECONDS);
     test->body();
     if (!__atomic_load_n(&any_check_passed, __ATOMIC_RELAXED)) {
         test_fail(TEST_HERE, "%s checks nothing", test->name);
@@ -135,16 +113,13 @@ static int run_all(void) {
     int failed = 0;
     for (const test_case* test = tests; test; test = test->next) {
         fflush(stdout);
-        const pid_t child = fork();
-        if (child == 0) {
-            return run_here(test);
-        }
-        int status = 0;
-        const bool ok = child > 0 && waitpid(child, &status, 0) == child && status == 0;
-        printf("%s %s%s%s\n", ok ? "ok    " : "FAILED", test->name, WIFSIGNALED(status) ? ": " : "",
-               WIFSIGNALED(status) ? strsignal(WTERMSIG(status)) : "");
-        passed += ok;
-        failed += !ok;
+        const char* signal_name = NULL;
+        const int status = test_run_apart(test, &signal_name);
+        const char* verdict = status == 0 ? "ok" : status == TEST_SKIPPED ? "skip" : "FAILED";
+        printf("%-6s %s%s%s\n", verdict, test->name, signal_name ? ": " : "",
+               signal_name ? signal_name : "");
+        passed += status == 0;
+        failed += status != 0 && status != TEST_SKIPPED;
     }
     printf("%d passed, %d failed\n", passed, failed);
     return failed ? EXIT_FAILURE : EXIT_SUCCESS;
@@ -159,7 +134,7 @@ int main(int argc, char** argv) {
         if (list) {
             puts(test->name);
         } else if (strcmp(argv[1], test->name) == 0) {
-            return run_here(test);
+            return test_run_here(test);
         }
     }
     if (!list) {

@@ -2,7 +2,7 @@
 // thread; the first that fails ends the process. A test that makes no check fails too.
 //
 //   test_<part>          runs every test
-//   test_<part> NAME     runs one, without forking
+//   test_<part> NAME     runs one, in this process
 //   test_<part> --list   prints the names
 #ifndef WEIR_TEST_HARNESS_H
 #define WEIR_TEST_HARNESS_H
@@ -54,6 +54,9 @@ extern "C" {
         test_passed();                                                \
     } while (0)
 
+// Ends a test that needs something which Windows or an emulator lacks. Only those builds call it.
+__attribute__((noreturn)) void test_skip(const char* reason);
+
 // The monotonic clock.
 int64_t test_now_ns(void);
 void test_sleep_ms(int64_t milliseconds);
@@ -66,9 +69,35 @@ int64_t test_heap_live_bytes(void);
 // From now on, malloc and its kin fail for any block above this size.
 void test_heap_refuse_above(size_t bytes);
 
-int test_thread_count(void);
 // Lets the address space grow by only this much from now on. SIZE_MAX lifts the cap.
 void test_cap_memory(size_t bytes);
+// Zeroes, which a forked child can change for its parent too.
+void* test_memory_shared_with_children(size_t bytes);
+
+int test_thread_count(void);
+int test_thread_id(void);
+bool test_thread_waits_in_weir(int thread_id);
+// How often the other threads have slept and woken so far.
+int64_t test_wake_ups_of_other_threads(void);
+
+// Runs a function that calls `exit` in that many children, which must all succeed. Windows cannot
+// fork, so there it runs once and ends the test.
+void test_repeat_exit(int times, void (*exits)(void));
+
+// The symbols that the shared library defines, and those that this program takes from any library.
+typedef void test_name_fn(void* context, const char* name);
+void test_visit_exports_of_weir(test_name_fn* visit, void* context);
+void test_visit_imports_of_program(test_name_fn* visit, void* context);
+
+#ifdef _WIN32
+// Makes weir.dll call `replacement` for one of the system's functions, and returns the original.
+typedef void test_function(void);
+test_function* test_stand_in(const char* function, test_function* replacement);
+// To MinGW, `printf` means Microsoft's formats, which the tests do not use.
+#define TEST_PRINTF gnu_printf
+#else
+#define TEST_PRINTF printf
+#endif
 
 // The rest serves the macros above.
 
@@ -94,8 +123,8 @@ typedef struct test_case {
 
 void test_register(test_case* test, bool enabled);
 void test_passed(void);
-__attribute__((noreturn, format(printf, 3, 4))) void test_fail(const char* file, int line,
-                                                               const char* format, ...);
+__attribute__((noreturn, format(TEST_PRINTF, 3, 4))) void test_fail(const char* file, int line,
+                                                                    const char* format, ...);
 void test_check_integers(const char* file, int line, const char* source, long long a, long long b);
 void test_check_text(const char* file, int line, const char* source, const char* text,
                      const char* expected, bool whole);

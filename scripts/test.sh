@@ -19,9 +19,9 @@ source "$WEIR_ROOT/scripts/test/ports.sh"
 # shellcheck source=scripts/test/packages.sh
 source "$WEIR_ROOT/scripts/test/packages.sh"
 
-all_steps=(format lint header abi c adapters examples counts tidy rust loom replay tsan asan valgrind
-    build)
-port_steps=(compiled portable aarch64 packages)
+all_steps=(format lint foreign header abi c adapters examples counts tidy rust loom replay tsan asan
+    valgrind build)
+port_steps=(foreign compiled portable aarch64 windows packages)
 
 usage() {
     cat <<'END'
@@ -31,6 +31,7 @@ With no STEP, all of these run:
 
   format    rustfmt, clang-format, ruff format
   lint      clippy (also under --cfg loom), shellcheck, ruff, mypy
+  foreign   weir.h for macOS and Windows, and clippy on the code that macOS takes
   header    include/weir.h is what src/ffi generates
   abi       the C headers only add to abi/baseline.txt
   rust      the Rust tests
@@ -46,12 +47,13 @@ With no STEP, all of these run:
   build     build_tests/: exports, headers, the manual's code, host projects, packages, set-up
   tidy      clang-tidy, on the given C and C++ FILEs or on all; runs beside the later steps
 
-These run only when they are named, and `ports` names them all. They install Rust from conda-forge
-in the cache (3 GB):
+These run only when they are named, and `ports` names them all and `foreign`. They install Rust
+from conda-forge in the cache (3 GB):
 
-  compiled  clippy and weir.h for macOS and for Windows with Microsoft's compiler
+  compiled  clippy for macOS and for Windows with Microsoft's compiler
   portable  the Rust, C and C++ tests on this machine, with the code that macOS takes
-  aarch64   the Rust tests for Linux on AArch64; installs a cross compiler and qemu
+  aarch64   the same tests for Linux on AArch64, under qemu; installs it and a cross compiler
+  windows   the same tests for Windows with MinGW, under Wine; installs both
   packages  lintian, the packages for AArch64, the Conan recipe, and all of 1.0.0's examples;
             installs lintian, Conan, a cross compiler and qemu
 

@@ -1,7 +1,4 @@
 // Order and fairness, the limit, reclaim, and what a failure says.
-#include <unistd.h>
-
-#include <fstream>
 #include <string>
 
 #include "fixtures.hpp"
@@ -373,12 +370,6 @@ TEST(owner_that_comes_to_hold_memory_while_it_waits_counts_as_a_holder) {
     of_younger.reset();
 }
 
-static bool is_asleep(pid_t thread) {
-    std::string line;
-    std::getline(std::ifstream("/proc/self/task/" + std::to_string(thread) + "/stat"), line);
-    return line.find(") S ") != std::string::npos;
-}
-
 COUNTING_TEST(waiting_and_failing_leave_the_heap_alone) {
     Pool pool(1000);
     weir::AllocatorOptions options = pool.options();
@@ -393,15 +384,15 @@ COUNTING_TEST(waiting_and_failing_leave_the_heap_alone) {
         CHECK_EQ(test_heap_calls_on_this_thread(), before);
     });
     threads.join();
-    std::atomic<pid_t> waiter{0};
+    std::atomic<int> waiter{0};
     threads.start([&] {
-        waiter = gettid();
+        waiter = test_thread_id();
         const std::int64_t before = test_heap_calls_on_this_thread();
         CHECK_OK(owner.allocate(10).status());
         CHECK_EQ(test_heap_calls_on_this_thread(), before);
     });
     // No lock may be contended: a thread's first sleep on one registers it with the lock library.
-    WAIT_UNTIL(owner.stats().waiters == 1 && is_asleep(waiter));
+    WAIT_UNTIL(owner.stats().waiters == 1 && test_thread_waits_in_weir(waiter));
     held.reset();
     threads.join();
 }

@@ -245,7 +245,7 @@ TEST(only_eventful_rounds_push_old_ones_out) {
 }
 
 TEST(fast_member_cannot_lap) {
-#ifdef TEST_UNDER_SANITIZER
+#if defined(TEST_UNDER_SANITIZER) || defined(TEST_UNDER_EMULATOR)
     constexpr unsigned members = 16, rounds = 5'000;
 #else
     constexpr unsigned members = 16, rounds = 100'000;

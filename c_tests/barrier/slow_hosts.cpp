@@ -1,6 +1,8 @@
 // Handlers and callbacks that take long, and a process that is stopped.
+#ifndef _WIN32
 #include <sys/wait.h>
 #include <unistd.h>
+#endif
 
 #include <array>
 #include <csignal>
@@ -141,6 +143,7 @@ TEST(slow_callback_of_a_timeout_delays_no_other_timeout_or_limit) {
     CHECK_EQ(barrier.arrive_and_wait(A, forever).missing, Ids{B});
 }
 
+#ifndef _WIN32
 // A child stops itself for longer than every limit. A member that comes soon after it has resumed
 // is in time.
 UNSANITIZED_TEST(process_that_was_stopped_evicts_nobody) {
@@ -175,3 +178,4 @@ UNSANITIZED_TEST(process_that_was_stopped_evicts_nobody) {
     CHECK(listening.result());
     _exit(0);
 }
+#endif

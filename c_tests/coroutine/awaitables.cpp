@@ -1,8 +1,5 @@
 // Each wait as an awaitable. This program must reach the callback forms only through weir::co,
 // since its last test goes by what it links.
-#include <dlfcn.h>
-#include <unistd.h>
-
 #include <array>
 #include <condition_variable>
 #include <cstdio>
@@ -108,18 +105,10 @@ Task misuse(weir::Model<int>* model, bool* has_thrown) {
     }
 }
 
-/// The callback forms that a file exports, or that it uses.
-std::set<std::string> callback_forms(const std::string& file, const std::string& which) {
-    CHECK_EQ(setenv("FILE", file.c_str(), 1), 0);
-    const std::string command =
-        "nm --dynamic " + which + " \"$FILE\" | grep -o 'weir_[a-z_]*_async'";
-    FILE* symbols = popen(command.c_str(), "r");
-    std::set<std::string> names;
-    for (std::array<char, 128> name{}; fscanf(symbols, "%127s", name.data()) == 1;) {
-        names.insert(name.data());
+void note_callback_form(void* names, const char* name) {
+    if (std::string_view(name).ends_with("_async")) {
+        static_cast<std::set<std::string>*>(names)->insert(name);
     }
-    CHECK_EQ(pclose(symbols), 0);
-    return names;
 }
 
 }  // namespace
@@ -282,12 +271,12 @@ TEST(carrier_waits) {
 }
 
 TEST(every_callback_form_has_an_awaitable) {
-    Dl_info library;
-    CHECK(dladdr(weir_version(), &library));
-    const auto used =
-        callback_forms("/proc/" + std::to_string(getpid()) + "/exe", "--undefined-only");
+    std::set<std::string> used, exported;
+    test_visit_imports_of_program(note_callback_form, &used);
+    test_visit_exports_of_weir(note_callback_form, &exported);
+    CHECK(!exported.empty());
     std::string missing;
-    for (const std::string& name : callback_forms(library.dli_fname, "--defined-only")) {
+    for (const std::string& name : exported) {
         missing += used.contains(name) ? "" : name + " ";
     }
     CHECK_STR_EQ(missing.c_str(), "");

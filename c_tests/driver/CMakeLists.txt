@@ -5,7 +5,7 @@ add_custom_command(OUTPUT api.c
   VERBATIM)
 
 add_library(test_driver STATIC
-  api.c call.c promises.c recipes.c report.c scenes.c sleeper.c world.c)
+  api.c call.c pattern.c promises.c recipes.c report.c scenes.c sleeper.c world.c)
 target_include_directories(test_driver PUBLIC .)
 # A test throws through these frames.
 target_compile_options(test_driver PRIVATE -fexceptions)

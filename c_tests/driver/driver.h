@@ -19,9 +19,12 @@
 // report.c: a test goes on after a complaint, so that one run shows them all.
 
 // Names the case under way, for a complaint or a crash.
-__attribute__((format(printf, 1, 2))) void begin_case(const char* format, ...);
-__attribute__((format(printf, 1, 2))) void complain(const char* format, ...);
+__attribute__((format(TEST_PRINTF, 1, 2))) void begin_case(const char* format, ...);
+__attribute__((format(TEST_PRINTF, 1, 2))) void complain(const char* format, ...);
 int complaint_count(void);
+
+// pattern.c
+
 // With the patterns of a shell's extglob.
 bool matches(const char* pattern, const char* name);
 

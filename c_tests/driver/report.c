@@ -1,4 +1,3 @@
-#include <fnmatch.h>
 #include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -22,7 +21,9 @@ static void name_the_case(int number) {
 void begin_case(const char* format, ...) {
     if (!current_case[0]) {
         signal(SIGABRT, name_the_case);
+#ifdef SIGALRM
         signal(SIGALRM, name_the_case);
+#endif
 #ifndef TEST_UNDER_SANITIZER
         signal(SIGSEGV, name_the_case);
 #endif
@@ -45,8 +46,4 @@ void complain(const char* format, ...) {
 
 int complaint_count(void) {
     return __atomic_load_n(&complaints, __ATOMIC_RELAXED);
-}
-
-bool matches(const char* pattern, const char* name) {
-    return fnmatch(pattern, name, FNM_EXTMATCH) == 0;
 }

@@ -2,7 +2,6 @@
 // in C, since unoptimised C++ would not be brief.
 #include <semaphore.h>
 #include <string.h>
-#include <sys/resource.h>
 
 #include "harness.h"
 
@@ -158,12 +157,10 @@ static weir_status block_at_last(void* state, weir_interceptor* self, weir_messa
     return weir_interceptor_stop_carrier(self, WEIR_DRAIN);
 }
 
-static long wake_ups_in_half_a_second(void) {
-    struct rusage before, after;
-    getrusage(RUSAGE_SELF, &before);
+static int64_t wake_ups_in_half_a_second(void) {
+    const int64_t before = test_wake_ups_of_other_threads();
     test_sleep_ms(500);
-    getrusage(RUSAGE_SELF, &after);
-    return after.ru_nvcsw - before.ru_nvcsw;
+    return test_wake_ups_of_other_threads() - before;
 }
 
 TEST(brief_handler_that_stays_blocked_keeps_no_thread_awake) {

@@ -1,6 +1,4 @@
 // Threads, fairness, the life of a carrier, and what it costs.
-#include <sys/resource.h>
-
 #include <random>
 #include <set>
 
@@ -392,13 +390,6 @@ TEST(context_of_a_run_is_destroyed_once_whether_it_starts_or_not) {
 }
 
 TEST(idle_carrier_never_wakes) {
-    const auto wake_ups = [] {
-        rusage usage{};
-        getrusage(RUSAGE_SELF, &usage);
-        const long all = usage.ru_nvcsw;
-        getrusage(RUSAGE_THREAD, &usage);
-        return all - usage.ru_nvcsw;
-    };
     std::atomic<int> left{1000};
     const Registry registry = registry_of([&](Interceptor& self, Message&) {
         if (--left > 0) CHECK_OK(self.send({1 - self.id()}));
@@ -408,9 +399,9 @@ TEST(idle_carrier_never_wakes) {
     WAIT_UNTIL(left < 0);
     // A monitor that went on looking would wake a hundred times in each of these.
     const auto is_still = [&] {
-        const long before = wake_ups();
+        const std::int64_t before = test_wake_ups_of_other_threads();
         test_sleep_ms(100);
-        return wake_ups() - before <= 3;
+        return test_wake_ups_of_other_threads() - before <= 3;
     };
     WAIT_UNTIL(is_still());
 }

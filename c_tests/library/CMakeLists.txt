@@ -1,6 +1,18 @@
 target_link_libraries(test_library PRIVATE test_driver)
 target_sources(test_library PRIVATE ../lifetimes/scenarios.c)
 
+if(WIN32)
+  add_executable(load_plugin programs/load_plugin_windows.c)
+  foreach(library IN ITEMS weir static)
+    add_library(plugin_on_${library} MODULE programs/plugin.c)
+    target_link_libraries(plugin_on_${library} PRIVATE weir::${library})
+    target_link_options(plugin_on_${library} PRIVATE LINKER:--export-all-symbols,--exclude-libs,ALL)
+    add_test(NAME library.plugin_on_${library}_stays_loaded
+      COMMAND load_plugin $<TARGET_FILE:plugin_on_${library}>)
+  endforeach()
+  return()
+endif()
+
 # These rest on code that runs when Weir is loaded, which a static link could lose.
 weir_add_test_program(library_static weir::static loading.c)
 

@@ -2,16 +2,9 @@
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include "driver.h"
-
-static void expect_success(pid_t child) {
-    int status = 0;
-    CHECK_EQ(waitpid(child, &status, 0), child);
-    CHECK_EQ(status, 0);
-}
 
 static void call_validly(const api_function* function, void* unused) {
     (void)unused;
@@ -64,7 +57,13 @@ static void call_each_function(void) {
     CHECK_EQ(complaint_count(), 0);
 }
 
+static void linger(void) {
+    test_sleep_ms(5);
+}
+
 static void exit_amid_everything(void) {
+    // Gives the busy threads time to run during the exit.
+    atexit(linger);
     FOR_EACH_FUNCTION(function) {
         if (can_block(function)) {
             stage(function, recipe_to_wait(function), leave_a_sleeper, NULL);
@@ -79,21 +78,8 @@ static void exit_amid_everything(void) {
     exit(complaint_count());
 }
 
-static void linger(void) {
-    test_sleep_ms(5);
-}
-
 UNSANITIZED_TEST(exit_works_with_threads_blocked_and_running) {
-    for (int i = 0; i < 10; i++) {
-        const pid_t child = fork();
-        if (child == 0) {
-            alarm(60);
-            // Gives the busy threads time to run during the exit.
-            atexit(linger);
-            exit_amid_everything();
-        }
-        expect_success(child);
-    }
+    test_repeat_exit(10, exit_amid_everything);
 }
 
 // By now Weir's storage for this thread has been destroyed.
@@ -229,6 +215,7 @@ UNSANITIZED_TEST(object_whose_threads_cannot_start_leaves_nothing_behind) {
     CHECK_EQ(complaint_count(), 0);
 }
 
+#ifndef _WIN32
 UNSANITIZED_TEST(signals_stay_the_hosts) {
     struct sigaction before[NSIG] = {0};
     for (int number = 1; number < NSIG; number++) {
@@ -251,3 +238,4 @@ UNSANITIZED_TEST(signals_stay_the_hosts) {
     CHECK_EQ(sigwaitinfo(&terminate, NULL), SIGTERM);
     world_end();
 }
+#endif

@@ -1,11 +1,4 @@
 // What a callback may do, tried in every callback.
-#include <signal.h>
-#include <stdio.h>
-#include <sys/prctl.h>
-#include <sys/wait.h>
-#include <time.h>
-#include <unistd.h>
-
 #include "scenarios.h"
 
 static action_fn* chosen_action;
@@ -70,11 +63,14 @@ TEST(every_callback_may_destroy_all_handles_children_first) {
     in_every_callback(destroy_children_first);
 }
 
+static bool all_are_destroyed;
+
 static void* destroy_all(void* argument) {
     const objects* doomed = argument;
     for (size_t i = 0; i < doomed->count; i++) {
         destroy_handle(doomed->all[i]);
     }
+    __atomic_store_n(&all_are_destroyed, true, __ATOMIC_RELAXED);
     return NULL;
 }
 
@@ -82,40 +78,17 @@ static void wait_for_a_destroyer(void) {
     static objects doomed;
     doomed = world;
     world.count = 0;
+    all_are_destroyed = false;
     CHECK_EQ(pthread_create(&destroyer, NULL, destroy_all, &doomed), 0);
     // Some destroy functions wait for the callback, so it gives up in time. Either order is valid.
-    struct timespec limit;
-    clock_gettime(CLOCK_REALTIME, &limit);
-    limit.tv_nsec += WEIR_MS(20);
-    limit.tv_sec += limit.tv_nsec / WEIR_SECONDS(1);
-    limit.tv_nsec %= WEIR_SECONDS(1);
-    destroyer_lives = pthread_timedjoin_np(destroyer, NULL, &limit) != 0;
+    const int64_t limit = test_now_ns() + WEIR_MS(20);
+    WAIT_UNTIL(__atomic_load_n(&all_are_destroyed, __ATOMIC_RELAXED) || test_now_ns() > limit);
+    destroyer_lives = !__atomic_load_n(&all_are_destroyed, __ATOMIC_RELAXED);
+    if (!destroyer_lives) {
+        CHECK_EQ(pthread_join(destroyer, NULL), 0);
+    }
 }
 
 TEST(every_callback_may_block_while_another_thread_destroys_all_handles) {
     in_every_callback(wait_for_a_destroyer);
-}
-
-// From exceptions.cpp.
-bool play_and_catch(bool (*play)(const scenario*, action_fn*), const scenario* scenario);
-
-static bool throw_in_a_child(const scenario* scenario) {
-    const pid_t child = fork();
-    if (child == 0) {
-        alarm(60);
-        prctl(PR_SET_DUMPABLE, 0);
-        CHECK(freopen("/dev/null", "w", stderr));
-        _exit(play_and_catch(play, scenario));
-    }
-    int status = 0;
-    CHECK_EQ(waitpid(child, &status, 0), child);
-    const bool has_aborted = WIFSIGNALED(status) && WTERMSIG(status) == SIGABRT;
-    if (status != 0 && !has_aborted) {
-        complain("the process went on, or ended with the wait status %#x", status);
-    }
-    return has_aborted;
-}
-
-UNSANITIZED_TEST(exception_from_any_callback_aborts_and_never_reaches_the_caller) {
-    play_every_scenario(throw_in_a_child);
 }

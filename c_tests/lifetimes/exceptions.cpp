@@ -1,4 +1,4 @@
-// The part of callbacks.c that C cannot say.
+// The part of aborts.c that C cannot say.
 extern "C" {
 
 struct scenario;

@@ -2,7 +2,6 @@
 
 #include <stdio.h>
 #include <string.h>
-#include <sys/mman.h>
 
 struct scenario {
     // NULL if the recipe is all there is.
@@ -140,9 +139,7 @@ void play_every_scenario(bool (*player)(const scenario* scenario)) {
         all[count++] = (scenario){NULL, it, NULL, it->pattern};
     }
 
-    visited =
-        mmap(NULL, sizeof *visited, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    CHECK(visited != MAP_FAILED);
+    visited = test_memory_shared_with_children(sizeof *visited);
     callback_hook = hook;
     for (size_t i = 0; i < count; i++) {
         while (player(&all[i])) {

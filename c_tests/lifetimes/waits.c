@@ -3,6 +3,18 @@
 
 #include "driver.h"
 
+#ifdef _WIN32
+
+// Windows has no signals, so there these tests show only that the timeouts are kept.
+static void interrupt(const sleeper* sleeper) {
+    (void)sleeper;
+    test_sleep_ms(1);
+}
+
+static void check_that_signals_came(void) {}
+
+#else
+
 static int signals_handled;
 
 static void count_signal(int number) {
@@ -12,14 +24,20 @@ static void count_signal(int number) {
 
 // It does not wait for the handler, which ThreadSanitizer puts off until the call has returned.
 static void interrupt(const sleeper* sleeper) {
+    // Without SA_RESTART, so that the system call does fail.
+    const struct sigaction action = {.sa_handler = count_signal};
+    CHECK_EQ(sigaction(SIGUSR1, &action, NULL), 0);
     pthread_kill(sleeper->thread, SIGUSR1);
     test_sleep_ms(1);
 }
 
+static void check_that_signals_came(void) {
+    CHECK(signals_handled > 0);
+}
+
+#endif
+
 static void for_each_blocking_call(scene_fn* scene, int64_t timeout_ns) {
-    // Without SA_RESTART, so that the system call does fail.
-    const struct sigaction action = {.sa_handler = count_signal};
-    CHECK_EQ(sigaction(SIGUSR1, &action, NULL), 0);
     FOR_EACH_FUNCTION(function) {
         if (can_block(function)) {
             begin_case("%s with a timeout of %lld", function->name, (long long)timeout_ns);
@@ -50,7 +68,7 @@ TEST(neither_a_signal_nor_an_overflow_ends_a_long_wait) {
     for_each_blocking_call(sleep_on, WEIR_FOREVER);
     for_each_blocking_call(sleep_on, WEIR_FOREVER - 2);
     for_each_blocking_call(sleep_on, WEIR_FOREVER / 2);
-    CHECK(signals_handled > 0);
+    check_that_signals_came();
 }
 
 static void time_out(const api_function* function, void* timeout_ns) {
@@ -72,7 +90,7 @@ static void time_out(const api_function* function, void* timeout_ns) {
 
 TEST(stream_of_signals_neither_shortens_nor_stretches_a_timeout) {
     for_each_blocking_call(time_out, WEIR_MS(10));
-    CHECK(signals_handled > 0);
+    check_that_signals_came();
 }
 
 TEST(timeout_of_zero_or_less_does_not_wait) {

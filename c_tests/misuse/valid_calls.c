@@ -1,23 +1,19 @@
 // The other tests here spoil valid calls. These show that there is one for every function.
-#include <dlfcn.h>
-#include <stdio.h>
 #include <stdlib.h>
 
 #include "driver.h"
 
-TEST(every_exported_function_is_described) {
-    Dl_info library;
-    CHECK(dladdr(weir_version(), &library));
-    CHECK_EQ(setenv("LIBRARY", library.dli_fname, 1), 0);
-    FILE* symbols = popen("nm --dynamic --defined-only \"$LIBRARY\"", "r");
-    size_t count = 0;
-    for (char name[128]; fscanf(symbols, "%*s %*s %127[^@\n]%*[^\n]", name) == 1; count++) {
-        begin_case("%s", name);
-        if (!function_named(name)) {
-            complain("describe_api.py did not find it in weir.h");
-        }
+static void count_export(void* count, const char* name) {
+    begin_case("%s", name);
+    if (!function_named(name)) {
+        complain("describe_api.py did not find it in weir.h");
     }
-    CHECK_EQ(pclose(symbols), 0);
+    ++*(size_t*)count;
+}
+
+TEST(every_exported_function_is_described) {
+    size_t count = 0;
+    test_visit_exports_of_weir(count_export, &count);
     CHECK_EQ(count, api_function_count);
     CHECK_EQ(complaint_count(), 0);
 }

@@ -5,7 +5,8 @@
 // under -fno-exceptions, prints its message and aborts. weir.h has the rules of every call.
 #pragma once
 
-#if __cplusplus < 201703L
+// Microsoft's compiler leaves __cplusplus at 199711 by default, and tells the truth in _MSVC_LANG.
+#if __cplusplus < 201703L && !(defined(_MSVC_LANG) && _MSVC_LANG >= 201703L)
 #error "weir.hpp needs C++17: pass -std=c++17, or in CMake target_compile_features(... cxx_std_17)"
 #endif
 

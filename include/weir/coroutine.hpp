@@ -12,7 +12,7 @@
 // wait for room by default.
 #pragma once
 
-#if __cplusplus < 202002L
+#if __cplusplus < 202002L && !(defined(_MSVC_LANG) && _MSVC_LANG >= 202002L)
 #error "weir/coroutine.hpp needs C++20; the callback forms in weir.hpp need only C++17"
 #endif
 
