@@ -64,8 +64,9 @@ TEST(crowd_of_holders_is_closed_one_by_one) {
 TEST(crowd_of_holders_rolls_back_to_the_last) {
     weir_allocator* allocator = crowded(CROWD, WEIR_FOREVER);
     CHECK_OK(weir_allocator_release(allocator, 1));
-    WAIT_UNTIL(ended_with(WEIR_SPLIT) == 1);
-    CHECK_EQ(ended_with(WEIR_ROLL_BACK), CROWD - 1);
+    // A victim is counted after it has freed its byte, and so perhaps after the next victim.
+    WAIT_UNTIL(ended_with(WEIR_ROLL_BACK) + ended_with(WEIR_SPLIT) == CROWD);
+    CHECK_EQ(ended_with(WEIR_SPLIT), 1);
     destroy_all(allocator, 0);
 }
 
