@@ -54,9 +54,9 @@
 #include <stdint.h>
 
 /// The version of this header. weir_version() is that of the library.
-#define WEIR_VERSION "1.0.0"
+#define WEIR_VERSION "1.1.0"
 #define WEIR_VERSION_MAJOR 1
-#define WEIR_VERSION_MINOR 0
+#define WEIR_VERSION_MINOR 1
 #define WEIR_VERSION_PATCH 0
 
 /// Microseconds, as the nanoseconds that Weir takes.
