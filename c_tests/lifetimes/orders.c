@@ -44,17 +44,20 @@ TEST(handles_are_destroyed_in_every_order_after_each_call) {
     destroy_after_each_call();
 }
 
-// A leak checker misses what a global table still points to.
+// A leak checker misses what a global table still points to. A leak grows the heap in every pass.
+// Weir's threads come and go, and glibc keeps a little for each, but that grows it only in some.
 COUNTING_TEST(destroyed_handles_leave_nothing_on_the_heap) {
-    enum { PASSES = 8, SMALLEST_BLOCK = 24 };
-    destroy_after_each_call();
+    enum { PASSES = 16, MOST_FOR_THREADS = 16 << 10 };
     destroy_after_each_call();
     const int64_t warm = test_heap_live_bytes();
+    int growing_passes = 0;
     for (int pass = 0; pass < PASSES; pass++) {
+        const int64_t before = test_heap_live_bytes();
         destroy_after_each_call();
+        growing_passes += test_heap_live_bytes() > before;
     }
-    // What stays, such as the last error, may have moved to a block of another size.
-    WAIT_UNTIL(test_heap_live_bytes() < warm + PASSES * SMALLEST_BLOCK / 2);
+    CHECK(growing_passes < PASSES * 3 / 4);
+    WAIT_UNTIL(test_heap_live_bytes() < warm + MOST_FOR_THREADS);
 }
 
 static void destroy_under_a_sleeper(const api_function* function, void* order) {
