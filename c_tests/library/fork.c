@@ -302,6 +302,52 @@ UNSANITIZED_TEST(batch_or_step_that_another_thread_took_loses_its_object_until_i
     CHECK_EQ(complaint_count(), 0);
 }
 
+typedef struct {
+    weir_scheduler* scheduler;
+    weir_model* model;
+    weir_instance* instance;
+    weir_batch* batch;
+} device;
+
+enum { DEVICE_COUNT = 20 };
+
+static void* take_a_batch_of_each(void* devices) {
+    const weir_model_options options = WEIR_INIT(weir_model_options);
+    const weir_payload payload = WEIR_INIT(weir_payload);
+    for (device* it = devices; it < (device*)devices + DEVICE_COUNT; it++) {
+        CHECK_OK(weir_scheduler_create(NULL, &it->scheduler));
+        CHECK_OK(weir_model_create(it->scheduler, &options, &it->model));
+        CHECK_OK(weir_instance_create(it->model, NULL, &it->instance));
+        CHECK_OK(weir_model_enqueue(it->model, &payload, WEIR_NO_WAIT, NULL));
+        CHECK_OK(weir_instance_dequeue(it->instance, WEIR_FOREVER, &it->batch));
+    }
+    return NULL;
+}
+
+UNSANITIZED_TEST(last_of_many_batches_that_another_thread_took_loses_its_model) {
+    device devices[DEVICE_COUNT];
+    on_another_thread(take_a_batch_of_each, devices);
+    device* last = &devices[DEVICE_COUNT - 1];
+    for (device* it = devices; it < last; it++) {
+        weir_batch_release(it->batch);
+    }
+    if (begin_child()) {
+        check_is_lost(weir_model_close(last->model, WEIR_DRAIN, WEIR_NO_WAIT));
+        end_child();
+    }
+    weir_batch_release(last->batch);
+    if (begin_child()) {
+        CHECK_OK(weir_model_close(last->model, WEIR_DRAIN, WEIR_FOREVER));
+        end_child();
+    }
+    for (device* it = devices; it <= last; it++) {
+        weir_instance_destroy(it->instance);
+        weir_model_destroy(it->model);
+        weir_scheduler_destroy(it->scheduler);
+    }
+    CHECK_EQ(complaint_count(), 0);
+}
+
 static void note_status_and_linger(void* outcome, weir_status status, void* item) {
     note_status(outcome, status, item);
     test_sleep_ms(2);

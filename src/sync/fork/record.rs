@@ -11,7 +11,7 @@ use std::cell::Cell;
 use std::ffi::c_void;
 use std::ptr;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, compiler_fence};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize, compiler_fence};
 
 use super::{Family, LOST};
 use crate::error::Result;
@@ -28,6 +28,8 @@ struct Record {
     calls: [AtomicU64; 22],
     /// The family of each [`Loan`], or 0.
     loans: [AtomicU64; 8],
+    /// How many loans found no room there.
+    unlisted_loans: AtomicU32,
 }
 
 static RECORDS: [Record; MAX_THREADS] = [const { Record::new() }; MAX_THREADS];
@@ -43,7 +45,8 @@ thread_local!(static OWN: Cell<Option<&'static Record>> = const { Cell::new(None
 impl Record {
     const fn new() -> Self {
         let (calls, loans) = ([const { AtomicU64::new(0) }; 22], [const { AtomicU64::new(0) }; 8]);
-        Self { is_taken: AtomicBool::new(false), depth: AtomicUsize::new(0), calls, loans }
+        let (is_taken, depth) = (AtomicBool::new(false), AtomicUsize::new(0));
+        Self { is_taken, depth, calls, loans, unlisted_loans: AtomicU32::new(0) }
     }
 
     fn own() -> &'static Self {
@@ -171,19 +174,33 @@ impl Family {
 /// Something that a thread holds between calls and that others wait for, such as a batch. The thread
 /// that took it uses its family until it is dropped, which any thread may do.
 #[derive(Default)]
-pub struct Loan(Option<&'static AtomicU64>);
+pub enum Loan {
+    #[default]
+    None,
+    Listed(&'static AtomicU64),
+    /// A record has room for only a few families. Beyond that, a child loses all.
+    Unlisted(&'static AtomicU32),
+}
 
 impl Loan {
-    /// A record has room for only a few loans. Further ones are nearly always of the same family.
     pub fn new(family: Family) -> Self {
-        let free = Record::own().loans.iter().find(|loan| loan.load(Relaxed) == 0);
-        Self(free.inspect(|loan| loan.store(family.0, Relaxed)))
+        let record = Record::own();
+        let Some(free) = record.loans.iter().find(|loan| loan.load(Relaxed) == 0) else {
+            record.unlisted_loans.fetch_add(1, Relaxed);
+            return Self::Unlisted(&record.unlisted_loans);
+        };
+        free.store(family.0, Relaxed);
+        Self::Listed(free)
     }
 }
 
 impl Drop for Loan {
     fn drop(&mut self) {
-        self.0.inspect(|loan| loan.store(0, Relaxed));
+        match self {
+            Self::None => {}
+            Self::Listed(loan) => loan.store(0, Relaxed),
+            Self::Unlisted(count) => _ = count.fetch_sub(1, Relaxed),
+        }
     }
 }
 
@@ -194,9 +211,12 @@ pub(super) fn lose_other_threads() {
     }
     let is_another = |record: &&Record| !OWN.get().is_some_and(|own| ptr::eq(own, *record));
     for record in RECORDS[..USED_COUNT.load(Relaxed)].iter().filter(is_another) {
-        match record.calls.get(..record.depth.load(Relaxed)) {
-            Some(calls) => calls.iter().for_each(|call| Family(call.load(Relaxed)).lose()),
-            None => Family::lose_all(),
+        match (
+            record.calls.get(..record.depth.load(Relaxed)),
+            record.unlisted_loans.swap(0, Relaxed),
+        ) {
+            (Some(calls), 0) => calls.iter().for_each(|call| Family(call.load(Relaxed)).lose()),
+            _ => Family::lose_all(),
         }
         let loans = record.loans.iter().map(|loan| loan.swap(0, Relaxed));
         loans.filter(|&loan| loan != 0).for_each(|loan| Family(loan).lose());
