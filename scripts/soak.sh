@@ -51,6 +51,17 @@ random_calls_in() {
         --seed "$3" --seconds "$(share "$2")"
 }
 
+# in_brief_processes FIRST_SEED
+# Once the kernel has reused a thread's id, GCC's LeakSanitizer can overlook that thread and take
+# its memory for a leak. So no process may live long enough for that.
+in_brief_processes() {
+    local first=$1 episodes=500 end=$((SECONDS + $(share 4)))
+    for (( ; SECONDS < end; first += episodes)); do
+        at_fixed_addresses "$WEIR_BUILD_DIR/bin/random_calls" --seed "$first" --episodes $episodes ||
+            return
+    done
+}
+
 step_random() {
     random_calls_in "random calls" 8 "$seed"
     (
@@ -58,7 +69,8 @@ step_random() {
         random_calls_in "random calls under ThreadSanitizer" 6 $((seed + 1000000000))
     )
     use_sanitized_tree asan address
-    random_calls_in "random calls under AddressSanitizer" 4 $((seed + 2000000000))
+    build_targets random_calls
+    trial "random calls under AddressSanitizer" in_brief_processes $((seed + 2000000000))
 }
 
 # The library counts its edges and comparisons for libFuzzer, and keeps its assertions.
