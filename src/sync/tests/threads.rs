@@ -14,7 +14,8 @@ fn sleep_ends_under_signals_that_come_faster_than_the_timers_slack() {
         let thread = std::os::unix::thread::JoinHandleExt::as_pthread_t(&sleeper);
         // SAFETY: the thread has not been joined.
         unsafe { libc::pthread_kill(thread, libc::SIGURG) };
-        thread::yield_now();
+        // Without a pause, the sleeper may never get out of its handler under an emulator.
+        thread::sleep(std::time::Duration::from_micros(200));
     }
 }
 
