@@ -70,7 +70,7 @@ public:
 };
 
 /// How a run ends on a rank whose `receive` is this.
-weir::RunResult run_receiving(weir_receive_fn receive, void* context = nullptr) {
+weir::RunResult run_receiving(weir_receive_fn receive, void* context = nullptr, int work_ms = 0) {
     auto options = WEIR_INIT(weir_transport_options);
     options.rank_count = 2;
     options.send = [](void*, std::uint32_t, weir_packet*) -> weir_status { return WEIR_OK; };
@@ -83,7 +83,7 @@ weir::RunResult run_receiving(weir_receive_fn receive, void* context = nullptr) 
     CHECK_OK(weir_transport_create(&options, &raw));
     const Adopted transport(raw);
     Registry registry;
-    registry.add_handler("idle", [](Interceptor&, Message&) {});
+    registry.add_handler("idle", [=](Interceptor&, Message&) { test_sleep_ms(work_ms); });
     return Carrier(Graph().add(Node(0).type("idle")), {0, &registry, &transport}).run();
 }
 
@@ -187,6 +187,11 @@ TEST(receive_that_fails_ends_the_run) {
         [](void*, weir_packet*) { return weir_fail(WEIR_SYSTEM_ERROR, "the cable is out"); });
     CHECK(result.status == Status::host_error && result.cause == Status::system_error);
     CHECK_EQ(result.message, "the transport of rank 0 failed: the cable is out");
+}
+
+TEST(carrier_asks_for_packets_after_a_handler_that_outlasts_its_time_slice) {
+    const auto refuse = [](void*, weir_packet*) { return weir_fail(WEIR_SYSTEM_ERROR, "asked"); };
+    CHECK_CONTAINS(run_receiving(refuse, nullptr, 5).message.c_str(), "asked");
 }
 
 TEST(malformed_packet_from_receive_ends_the_run_and_is_released) {

@@ -89,7 +89,6 @@ impl<H: Handlers> Worker<H> {
         deadline: Instant,
     ) -> (Locked<'a, H>, bool) {
         let mut has_worked = false;
-        self.expects_packet = false;
         while let Some(work) = self.find_work(&mut state) {
             (state, has_worked) = (self.perform(shared, state, work, deadline), true);
             if self.now >= deadline {
@@ -99,6 +98,8 @@ impl<H: Handlers> Worker<H> {
                 return (state, true);
             }
         }
+        // A call that ends at its deadline leaves this set, so that the next one asks for packets.
+        self.expects_packet = false;
         state.run_queue.go_idle(self.id);
         (state, has_worked)
     }
