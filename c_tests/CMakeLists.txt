@@ -41,6 +41,9 @@ if(WIN32)
   # These need `fork`, /proc, Linux's priorities or a limit on the address space.
   list(FILTER files EXCLUDE REGEX
     "^(allocator/no_heap|library/(fork|loading)|lifetimes/(aborts|exceptions)|limits/)")
+elseif(CMAKE_CROSSCOMPILING_EMULATOR)
+  # qemu aborts when the child of a process with threads starts a thread.
+  list(FILTER files EXCLUDE REGEX "^library/fork")
 endif()
 list(TRANSFORM files REPLACE "/.*" "" OUTPUT_VARIABLE parts)
 list(REMOVE_DUPLICATES parts)

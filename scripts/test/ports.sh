@@ -94,7 +94,8 @@ step_aarch64() {
     export CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_RUNNER="qemu-aarch64 -cpu neoverse-n1"
     export QEMU_LD_PREFIX=/usr/aarch64-linux-gnu
     port_rust_suite aarch64 aarch64-unknown-linux-gnu
-    cross_suites aarch64
+    # qemu aborts in this test, as in those of library/fork.c.
+    cross_suites aarch64 timer_starts_again_in_a_child
 }
 
 step_windows() {
