@@ -311,14 +311,17 @@ typedef struct {
 
 enum { DEVICE_COUNT = 20 };
 
-static void* take_a_batch_of_each(void* devices) {
+static void create_with_a_payload(device* it) {
     const weir_model_options options = WEIR_INIT(weir_model_options);
     const weir_payload payload = WEIR_INIT(weir_payload);
+    CHECK_OK(weir_scheduler_create(NULL, &it->scheduler));
+    CHECK_OK(weir_model_create(it->scheduler, &options, &it->model));
+    CHECK_OK(weir_instance_create(it->model, NULL, &it->instance));
+    CHECK_OK(weir_model_enqueue(it->model, &payload, WEIR_NO_WAIT, NULL));
+}
+
+static void* take_a_batch_of_each(void* devices) {
     for (device* it = devices; it < (device*)devices + DEVICE_COUNT; it++) {
-        CHECK_OK(weir_scheduler_create(NULL, &it->scheduler));
-        CHECK_OK(weir_model_create(it->scheduler, &options, &it->model));
-        CHECK_OK(weir_instance_create(it->model, NULL, &it->instance));
-        CHECK_OK(weir_model_enqueue(it->model, &payload, WEIR_NO_WAIT, NULL));
         CHECK_OK(weir_instance_dequeue(it->instance, WEIR_FOREVER, &it->batch));
     }
     return NULL;
@@ -326,6 +329,9 @@ static void* take_a_batch_of_each(void* devices) {
 
 UNSANITIZED_TEST(last_of_many_batches_that_another_thread_took_loses_its_model) {
     device devices[DEVICE_COUNT];
+    for (int i = 0; i < DEVICE_COUNT; i++) {
+        create_with_a_payload(&devices[i]);
+    }
     on_another_thread(take_a_batch_of_each, devices);
     device* last = &devices[DEVICE_COUNT - 1];
     for (device* it = devices; it < last; it++) {
